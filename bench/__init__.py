@@ -1,0 +1,1 @@
+"""Benchmarks, evaluation and the demo. Their interface is the command line; every module is private."""

@@ -1,0 +1,1 @@
+"""The `plausi` command: one thin module for each subcommand."""
