@@ -1,0 +1,62 @@
+"""Matching a data set's labels to the classes of a knowledge base."""
+
+from difflib import get_close_matches
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..monitor._dataset import Dataset
+from ..monitor._errors import InputError
+from ..monitor._knowledge import Knowledge
+from ..monitor._table import fold, whole_number
+
+NO_CLASS = -1
+
+
+def class_indices(dataset: Dataset, knowledge: Knowledge) -> NDArray[np.int64]:
+    """Each image's row in the knowledge base, or NO_CLASS for an image of none of the classes."""
+    labels = dataset.labels
+    if labels is None:
+        raise InputError(
+            f"{dataset.path} has no labels: give a folder per class, a manifest with a 'label' column, "
+            "or an .npz with 'labels'"
+        )
+    ids = {-1: NO_CLASS} | {class_id: row for row, class_id in enumerate(knowledge.ids)}
+    names = {"unknown": NO_CLASS, "none": NO_CLASS} | {fold(name): row for row, name in enumerate(knowledge.names)}
+    distinct = dict.fromkeys(labels)
+    by_id = {label: ids[number] for label in distinct if (number := whole_number(str(label))) in ids}
+    by_name = {label: names[key] for label in distinct if (key := _name(label)) in names}
+    for label in distinct:
+        if label not in by_id and label not in by_name:
+            raise InputError(_unmatched(dataset.source(labels.index(label)), label, knowledge))
+
+    # Where names are numbers, "30" may be one class's id and another's name. The other labels may show which is meant.
+    only_ids = any(row != NO_CLASS and label not in by_name for label, row in by_id.items())
+    only_names = any(row != NO_CLASS and label not in by_id for label, row in by_name.items())
+    for label, row in by_id.items():
+        if by_name.get(label, row) != row and only_ids == only_names:
+            raise InputError(
+                f"{dataset.path}: the label {label!r} is the id of one class and the name of another; "
+                "give the classes names that are not plain numbers"
+            )
+    rows = by_name | by_id if only_ids else by_id | by_name
+    return np.array([rows[label] for label in labels], np.int64)
+
+
+def _name(label: int | str) -> str | None:
+    if isinstance(label, int):
+        return None
+    number = whole_number(label)
+    return fold(label) if number is None or label.isdecimal() else str(number)
+
+
+def _unmatched(source: str, label: int | str, knowledge: Knowledge) -> str:
+    if label == "":
+        return f"{source} has no label: give it one, by its folder or in the manifest, or remove it"
+    names = {fold(name): name for name in knowledge.names}
+    close = get_close_matches(fold(str(label)), names, n=1)
+    hint = f"did you mean {names[close[0]]!r}? Use" if close else "use"
+    return (
+        f"the label {label!r} of {source} is not in the knowledge base: {hint} a class's name or id "
+        f"({knowledge.ids[0]} to {knowledge.ids[-1]}), or -1 for none of the classes"
+    )

@@ -1,0 +1,28 @@
+"""The knowledge base: which value of each attribute group every class has."""
+
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    ids: tuple[int, ...]  # per class, ascending
+    names: tuple[str, ...]  # per class
+    groups: tuple[str, ...]
+    values: tuple[tuple[str, ...], ...]  # per group
+    choices: tuple[tuple[int, ...], ...]  # per class, per group: an index into that group's values
+
+    @property
+    def offsets(self) -> tuple[int, ...]:
+        """Where each group starts in a prototype, and then the number of values in all."""
+        return tuple(accumulate(map(len, self.values), initial=0))
+
+    def prototypes(self) -> NDArray[np.float32]:
+        """Classes x values, with a single 1 in each group."""
+        offsets = self.offsets
+        prototypes = np.zeros((len(self.ids), offsets[-1]), np.float32)
+        np.put_along_axis(prototypes, np.add(self.choices, offsets[:-1]), 1, axis=1)
+        return prototypes
