@@ -16,7 +16,7 @@ from ..monitor._table import fold, read_table, tidy, whole_number
 _BUNDLED = Path(__file__).parent / "knowledge"
 _ID = ("class", "class id", "id")
 _NAME = ("name", "class name", "sign name", "label")
-_NOTES = {"note", "notes", "comment", "comments", "description"}
+_NOTES = {"note", "notes", "comment", "comments", "remark", "remarks", "description"}
 _MAX_ID = 2**31 - 1
 
 

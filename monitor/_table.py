@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,7 @@ _SEPARATORS = ",;\t"
 _HEADER_SEARCH_LINES = 100
 # "1.000" and "1,000" are left out: each is one in some countries and a thousand in others.
 _WHOLE_NUMBER = re.compile(r"(?![+-]?[1-9]\d{0,2}[.,]000$)([+-]?\d{1,18})(?:[.,]0+)?")
+_SCIENTIFIC = re.compile(r"-?\d(?:\.\d{1,18})?[eE]\+0\d")  # as numpy.savetxt writes every number
 
 
 class Row(NamedTuple):
@@ -53,12 +55,15 @@ def tidy(text: str) -> str:
 
 def fold(text: str) -> str:
     """A key that is equal for spellings which differ only in case, spacing, underscores or Unicode normal form."""
-    return tidy(tidy(text.replace("_", " ")).casefold())
+    return tidy(unicodedata.normalize("NFKC", text).replace("_", " ").casefold())
 
 
 def whole_number(text: str) -> int | None:
-    """Reads 3, 003, 3.0 and 3,0 as 3. Anything else, or a number of over 18 digits, is None."""
-    match = _WHOLE_NUMBER.fullmatch(text.strip().replace("\N{MINUS SIGN}", "-"))
+    """Reads 3, 003, 3.0, 3,0 and 3e+00 as 3. Anything else, or a number of over 18 digits, is None."""
+    text = text.strip().replace("\N{MINUS SIGN}", "-")
+    if _SCIENTIFIC.fullmatch(text):
+        text = format(Decimal(text).normalize(), "f")
+    match = _WHOLE_NUMBER.fullmatch(text)
     return int(match[1]) if match else None
 
 
