@@ -34,10 +34,15 @@ def test_a_palette_with_transparency_gives_its_colours():
     np.testing.assert_array_equal(read_image(encoded(image, "PNG", transparency=bytes(range(24)))), RGB)
 
 
-@pytest.mark.parametrize("kind", ["PNG", "TIFF", "PPM"])
+@pytest.mark.parametrize("kind", ["PNG", "TIFF"])
 @pytest.mark.parametrize("grey", [GREY, GREY.astype(np.uint16) * 257], ids=["8-bit", "16-bit"])
 def test_grey_is_scaled_and_repeated(grey, kind):
     np.testing.assert_array_equal(read_image(encoded(Image.fromarray(grey), kind)), np.dstack([GREY] * 3))
+
+
+def test_a_deep_pgm_is_scaled_by_its_stated_maximum():
+    file = io.BytesIO(b"P5 3 1 4095 " + np.array([0, 2048, 4095], ">u2").tobytes())
+    assert read_image(file)[0, :, 0].tolist() == [0, 128, 255]
 
 
 @pytest.mark.parametrize("kind", ["PNG", "TIFF", "JPEG"])
