@@ -18,7 +18,7 @@ from ._graph_flow import Flow, with_size
 from ._graph_taps import find_head, find_taps, usable_tensors
 
 _TRIAL_SIZES = (32, 64, 128, 224)
-_TRIAL_FRAMES = 4
+_TRIAL_FRAMES = 8
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def _trace(path: Path, reader: _Reader, size: tuple[int, int] | None) -> Flow:
 
 
 def _harmless_taps(path: Path, graph: Graph) -> tuple[Tensor, ...]:
-    """Leaves out the earlier taps that change the output, as one does that splits a fused operator."""
+    """Leaves out each earlier tap that changes the scores or the last hidden layer, by splitting a fused operator."""
 
     def outputs(taps: Sequence[Tensor]) -> list[bytes]:
         random = np.random.default_rng(0)
@@ -124,7 +124,7 @@ def _harmless_taps(path: Path, graph: Graph) -> tuple[Tensor, ...]:
                 # Whether a float model takes 0-1 or 0-255 is not known yet.
                 backend.input[...] = pixels / 255 if backend.input.dtype.kind == "f" and frame % 2 else pixels
                 backend.run()
-                results += [scores.tobytes() for scores in backend.tensors[:2]]
+                results += [values.tobytes() for values in backend.tensors[:3]]
         return results
 
     last, *earlier = graph.taps

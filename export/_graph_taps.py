@@ -42,7 +42,8 @@ def usable_tensors(flow: Flow) -> dict[str, Tensor]:
             continue
         scale, zero_point = value.quantisation or (1.0, 0)
         tensor = Tensor(name, shape[1:], "flat", value.dtype, scale, zero_point, value.slot)
-        if len(shape) not in (3, 4) or tensor.size in shape or (len(shape) == 4 and axes.get(name) not in (1, 3)):
+        is_map = len(shape) == 3 or (len(shape) == 4 and axes.get(name) in (1, 3))
+        if not is_map or tensor.size in tensor.shape:
             tensors[name] = tensor._replace(shape=(tensor.size,))
         elif axes.get(name) == 1:
             tensors[name] = tensor._replace(shape=(*shape[1:], 1)[:3], layout="chw")
@@ -83,7 +84,7 @@ def find_head(path: Path, flow: Flow, tensors: Mapping[str, Tensor]) -> Head:
     names = [*flow.outputs, *(_scores_behind(name, makers) for name in flow.outputs)]
     heads: dict[tuple[Step, ...], Head] = {}
     for name in names:
-        if name in tensors and tensors[name].size > 1 and tensors[name].size in flow.values[name].shape:
+        if name in tensors and _is_row(tensors[name], flow.values[name].shape):
             trunk = _trunk(makers, tensors, name)
             weighted = [index for index, step in enumerate(trunk) if step.roles & _WEIGHTED]
             if weighted:
@@ -102,6 +103,10 @@ def find_head(path: Path, flow: Flow, tensors: Mapping[str, Tensor]) -> Head:
             " layer; use a model that gives one score for each of two or more classes"
         )
     return final[0]
+
+
+def _is_row(tensor: Tensor, shape: tuple[int, ...]) -> bool:
+    return tensor.size > 1 and tensor.size in (shape[1:] or shape)
 
 
 def _scores_behind(label: str, makers: Mapping[str, Node]) -> str:

@@ -7,7 +7,7 @@ from ._backend_base import Backend
 from ._backend_onnx import OnnxBackend, Provider
 from ._backend_tflite import TfliteBackend
 from ._errors import InputError
-from ._model_file import model_format, with_outputs
+from ._model_file import model_format
 from ._tensor import Tensor
 
 __all__ = ["Backend", "Provider", "open_backend"]
@@ -40,7 +40,7 @@ def open_backend(
         raise InputError(f"{path} is an ONNX model, which takes no delegates; give providers instead")
     if format == "tflite" and providers:
         raise InputError(f"{path} is a TFLite model, which takes no providers; give delegates instead")
-    model = with_outputs(path.read_bytes(), format, tensors)
+    model = path.read_bytes()
     if format == "onnx":
         return OnnxBackend(path, model, input, batch, tensors, threads, providers or ())
     return TfliteBackend(path, model, input, batch, tensors, threads, delegates or ())

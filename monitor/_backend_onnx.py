@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from ._backend_base import Backend, buffer_for, refusing
+from ._backend_relay import with_relays
 from ._errors import InputError
+from ._model_file import with_outputs
 from ._tensor import Tensor
 
 Provider = str | tuple[str, Mapping[str, Any]]
@@ -65,8 +67,10 @@ class OnnxBackend(Backend):
         providers: Sequence[Provider],
     ) -> None:
         frames = np.zeros((batch, *input.shape), input.dtype)
-        distinct = {tensor.name: tensor for tensor in tensors}
         with refusing(path, "onnxruntime"):
+            model, tensors = with_relays(model, tensors)
+            model = with_outputs(model, "onnx", tensors)
+            distinct = {tensor.name: tensor for tensor in tensors}
             session = open_session(path, model, threads=threads, providers=providers)
             has_channel_axis = len(session.get_inputs()[0].shape) != 3
             feed = frames if has_channel_axis else frames[..., 0]

@@ -13,6 +13,7 @@ import numpy as np
 
 from ._backend_base import Backend, buffer_for, refusing
 from ._errors import InputError
+from ._model_file import with_outputs
 from ._tensor import Tensor
 
 _STDERR = 2
@@ -101,6 +102,7 @@ class TfliteBackend(Backend):
     ) -> None:
         distinct = {tensor.slot: tensor for tensor in tensors}
         with refusing(path, "TFLite"):
+            model = with_outputs(model, "tflite", tensors)
             interpreter = open_interpreter(path, model, input, batch, threads=threads, delegates=delegates)
             self._frames = buffer_for(input, batch, interpreter.get_tensor(input.slot))
             buffers = {slot: buffer_for(item, batch, interpreter.get_tensor(slot)) for slot, item in distinct.items()}

@@ -3,11 +3,12 @@
 import hashlib
 import mmap
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path, PurePath
 from typing import Literal
 
 from ._errors import InputError
+from ._protobuf import children, fields, message
 from ._tensor import Tensor
 
 Format = Literal["onnx", "tflite"]
@@ -32,7 +33,7 @@ def model_format(path: str | Path) -> Format:
         with Path(path).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             if data[4:8] == b"TFL3":
                 return "tflite"
-            if {_MODEL_IR_VERSION, _MODEL_GRAPH} <= {number for number, _ in _fields(data, slice(0, len(data)))}:
+            if {_MODEL_IR_VERSION, _MODEL_GRAPH} <= {number for number, _ in fields(data, slice(0, len(data)))}:
                 return "onnx"
     except OSError as error:
         raise InputError(f"cannot read the model {path}: {error.strerror}; check the path") from error
@@ -75,59 +76,18 @@ def with_onnx_outputs(model: bytes, dtypes: dict[str, str]) -> bytes:
     """
     present = {
         model[name]
-        for graph in _children(model, slice(0, len(model)), _MODEL_GRAPH)
-        for output in _children(model, graph, _GRAPH_OUTPUT)
-        for name in _children(model, output, _VALUE_NAME)
+        for graph in children(model, slice(0, len(model)), _MODEL_GRAPH)
+        for output in children(model, graph, _GRAPH_OUTPUT)
+        for name in children(model, output, _VALUE_NAME)
     }
     outputs = []
     for tensor, dtype in dtypes.items():
         if tensor.encode() not in present:
-            value = _message(_VALUE_NAME, tensor.encode())
+            value = message(_VALUE_NAME, tensor.encode())
             if dtype:
-                value += _message(_VALUE_TYPE, _message(_TYPE_TENSOR, bytes([_TENSOR_ELEMENT << 3, ONNX_TYPES[dtype]])))
-            outputs.append(_message(_GRAPH_OUTPUT, value))
-    return model + _message(_MODEL_GRAPH, b"".join(outputs)) if outputs else model
-
-
-def _message(number: int, payload: bytes) -> bytes:
-    head, length = bytearray([number << 3 | 2]), len(payload)
-    while length > 0x7F:
-        head.append(length & 0x7F | 0x80)
-        length >>= 7
-    return bytes([*head, length]) + payload
-
-
-def _children(data: bytes, message: slice, number: int) -> list[slice]:
-    return [span for found, span in _fields(data, message) if found == number]
-
-
-def _fields(data: bytes | mmap.mmap, message: slice) -> Iterator[tuple[int, slice]]:
-    """The number and the place of each field in a protobuf message."""
-    at = message.start
-    while at < message.stop:
-        key, at = _varint(data, at)
-        number, wire_type = key >> 3, key & 7
-        if number == 0 or wire_type not in (0, 1, 2, 5):
-            raise ValueError("not a protobuf field")
-        if wire_type == 0:
-            length = _varint(data, at)[1] - at
-        elif wire_type == 2:
-            length, at = _varint(data, at)
-        else:
-            length = 8 if wire_type == 1 else 4
-        if at + length > message.stop:
-            raise ValueError("the field is cut short")
-        yield number, slice(at, at + length)
-        at += length
-
-
-def _varint(data: bytes | mmap.mmap, at: int) -> tuple[int, int]:
-    value = 0
-    for count in range(10):
-        value |= (data[at + count] & 0x7F) << 7 * count
-        if data[at + count] < 0x80:
-            return value, at + count + 1
-    raise ValueError("the varint is too long")
+                value += message(_VALUE_TYPE, message(_TYPE_TENSOR, bytes([_TENSOR_ELEMENT << 3, ONNX_TYPES[dtype]])))
+            outputs.append(message(_GRAPH_OUTPUT, value))
+    return model + message(_MODEL_GRAPH, b"".join(outputs)) if outputs else model
 
 
 def _with_tflite_outputs(model: bytes, slots: Sequence[int]) -> bytes:
