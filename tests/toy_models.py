@@ -57,7 +57,7 @@ def _int8_ranges(weights, images):
 
 def _quantised(weight, bias, input_scale):
     """(integers, scale) for a layer's weight and for its bias."""
-    scale = float(np.abs(weight).max()) / 127
+    scale = float(np.abs(weight).max()) / 63  # With all 8 bits, onnxruntime saturates on x86 without VNNI.
     bias_scale = scale * input_scale
     return (np.round(weight / scale).astype(np.int8), scale), (np.round(bias / bias_scale).astype(np.int32), bias_scale)
 
