@@ -1,7 +1,10 @@
 """A tensor of the classifier, as the monitor needs to know it."""
 
 import math
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 Layout = Literal["flat", "chw", "hwc"]
 
@@ -31,3 +34,14 @@ class Tensor(NamedTuple):
             return self.size, 1, 1
         first, second, third = self.shape
         return (first, second, third) if self.layout == "chw" else (third, first, second)
+
+    def encode(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Real values as this tensor's raw ones."""
+        if np.dtype(self.dtype).kind == "f":
+            return values.astype(self.dtype)
+        limits = np.iinfo(self.dtype)
+        return np.asarray(np.clip(np.rint(values / self.scale) + self.zero_point, limits.min, limits.max), self.dtype)
+
+    def decode(self, raw: NDArray[Any]) -> NDArray[np.float32]:
+        """Raw values as real ones. The zero point is taken off in floats: in int8 it would wrap."""
+        return np.asarray((raw.astype(np.float32) - self.zero_point) * np.float32(self.scale), np.float32)

@@ -1,0 +1,36 @@
+"""Describes a model and the tensors that can be tapped, or a monitor and its promise.
+
+example: plausi inspect signs.onnx
+"""
+
+import argparse
+from pathlib import Path
+
+from ..monitor._format import decode, read_monitor_bytes
+from ..monitor._format_fields import MAGIC
+from ..monitor._summary import summary, summary_lines
+from . import _arguments as shared
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="MODEL|MONITOR")
+    shared.add_json(parser)
+    parser.add_argument("--size", type=shared.size, metavar="HxW", help="for a model that leaves it free")
+
+
+def run(given: argparse.Namespace) -> None:
+    with given.file.open("rb") as file:
+        is_monitor = file.read(len(MAGIC)) == MAGIC or given.file.suffix.lower() == ".plausi"
+    if is_monitor:
+        contents = decode(read_monitor_bytes(given.file), str(given.file))
+        facts, lines = summary(contents), summary_lines(contents)
+    else:
+        from ..export._graph import read_graph
+        from ..export._graph_summary import graph_lines, graph_summary
+
+        facts = graph_summary(read_graph(given.file, given.size))
+        lines = graph_lines(facts)
+    if given.json:
+        shared.print_json(facts)
+    else:
+        print(*lines, sep="\n")

@@ -1,0 +1,30 @@
+"""The stream that a fusion learns from: the user's images, degraded copies of them, and strangers."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from . import _degrade, _strangers
+from ._features import Sample
+from ._labels import NO_CLASS
+
+_CLEAN, _STRANGERS = 0.2, 0.2  # shares of the stream. The rest is degraded.
+_JITTER = 0.35  # severity of the framing that half of the degraded copies get first
+
+
+def copies(
+    originals: Sequence[Sample], count: int, seed: int, kinds: Sequence[str] = tuple(_degrade.KINDS)
+) -> Iterator[Sample]:
+    """Each copy stays in its original's fold."""
+    rng, makers = np.random.default_rng(seed), list(_strangers.KINDS.values())
+    folds = {fold: [s.image for s in originals if s.fold == fold] for fold in {s.fold for s in originals}}
+    for _ in range(count):
+        image, label, fold = originals[rng.integers(len(originals))]
+        draw = rng.random()
+        if draw < _STRANGERS:
+            other = folds[fold][rng.integers(len(folds[fold]))]
+            image, label = makers[rng.integers(len(makers))](image, other, rng), NO_CLASS
+        elif draw > _STRANGERS + _CLEAN:
+            framed = _degrade.KINDS["framing"](image, _JITTER, rng) if rng.random() < 0.5 else image
+            image = _degrade.degrade(framed, kinds[rng.integers(len(kinds))], rng)
+        yield Sample(image, label, fold)

@@ -1,0 +1,191 @@
+"""Fits the fused score: which taps to ask, what each says, and how their signals are joined."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..monitor._contents import Floats, Fusion, Opinion, Pooling
+from ..monitor._errors import InputError
+from ..monitor._kernel_rule import SIGNALS
+from ..monitor._knowledge import Knowledge
+from ..monitor._messages import progress, say, warn
+from ..monitor._tensor import Tensor
+from ._copies import copies
+from ._features import Block, Extractor, Indices, Sample, narrowed, pooled
+from ._gram import Doubles, Gram, merged
+from ._labels import NO_CLASS
+from ._linear import as_int8, mapped
+from ._odds import Outcomes, auroc, fit_odds, fused_scores, log_odds, missed_areas, softmax_odds
+from ._opinion import fit_opinion, most_useful, signals_of, unit_length
+from ._reader import fit_reader
+from ._split import FOLDS
+
+KEPT_FEATURES = 448  # of each earlier tap
+MOST_TAPS = 5
+_CANDIDATES = 6
+_CHEAP = 8192  # values. A runtime has to write a tap out for every frame.
+_RIDGES = (0.003, 0.03, 0.3)
+_WORTH_A_TAP = 0.985  # of the missed area without it
+_SAMPLES = 40_000  # for inputs of up to 48 x 48. Larger ones, which are slower, get fewer.
+_TRIAL_FOLD = 0  # kept out of choosing features too, so that the comparison with softmax is fair
+
+
+def candidates(earlier: Sequence[Tensor]) -> list[Tensor]:
+    """The smaller taps, spread evenly over the network's depth."""
+    limit = max([_CHEAP, *sorted(tensor.size for tensor in earlier)[: _CANDIDATES - 2]])
+    small = [tensor for tensor in earlier if tensor.size <= limit]
+    return [small[round(i)] for i in np.linspace(0, len(small) - 1, min(len(small), _CANDIDATES))]
+
+
+def sample_count(originals: Sequence[Sample], classes: int) -> int:
+    height, width = originals[0].image.shape[:2]
+    affordable = _SAMPLES * min(1, 48 / (height * width) ** 0.5)
+    return int(min(max(affordable, 16 * classes), max(32 * len(originals), 2000)))
+
+
+def prune(extractor: Extractor, samples: Iterable[Sample], taps: Sequence[Pooling], classes: int) -> list[Pooling]:
+    """Keeps the most useful features of every tap but the first."""
+    first, *earlier = taps
+    grams = [Gram(tap.width, classes, np.float32) for tap in earlier]
+    known = (sample for sample in samples if sample.label != NO_CLASS)
+    for block in extractor.blocks(known, taps) if earlier else ():
+        for gram, features in zip(grams, block.features[1:], strict=True):
+            gram.add(unit_length(features), block.labels)
+    # Each Gram is let go once it is used, which bounds the peak.
+    pruned = (narrowed(tap, most_useful(grams.pop(0), KEPT_FEATURES)) for tap in progress(earlier, "pruning", "tap"))
+    return [first, *pruned]
+
+
+class Table(NamedTuple):
+    """A bounded number of samples, as the model saw them."""
+
+    labels: Indices
+    folds: Indices
+    predicted: Indices
+    log_odds: Doubles
+    features: list[NDArray[np.float16]]
+    """Of unit length."""
+
+    @property
+    def outcomes(self) -> Outcomes:
+        strange = self.labels == NO_CLASS
+        return Outcomes((self.labels != self.predicted) & ~strange, strange)
+
+
+def tabulate(blocks: Iterable[Block], most: int, order: Indices, probabilities: bool) -> Table:
+    columns, features, filled = [], [], 0
+    for block in blocks:
+        features = features or [np.empty((most, values.shape[1]), np.float16) for values in block.features]
+        for stored, values in zip(features, block.features, strict=True):
+            stored[filled : filled + len(values)] = unit_length(values)
+        logits = np.log(np.maximum(block.logits, np.float32(1e-30))) if probabilities else block.logits
+        columns.append((block.labels, block.folds, order[block.chosen], log_odds(logits, block.chosen)))
+        filled += len(block.labels)
+    labels, folds, predicted, odds = map(np.concatenate, zip(*columns, strict=True))
+    return Table(labels, folds, predicted, odds, [stored[:filled] for stored in features])
+
+
+def cross_fit(table: Table, tap: int, prototypes: Floats) -> tuple[Opinion, Floats]:
+    """A tap's opinion fitted on every fold, and each sample's signals from an opinion that never saw its track."""
+    stored, strange = table.features[tap], table.outcomes.strange
+    known, strangers = ([Gram(stored.shape[1], n) for _ in range(FOLDS)] for n in (len(prototypes), 1))
+    for fold in range(FOLDS):
+        ours, theirs = (np.flatnonzero((table.folds == fold) & rows) for rows in (~strange, strange))
+        known[fold].add(stored[ours].astype(np.float32), table.labels[ours])
+        strangers[fold].add(stored[theirs].astype(np.float32), np.zeros_like(theirs))
+    trials = {ridge: np.empty((len(stored), SIGNALS), np.float32) for ridge in _RIDGES}
+    for fold in range(FOLDS):
+        rows = table.folds == fold
+        rest = [merged(grams[:fold] + grams[fold + 1 :]) for grams in (known, strangers)]
+        if not rest[0].counts.sum():
+            raise InputError("there are too few images to fit the fused score: add more, or use --score distance")
+        features = stored[rows].astype(np.float32)
+        for ridge, signals in trials.items():
+            signals[rows] = signals_of(fit_opinion(*rest, prototypes, ridge), features, table.predicted[rows])
+    wrong = ~table.outcomes.right
+    ridge = max(_RIDGES, key=lambda ridge: auroc(trials[ridge][:, 0] - trials[ridge][:, 1], wrong))
+    return fit_opinion(merged(known), merged(strangers), prototypes, ridge), trials[ridge]
+
+
+def joined(table: Table, signals: Sequence[Floats]) -> Floats:
+    return np.column_stack([table.log_odds, *signals]).astype(np.float32)
+
+
+def _held_out_areas(table: Table, signals: Floats, folds: Sequence[int]) -> list[float]:
+    rows = np.isin(table.folds, folds)
+    scores = fused_scores(fit_odds(signals[~rows], table.outcomes.of(~rows)), signals[rows])
+    return missed_areas(scores, -table.log_odds[rows], table.outcomes.of(rows))
+
+
+def choose_taps(table: Table, signals: Sequence[Floats]) -> list[int]:
+    """From the first tap on, adds the one that helps most, for as long as one helps."""
+
+    def missed(taps: list[int]) -> float:
+        chosen = joined(table, [signals[tap] for tap in taps])
+        halves = [_held_out_areas(table, chosen, range(first, FOLDS, 2)) for first in range(2)]
+        return float(np.exp(np.log(halves).mean(axis=0) @ (0.75, 0.25)))  # made-up strangers count for less
+
+    taps, best = [0], missed([0])
+    while len(taps) < min(MOST_TAPS, len(signals)):
+        trials = {tap: missed([*taps, tap]) for tap in range(len(signals)) if tap not in taps}
+        tap = min(trials, key=trials.__getitem__)
+        if trials[tap] > best * _WORTH_A_TAP:
+            break
+        taps, best = sorted([*taps, tap]), trials[tap]
+    return taps
+
+
+def _finish(table: Table, opinions: dict[int, Opinion], odds: Floats, knowledge: Knowledge, int8: bool) -> Fusion:
+    known = np.flatnonzero(~table.outcomes.strange)
+    final, points = [], []
+    for tap, opinion in opinions.items():
+        if int8:
+            mean = table.features[tap].mean(axis=0, dtype=np.float32)
+            opinion = Opinion(as_int8(opinion.projection, mean), as_int8(opinion.directions), opinion.radii)
+        final.append(opinion)
+        parts = (table.features[tap][rows].astype(np.float32) for rows in np.array_split(known, 8))
+        points.append(np.vstack([mapped(opinion.projection, part) for part in parts]))
+    reader = fit_reader(np.hstack(points), table.labels[known], knowledge)
+    return Fusion(tuple(final), as_int8(reader) if int8 else reader, odds)
+
+
+def fit_fusion(
+    extractor: Extractor,
+    originals: Sequence[Sample],
+    taps: Sequence[Tensor],
+    knowledge: Knowledge,
+    order: Indices,
+    *,
+    probabilities: bool,
+    keep_every_tap: bool,
+    int8: bool,
+) -> tuple[tuple[Pooling, ...], Fusion]:
+    """`taps` are the autoencoder's and then the candidates."""
+    classes = len(knowledge.ids)
+    count = sample_count(originals, classes)
+    choosers = [s for s in originals if s.fold != _TRIAL_FOLD and s.label != NO_CLASS] or originals
+    stream = progress(copies(choosers, count * 2 // 3, seed=1), "choosing features", "image", count * 2 // 3)
+    poolings = prune(extractor, stream, [pooled(tap) for tap in taps], classes)
+    stream = progress(copies(originals, count, seed=2), "degrading", "image", count)
+    table = tabulate(extractor.blocks(stream, poolings), count, order, probabilities)
+    fits = [cross_fit(table, tap, knowledge.prototypes()) for tap in progress(range(len(taps)), "projecting", "tap")]
+
+    say("choosing taps by cross-validation over tracks")
+    chosen = list(range(len(taps))) if keep_every_tap else choose_taps(table, [signals for _, signals in fits])
+    signals = joined(table, [fits[tap][1] for tap in chosen])
+    mistakes, strangers = _held_out_areas(table, signals, [_TRIAL_FOLD])
+    say(
+        f"on degraded copies of held-out tracks, the fused score misses {mistakes:.2f} of the area that softmax "
+        f"misses for mistakes, and {strangers:.2f} for made-up strangers"
+    )
+    if len(chosen) == 1 and not keep_every_tap:
+        warn("no earlier layer helps" if len(taps) > 1 else "the model offers no second tap, so the score has only one")
+    if mistakes**0.75 * strangers**0.25 < 1:
+        odds = fit_odds(signals, table.outcomes)
+    else:
+        warn("the fusion does not beat softmax on held-out data, so the score is softmax's own: more images may help")
+        odds = softmax_odds(signals.shape[1])
+    fusion = _finish(table, {tap: fits[tap][0] for tap in chosen}, odds, knowledge, int8)
+    return tuple(poolings[tap] for tap in chosen), fusion

@@ -1,0 +1,60 @@
+"""Labelled images, or some of them, read as a stream."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..monitor._dataset import Dataset, open_dataset
+from ..monitor._errors import InputError
+from ..monitor._knowledge import Knowledge
+from ..monitor._messages import progress, warn
+from ._degrade import Pixels
+from ._features import Indices
+from ._labels import class_indices
+
+_NAMED = 5  # unreadable images that get a warning each
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    dataset: Dataset
+    rows: Indices
+    labels: Indices
+    """Like `tracks`, one for each of `rows`."""
+    tracks: Indices | None
+    unreadable: set[int] = field(default_factory=set)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def where(self, chosen: NDArray[Any]) -> "Labelled":
+        """`chosen` is a mask, or ascending positions."""
+        tracks = None if self.tracks is None else self.tracks[chosen]
+        return replace(self, rows=self.rows[chosen], labels=self.labels[chosen], tracks=tracks)
+
+    def images(self, task: str) -> Iterator[tuple[int, Pixels]]:
+        """Each readable image with its position. The others are skipped, with a warning the first time."""
+        for position, image in enumerate(progress(self.dataset.read(self.rows), task, "image", len(self))):
+            if not isinstance(image, InputError):
+                yield position, image
+            elif (row := int(self.rows[position])) not in self.unreadable:
+                self.unreadable.add(row)
+                if len(self.unreadable) <= _NAMED:
+                    warn(f"skipped an image: {image}")
+                elif len(self.unreadable) == _NAMED + 1:
+                    warn(f"more images of {self.dataset.path} are unreadable, and are skipped too")
+
+
+def open_labelled(path: Path, knowledge: Knowledge, track_pattern: str | None = None) -> Labelled:
+    dataset = open_dataset(path, track_pattern).in_name_order()
+    return Labelled(dataset, np.arange(len(dataset)), class_indices(dataset, knowledge), dataset.tracks)
+
+
+def fingerprint(image: Pixels) -> int:
+    pixels = image.tobytes()
+    return zlib.crc32(pixels) << 32 | zlib.adler32(pixels)

@@ -1,0 +1,94 @@
+"""The kernel's heavy steps: reading a tensor as pooled features, and applying a linear map to them."""
+
+from typing import Any
+
+import numpy as np
+from numba import carray
+
+from ._compile import part
+from ._contents import Floats
+from ._kernel_lanes import LANES, add_scaled, lowest_bit, no_lanes, nonzero_bits, pointer, store
+
+NATIVE_TYPES = ("float32", "int8", "uint8")  # in the order of their codes
+FLOAT32, INT8, UINT8 = range(3)
+
+
+def record(*integers: str, floats: tuple[str, ...] = ()) -> np.dtype[Any]:
+    """A C struct. Its integers are sizes, codes and the addresses of arrays."""
+    return np.dtype([*((name, np.int64) for name in integers), *((name, np.float32) for name in floats)], align=True)
+
+
+SOURCE = record("raw", "type", "count", "last_side", "width", "corners", "terms", "window", floats=("scale", "zero"))
+LINEAR = record("weights", "type", "inputs", "outputs", "scale", "bias")
+
+
+@part
+def floats_at(address: int, count: int) -> Floats:
+    return carray(pointer(address), count, np.float32)  # type: ignore[no-any-return]
+
+
+@part
+def _pool(raw: Any, source: Any, out: Floats) -> None:
+    if source.terms == 0:
+        for i in range(source.count):
+            out[i] = raw[i]
+        return
+    corners = carray(pointer(source.corners), source.width, np.uint16)
+    window = carray(pointer(source.window), source.terms, np.uint16)
+    cells = raw[window[0] :]
+    for i in range(source.width):
+        out[i] = cells[corners[i]]
+    for term in range(1, source.terms):
+        cells = raw[window[term] :]
+        for i in range(source.width):
+            value = np.float32(cells[corners[i]])
+            out[i] = value if value > out[i] else out[i]
+
+
+@part
+def read(source: Any, out: Floats) -> float:
+    """Writes a tensor's features to `out` as real values. Returns their sum of squares, or NaN."""
+    squares = np.float32(0)
+    if source.type == FLOAT32:
+        raw = floats_at(source.raw, source.count)
+        for i in range(source.count if source.terms else 0):
+            squares += raw[i] * np.float32(0)  # NaN for a NaN or an infinity that no cell would show
+        _pool(raw, source, out)
+    elif source.type == INT8:
+        _pool(carray(pointer(source.raw), source.count, np.int8), source, out)
+    else:
+        _pool(carray(pointer(source.raw), source.count, np.uint8), source, out)
+    zero, scale = source.zero, source.scale
+    for i in range(source.width):
+        out[i] = (out[i] - zero) * scale
+        squares += out[i] * out[i]
+    return float(squares)
+
+
+@part
+def _multiply(x: Floats, inputs: int, weights: Any, outputs: int, out: Floats) -> None:
+    """out = x @ weights, visiting only the inputs that are not zero: after a ReLU, most are."""
+    for column in range(0, outputs, LANES):
+        total = no_lanes()
+        for first in range(0, inputs, LANES):
+            bits = nonzero_bits(x, first)
+            if inputs - first < LANES:
+                bits &= (1 << (inputs - first)) - 1
+            while bits:
+                i = first + lowest_bit(bits)
+                total = add_scaled(total, weights, i * outputs + column, x[np.uintp(i)])
+                bits &= bits - 1
+        store(total, out, column)
+
+
+@part
+def apply(linear: Any, x: Floats, gain: float, out: Floats) -> None:
+    """out = gain * scale * (x @ weights) + bias. All three arrays need LANES spare items at their end."""
+    inputs, outputs = linear.inputs, linear.outputs
+    if linear.type == INT8:
+        _multiply(x, inputs, carray(pointer(linear.weights), inputs * outputs, np.int8), outputs, out)
+    else:
+        _multiply(x, inputs, floats_at(linear.weights, inputs * outputs), outputs, out)
+    scale, bias, factor = floats_at(linear.scale, outputs), floats_at(linear.bias, outputs), np.float32(gain)
+    for i in range(outputs):
+        out[i] = factor * scale[i] * out[i] + bias[i]

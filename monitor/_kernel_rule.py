@@ -1,0 +1,199 @@
+"""The decision rule: one kernel, from raw tensors to a verdict's record, that allocates nothing.
+
+    distance = 1 - cos(autoencoder(features), prototype of the predicted class)
+    fused    = log(odds of a mistake + odds of a stranger), each log-odds being linear in the signals
+    accepted = score <= threshold
+
+It is handed the address of a PLAN, since numba charges for each array that it is passed.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import carray, types
+
+from ._compile import part
+from ._contents import Floats
+from ._kernel_lanes import pointer
+from ._kernel_linear import LINEAR, SOURCE, apply, floats_at, read, record
+
+FUSED, DISTANCE, ATTRIBUTES = range(3)
+OK, INVALID_ATTRIBUTES, OTHER_CLASS, LOW_CONFIDENCE, BAD_INPUT, FAULT = range(6)
+NO_CLASS = 0xFFFF
+OUTPUT, LOGITS, FIRST_TAP = range(3)  # in the plan's sources
+AUTOENCODER, READER, FIRST_OPINION = range(3)  # in its linear maps, where each opinion has two
+SIGNALS = 6  # of each opinion
+FLOOR = 1e-4  # keeps a logarithm finite
+
+PLAN = record(
+    *("score", "classes", "groups", "values", "probabilities", "taps"),
+    *("order", "offsets", "prototypes", "sources", "linears", "radii", "odds"),
+    *("room", "features", "spare", "points", "signals", "seen", "result", "reading"),
+    floats=("threshold",),
+)
+# The attribute values as read, one float32 each, follow it.
+RESULT = np.dtype(
+    [
+        ("reason", "u2"),
+        ("consistent", "u2"),
+        ("predicted", "u2"),
+        ("other", "u2"),
+        ("score", "f4"),
+        ("distance", "f4"),
+    ]
+)
+SIGNATURE = types.void(types.int64)
+
+
+@part
+def _highest(values: Floats, start: int, end: int) -> int:
+    """The first of the highest, as NumPy's argmax."""
+    best, top = start, values[np.uintp(start)]
+    for i in range(start + 1, end):
+        if values[np.uintp(i)] > top:
+            best, top = i, values[np.uintp(i)]
+    return best
+
+
+@part
+def _usable(squares: float) -> bool:
+    """False for NaN, infinity and all zeros."""
+    return 0 < squares < math.inf
+
+
+@part
+def _log_odds(logits: Floats, chosen: int) -> float:
+    """log(p / (1 - p)) of the softmax, which never saturates."""
+    own = logits[chosen]
+    logits[chosen] = -np.inf
+    rival, total = logits[_highest(logits, 0, len(logits))], np.float32(0)
+    for i in range(len(logits)):
+        total += np.exp(np.float32(max(logits[i] - rival, np.float32(-30))))
+    return float(own - rival - np.log(total))
+
+
+@part
+def _compare(point: Floats, along: Floats, radii: Floats, predicted: int, signals: Floats) -> None:
+    """How near `point` is to the predicted class's centre and to the nearest other, by angle and by distance."""
+    squares = np.float32(FLOOR)
+    for i in range(len(point) - 1):
+        squares += point[i] * point[i]
+    rival_along, rival_gap = np.float32(-np.inf), np.float32(np.inf)
+    for c in range(len(radii)):
+        if c != predicted:
+            rival_along = max(rival_along, along[c])
+            rival_gap = min(rival_gap, radii[c] * (radii[c] - along[c] - along[c]))
+    length, radius = np.sqrt(squares), radii[predicted]
+    signals[0] = max(1 - along[predicted] / length, 0) + FLOOR
+    signals[1] = max(1 - rival_along / length, 0) + FLOOR
+    signals[2] = max(squares + radius * (radius - 2 * along[predicted]), 0) + FLOOR
+    signals[3] = max(squares + rival_gap, 0) + FLOOR
+    signals[4] = length
+    for i in range(SIGNALS - 1):
+        signals[i] = np.log(signals[i])
+    signals[5] = point[-1]
+
+
+@part
+def _fuse(plan: Any, sources: Any, linears: Any, predicted: int, squares: float) -> float:
+    """The fused score, or NaN. `plan.features` holds the first tap's, whose sum of squares is `squares`."""
+    features, spare, points = (
+        floats_at(plan.features, plan.room),
+        floats_at(plan.spare, plan.room),
+        floats_at(plan.points, plan.room),
+    )
+    count = 1 + SIGNALS * plan.taps
+    signals, filled = floats_at(plan.signals, count), 0
+    radii = carray(pointer(plan.radii), (plan.taps, plan.classes), np.float32)
+    for i in range(plan.taps):
+        if i:
+            squares = read(sources[FIRST_TAP + i], features)
+            if not _usable(squares):
+                return math.nan
+        projection, directions = linears[FIRST_OPINION + 2 * i], linears[FIRST_OPINION + 2 * i + 1]
+        point = points[filled : filled + projection.outputs]
+        apply(projection, features, 1 / math.sqrt(squares), point)
+        apply(directions, point, 1.0, spare)
+        _compare(point, spare, radii[i], predicted, signals[1 + SIGNALS * i :])
+        filled += projection.outputs
+    apply(linears[READER], points, 1.0, floats_at(plan.reading, plan.values))
+    odds = floats_at(plan.odds, 2 * (1 + count))
+    mistake, stranger = float(odds[0]), float(odds[1 + count])
+    for i in range(count):
+        mistake += odds[1 + i] * signals[i]
+        stranger += odds[2 + count + i] * signals[i]
+    return max(mistake, stranger) + math.log1p(math.exp(-abs(mistake - stranger)))
+
+
+@part
+def _distance(reading: Floats, prototype: Any) -> float:
+    """`prototype` lists the values that are 1, so its length is the root of their number."""
+    shared, squares = np.float32(0), np.float32(0)
+    for g in range(len(prototype)):
+        shared += reading[prototype[g]]
+    for i in range(len(reading)):
+        squares += reading[i] * reading[i]
+    if squares == 0:
+        return 1.0
+    return 1 - float(shared) / math.sqrt(squares * len(prototype)) if squares < math.inf else math.nan
+
+
+@part
+def _class_with(seen: Any, prototypes: Any) -> int:
+    for c in range(len(prototypes)):
+        g = 0
+        while g < len(seen) and prototypes[c, g] == seen[g]:
+            g += 1
+        if g == len(seen):
+            return c
+    return NO_CLASS
+
+
+def judge(address: int) -> None:
+    """The verdict is BAD_INPUT until every test has passed."""
+    plan = carray(pointer(address), 1, PLAN)[0]
+    sources = carray(pointer(plan.sources), FIRST_TAP + plan.taps, SOURCE)
+    linears = carray(pointer(plan.linears), FIRST_OPINION + 2 * plan.taps, LINEAR)
+    prototypes = carray(pointer(plan.prototypes), (plan.classes, plan.groups), np.uint16)
+    features = floats_at(plan.features, plan.room)
+    reading, result = floats_at(plan.reading, plan.values), carray(pointer(plan.result), 1, RESULT)[0]
+    result.reason, result.consistent, result.predicted, result.other = BAD_INPUT, 0, NO_CLASS, NO_CLASS
+
+    if not read(sources[OUTPUT], features) < math.inf:
+        return
+    chosen = _highest(features, 0, plan.classes)
+    if sources[LOGITS].raw != sources[OUTPUT].raw and not read(sources[LOGITS], features) < math.inf:
+        return
+    result.predicted = predicted = carray(pointer(plan.order), plan.classes, np.uint16)[chosen]
+    if plan.score == FUSED:
+        for c in range(plan.classes if plan.probabilities else 0):
+            features[c] = math.log(max(features[c], 1e-30))
+        floats_at(plan.signals, 1)[0] = _log_odds(features[: plan.classes], chosen)
+
+    squares = read(sources[FIRST_TAP], features)
+    if not _usable(squares):
+        return
+    apply(linears[AUTOENCODER], features, 1.0, reading)
+    result.distance = result.score = _distance(reading, prototypes[predicted])
+    if plan.score == FUSED:
+        result.score = _fuse(plan, sources, linears, predicted, squares)
+    if not (math.isfinite(result.score) and math.isfinite(result.distance)):
+        return
+
+    offsets = carray(pointer(plan.offsets), plan.groups + 1, np.int64)
+    seen, mismatches = carray(pointer(plan.seen), plan.groups, np.int64), 0
+    for g in range(plan.groups):
+        seen[g] = _highest(reading, offsets[g], offsets[g + 1])
+        mismatches += seen[g] != prototypes[predicted, g]
+    result.consistent = mismatches == 0
+    if plan.score == ATTRIBUTES:
+        result.score = mismatches
+
+    if result.score <= plan.threshold:
+        result.reason = OK
+    elif result.consistent:
+        result.reason = LOW_CONFIDENCE
+    else:
+        result.other = _class_with(seen, prototypes)
+        result.reason = INVALID_ATTRIBUTES if result.other == NO_CLASS else OTHER_CLASS
