@@ -16,10 +16,23 @@ _COMMANDS = {
     "inspect": "describe a model or a monitor",
     "export": "fit a monitor to a classifier",
     "calibrate": "give a monitor a new threshold",
-    "run": "judge images and print the verdicts",
+    "knowledge": "check a knowledge base, or learn one",
+    "evaluate": "measure how well a monitor catches wrong predictions",
+    "run": "judge images, a video or a ROS 2 bag",
+    "ros": "run a classifier and its monitor as a ROS 2 node",
+    "bench": "measure latency on this machine",
+    "review": "turn safety logs into a report",
+    "log": "replay safety logs, or convert them",
+    "tap": "write a model with its taps as outputs, for other runtimes",
+    "export-c": "write a monitor and its runtime as C",
 }
 # The extra that brings each package which a plain install lacks.
-_EXTRAS = {"onnx": "export", "tflite": "export", "scipy": "export", "matplotlib": "export"}
+_EXTRAS = {
+    **dict.fromkeys(["matplotlib", "onnx", "scipy", "tflite"], "export"),
+    **dict.fromkeys(["duckdb", "jinja2"], "review"),
+    **dict.fromkeys(["av", "rosbags"], "recordings"),
+    **dict.fromkeys(["dask", "distributed"], "fleet"),
+}
 _BAD_INPUT = 2
 
 

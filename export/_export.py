@@ -21,14 +21,14 @@ from ..monitor._tensor import Tensor
 from ._autoencoder import solve_autoencoder
 from ._calibrate import Request, calibrate
 from ._features import Extractor, Indices, Sample, pooled
-from ._fusion import candidates, fit_fusion
+from ._fusion import candidates, fit_fusion, observe
 from ._gram import Gram
 from ._graph import Graph, read_graph
 from ._labelled import Labelled, fingerprint, open_labelled
 from ._labels import NO_CLASS
 from ._linear import as_int8, linear
 from ._preprocessing_search import Overrides, class_order, find_convention
-from ._split import folds_of, hold_out
+from ._split import folds_of, hold_out, lone_classes
 
 _SEARCH_IMAGES = 600
 _KEPT_BYTES = 100 << 20  # of resized images, to make degraded copies from
@@ -162,21 +162,23 @@ def export(model: Path, data_path: Path, knowledge: Knowledge, options: Options)
     say(f"{len(fitting):,} images of {data.dataset.path} fit the monitor, and {len(held_out):,} others calibrate it")
     extractor, order = bind_model(model, graph, fitting, knowledge, options.overrides)
 
-    poolings, fusion, fused = (pooled(taps[0]),), None, options.score == "fused"
+    poolings, fusion, fused = [pooled(taps[0])], None, options.score == "fused"
     keep = min(_KEPT_IMAGES, max(_KEPT_BYTES // (3 * math.prod(graph.input.extent[1:])), 4 * len(order))) * fused
     autoencoder, originals, marks = _fit_autoencoder(extractor, poolings[0], fitting, knowledge, keep)
     scores = _probe(extractor, [])
     probabilities = bool(scores.min() >= 0 and abs(scores.sum() - 1) < 0.05)
     if fused:
-        settings = {"probabilities": probabilities, "keep_every_tap": len(options.taps) > 1, "int8": options.int8}
-        poolings, fusion = fit_fusion(extractor, originals, taps, knowledge, order, **settings)
+        offered, table = observe(extractor, originals, taps, order, probabilities)
+        lone = lone_classes(fitting.labels, fitting.tracks)
+        chosen, fusion = fit_fusion(table, knowledge, lone, keep_every_tap=len(options.taps) > 1, int8=options.int8)
+        poolings = [offered[tap] for tap in chosen]
     contents = Contents(
         knowledge=knowledge,
         model=extractor.model,
         logits=graph.logits,
         probabilities=probabilities,
         order=tuple(order.tolist()),
-        taps=poolings,
+        taps=tuple(poolings),
         autoencoder=as_int8(autoencoder) if options.int8 else autoencoder,
         score=options.score,
         fusion=fusion,

@@ -17,7 +17,7 @@ from ._features import Block, Extractor, Indices, Sample, narrowed, pooled
 from ._gram import Doubles, Gram, merged
 from ._labels import NO_CLASS
 from ._linear import as_int8, mapped
-from ._odds import Outcomes, auroc, fit_odds, fused_scores, log_odds, missed_areas, softmax_odds
+from ._odds import Mask, Outcomes, auroc, fit_odds, fused_scores, log_odds, missed_areas, softmax_odds
 from ._opinion import fit_opinion, most_useful, signals_of, unit_length
 from ._reader import fit_reader
 from ._split import FOLDS
@@ -67,6 +67,10 @@ class Table(NamedTuple):
     log_odds: Doubles
     features: list[NDArray[np.float16]]
     """Of unit length."""
+
+    def only(self, rows: Mask) -> "Table":
+        """Without the features."""
+        return Table(self.labels[rows], self.folds[rows], self.predicted[rows], self.log_odds[rows], [])
 
     @property
     def outcomes(self) -> Outcomes:
@@ -151,41 +155,41 @@ def _finish(table: Table, opinions: dict[int, Opinion], odds: Floats, knowledge:
     return Fusion(tuple(final), as_int8(reader) if int8 else reader, odds)
 
 
-def fit_fusion(
-    extractor: Extractor,
-    originals: Sequence[Sample],
-    taps: Sequence[Tensor],
-    knowledge: Knowledge,
-    order: Indices,
-    *,
-    probabilities: bool,
-    keep_every_tap: bool,
-    int8: bool,
-) -> tuple[tuple[Pooling, ...], Fusion]:
-    """`taps` are the autoencoder's and then the candidates."""
-    classes = len(knowledge.ids)
-    count = sample_count(originals, classes)
-    choosers = [s for s in originals if s.fold != _TRIAL_FOLD and s.label != NO_CLASS] or originals
-    stream = progress(copies(choosers, count * 2 // 3, seed=1), "choosing features", "image", count * 2 // 3)
-    poolings = prune(extractor, stream, [pooled(tap) for tap in taps], classes)
-    stream = progress(copies(originals, count, seed=2), "degrading", "image", count)
-    table = tabulate(extractor.blocks(stream, poolings), count, order, probabilities)
-    fits = [cross_fit(table, tap, knowledge.prototypes()) for tap in progress(range(len(taps)), "projecting", "tap")]
-
-    say("choosing taps by cross-validation over tracks")
-    chosen = list(range(len(taps))) if keep_every_tap else choose_taps(table, [signals for _, signals in fits])
-    signals = joined(table, [fits[tap][1] for tap in chosen])
+def _odds_or_softmax(table: Table, signals: Floats) -> Floats:
     mistakes, strangers = _held_out_areas(table, signals, [_TRIAL_FOLD])
     say(
         f"on degraded copies of held-out tracks, the fused score misses {mistakes:.2f} of the area that softmax "
         f"misses for mistakes, and {strangers:.2f} for made-up strangers"
     )
-    if len(chosen) == 1 and not keep_every_tap:
-        warn("no earlier layer helps" if len(taps) > 1 else "the model offers no second tap, so the score has only one")
     if mistakes**0.75 * strangers**0.25 < 1:
-        odds = fit_odds(signals, table.outcomes)
-    else:
-        warn("the fusion does not beat softmax on held-out data, so the score is softmax's own: more images may help")
-        odds = softmax_odds(signals.shape[1])
-    fusion = _finish(table, {tap: fits[tap][0] for tap in chosen}, odds, knowledge, int8)
-    return tuple(poolings[tap] for tap in chosen), fusion
+        return fit_odds(signals, table.outcomes)
+    warn("the fusion does not beat softmax on held-out data, so the score is softmax's own: more tracks may help")
+    return softmax_odds(signals.shape[1])
+
+
+def observe(
+    extractor: Extractor, originals: Sequence[Sample], taps: Sequence[Tensor], order: Indices, probabilities: bool
+) -> tuple[list[Pooling], Table]:
+    """The part that runs the model. `taps` are the autoencoder's and then the candidates."""
+    count = sample_count(originals, len(order))
+    choosers = [s for s in originals if s.fold != _TRIAL_FOLD and s.label != NO_CLASS] or originals
+    stream = progress(copies(choosers, count * 2 // 3, seed=1), "choosing features", "image", count * 2 // 3)
+    poolings = prune(extractor, stream, [pooled(tap) for tap in taps], len(order))
+    stream = progress(copies(originals, count, seed=2), "degrading", "image", count)
+    return poolings, tabulate(extractor.blocks(stream, poolings), count, order, probabilities)
+
+
+def fit_fusion(
+    table: Table, knowledge: Knowledge, lone: Indices, *, keep_every_tap: bool = False, int8: bool = True
+) -> tuple[list[int], Fusion]:
+    """Returns the chosen taps too. The `lone` classes have one track, so their signals look better than they are."""
+    taps = range(len(table.features))
+    fits = [cross_fit(table, tap, knowledge.prototypes()) for tap in progress(taps, "projecting", "tap")]
+    fair = ~np.isin(table.labels, lone) | table.outcomes.strange
+    held_out, signals = table.only(fair), [signals[fair] for _, signals in fits]
+    say("choosing taps by cross-validation over tracks")
+    chosen = list(taps) if keep_every_tap else choose_taps(held_out, signals)
+    if len(chosen) == 1:
+        warn("no earlier layer helps" if len(taps) > 1 else "the model offers no second tap, so the score has only one")
+    odds = _odds_or_softmax(held_out, joined(held_out, [signals[tap] for tap in chosen]))
+    return chosen, _finish(table, {tap: fits[tap][0] for tap in chosen}, odds, knowledge, int8)

@@ -27,6 +27,12 @@ def hold_out(labels: Indices, tracks: Indices | None, wanted: int) -> NDArray[np
     return np.isin(track, np.lexsort((np.random.default_rng(1).random(len(rank)), place))[:count])
 
 
+def lone_classes(labels: Indices, tracks: Indices | None) -> Indices:
+    """The classes with a single track, of which nothing can be held out."""
+    track, _, size = _ranks(labels, tracks)
+    return np.unique(labels[size[track] == 1])
+
+
 def folds_of(labels: Indices, tracks: Indices | None) -> Indices:
     """A class with a single track is dealt out by frame: otherwise its fold would never have met the class."""
     track, rank, size = _ranks(labels, tracks)
