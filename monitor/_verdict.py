@@ -7,6 +7,7 @@ from typing import Any
 from ._explanation import explain
 from ._kernel_rule import BAD_INPUT, NO_CLASS
 from ._knowledge import Knowledge
+from ._track_rule import TrackVerdict
 
 REASONS = ("ok", "invalid_attributes", "other_class", "low_confidence", "bad_input", "fault")  # by code
 HEAD = struct.Struct("<4H2f")  # the kernel's RESULT
@@ -16,7 +17,8 @@ _CONSISTENT, _PREDICTED, _OTHER, _SCORE, _DISTANCE = range(1, 6)
 class Verdict:
     """Whether to trust one prediction, and why. True if it is accepted. Fields that cannot be known are None."""
 
-    __slots__ = ("_knowledge", "_problem", "_record")
+    __slots__ = ("_knowledge", "_problem", "_record", "_track")
+    _track: TrackVerdict  # left unset without a track, which saves every frame a store
 
     def __init__(self, record: bytes, knowledge: Knowledge, problem: str = "") -> None:
         """Private: verdicts come from `attach` and `Monitor.check`."""
@@ -77,6 +79,11 @@ class Verdict:
         if not self._judged:
             return None
         return {group: clarity for group, (_, clarity) in zip(self._knowledge.groups, self._seen(), strict=True)}
+
+    @property
+    def track(self) -> TrackVerdict | None:
+        """The verdict for the whole track up to this frame, where the classifier was given a track id."""
+        return getattr(self, "_track", None)
 
     def explain(self) -> str:
         """The verdict as one line for a person."""
