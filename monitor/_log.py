@@ -1,0 +1,197 @@
+"""The safety log's two ends: a hand-over that never blocks a frame, and the thread that writes."""
+
+import atexit
+import errno
+import logging
+import numbers
+import os
+import tempfile
+import threading
+import time
+from collections import deque
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from ._errors import InputError
+from ._log_crops import CropSampler, copy_of
+from ._log_records import Entry, as_box, as_number, as_text, crop_fields, start_fields, verdict_fields
+from ._monitor import Monitor
+from ._verdict import Verdict
+
+_MAX_RECORDS = 16_384  # waiting to be written
+_BACKLOG = 256  # records, from which the writer takes no rest and a caller with `wait` waits
+_MAX_CROP_BYTES = 32 << 20
+_PERIOD = 0.2  # seconds from the start of one chunk to the start of the next
+_POLITE = 0.1  # seconds of a period in which the writer steps aside after each record
+_CLOSE_TIMEOUT = 5.0
+_DISK_IS_FULL = (errno.ENOSPC, errno.EDQUOT)
+
+
+@dataclass(frozen=True)
+class Log:
+    """Where and what to log.
+
+    With `crops=False` no image is stored. With `max_bytes`, plausi's oldest logs in the folder are deleted to stay
+    under that size.
+    """
+
+    folder: str | os.PathLike[str]
+    _: KW_ONLY
+    crops: bool = True
+    max_bytes: int | None = None
+
+
+def _checked(log: Log, monitor: Monitor) -> Path:
+    if not isinstance(log.folder, str | os.PathLike) or not os.fspath(log.folder):
+        raise InputError(f"the log's folder is {log.folder!r}: give a path")
+    if not isinstance(log.crops, bool | np.bool_):
+        raise InputError(f"the log's crops is {log.crops!r}: give True or False")
+    least = 4 * len(monitor._bytes) + (256 << 10)
+    if log.max_bytes is not None and not (isinstance(log.max_bytes, numbers.Real) and least <= log.max_bytes < 2**63):
+        raise InputError(f"the log's cap is {log.max_bytes!r}: give at least {least:,} bytes for this monitor")
+    folder = Path(log.folder).expanduser().absolute()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        if error.errno not in _DISK_IS_FULL:  # which must not keep a vehicle from starting
+            raise InputError(f"cannot log to {folder}: {error.strerror}; name a folder that can be written") from None
+    return folder
+
+
+class LogWriter:
+    """Any number of threads may write. With `wait`, for input from files, none is dropped for lack of time."""
+
+    def __init__(
+        self,
+        log: str | os.PathLike[str] | Log,
+        monitor: Monitor,
+        model: Path,
+        frames_are_bgr: bool,
+        *,
+        wait: bool = False,
+    ) -> None:
+        from ._log_files import LogFiles  # so that mcap is loaded only for a log
+
+        log = log if isinstance(log, Log) else Log(log)
+        folder, cap = _checked(log, monitor), None if log.max_bytes is None else int(log.max_bytes)
+        self._files = LogFiles(folder, start_fields(monitor, model, bool(log.crops)), monitor._bytes, cap)
+        self._bgr, self._wait = frames_are_bgr, wait
+        self._sampler = CropSampler(limited=not wait) if log.crops else None
+        self._queue: deque[tuple[Any, ...]] = deque()
+        self._lock = threading.RLock()  # among callers only, so no frame waits for the writer
+        self._wake, self._closing, self._closed = threading.Event(), False, False
+        # Callers change the first row and the writer the second, so neither needs the other's lock.
+        self._sent = self._refused = self._crop_bytes_in = 0
+        self._written = self._lost = self._crop_bytes_out = 0
+        self._failing = False
+        Image.preinit()  # or the first crop imports modules in mid-drive
+        self._thread = threading.Thread(target=self._run, name="plausi log", daemon=True)
+        self._thread.start()
+        atexit.register(self.close)
+
+    @property
+    def dropped(self) -> int:
+        """How many verdicts are not in the log, and are not waiting to be."""
+        return self._sent - self._written if self._closed else self._refused + self._lost
+
+    def write(
+        self,
+        verdict: Verdict,
+        crop: Any,
+        track: Any,
+        stamp: Any,
+        camera: Any,
+        box: Any,
+        latency_ns: Any,
+        track_state: Any,
+    ) -> None:
+        """Never raises. Metadata that makes no sense is left out of the record."""
+        if self._wait:
+            self._wait_for_room()
+        if track is not None:
+            track = str(track) if type(track) is int and 0 <= track < 2**64 else as_text(track)
+        if camera is not None and type(camera) is not str:
+            camera = as_text(camera)
+        if stamp is not None and type(stamp) is not float:
+            stamp = as_number(stamp)
+        if box is not None and type(box) is not tuple:
+            box = as_box(box)
+        with self._lock:
+            sequence, now, kept = self._sent, time.monotonic_ns(), None
+            if self._closing or len(self._queue) >= _MAX_RECORDS:
+                self._refused += 1
+            else:
+                wanted = self._sampler and self._sampler.wants(not verdict._record[0], camera, track, now / 1e9)
+                if wanted and self._crop_bytes_in - self._crop_bytes_out < _MAX_CROP_BYTES and (kept := copy_of(crop)):
+                    self._crop_bytes_in += kept.pixels.size
+                self._queue.append(
+                    (sequence, time.time_ns(), now, verdict, kept, track, stamp, camera, box, latency_ns, track_state)
+                )
+            self._sent = sequence + 1  # last, since the writer takes any earlier verdict not in the queue as dropped
+
+    def _wait_for_room(self) -> None:
+        while self._thread.is_alive() and (
+            len(self._queue) >= _BACKLOG or self._crop_bytes_in - self._crop_bytes_out >= _MAX_CROP_BYTES
+        ):
+            self._wake.set()
+            time.sleep(0.002)
+
+    def close(self) -> None:
+        """Writes what is waiting and ends the file. It gives up on a stalled disk after five seconds."""
+        with self._lock:
+            if self._closing:
+                return
+            self._closing = True
+        self._wake.set()
+        self._thread.join(_CLOSE_TIMEOUT)
+        self._closed = True
+        atexit.unregister(self.close)
+
+    def _run(self) -> None:
+        first, last = True, False
+        while not last:
+            began = time.monotonic()
+            last = self._write_chunk(began, first)
+            first = False
+            if not (self._closing or len(self._queue) >= _BACKLOG):
+                self._wake.wait(began + _PERIOD - time.monotonic())
+                self._wake.clear()
+
+    def _write_chunk(self, began: float, first: bool) -> bool:
+        """Returns whether it was the last of the run."""
+        files, taken, closing, sent = self._files, 0, self._closing, self._sent
+        try:
+            if first:
+                files.begin()
+            while self._queue and not files.full and time.monotonic() < began + _PERIOD:
+                taken += 1
+                self._add(self._queue.popleft())
+                if not (self._wait or closing) and time.monotonic() < began + _POLITE:
+                    time.sleep(1e-5)  # hands the GIL to a frame, which would otherwise wait 5 ms for it
+            if not self._queue:
+                files.skip_to(sent, time.time_ns())
+            files.commit(last=closing and not self._queue)
+        except Exception as error:
+            files.abandon()
+            self._lost += taken
+            if not self._failing:
+                logging.getLogger("plausi").warning("plausi: the log is dropping records: %s", error)
+            self._failing = True
+            return closing and not taken  # after a last verdict, one more try to record the loss
+        self._written += taken
+        self._failing = self._failing and not taken
+        return closing and not self._queue
+
+    def _add(self, handed: tuple[Any, ...]) -> None:
+        *head, track, stamp, camera, box, latency_ns, track_state = handed
+        rest = as_text(camera), as_box(box), as_number(latency_ns), as_text(track_state)
+        entry = Entry._make((*head, track, as_number(stamp), *rest))
+        if entry.crop:
+            self._crop_bytes_out += entry.crop.pixels.size
+        crop = entry.crop and crop_fields(entry, entry.crop, self._bgr)
+        self._files.add(verdict_fields(entry), crop, entry.wall_ns)

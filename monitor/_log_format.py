@@ -1,0 +1,93 @@
+"""The topics and fields of a safety log. See docs/log.md. A released version only ever gains fields and topics."""
+
+import json
+import re
+from typing import Any, NamedTuple
+
+VERSION = 1
+MAGIC = b"\x89MCAP0\r\n"
+LIBRARY = "plausi"  # in the MCAP header, by which the disk cap knows its own files
+MONITOR_ATTACHMENT = "monitor.plausi"
+FILE_NAME = re.compile(r"plausi-\d{8}T\d{6}Z-(?P<run>[0-9a-f]{16})-(?P<part>\d{5,})\.mcap")
+
+
+class Topic(NamedTuple):
+    channel: int
+    """Fixed, so that a file whose first chunk is damaged can still be read."""
+    name: str
+    schema_name: str
+    required: dict[str, Any]
+    optional: dict[str, Any] | None = None
+    """Left out where unknown, never null, so that each field has one type."""
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return self.required | (self.optional or {})
+
+    def schema(self) -> bytes:
+        return json.dumps({"title": self.schema_name, **_object(self.required), "properties": self.fields}).encode()
+
+
+def _object(fields: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": fields, "required": list(fields)}
+
+
+def _list(items: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "array", "items": items}
+
+
+_INTEGER, _NUMBER, _TEXT, _FLAG = ({"type": kind} for kind in ("integer", "number", "string", "boolean"))
+
+START = Topic(
+    1,
+    "/plausi/start",
+    "plausi.Start",
+    {
+        "log_version": _INTEGER,
+        "run": _TEXT,
+        "part": _INTEGER,
+        "first_sequence": _INTEGER,
+        "model": _object({"name": _TEXT, "sha256": _TEXT}),
+        "monitor_sha256": _TEXT,
+        "score": _TEXT,
+        "threshold": _NUMBER,
+        "groups": _list(_TEXT),
+        "crops": _FLAG,
+        "device": _object({"host": _TEXT, "system": _TEXT, "machine": _TEXT}),
+        "versions": {"type": "object", "additionalProperties": _TEXT},
+    },
+)
+_KNOWN = {"sequence": _INTEGER, "wall_us": _INTEGER, "monotonic_us": _INTEGER, "accepted": _FLAG, "reason": _TEXT}
+_OPTIONAL = {
+    "stamp": _NUMBER,
+    "camera": _TEXT,
+    "track": _TEXT,
+    "track_state": _TEXT,
+    "box": _list(_NUMBER),
+    "latency_ns": _INTEGER,
+    "class_id": _INTEGER,
+    "label": _TEXT,
+    "score": _NUMBER,
+    "distance": _NUMBER,
+    "consistent": _FLAG,
+    "attributes": _list(_TEXT),
+    "clarity": _list(_NUMBER),
+    "problem": _TEXT,
+    "crop": _TEXT,
+}
+VERDICT = Topic(2, "/plausi/verdict", "plausi.Verdict", _KNOWN, _OPTIONAL)
+CROP = Topic(
+    3,
+    "/plausi/crop",
+    "foxglove.CompressedImage",
+    {
+        "sequence": _INTEGER,
+        "timestamp": _object({"sec": _INTEGER, "nsec": _INTEGER}),
+        "frame_id": _TEXT,
+        "format": _TEXT,
+        "data": _TEXT | {"contentEncoding": "base64"},
+    },
+)
+DROPPED = Topic(4, "/plausi/dropped", "plausi.Dropped", {"first_sequence": _INTEGER, "count": _INTEGER})
+END = Topic(5, "/plausi/end", "plausi.End", {"next_sequence": _INTEGER, "last": _FLAG})
+TOPICS = (START, VERDICT, CROP, DROPPED, END)

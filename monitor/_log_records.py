@@ -1,0 +1,136 @@
+"""From what a frame hands over to the fields of the log's messages."""
+
+import base64
+import hashlib
+import io
+import math
+import platform
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from PIL import Image
+
+from ._log_crops import Crop
+from ._log_format import VERSION
+from ._monitor import Monitor
+from ._verdict import Verdict
+
+_MAX_TEXT = 256  # characters
+_PACKAGES = ("plausi", "numpy", "numba", "mcap", "onnxruntime", "onnxruntime-gpu", "ai-edge-litert", "tflite-runtime")
+
+
+class Entry(NamedTuple):
+    """One verdict on its way to the disk. It holds nothing that the caller can still change."""
+
+    sequence: int
+    wall_ns: int
+    monotonic_ns: int
+    verdict: Verdict
+    crop: Crop | None
+    track: str | None
+    stamp: float | None
+    camera: str | None
+    box: list[float] | None
+    latency_ns: float | None
+    track_state: str | None
+
+
+def as_text(given: Any) -> str | None:
+    try:
+        if given is None:
+            return None
+        # A tensor's own text is "tensor(17)", and a detector's array of floats makes 17.0 of the same id.
+        value = given.item() if hasattr(given, "item") else given
+        return str(int(value) if isinstance(value, float) and value.is_integer() else value)[:_MAX_TEXT]
+    except Exception:
+        return None
+
+
+def as_number(given: Any) -> float | None:
+    try:
+        return float(given) if given is not None and math.isfinite(given) else None
+    except Exception:
+        return None
+
+
+def as_box(given: Any) -> list[float] | None:
+    try:
+        if given is None:
+            return None
+        x, y, width, height = given
+        box = [float(x), float(y), float(width), float(height)]
+        return box if math.isfinite(sum(box)) else None
+    except Exception:
+        return None
+
+
+def _unicode(text: str | None) -> str | None:
+    """Without lone surrogates, which a file name may hold and JSON readers refuse."""
+    return text and text.encode(errors="replace").decode()
+
+
+def start_fields(monitor: Monitor, model: Path, crops: bool) -> dict[str, Any]:
+    contents, versions = monitor._contents, {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    system = f"{platform.system()} {platform.release()}"
+    return {
+        "log_version": VERSION,
+        "model": {"name": _unicode(model.name), "sha256": contents.model.digest.hex()},
+        "monitor_sha256": hashlib.sha256(monitor._bytes).hexdigest(),
+        "score": contents.score,
+        "threshold": contents.threshold,
+        "groups": contents.knowledge.groups,
+        "crops": crops,
+        "device": {"host": _unicode(platform.node()), "system": system, "machine": platform.machine()},
+        "versions": versions,
+    }
+
+
+def verdict_fields(entry: Entry) -> dict[str, Any]:
+    verdict, latency = entry.verdict, entry.latency_ns
+    fields = {
+        "sequence": entry.sequence,
+        "wall_us": entry.wall_ns // 1000,
+        "monotonic_us": entry.monotonic_ns // 1000,
+        "accepted": verdict.accepted,
+        "reason": verdict.reason,
+        "stamp": entry.stamp,
+        "camera": _unicode(entry.camera),
+        "track": _unicode(entry.track),
+        "track_state": _unicode(entry.track_state),
+        "box": entry.box,
+        "latency_ns": int(latency) if latency is not None and 0 <= latency < 2**53 else None,
+        "class_id": verdict.class_id,
+        "label": verdict.label,
+        "score": verdict.score,
+        "distance": verdict.distance,
+        "consistent": verdict.consistent,
+        "problem": _unicode(verdict._problem[:_MAX_TEXT]) or None,
+        "crop": entry.crop and ("whole" if entry.crop.whole else "reduced"),
+    }
+    if verdict._judged:
+        seen = verdict._seen()
+        groups = zip(verdict._knowledge.values, seen, strict=True)
+        fields["attributes"] = [values[choice] for values, (choice, _) in groups]
+        fields["clarity"] = [int(1000 * clarity) / 1000 for _, clarity in seen]
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def crop_fields(entry: Entry, crop: Crop, bgr: bool) -> dict[str, Any]:
+    """PNG, since replay needs the very pixels."""
+    height, width, _ = crop.pixels.shape
+    png = io.BytesIO()
+    image = Image.frombytes("RGB", (width, height), crop.pixels.tobytes(), "raw", "BGR" if bgr else "RGB")
+    image.save(png, "PNG", compress_level=1)
+    seconds, nanoseconds = divmod(entry.wall_ns, 10**9)
+    return {
+        "sequence": entry.sequence,
+        "timestamp": {"sec": seconds, "nsec": nanoseconds},
+        "frame_id": _unicode(entry.camera) or "",
+        "format": "png",
+        "data": base64.b64encode(png.getvalue()).decode(),
+    }
