@@ -1,7 +1,9 @@
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
+import toy as toy_task
 from hypothesis import settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -15,3 +17,30 @@ def real():
     if not os.environ.get("PLAUSI_DATA"):
         pytest.skip("needs real data: set PLAUSI_DATA")
     return Path(os.environ["PLAUSI_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def toy():
+    return toy_task
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def plausi(capsys):
+    """Runs a command in this process."""
+    from plausi.cli._main import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        return Outcome(status, *capsys.readouterr())
+
+    return run
