@@ -5,7 +5,7 @@ import threading
 from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
 from time import monotonic, perf_counter_ns
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,14 +14,12 @@ from ._backend import Provider
 from ._errors import InputError
 from ._health import Health
 from ._kernel_rule import BAD_INPUT
+from ._log import Log, LogWriter
 from ._monitor import Monitor
 from ._session import Session
 from ._tracker import as_id, as_seconds
 from ._verdict import Verdict, unjudged
 from ._watch import Watch
-
-if TYPE_CHECKING:
-    from ._log import Log, LogWriter
 
 Box = Sequence[float]
 _PLAIN_IDS = (int, str, type(None))
@@ -30,7 +28,7 @@ _PLAIN_IDS = (int, str, type(None))
 class Classifier:
     """A model with its monitor. Threads may share it; their frames take turns."""
 
-    def __init__(self, session: Session, monitor: Monitor, log: "LogWriter | None" = None, live: bool = True) -> None:
+    def __init__(self, session: Session, monitor: Monitor, log: LogWriter | None = None, live: bool = True) -> None:
         """Private: use `attach`. Frames that are not `live` have no time but their stamps."""
         self._session = session
         self._monitor = monitor
@@ -130,7 +128,7 @@ def attach(
     *,
     channels: str = "rgb",
     threads: int = 1,
-    log: "str | os.PathLike[str] | Log | None" = None,
+    log: str | os.PathLike[str] | Log | None = None,
     providers: Sequence[Provider] | None = None,
     delegates: Sequence[object] | None = None,
 ) -> Classifier:
@@ -153,16 +151,12 @@ def attach_recorded(model: Path, monitor: Path, *, threads: int, log: Path | Non
 def _open(
     model: Path,
     monitor: str | os.PathLike[str] | Monitor,
-    log: "str | os.PathLike[str] | Log | None",
+    log: str | os.PathLike[str] | Log | None,
     frames_are_bgr: bool,
     live: bool,
     **runtime: Any,
 ) -> Classifier:
     loaded = monitor if isinstance(monitor, Monitor) else Monitor.load(monitor)
     session = Session(model, loaded._contents, frames_are_bgr=frames_are_bgr, **runtime)
-    writer = None
-    if log is not None:
-        from ._log import LogWriter
-
-        writer = LogWriter(log, loaded, model, frames_are_bgr, wait=not live)
+    writer = None if log is None else LogWriter(log, loaded, model, frames_are_bgr, wait=not live)
     return Classifier(session, loaded, writer, live)
