@@ -24,6 +24,7 @@ from ._scoring import MONITOR, Scored, Scorer, units_of
 Report = dict[str, Any]
 
 _FEW = 20  # tracks or frames with a wrong prediction
+_NO_FRAMES: Report = {"frames": 0, "correct": 0, "wrong": 0, "scores": None}
 
 
 class Evaluation(NamedTuple):
@@ -79,9 +80,6 @@ def _classes(scored: Scored, decisions: Decisions, knowledge: Knowledge) -> list
         | (decisions.section(labels == row, (MONITOR, REFERENCE)) if row in labels else _NO_FRAMES)
         for row in np.union1d(labels[labels != NO_CLASS], np.flatnonzero(impostors))
     ]
-
-
-_NO_FRAMES: Report = {"frames": 0, "correct": 0, "wrong": 0, "scores": None}
 
 
 def _figures(scored: Scored, decisions: Decisions, knowledge: Knowledge) -> Report:
@@ -141,7 +139,7 @@ def evaluate(
     fitting = open_labelled(training, knowledge) if training else None
     if fitting and fitting.dataset.path.samefile(dataset.path):
         raise InputError(
-            f"{training} is the data to evaluate on, where each image is its own neighbour: train on other"
+            f"{training} is the data to evaluate on, where each image is its own neighbour: give --train other images"
         )
     with closing(Scorer(model, contents, fit_baselines(model, contents, fitting) if fitting else {})) as scorer:
         clean = scorer.score(data)

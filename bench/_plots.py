@@ -35,7 +35,7 @@ def save(figure: Figure, path: Path) -> None:
 
 
 def _canvas(title: str, across: str, up: str) -> tuple[Figure, Axes]:
-    figure = Figure((7, 4.8), layout="constrained")
+    figure = Figure((8.6, 4.6), layout="constrained")
     axes = figure.add_subplot(xlabel=across, ylabel=up)
     axes.set_title(printable(title), parse_math=False)
     axes.grid(color="0.9")
@@ -47,14 +47,21 @@ def _style(name: str) -> dict[str, Any]:
     return {"color": _COLOURS.get(name, _OTHER_COLOUR), "linewidth": 1.1 + 0.55 * rank, "zorder": 2 + rank}
 
 
-def _finish(axes: Axes, point: tuple[float, float] | None, corner: str) -> None:
+def _finish(axes: Axes, point: tuple[float, float] | None) -> None:
     if point:
         axes.plot(
-            *point, "o", mfc="white", mec=_COLOURS[MONITOR], mew=2, zorder=5, label="its threshold", clip_on=False
+            *point,
+            "o",
+            mfc="white",
+            mec=_COLOURS[MONITOR],
+            mew=2,
+            zorder=5,
+            label="the monitor's threshold",
+            clip_on=False,
         )
     axes.xaxis.set_major_formatter(_PERCENT)
     axes.yaxis.set_major_formatter(_PERCENT)
-    axes.legend(loc=corner, fontsize=9)  # type: ignore[call-overload, unused-ignore]
+    axes.legend(loc="upper left", bbox_to_anchor=(1.02, 1), fontsize=9, frameon=False)
 
 
 def roc_plot(scores: Mapping[str, Doubles], wrong: Mask, accepted: Mask | None, title: str) -> Figure:
@@ -73,7 +80,7 @@ def roc_plot(scores: Mapping[str, Doubles], wrong: Mask, accepted: Mask | None, 
     axes.set_xscale("symlog", linthresh=0.001, linscale=0.3)
     axes.set(xlim=(0, 1), ylim=(0, 1.01))
     point = None if accepted is None else (1 - accepted[~wrong].mean(), 1 - accepted[wrong].mean())
-    _finish(axes, point, "lower right")
+    _finish(axes, point)
     return figure
 
 
@@ -86,6 +93,7 @@ def risk_coverage_plot(scores: Mapping[str, Doubles], wrong: Mask, accepted: Mas
         axes.plot(frames / len(wrong), risk, label=TITLES[name], **_style(name))
     if wrong.any():
         axes.set_yscale("symlog", linthresh=10.0 ** np.floor(np.log10(wrong.mean() / 20)), linscale=0.5)
-    axes.set(xlim=(0, 1), ylim=(0, None))
-    _finish(axes, (accepted.mean(), wrong[accepted].mean()) if accepted.any() else None, "best")
+    # With few errors the curves part only near full coverage.
+    axes.set(xlim=(max(0, 1 - max(0.25, 4 * wrong.mean(), 2 * (~accepted).mean())), 1), ylim=(0, None))
+    _finish(axes, (accepted.mean(), wrong[accepted].mean()) if accepted.any() else None)
     return figure

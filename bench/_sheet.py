@@ -49,8 +49,8 @@ def examples(scored: Scored) -> dict[str, list[int]]:
     passed, caught, lost = wrong & accepted, wrong & ~accepted, ~wrong & ~accepted
     return {
         f"Wrong and accepted: {passed.sum():,} frames, the least suspect first": pick(rising, passed, 2),
-        f"Wrong and rejected: {caught.sum():,} frames, the most suspect first": pick(falling, caught, 2),
-        f"Correct and rejected: {lost.sum():,} frames, the most suspect first": pick(falling, lost, 1),
+        f"Wrong and rejected: {caught.sum():,} frames, the most suspect mismatches first": pick(falling, caught, 2),
+        f"Correct and rejected: {lost.sum():,} frames, the most suspect mismatches first": pick(falling, lost, 1),
     }
 
 
@@ -59,7 +59,7 @@ def _caption(scored: Scored, frame: int, knowledge: Knowledge) -> str:
     truth = f"true: {'none of the classes' if row == NO_CLASS else knowledge.names[row]}"
     lines = textwrap.wrap(truth, _LETTERS, max_lines=2)
     lines += textwrap.wrap(verdict.explain(), _LETTERS, max_lines=_LINES - len(lines))
-    source = data.dataset.source(data.rows[frame])
+    source = data.dataset.source(data.rows[frame]).removeprefix(f"{data.dataset.path.parent}/")
     return "\n".join([*lines, f"score {verdict.score:.3g}", source if len(source) < 30 else f"…{source[-28:]}"])
 
 

@@ -1,0 +1,86 @@
+"""Reproduces the experiment of Brunner et al. (2019): the AUROC of four scores at finding GTSRB's misclassifications.
+
+Needs plausi[train]. Without TRAIN and TEST it reads train.npz and test.npz from $PLAUSI_DATA/data/gtsrb.
+
+example: python benchmarks/paper.py GTSRB/Final_Training GTSRB/Final_Test --plot paper.png
+"""
+
+import argparse
+import os
+import time
+from contextlib import closing
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+
+from plausi.bench._baselines import fit_baselines
+from plausi.bench._dropout import MonteCarloDropout
+from plausi.bench._evaluation_text import figure, table
+from plausi.bench._metrics import compare
+from plausi.bench._plots import roc_plot, save
+from plausi.bench._scoring import TITLES, Scorer, units_of
+from plausi.cli._arguments import count
+from plausi.export._export import Options, export
+from plausi.export._gram import Doubles
+from plausi.export._knowledge_csv import read_knowledge
+from plausi.export._labelled import Labelled, open_labelled
+from plausi.monitor._errors import InputError
+from plausi.monitor._files import require_writable
+from plausi.monitor._preprocessing import Preprocessing
+
+PASSES = 100
+DROPOUT = f"MC-Dropout, {PASSES} passes"
+
+
+def dropout_scores(dropout: MonteCarloDropout, preprocessing: Preprocessing, data: Labelled) -> Doubles:
+    image, scores = np.empty(preprocessing.input.shape, np.float32), np.full(len(data), np.inf)
+    fill = preprocessing.filler(image)
+    for position, crop in data.images(DROPOUT):
+        if not fill(crop):
+            scores[position] = dropout.variance(image, PASSES)
+    return scores
+
+
+def reproduce(model: Path, train: Path, test: Path, frames: int | None, plot: Path | None) -> None:
+    if plot:
+        require_writable(plot)
+    dropout, knowledge = MonteCarloDropout(model), read_knowledge("gtsrb")
+    training, data = open_labelled(train, knowledge), open_labelled(test, knowledge)
+    data = data.where(np.sort(np.random.default_rng(0).permutation(len(data))[:frames]))
+    contents = export(model, train, knowledge, Options(score="distance", int8=False))
+    with closing(Scorer(model, contents, fit_baselines(model, contents, training))) as scorer:
+        scored, costs = scorer.score(data), scorer.costs()
+    start = time.perf_counter()
+    scores = {DROPOUT: dropout_scores(dropout, contents.model.preprocessing, data)}
+    costs[DROPOUT] = 1e6 * (time.perf_counter() - start) / len(data)
+    scores |= {name: scored.scores[name] for name in ("distance", "nn_distance", "softmax")}
+
+    wrong, unit = scored.wrong, "frames" if data.tracks is None else "tracks"
+    print(f"{model.name}: {wrong.sum():,} errors in {len(data):,} frames, {1 - wrong.mean():.2%} accuracy")
+    rows = [
+        (TITLES.get(name, name), figure(of["auroc"], 4), figure(of["missed_area"], 2), f"{costs[name]:,.1f} µs")
+        for name, of in compare(scores, {}, wrong, units_of(data)).items()
+    ]
+    print(*table(("", "AUROC", "missed area", "cost a frame"), *rows), sep="\n")
+    print(f"In brackets: 95% intervals from paired resamples of the {unit}.")
+    if plot:
+        save(roc_plot(scores, wrong, None, f"{model.name} on {test.name}"), plot)
+
+
+def main() -> None:
+    gtsrb, reference = Path(os.environ.get("PLAUSI_DATA", ""), "data/gtsrb"), files("plausi.bench") / "reference"
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("train", type=Path, nargs="?", default=gtsrb / "train.npz", metavar="TRAIN")
+    parser.add_argument("test", type=Path, nargs="?", default=gtsrb / "test.npz", metavar="TEST")
+    parser.add_argument("--model", type=Path, default=reference / "signs.onnx", help="default: the bundled classifier")
+    parser.add_argument("--frames", type=count, metavar="N", help="score only N random frames of TEST")
+    parser.add_argument("--plot", type=Path, metavar="PNG", help="write the ROC curves")
+    try:
+        reproduce(**vars(parser.parse_args()))
+    except (InputError, OSError) as error:
+        parser.exit(2, f"{error}\n")
+
+
+if __name__ == "__main__":
+    main()
