@@ -17,7 +17,8 @@ import numpy as np
 from PIL import Image
 
 from ._errors import InputError
-from ._log_crops import CropSampler, copy_of
+from ._log_crops import CropSampler
+from ._log_format import encoded
 from ._log_records import Entry, as_box, as_number, as_text, crop_fields, start_fields, verdict_fields
 from ._monitor import Monitor
 from ._verdict import Verdict
@@ -27,6 +28,7 @@ _BACKLOG = 256  # records, from which the writer takes no rest and a caller with
 _MAX_CROP_BYTES = 32 << 20
 _PERIOD = 0.2  # seconds from the start of one chunk to the start of the next
 _POLITE = 0.1  # seconds of a period in which the writer steps aside after each record
+_LATE_NS = 600_000_000  # a writer this far behind leaves crops out, to catch up with the verdicts
 _CLOSE_TIMEOUT = 5.0
 _DISK_IS_FULL = (errno.ENOSPC, errno.EDQUOT)
 
@@ -126,8 +128,8 @@ class LogWriter:
             if self._closing or len(self._queue) >= _MAX_RECORDS:
                 self._refused += 1
             else:
-                wanted = self._sampler and self._sampler.wants(not verdict._record[0], camera, track, now / 1e9)
-                if wanted and self._crop_bytes_in - self._crop_bytes_out < _MAX_CROP_BYTES and (kept := copy_of(crop)):
+                room = self._crop_bytes_in - self._crop_bytes_out < _MAX_CROP_BYTES
+                if room and self._sampler and (kept := self._sampler.sample(crop, verdict, camera, track, now / 1e9)):
                     self._crop_bytes_in += kept.pixels.size
                 self._queue.append(
                     (sequence, time.time_ns(), now, verdict, kept, track, stamp, camera, box, latency_ns, track_state)
@@ -165,13 +167,14 @@ class LogWriter:
     def _write_chunk(self, began: float, first: bool) -> bool:
         """Returns whether it was the last of the run."""
         files, taken, closing, sent = self._files, 0, self._closing, self._sent
+        polite = not (self._wait or closing) and len(self._queue) < _BACKLOG
         try:
             if first:
                 files.begin()
             while self._queue and not files.full and time.monotonic() < began + _PERIOD:
                 taken += 1
                 self._add(self._queue.popleft())
-                if not (self._wait or closing) and time.monotonic() < began + _POLITE:
+                if polite and time.monotonic() < began + _POLITE:
                     time.sleep(1e-5)  # hands the GIL to a frame, which would otherwise wait 5 ms for it
             if not self._queue:
                 files.skip_to(sent, time.time_ns())
@@ -188,10 +191,10 @@ class LogWriter:
         return closing and not self._queue
 
     def _add(self, handed: tuple[Any, ...]) -> None:
-        *head, track, stamp, camera, box, latency_ns, track_state = handed
-        rest = as_text(camera), as_box(box), as_number(latency_ns), as_text(track_state)
-        entry = Entry._make((*head, track, as_number(stamp), *rest))
+        entry = Entry._make(handed)
         if entry.crop:
             self._crop_bytes_out += entry.crop.pixels.size
-        crop = entry.crop and crop_fields(entry, entry.crop, self._bgr)
-        self._files.add(verdict_fields(entry), crop, entry.wall_ns)
+            if time.monotonic_ns() - entry.monotonic_ns > _LATE_NS and not self._wait:
+                entry = entry._replace(crop=None)
+        crop = encoded(crop_fields(entry, entry.crop, self._bgr)) if entry.crop else None
+        self._files.add(entry.sequence, encoded(verdict_fields(entry)), crop, entry.wall_ns)

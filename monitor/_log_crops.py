@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ._verdict import Verdict
+
 ACCEPT_PERIOD = 19  # a prime, so that no one place in each frame's batch is always the one sampled
 MAX_CROP_PIXELS = 512 * 512
-_REDUCED_SIDE = 128  # a strided copy is slow, and the frame waits for it
+_SIDE = 128  # a larger crop counts as several, and one past the limit is reduced to this
+_BURST = 10  # seconds of allowance that may be saved up
 _TRACK_PAUSE = 0.2  # seconds, so that one stubborn sign does not use up the others' share
 _MAX_TRACKS = 1024
 
@@ -19,16 +22,16 @@ class Crop(NamedTuple):
     """False where only every so many rows and columns were kept."""
 
 
-class _Bucket:
-    def __init__(self, rate: float, burst: float) -> None:
-        """`rate` is in crops a second."""
-        self._interval, self._slack, self._due = 1 / rate, (burst - 1) / rate, -math.inf
+class _Allowance:
+    """A token bucket, which a large crop may overdraw."""
 
-    def take(self, now: float) -> bool:
-        if now < self._due - self._slack:
-            return False
-        self._due = max(self._due, now) + self._interval
-        return True
+    def __init__(self, rate: float) -> None:
+        """`rate` is in crops a second."""
+        self._rate, self.renewed = rate, -math.inf
+
+    def spend(self, crop: Crop, now: float) -> None:
+        crops = max(1, crop.pixels.size / (3 * _SIDE**2))
+        self.renewed = max(self.renewed, now - _BURST) + crops / self._rate
 
 
 class CropSampler:
@@ -36,35 +39,40 @@ class CropSampler:
 
     def __init__(self, limited: bool) -> None:
         self._limited = limited
-        self._rejections, self._accepts = _Bucket(rate=20, burst=200), _Bucket(rate=2, burst=20)
+        self._rejections, self._accepts = _Allowance(20), _Allowance(2)
         self._accepted = 0
-        self._last: dict[tuple[str | None, str], float] = {}
+        self._last: dict[tuple[str | None, str | None], float] = {}
 
-    def wants(self, accepted: bool, camera: str | None, track: str | None, now: float) -> bool:
-        if accepted:
-            sampled = self._accepted % ACCEPT_PERIOD == 0
+    def sample(self, crop: Any, verdict: Verdict, camera: str | None, track: str | None, now: float) -> Crop | None:
+        """A copy of the crop, if it is to be kept. `now` is in seconds."""
+        if verdict:
             self._accepted += 1
-            return sampled and (not self._limited or self._accepts.take(now))
+            if self._accepted % ACCEPT_PERIOD != 1:
+                return None
+            allowance, track = self._accepts, None
+        else:
+            allowance = self._rejections
         if not self._limited:
-            return True
-        if track is None:
-            return self._rejections.take(now)
-        if now < self._last.get((camera, track), -math.inf) + _TRACK_PAUSE or not self._rejections.take(now):
-            return False
-        if len(self._last) >= _MAX_TRACKS:
-            self._last.clear()
-        self._last[camera, track] = now
-        return True
+            return _copy_of(crop)
+        if now < allowance.renewed or now < self._last.get((camera, track), -math.inf) + _TRACK_PAUSE:
+            return None
+        if kept := _copy_of(crop):
+            allowance.spend(kept, now)
+            if len(self._last) >= _MAX_TRACKS:
+                self._last.clear()
+            if track is not None:
+                self._last[camera, track] = now
+        return kept
 
 
-def copy_of(crop: Any) -> Crop | None:
+def _copy_of(crop: Any) -> Crop | None:
     """None for what is no image."""
     try:
         if not isinstance(crop, np.ndarray) or crop.dtype != np.uint8 or crop.shape[2:] != (3,) or not crop.size:
             return None
         if crop.size <= 3 * MAX_CROP_PIXELS:
             return Crop(np.array(crop), True)
-        step = math.ceil(max(crop.shape[:2]) / _REDUCED_SIDE)
+        step = math.ceil(max(crop.shape[:2]) / _SIDE)
         return Crop(np.array(crop[::step, ::step]), False)
     except Exception:  # a subclass may raise anything
         return None

@@ -1,10 +1,8 @@
 """The MCAP files of one run. Whatever `commit` has returned from is on the disk, and nothing else is."""
 
 import io
-import json
 import os
 import time
-import uuid
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,12 +10,23 @@ from typing import Any
 from mcap.writer import Writer
 
 from ._log_folder import hold, make_room
-from ._log_format import CROP, DROPPED, END, LIBRARY, MONITOR_ATTACHMENT, START, TOPICS, VERDICT, Topic
+from ._log_format import (
+    CROP,
+    DROPPED,
+    END,
+    LIBRARY,
+    MONITOR_ATTACHMENT,
+    START,
+    TOPICS,
+    VERDICT,
+    Topic,
+    encoded,
+    file_name,
+)
 
 _FILE_BYTES = 32 << 20
 _FILE_CHUNKS = 2048  # the writer keeps an index entry for each
 _CHUNK_BYTES = 1 << 20  # before compression
-_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 
 
 class _Outbox(io.BytesIO):
@@ -41,8 +50,7 @@ class LogFiles:
 
     def __init__(self, folder: Path, start: dict[str, Any], monitor: bytes, cap: int | None) -> None:
         self._folder, self._monitor, self._cap = folder, monitor, cap
-        self._start = start | {"run": uuid.uuid4().hex[:16]}
-        self._stem = f"plausi-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{self._start['run']}"
+        self._start = start | {"run": os.urandom(8).hex(), "started": time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())}
         self._file_bytes = min(_FILE_BYTES, cap // 8) if cap else _FILE_BYTES
         self._part = 0
         self._next = self._synced_next = 0  # every earlier sequence number is in the log, as written or as dropped
@@ -58,7 +66,7 @@ class LogFiles:
 
     @property
     def _path(self) -> Path:
-        return self._folder / f"{self._stem}-{self._part:05}.mcap"
+        return self._folder / file_name(self._start["started"], self._start["run"], self._part)
 
     def begin(self) -> Writer:
         """Starts a file with what ran, unless one is open."""
@@ -69,24 +77,22 @@ class LogFiles:
             for topic in TOPICS:
                 schema = mcap.register_schema(topic.schema_name, "jsonschema", topic.schema())
                 mcap.register_channel(topic.name, "json", schema)
-            self._add(START, self._start | {"part": self._part, "first_sequence": self._next}, now)
+            self._add(START, encoded(self._start | {"part": self._part, "first_sequence": self._next}), now)
             mcap.flush()
             mcap.add_attachment(now, now, MONITOR_ATTACHMENT, "application/octet-stream", self._monitor)
         return self._mcap
 
-    def _add(self, topic: Topic, fields: dict[str, Any], wall_ns: int, sequence: int = 0) -> None:
-        data = _encode(fields).encode()
+    def _add(self, topic: Topic, data: bytes, wall_ns: int, sequence: int = 0) -> None:
         self.begin().add_message(topic.channel, wall_ns, data, wall_ns, sequence % 2**32)
         self._pending += len(data)
 
     def skip_to(self, sequence: int, wall_ns: int) -> None:
         """Records as dropped every earlier verdict that is not in the log."""
         if sequence > self._next:
-            self._add(DROPPED, {"first_sequence": self._next, "count": sequence - self._next}, wall_ns)
+            self._add(DROPPED, encoded({"first_sequence": self._next, "count": sequence - self._next}), wall_ns)
             self._next = sequence
 
-    def add(self, verdict: dict[str, Any], crop: dict[str, Any] | None, wall_ns: int) -> None:
-        sequence = verdict["sequence"]
+    def add(self, sequence: int, verdict: bytes, crop: bytes | None, wall_ns: int) -> None:
         self.skip_to(sequence, wall_ns)
         self._add(VERDICT, verdict, wall_ns, sequence)
         if crop:
@@ -100,7 +106,7 @@ class LogFiles:
         mcap = self.begin()
         ending = last or self._size >= self._file_bytes + len(self._monitor) or self._chunks >= _FILE_CHUNKS
         if ending:
-            self._add(END, {"next_sequence": self._next, "last": last}, time.time_ns())
+            self._add(END, encoded({"next_sequence": self._next, "last": last}), time.time_ns())
             mcap.finish()  # type: ignore[no-untyped-call]
         else:
             mcap.flush()  # type: ignore[no-untyped-call]

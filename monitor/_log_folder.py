@@ -6,9 +6,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from ._log_format import FILE_NAME, LIBRARY, MAGIC
-
-_HEADER_BYTES = 25  # the magic, the header's opcode and length, an empty profile, and the library's length
+from ._log_format import FILE_NAME, SIGNATURE
 
 
 def hold(descriptor: int) -> None:
@@ -21,8 +19,7 @@ def _delete(path: Path) -> bool:
     """Only a file that plausi wrote, and that nobody is writing."""
     try:
         with path.open("rb") as file:
-            head = file.read(_HEADER_BYTES + len(LIBRARY))
-            if not (head.startswith(MAGIC) and head[_HEADER_BYTES:] == LIBRARY.encode()):
+            if file.read(len(SIGNATURE)) != SIGNATURE:
                 return False
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             path.unlink()

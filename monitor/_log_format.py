@@ -2,13 +2,26 @@
 
 import json
 import re
+import struct
 from typing import Any, NamedTuple
 
 VERSION = 1
 MAGIC = b"\x89MCAP0\r\n"
-LIBRARY = "plausi"  # in the MCAP header, by which the disk cap knows its own files
+LIBRARY = "plausi"
+# How every log starts: the magic, then a header record with no profile and that library.
+SIGNATURE = MAGIC + struct.pack("<BQII", 1, 8 + len(LIBRARY), 0, len(LIBRARY)) + LIBRARY.encode()
 MONITOR_ATTACHMENT = "monitor.plausi"
-FILE_NAME = re.compile(r"plausi-\d{8}T\d{6}Z-(?P<run>[0-9a-f]{16})-(?P<part>\d{5,})\.mcap")
+FILE_NAME = re.compile(r"plausi-(?P<started>\d{8}T\d{6}Z)-(?P<run>[0-9a-f]{16})-(?P<part>\d{5,})\.mcap")
+
+_ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
+
+
+def encoded(fields: dict[str, Any]) -> bytes:
+    return _ENCODER.encode(fields).encode()
+
+
+def file_name(started: str, run: str, part: int) -> str:
+    return f"plausi-{started}-{run}-{part:05}.mcap"
 
 
 class Topic(NamedTuple):
@@ -25,7 +38,7 @@ class Topic(NamedTuple):
         return self.required | (self.optional or {})
 
     def schema(self) -> bytes:
-        return json.dumps({"title": self.schema_name, **_object(self.required), "properties": self.fields}).encode()
+        return encoded({"title": self.schema_name, **_object(self.required), "properties": self.fields})
 
 
 def _object(fields: dict[str, Any]) -> dict[str, Any]:
@@ -45,6 +58,7 @@ START = Topic(
     {
         "log_version": _INTEGER,
         "run": _TEXT,
+        "started": _TEXT,
         "part": _INTEGER,
         "first_sequence": _INTEGER,
         "model": _object({"name": _TEXT, "sha256": _TEXT}),

@@ -22,7 +22,7 @@ _PACKAGES = ("plausi", "numpy", "numba", "mcap", "onnxruntime", "onnxruntime-gpu
 
 
 class Entry(NamedTuple):
-    """One verdict on its way to the disk. It holds nothing that the caller can still change."""
+    """One verdict on its way to the disk. The last three are checked late, to spare the frame."""
 
     sequence: int
     wall_ns: int
@@ -32,9 +32,9 @@ class Entry(NamedTuple):
     track: str | None
     stamp: float | None
     camera: str | None
-    box: list[float] | None
-    latency_ns: float | None
-    track_state: str | None
+    box: Any
+    latency_ns: Any
+    track_state: Any
 
 
 def as_text(given: Any) -> str | None:
@@ -43,7 +43,7 @@ def as_text(given: Any) -> str | None:
             return None
         # A tensor's own text is "tensor(17)", and a detector's array of floats makes 17.0 of the same id.
         value = given.item() if hasattr(given, "item") else given
-        return str(int(value) if isinstance(value, float) and value.is_integer() else value)[:_MAX_TEXT]
+        return str(int(value) if isinstance(value, float) and value.is_integer() else value)
     except Exception:
         return None
 
@@ -67,8 +67,8 @@ def as_box(given: Any) -> list[float] | None:
 
 
 def _unicode(text: str | None) -> str | None:
-    """Without lone surrogates, which a file name may hold and JSON readers refuse."""
-    return text and text.encode(errors="replace").decode()
+    """Cut short, and without lone surrogates, which a file name may hold and JSON readers refuse."""
+    return text and text[:_MAX_TEXT].encode(errors="replace").decode()
 
 
 def start_fields(monitor: Monitor, model: Path, crops: bool) -> dict[str, Any]:
@@ -91,25 +91,25 @@ def start_fields(monitor: Monitor, model: Path, crops: bool) -> dict[str, Any]:
 
 
 def verdict_fields(entry: Entry) -> dict[str, Any]:
-    verdict, latency = entry.verdict, entry.latency_ns
+    verdict, latency = entry.verdict, as_number(entry.latency_ns)
     fields = {
         "sequence": entry.sequence,
         "wall_us": entry.wall_ns // 1000,
         "monotonic_us": entry.monotonic_ns // 1000,
         "accepted": verdict.accepted,
         "reason": verdict.reason,
-        "stamp": entry.stamp,
+        "stamp": as_number(entry.stamp),
         "camera": _unicode(entry.camera),
         "track": _unicode(entry.track),
-        "track_state": _unicode(entry.track_state),
-        "box": entry.box,
+        "track_state": _unicode(as_text(entry.track_state)),
+        "box": as_box(entry.box),
         "latency_ns": int(latency) if latency is not None and 0 <= latency < 2**53 else None,
         "class_id": verdict.class_id,
         "label": verdict.label,
         "score": verdict.score,
         "distance": verdict.distance,
         "consistent": verdict.consistent,
-        "problem": _unicode(verdict._problem[:_MAX_TEXT]) or None,
+        "problem": _unicode(verdict._problem) or None,
         "crop": entry.crop and ("whole" if entry.crop.whole else "reduced"),
     }
     if verdict._judged:
