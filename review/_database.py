@@ -1,0 +1,85 @@
+"""Loads verdicts into a scratch DuckDB database, which keeps to the disk what does not fit its memory."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from ..monitor._errors import InputError
+from ..monitor._log_format import VERDICT, encoded
+from ._logs import LogFile
+from ._reading import Coverage, batches
+
+_SETTINGS: dict[str, Any] = {"memory_limit": "384MB", "threads": 2, "autoinstall_known_extensions": False}
+_BATCH_BYTES = 48 << 20  # of JSON
+_TYPES = {"integer": "BIGINT", "number": "DOUBLE", "string": "VARCHAR", "boolean": "BOOLEAN"}
+_COLUMNS = {"file": "INTEGER", "chunk": "BIGINT"} | {
+    name: _TYPES[field["items"]["type"]] + "[]" if "items" in field else _TYPES[field["type"]]
+    for name, field in VERDICT.fields.items()
+}
+
+
+def asset(name: str) -> str:
+    return (resources.files(__package__) / "assets" / name).read_text(encoding="utf-8")
+
+
+class Database:
+    """The table `frames` has a row for each verdict, in the order of the files, with its `file` and `chunk`."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection, scratch: Path) -> None:
+        self.connection, self._scratch = connection, scratch
+        self._create("frames", _COLUMNS)
+
+    def _create(self, table: str, columns: dict[str, str]) -> None:
+        self.connection.execute(f"CREATE TABLE {table} ({', '.join(map(' '.join, columns.items()))})")
+
+    def _insert(self, table: str, columns: dict[str, str], lines: Iterator[bytes]) -> None:
+        """Through a file of JSON, which DuckDB reads far faster than it takes values from Python."""
+        read = f"read_json(?, format = 'newline_delimited', columns = {columns}, maximum_object_size = {4 << 20})"
+        while True:
+            with self._scratch.open("wb") as file:
+                for block in lines:
+                    file.write(block)
+                    if file.tell() > _BATCH_BYTES:
+                        break
+                if not file.tell():
+                    return
+            self.connection.execute(f"INSERT INTO {table} FROM {read}", [str(self._scratch)])
+
+    def add_table(self, table: str, columns: dict[str, str], rows: Iterable[Iterable[Any]]) -> None:
+        self._create(table, columns)
+        self._insert(table, columns, (encoded(dict(zip(columns, row, strict=True))) + b"\n" for row in rows))
+
+    def load(self, files: Iterable[LogFile]) -> list[Coverage]:
+        coverages: list[Coverage] = []
+
+        def lines() -> Iterator[bytes]:
+            for index, file in enumerate(files):
+                coverages.append(Coverage(file))
+                for batch in batches(coverages[-1]):
+                    place = b'\n{"file":%d,"chunk":%d,' % (index, batch.offset)
+                    yield place.join([b"", *(verdict[1:] for verdict in batch.verdicts)])
+
+        self._insert("frames", _COLUMNS, lines())
+        return coverages
+
+    def rows(self, query: str, **parameters: Any) -> list[dict[str, Any]]:
+        result = self.connection.execute(query, parameters)
+        names = [column[0] for column in result.description]
+        return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+
+
+@contextmanager
+def scratch_database() -> Iterator[Database]:
+    with tempfile.TemporaryDirectory(prefix="plausi-") as folder:
+        try:
+            with duckdb.connect(str(Path(folder, "log.duckdb")), config=_SETTINGS) as connection:
+                connection.execute("SET enable_progress_bar = false")
+                yield Database(connection, Path(folder, "rows.json"))
+        except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as error:
+            cause = str(error).splitlines()[0]
+            raise InputError(f"{cause}: free some disk space, or set TMPDIR to a folder with more") from None

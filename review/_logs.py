@@ -1,0 +1,103 @@
+"""Finds the files of logs, and reads from the start of each what ran."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from ..monitor._contents import Contents
+from ..monitor._errors import InputError
+from ..monitor._format import decode
+from ..monitor._log_format import FILE_NAME, SIGNATURE, START, VERSION, file_name
+from ._mcap import Chunk, MonitorFile, mapped, messages, pieces
+
+_NO_TIME = "19700101T000000Z"
+
+
+@dataclass(frozen=True)
+class LogFile:
+    path: Path
+    started: str
+    """When its run started, in UTC, as file names have it."""
+    run: str
+    part: int
+    first_sequence: int | None
+    start: dict[str, Any]
+    """What ran. Empty if no file of the run has a sound start."""
+    monitor: str | None
+    """The monitor's SHA-256."""
+
+
+@dataclass(frozen=True)
+class Logs:
+    files: tuple[LogFile, ...]
+    """By the start of their runs, and then in the order written."""
+    monitors: dict[str | None, Contents]
+    """By SHA-256. A monitor whose every copy is damaged is missing."""
+
+    def groups(self, file: LogFile) -> list[str]:
+        contents = self.monitors.get(file.monitor)
+        return list(contents.knowledge.groups if contents else file.start.get("groups", []))
+
+
+def is_log(path: Path) -> bool:
+    with path.open("rb") as file:
+        return bool(FILE_NAME.fullmatch(path.name)) or file.read(len(SIGNATURE)) == SIGNATURE
+
+
+def _find(path: Path) -> Iterator[Path]:
+    if path.is_dir():
+        found = [file for file in sorted(path.rglob("*.[mM][cC][aA][pP]")) if file.is_file() and is_log(file)]
+        if not found:
+            raise InputError(f"{path} holds no plausi logs: give the folder that `--log` or `log=` named")
+        yield from found
+    elif not path.is_file():
+        raise InputError(f"there is no file or folder {path}: give the folder that `--log` or `log=` named")
+    elif not is_log(path):
+        raise InputError(f"{path} is not a plausi log: give a plausi-*.mcap file, or the folder that holds them")
+    else:
+        yield path
+
+
+def _opening(path: Path) -> tuple[dict[str, Any], bytes | None]:
+    start, monitor = {}, None
+    with mapped(path) as data:
+        for piece in list(islice(pieces(data), 4)):  # each of the two may follow damage
+            if isinstance(piece, MonitorFile):
+                monitor = piece.data
+            elif isinstance(piece, Chunk) and not (start or monitor):
+                start = next((json.loads(text) for channel, _, text in messages(piece) if channel == START.channel), {})
+    if start and start.get("log_version") != VERSION:
+        raise InputError(
+            f"{path} is a log of version {start.get('log_version')}, and this plausi reads {VERSION}: upgrade plausi"
+        )
+    return start, monitor
+
+
+def _identity(path: Path, start: dict[str, Any]) -> re.Match[str]:
+    """From the start if that is sound, or else the file's name. A file with neither is a run of its own."""
+    names = [file_name(start["started"], start["run"], start["part"])] if start else []
+    names += [path.name, file_name(_NO_TIME, hashlib.sha256(bytes(path.resolve())).hexdigest()[:16], 0)]
+    return next(filter(None, map(FILE_NAME.fullmatch, names)))
+
+
+def open_logs(paths: Sequence[Path]) -> Logs:
+    """Folders are searched at any depth. Of several copies of one file, the longest is read."""
+    files: dict[tuple[str, str, int], LogFile] = {}
+    monitors: dict[str | None, Contents] = {}
+    for path in sorted((file for given in paths for file in _find(given)), key=lambda file: file.stat().st_size):
+        start, monitor = _opening(path)
+        digest = hashlib.sha256(monitor).hexdigest() if monitor else start.get("monitor_sha256")
+        if monitor and digest not in monitors:
+            monitors[digest] = decode(monitor, f"the monitor in {path}")
+        name = _identity(path, start)
+        key = name["started"], name["run"], int(name["part"])
+        files[key] = LogFile(path, *key, start.get("first_sequence"), start, digest)
+    starts = {file.run: file.start for file in files.values() if file.start}
+    digests = {file.run: file.monitor for file in files.values() if file.monitor}
+    ordered = (files[key] for key in sorted(files))
+    return Logs(tuple(replace(f, start=starts.get(f.run, {}), monitor=digests.get(f.run)) for f in ordered), monitors)

@@ -1,0 +1,136 @@
+"""Reads what is sound in a log's bytes. MCAP's own readers stop at the first damage.
+
+Only checksums are trusted: chunks are found by their look, not by the length of whatever lies before them.
+"""
+
+import mmap
+import re
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import zstandard
+from mcap.opcode import Opcode
+
+from ..monitor._log_format import MAGIC, MONITOR_ATTACHMENT
+
+Bytes = bytes | mmap.mmap
+
+_RECORD = struct.Struct("<BQ")  # opcode, length
+_CHUNK = struct.Struct("<BQ16xQI8sQ")  # then uncompressed size, CRC, compression, compressed size
+_MESSAGE = struct.Struct("<BQHI")  # then channel, sequence
+_MESSAGE_DATA = _MESSAGE.size + 16
+_ZSTD = struct.pack("<I", 4) + b"zstd"
+_NAME = struct.pack("<I", len(MONITOR_ATTACHMENT)) + MONITOR_ATTACHMENT.encode()
+_LOOKS = re.compile(re.escape(_ZSTD) + b"|" + re.escape(_NAME))
+_ZSTD_AT, _NAME_AT = 37, 25  # in a chunk and in an attachment
+_MAX_CHUNK_BYTES = 64 << 20
+_CHECKED = (Opcode.CHUNK, Opcode.ATTACHMENT)
+
+
+class Chunk(NamedTuple):
+    offset: int
+    records: bytes
+
+
+class MonitorFile(NamedTuple):
+    data: bytes
+
+
+class Damage(NamedTuple):
+    start: int
+    end: int
+
+
+class Cut(NamedTuple):
+    """The file ends without a footer."""
+
+    size: int
+
+
+@contextmanager
+def mapped(path: Path) -> Iterator[Bytes]:
+    with path.open("rb") as file:
+        if not file.read(1):
+            yield b""
+        else:
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                yield data
+
+
+def chunk_at(data: Bytes, start: int) -> tuple[Chunk, int] | None:
+    """The chunk and where it ends, if it is sound."""
+    try:
+        opcode, length, size, crc, _, stored = _CHUNK.unpack_from(data, start)
+        end = start + _RECORD.size + length
+        if opcode != Opcode.CHUNK or end != start + _CHUNK.size + stored or max(size, stored) > _MAX_CHUNK_BYTES:
+            return None
+        compressed = data[start + _CHUNK.size : end]
+        if zstandard.frame_content_size(compressed) != size:
+            return None
+        records = zstandard.decompress(compressed)
+    except (struct.error, zstandard.ZstdError):
+        return None
+    return (Chunk(start, records), end) if zlib.crc32(records) == crc else None
+
+
+def _monitor_at(data: Bytes, start: int) -> tuple[MonitorFile, int] | None:
+    opcode, length = _RECORD.unpack_from(data, start)
+    end = start + _RECORD.size + length
+    if opcode != Opcode.ATTACHMENT or end > len(data) or length < _NAME_AT + len(_NAME):
+        return None
+    if zlib.crc32(data[start + _RECORD.size : end - 4]) != int.from_bytes(data[end - 4 : end], "little"):
+        return None
+    media_type = start + _NAME_AT + len(_NAME)
+    content = media_type + 4 + int.from_bytes(data[media_type : media_type + 4], "little") + 8
+    return MonitorFile(data[content : end - 4]), end
+
+
+def _past_indexes(data: Bytes, at: int, end: int) -> int:
+    """Skips whole records of the kinds that hold no verdicts."""
+    while at + _RECORD.size <= end:
+        opcode, length = _RECORD.unpack_from(data, at)
+        if not Opcode.HEADER <= opcode <= Opcode.DATA_END or opcode in _CHECKED or at + _RECORD.size + length > end:
+            break
+        at += _RECORD.size + length
+    return at
+
+
+def _tail(data: Bytes, at: int) -> Iterator[Damage | Cut]:
+    size, finished = len(data), data[-len(MAGIC) :] == MAGIC
+    at = _past_indexes(data, at, size)
+    if finished and at == size - len(MAGIC):
+        return
+    torn = size - at < _RECORD.size or at + _RECORD.size + _RECORD.unpack_from(data, at)[1] > size
+    if finished or not torn:
+        yield Damage(at, size)
+    if not finished:
+        yield Cut(size)
+
+
+def pieces(data: Bytes) -> Iterator[Chunk | MonitorFile | Damage | Cut]:
+    if not MAGIC.startswith(data[: len(MAGIC)]):
+        yield Damage(0, len(MAGIC))
+    at = search = len(MAGIC)
+    while look := _LOOKS.search(data, search):
+        is_chunk, search = look[0] == _ZSTD, look.end()
+        start = look.start() - (_ZSTD_AT if is_chunk else _NAME_AT)
+        if start >= at and (found := chunk_at(data, start) if is_chunk else _monitor_at(data, start)):
+            if (reached := _past_indexes(data, at, start)) != start:
+                yield Damage(reached, start)
+            yield found[0]
+            at = search = found[1]
+    yield from _tail(data, at)
+
+
+def messages(chunk: Chunk) -> Iterator[tuple[int, int, bytes]]:
+    """Each message's channel, sequence number (modulo 2^32) and JSON."""
+    records, at, size, message = chunk.records, 0, len(chunk.records), int(Opcode.MESSAGE)
+    while at < size:
+        opcode, length, channel, sequence = _MESSAGE.unpack_from(records, at)
+        start, at = at + _MESSAGE_DATA, at + 9 + length
+        if opcode == message:
+            yield channel, sequence, records[start:at]

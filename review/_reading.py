@@ -1,0 +1,90 @@
+"""Reads the verdicts and crops of one file, and keeps account of what it covers."""
+
+import base64
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple
+
+from ..monitor._errors import InputError
+from ..monitor._log_format import CROP, DROPPED, END, VERDICT
+from ._logs import LogFile, Logs
+from ._mcap import Chunk, Cut, Damage, chunk_at, mapped, messages, pieces
+
+
+@dataclass
+class Coverage:
+    """Filled in as a file is read. The ranges are of sequence numbers."""
+
+    file: LogFile
+    read: list[range] = field(default_factory=list)
+    dropped: list[range] = field(default_factory=list)
+    flaws: list[Damage | Cut] = field(default_factory=list)
+    next_sequence: int = 0
+    last: bool = False
+    """Whether the run was closed in this file."""
+
+
+class Batch(NamedTuple):
+    """The messages of one chunk, as JSON."""
+
+    offset: int
+    verdicts: list[bytes]
+    crops: dict[int, bytes]
+    """By sequence number."""
+
+
+def _batch(chunk: Chunk, coverage: Coverage) -> Batch:
+    batch, spans = Batch(chunk.offset, [], {}), coverage.read
+    first, expected = (spans[-1].start, spans.pop().stop) if spans else (0, 0)
+    verdict, keep = VERDICT.channel, batch.verdicts.append
+    for channel, sequence, text in messages(chunk):
+        if channel == verdict:
+            if sequence != expected & 0xFFFFFFFF:
+                spans += [range(first, expected)] if expected else []
+                first = expected = json.loads(text)["sequence"]
+            expected += 1
+            keep(text)
+        elif channel == CROP.channel:
+            batch.crops[expected - 1] = text  # a crop follows its verdict
+        elif channel == DROPPED.channel:
+            fields = json.loads(text)
+            coverage.dropped.append(range(fields["first_sequence"], fields["first_sequence"] + fields["count"]))
+        elif channel == END.channel:
+            coverage.next_sequence, coverage.last = itemgetter("next_sequence", "last")(json.loads(text))
+    spans += [range(first, expected)] if expected else []
+    return batch
+
+
+def batches(coverage: Coverage) -> Iterator[Batch]:
+    with mapped(coverage.file.path) as data:
+        for piece in pieces(data):
+            if isinstance(piece, Chunk):
+                yield _batch(piece, coverage)
+            elif isinstance(piece, Damage | Cut):
+                coverage.flaws.append(piece)
+
+
+def png_of(crop: bytes) -> bytes:
+    return base64.b64decode(json.loads(crop)["data"])
+
+
+class Place(NamedTuple):
+    file: int
+    """An index into the logs' files."""
+    chunk: int
+    sequence: int
+
+
+def crops_at(logs: Logs, places: Iterable[Place]) -> Iterator[tuple[Place, bytes]]:
+    """Each place with its PNG, in the order of the files."""
+    for file, in_file in groupby(sorted(set(places)), itemgetter(0)):
+        with mapped(logs.files[file].path) as data:
+            for offset, in_chunk in groupby(in_file, itemgetter(1)):
+                if not (found := chunk_at(data, offset)):
+                    raise InputError(f"{logs.files[file].path} changed while it was read: work on a copy")
+                crops = {sequence: text for channel, sequence, text in messages(found[0]) if channel == CROP.channel}
+                for place in in_chunk:
+                    yield place, png_of(crops[place.sequence % 2**32])

@@ -1,0 +1,157 @@
+"""The figures of a review, for JSON and for a person. They are rates, never accuracy: a log has no labels."""
+
+from bisect import bisect_left
+from datetime import datetime, timezone
+from itertools import accumulate
+from typing import Any
+
+from ..monitor._summary import promise_in_words
+from ._database import Database
+from ._events import finding
+from ._integrity import Integrity
+from ._logs import Logs
+
+_MAX_LISTED = 100  # problems, monitors, cameras or clusters
+_BARS = 72
+_LEAST_BAR = 20  # frames
+_RATE = "count(*) AS frames, count(*) FILTER (NOT accepted) AS rejected, avg((NOT accepted)::INTEGER) AS reject_rate"
+
+
+def _time(microseconds: int | None) -> str | None:
+    if microseconds is None:
+        return None
+    return datetime.fromtimestamp(microseconds / 1e6, timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%f")[:-3] + "Z"
+
+
+def _monitors(database: Database, logs: Logs) -> list[dict[str, Any]]:
+    counts = database.rows(f"""
+        SELECT monitor, min(file) AS file, any_value(threshold) AS threshold, any_value(calibrated) AS calibrated,
+            count(DISTINCT host) AS devices, count(sequence) AS frames, avg((NOT accepted)::INTEGER) AS reject_rate
+        FROM files LEFT JOIN frames USING (file) GROUP BY monitor ORDER BY frames DESC, monitor LIMIT {_MAX_LISTED}""")
+    described = []
+    for row in counts:
+        start, contents = logs.files[row["file"]].start, logs.monitors.get(row["monitor"])
+        model = {"name": None, "sha256": contents.model.digest.hex() if contents else None}
+        described.append(
+            {"sha256": row["monitor"], "model": start.get("model", model)}
+            | {"score": contents.score if contents else start.get("score"), "threshold": row["threshold"]}
+            | {"promise": promise_in_words(contents.calibration) if contents else None}
+            | {"calibrated_reject_rate": row["calibrated"]}
+            | {name: row[name] for name in ("frames", "reject_rate", "devices")}
+            | {name: start.get(name) for name in ("device", "versions")}
+        )
+    return described
+
+
+def _timeline(database: Database, frames: int) -> list[dict[str, Any]]:
+    """Stretches of equally many frames, so that days between two drives take no room."""
+    bars = database.rows(
+        f"""SELECT min(frames.rowid) AS first_frame, min(wall_us) AS start, max(wall_us) AS end, {_RATE},
+            avg(calibrated) AS calibrated_reject_rate
+        FROM frames JOIN files USING (file) GROUP BY frames.rowid * $bars // $frames ORDER BY first_frame""",
+        bars=max(1, min(_BARS, frames // _LEAST_BAR)),
+        frames=frames,
+    )
+    return [bar | {"start": _time(bar["start"]), "end": _time(bar["end"])} for bar in bars]
+
+
+def _latency(database: Database) -> dict[str, float] | None:
+    """In milliseconds. Percentiles come from bins 0.5% wide, whose highest value stands for them."""
+    bins = database.rows("""
+        SELECT max(latency_ns) / 1e6 AS ms, count(*) AS frames FROM frames WHERE latency_ns IS NOT NULL
+        GROUP BY floor(ln(latency_ns + 1) * 200) ORDER BY ms""")
+    if not bins:
+        return None
+    below = list(accumulate(row["frames"] for row in bins))
+    shares = {"p50": 0.5, "p90": 0.9, "p99": 0.99, "max": 1}
+    return {name: bins[bisect_left(below, share * below[-1])]["ms"] for name, share in shares.items()}
+
+
+def _clusters(database: Database, logs: Logs) -> list[dict[str, Any]]:
+    tops = database.rows(f"""
+        WITH top AS (
+            SELECT cluster, count(*) AS signs, sum(rejected)::BIGINT AS rejected, max(severity) AS severity,
+                min(frame) AS frame
+            FROM events JOIN signs USING (sign) WHERE NOT accepted GROUP BY cluster
+            ORDER BY severity DESC, signs DESC, frame LIMIT {_MAX_LISTED}
+        )
+        FROM top JOIN frames ON frames.rowid = frame ORDER BY severity DESC, signs DESC, frame""")
+    return [
+        {"id": f"{top['cluster']:016x}", "class_id": top["class_id"], "label": top["label"]}
+        | {"finding": finding(logs, top), "signs": top["signs"], "frames": top["rejected"], "severity": top["severity"]}
+        for top in tops
+    ]
+
+
+def _tracks(database: Database) -> dict[str, Any]:
+    states = database.rows("""
+        SELECT track_state, count(*) AS tracks, count(*) FILTER (rejected > 0) AS touched
+        FROM signs WHERE tracked GROUP BY track_state ORDER BY track_state""")
+    return {
+        "count": sum(row["tracks"] for row in states),
+        "with_rejections": sum(row["touched"] for row in states),
+        "last_state": {row["track_state"]: row["tracks"] for row in states if row["track_state"]},
+    }
+
+
+def summarise(database: Database, logs: Logs, integrity: Integrity) -> dict[str, Any]:
+    [totals] = database.rows(f"""
+        SELECT min(wall_us) AS start, max(wall_us) AS end, {_RATE}, avg(calibrated) AS calibrated_reject_rate,
+            count(crop) AS crops
+        FROM frames JOIN files USING (file)""")
+    [events] = database.rows("""
+        SELECT count(*) FILTER (NOT accepted) AS rejections, count(*) FILTER (accepted) AS sampled_accepts FROM events""")
+    reasons = database.rows(
+        "SELECT reason, count(*) AS frames FROM frames GROUP BY reason ORDER BY frames DESC, reason"
+    )
+    cameras = f"SELECT camera, {_RATE} FROM frames GROUP BY camera ORDER BY frames DESC, camera LIMIT {_MAX_LISTED}"
+    return {
+        "complete": integrity.complete,
+        "dropped": integrity.dropped,
+        "missing": integrity.missing,
+        "problem_count": len(integrity.problems),
+        "problems": [problem._asdict() for problem in integrity.problems[:_MAX_LISTED]],
+        "files": len(logs.files),
+        "runs": len({file.run for file in logs.files}),
+        **totals | {"start": _time(totals["start"]), "end": _time(totals["end"])},
+        "reasons": {row["reason"]: row["frames"] for row in reasons},
+        "events": events,
+        "tracks": _tracks(database),
+        "latency_ms": _latency(database),
+        "monitors": _monitors(database, logs),
+        "cameras": database.rows(cameras),
+        "clusters": _clusters(database, logs),
+        "timeline": _timeline(database, totals["frames"]),
+    }
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+def milliseconds(value: float) -> str:
+    return f"{value:.3g} ms" if value < 100 else f"{value:,.0f} ms"
+
+
+def summary_lines(summary: dict[str, Any]) -> list[str]:
+    extent = ", ".join(counted(summary[f"{thing}s"], thing) for thing in ("frame", "run", "file"))
+    losses = f"INCOMPLETE ({summary['dropped']:,} verdicts dropped, {summary['missing']:,} missing)"
+    rows = [("log", f"{'complete' if summary['complete'] else losses}: {extent}")]
+    for monitor in summary["monitors"][:3]:
+        digest = (monitor["sha256"] or "unknown")[:12]
+        rows.append(("model", f"{monitor['model']['name'] or 'unknown'}, monitor {digest}"))
+    if summary["frames"]:
+        rate = summary["calibrated_reject_rate"]
+        against = "" if rate is None else f", against {rate:.1%} in calibration"
+        rows.append(("rejected", f"{counted(summary['rejected'], 'frame')}: {summary['reject_rate']:.1%}{against}"))
+    if (tracks := summary["tracks"])["count"]:
+        states = "".join(f", {count:,} ended {state}" for state, count in tracks["last_state"].items())
+        rows.append(("tracks", f"{tracks['count']:,}: {tracks['with_rejections']:,} had a rejection{states}"))
+    if latency := summary["latency_ms"]:
+        median, tail, most = (milliseconds(latency[name]) for name in ("p50", "p99", "max"))
+        rows.append(("latency", f"median {median}, p99 {tail}, observed maximum {most}"))
+    for top in summary["clusters"][:5]:
+        rows.append(
+            ("cluster", f"predicted {top['label'] or 'nothing'}, {top['finding']}, {counted(top['signs'], 'sign')}")
+        )
+    return [f"{name:<10}{text}" for name, text in rows]
