@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+from plausi.monitor import Health, attach
+from plausi.monitor import _ros_policy as policy
+
+
+def test_a_rejection_is_unknown_except_in_shadow_mode(toy):
+    with attach(toy.model, toy.monitor) as classifier:
+        good = next(filter(None, classifier.batch(toy.images(9)[0])))
+        strange = classifier(toy.draw("green ring", np.random.default_rng(0)))
+        broken = classifier(None)
+    assert not strange
+    verdicts = good, strange, broken
+    assert [policy.result(v, False) for v in verdicts] == [str(good.class_id), "UNKNOWN", "UNKNOWN"]
+    assert [policy.result(v, True) for v in verdicts] == [str(good.class_id), str(strange.class_id), "UNKNOWN"]
+    assert [policy.reason(v) for v in verdicts] == ["ok", strange.reason, "bad_input"]
+
+
+def test_a_track_speaks_for_its_frames(toy):
+    with attach(toy.model, toy.monitor) as classifier:
+        crop = next(image for image in toy.images(3)[0] if classifier(image))
+        verdicts = [classifier(image, track=1, stamp=1) for image in [crop] * 6 + [None]]
+    told = [(policy.result(verdict, False), policy.reason(verdict)) for verdict in verdicts]
+    assert (told[0], told[-1]) == (("UNKNOWN", "track_pending"), ("0", "ok"))
+    assert policy.result(verdicts[0], True) == "0"
+
+
+@pytest.mark.parametrize(
+    ("state", "losses", "level", "words"),
+    [
+        ("ok", (False, False), policy.OK, "ok: why"),
+        ("ok", (True, False), policy.WARN, "overloaded"),
+        ("ok", (False, True), policy.WARN, "log is dropping"),
+        ("implausible", (False, False), policy.WARN, "implausible"),
+        ("fault", (True, False), policy.ERROR, "fault"),
+        ("silent", (False, False), policy.STALE, "silent"),
+    ],
+)
+def test_each_condition_has_its_level_and_shadow_mode_raises_none(state, losses, level, words):
+    health = Health(state, 0.1, 0, "why")
+    found, message = policy.diagnosis(health, *losses, shadow=False)
+    assert found == level
+    assert words in message
+    assert policy.diagnosis(health, *losses, shadow=True) == (policy.OK, message)
+
+
+def test_a_full_backlog_drops_the_oldest_and_counts_them():
+    backlog = policy.Backlog(3)
+    backlog.put([1, 2, 3])
+    assert backlog.dropped == 0
+    backlog.put([4, 5])
+    backlog.end()
+    assert (list(backlog), backlog.dropped) == ([3, 4, 5], 2)
