@@ -18,7 +18,7 @@ from ._scoring import MONITOR, Scored, units_of
 
 _COLUMNS = 6
 _CELL, _PICTURE, _CAPTION, _HEADING = 2.0, 1.15, 1.3, 0.45  # inches
-_LETTERS, _LINES = 33, 7  # of a caption, in which the explanation takes what is left
+_LETTERS, _LINES = 31, 7  # of a caption, in which the explanation takes what is left
 _THUMBNAIL = 192, 192
 
 
