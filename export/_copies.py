@@ -15,7 +15,11 @@ _JITTER = 0.35  # severity of the framing that half of the degraded copies get f
 def copies(
     originals: Sequence[Sample], count: int, seed: int, kinds: Sequence[str] = tuple(_degrade.KINDS)
 ) -> Iterator[Sample]:
-    """Each copy stays in its original's fold."""
+    """Each copy stays in its original's fold.
+
+    Each fold has its own kind of stranger. Cross-validation then shows how a signal does on a kind that it has
+    never met, as every real one is.
+    """
     rng, makers = np.random.default_rng(seed), list(_strangers.KINDS.values())
     folds = {fold: [s.image for s in originals if s.fold == fold] for fold in {s.fold for s in originals}}
     for _ in range(count):
@@ -23,7 +27,7 @@ def copies(
         draw = rng.random()
         if draw < _STRANGERS:
             other = folds[fold][rng.integers(len(folds[fold]))]
-            image, label = makers[rng.integers(len(makers))](image, other, rng), NO_CLASS
+            image, label = makers[fold % len(makers)](image, other, rng), NO_CLASS
         elif draw > _STRANGERS + _CLEAN:
             framed = _degrade.KINDS["framing"](image, _JITTER, rng) if rng.random() < 0.5 else image
             image = _degrade.degrade(framed, kinds[rng.integers(len(kinds))], rng)

@@ -170,7 +170,9 @@ def export(model: Path, data_path: Path, knowledge: Knowledge, options: Options)
     if fused:
         offered, table = observe(extractor, originals, taps, order, probabilities)
         lone = lone_classes(fitting.labels, fitting.tracks)
-        chosen, fusion = fit_fusion(table, knowledge, lone, keep_every_tap=len(options.taps) > 1, int8=options.int8)
+        chosen, fusion = fit_fusion(
+            table, autoencoder, knowledge, lone, keep_every_tap=len(options.taps) > 1, int8=options.int8
+        )
         poolings = [offered[tap] for tap in chosen]
     contents = Contents(
         knowledge=knowledge,

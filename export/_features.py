@@ -1,22 +1,29 @@
 """Runs the model over images, and hands on their features in blocks."""
 
 import math
+import os
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from itertools import cycle, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..monitor._backend import open_backend
+from ..monitor._backend import Backend, open_backend
 from ..monitor._contents import Floats, Model, Pooling
 from ..monitor._tensor import Tensor
 from ._degrade import Pixels
 
 MAX_WIDTH = 4096  # features of a tap, after pooling. Their Gram matrix takes 128 MiB.
 _BLOCK = 512
+_WORKERS = min(os.cpu_count() or 1, 4)
+_JOB_BYTES = 4 << 20
 
+Item = TypeVar("Item")
 Indices = NDArray[np.int64]
 
 
@@ -63,30 +70,54 @@ def narrowed(tap: Pooling, kept: Indices) -> Pooling:
     return Pooling(tap.tensor, kept.astype(np.uint16), np.zeros(1, np.uint16))
 
 
+class _Worker:
+    """One copy of the model, for one thread at a time."""
+
+    def __init__(self, backend: Backend, taps: Sequence[Pooling]) -> None:
+        self._backend = backend
+        self._cells = [np.add.outer(tap.window, tap.corners, dtype=np.intp) for tap in taps]
+
+    def run(self, job: list[tuple[NDArray[Any], int, int]]) -> list[tuple[Any, ...]]:
+        (output, logits, *raw), rows = self._backend.tensors, []
+        for input, label, fold in job:
+            self._backend.input[...] = input
+            self._backend.run()
+            features = [r.take(c).max(axis=0) if c.size else r.copy() for r, c in zip(raw, self._cells, strict=True)]
+            rows.append((label, fold, output.argmax(), logits.copy(), *features))
+        return rows
+
+
+def _batched(items: Iterator[Item], size: int) -> Iterator[list[Item]]:
+    return iter(lambda: list(islice(items, size)), [])
+
+
 class Extractor(NamedTuple):
     path: Path
     model: Model
     logits: Tensor
 
     def blocks(self, samples: Iterable[Sample], taps: Sequence[Pooling]) -> Iterator[Block]:
-        """Leaves out the samples that a monitor would reject as bad input."""
-        preprocessing = self.model.preprocessing
-        tensors = [self.model.output, self.logits, *(tap.tensor for tap in taps)]
-        cells = [np.add.outer(tap.window, tap.corners, dtype=np.intp) for tap in taps]
-        with closing(open_backend(self.path, preprocessing.input, self.model.batch, tensors)) as backend:
-            fill, (output, logits, *raw) = preprocessing.filler(backend.input), backend.tensors
-            rows: list[tuple[Any, ...]] = []
-            for image, label, fold in samples:
-                if fill(image):
-                    continue
-                backend.run()
-                features = [r.take(c).max(axis=0) if c.size else r.copy() for r, c in zip(raw, cells, strict=True)]
-                rows.append((label, fold, output.argmax(), logits.copy(), *features))
-                if len(rows) == _BLOCK:
-                    yield _block(rows, tensors[1:])
-                    rows = []
-            if rows:
-                yield _block(rows, tensors[1:])
+        """In the samples' order, without those that a monitor would reject as bad input."""
+        tensors = [self.logits, *(tap.tensor for tap in taps)]
+        return (_block(rows, tensors) for rows in _batched(self._rows(samples, taps), _BLOCK))
+
+    def _rows(self, samples: Iterable[Sample], taps: Sequence[Pooling]) -> Iterator[tuple[Any, ...]]:
+        """The runtimes let go of the interpreter lock, so copies of the model run while more samples are made."""
+        input, tensors = self.model.preprocessing.input, [self.model.output, self.logits, *(t.tensor for t in taps)]
+        prepared = np.empty(input.shape, input.dtype)
+        fill = self.model.preprocessing.filler(prepared)
+        inputs = ((prepared.copy(), label, fold) for image, label, fold in samples if not fill(image))
+        with ExitStack() as stack:
+            backends = (open_backend(self.path, input, self.model.batch, tensors) for _ in range(_WORKERS))
+            workers = [_Worker(stack.enter_context(closing(backend)), taps) for backend in backends]
+            pool = stack.enter_context(ThreadPoolExecutor(_WORKERS))
+            running: deque[Future[list[tuple[Any, ...]]]] = deque()
+            for worker, job in zip(cycle(workers), _batched(inputs, max(1, min(64, _JOB_BYTES // prepared.nbytes)))):
+                if len(running) == _WORKERS:  # the oldest job is this worker's
+                    yield from running.popleft().result()
+                running.append(pool.submit(worker.run, job))
+            for future in running:
+                yield from future.result()
 
 
 def _block(rows: list[tuple[Any, ...]], tensors: Sequence[Tensor]) -> Block:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..monitor._contents import Floats, Fusion, Opinion, Pooling
+from ..monitor._contents import Floats, Fusion, Linear, Opinion, Pooling
 from ..monitor._errors import InputError
-from ..monitor._kernel_rule import SIGNALS
+from ..monitor._kernel_rule import FLOOR, SIGNALS
 from ..monitor._knowledge import Knowledge
 from ..monitor._messages import progress, say, warn
 from ..monitor._tensor import Tensor
@@ -27,8 +27,8 @@ MOST_TAPS = 5
 _CANDIDATES = 6
 _CHEAP = 8192  # values. A runtime has to write a tap out for every frame.
 _RIDGES = (0.003, 0.03, 0.3)
-_WORTH_A_TAP = 0.985  # of the missed area without it
-_SAMPLES = 40_000  # for inputs of up to 48 x 48. Larger ones, which are slower, get fewer.
+_WORTH_A_TAP = 0.995  # of the missed area without it
+_SAMPLES = 32_000  # for inputs of up to 48 x 48. Larger ones, which are slower, get fewer.
 _TRIAL_FOLD = 0  # kept out of choosing features too, so that the comparison with softmax is fair
 
 
@@ -113,6 +113,13 @@ def cross_fit(table: Table, tap: int, prototypes: Floats) -> tuple[Opinion, Floa
     return fit_opinion(merged(known), merged(strangers), prototypes, ridge), trials[ridge]
 
 
+def distance_signal(table: Table, autoencoder: Linear, prototypes: Floats) -> Floats:
+    """The log of the semantic distance, which the features' length does not change."""
+    reading = np.vstack([mapped(autoencoder, part.astype(np.float32)) for part in np.array_split(table.features[0], 8)])
+    cosines = np.einsum("ij,ij->i", unit_length(reading), unit_length(prototypes)[table.predicted])
+    return np.log(np.maximum(1 - cosines, 0) + FLOOR).astype(np.float32)
+
+
 def joined(table: Table, signals: Sequence[Floats]) -> Floats:
     return np.column_stack([table.log_odds, *signals]).astype(np.float32)
 
@@ -180,13 +187,20 @@ def observe(
 
 
 def fit_fusion(
-    table: Table, knowledge: Knowledge, lone: Indices, *, keep_every_tap: bool = False, int8: bool = True
+    table: Table,
+    autoencoder: Linear,
+    knowledge: Knowledge,
+    lone: Indices,
+    *,
+    keep_every_tap: bool = False,
+    int8: bool = True,
 ) -> tuple[list[int], Fusion]:
     """Returns the chosen taps too. The `lone` classes have one track, so their signals look better than they are."""
     taps = range(len(table.features))
     fits = [cross_fit(table, tap, knowledge.prototypes()) for tap in progress(taps, "projecting", "tap")]
     fair = ~np.isin(table.labels, lone) | table.outcomes.strange
     held_out, signals = table.only(fair), [signals[fair] for _, signals in fits]
+    signals[0] = np.column_stack([distance_signal(table, autoencoder, knowledge.prototypes())[fair], signals[0]])
     say("choosing taps by cross-validation over tracks")
     chosen = list(taps) if keep_every_tap else choose_taps(held_out, signals)
     if len(chosen) == 1:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special, stats
+from scipy import special
 
 from ..monitor._contents import Floats
 from ._features import Indices
@@ -32,8 +32,9 @@ class Outcomes(NamedTuple):
 
 def auroc(scores: NDArray[Any], wrong: Mask) -> float:
     """The chance that a wrong prediction scores higher than a right one. Ties count half."""
-    count = int(wrong.sum())
-    return float((stats.rankdata(scores)[wrong].sum() - count * (count + 1) / 2) / (count * (len(wrong) - count)))
+    right = np.sort(scores[~wrong])
+    below, not_above = (np.searchsorted(right, scores[wrong], side).mean() for side in ("left", "right"))
+    return float((below + not_above) / 2 / len(right))
 
 
 def log_odds(logits: Floats, chosen: Indices) -> Doubles:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special, stats
+from scipy import special
 
 from ..monitor._errors import InputError
 
@@ -36,7 +36,7 @@ def false_reject_bound(rejected: NDArray[np.bool_], tracks: Tracks | None) -> fl
     track = _numbered(tracks, len(rejected))
     sizes = np.bincount(track)
     if sizes.max() == 1:
-        return 1.0 if rejected.all() else float(stats.beta.ppf(CONFIDENCE, rejected.sum() + 1, (~rejected).sum()))
+        return 1.0 if rejected.all() else float(special.betaincinv(rejected.sum() + 1, (~rejected).sum(), CONFIDENCE))
     kinds, counts = np.unique(np.column_stack([np.bincount(track, rejected), sizes]), axis=0, return_counts=True)
     rng = np.random.default_rng(0)
     lost = rng.exponential(np.average(sizes, weights=sizes), _DRAWS)
@@ -64,14 +64,20 @@ def for_false_reject(scores: Scores, tracks: Tracks | None, rate: float) -> floa
     )
 
 
+def _binomial_tail(events: float, trials: float, chance: float) -> float:
+    """The chance of no more than that many events. Fractions are rounded to the cautious side."""
+    most, tried = math.ceil(events), math.floor(trials)
+    return float(special.betainc(tried - most, most + 1, 1 - chance)) if most < tried else 1.0
+
+
 def _p_value(errors: float, accepted: float, samples: float, risk: float, whole: bool) -> float:
     """Against "more than `risk` of what is accepted is wrong". Each sample adds its shares to the first two counts."""
     if whole:
-        return float(stats.binom.cdf(math.ceil(errors), math.floor(accepted), risk))
+        return _binomial_tail(errors, accepted, risk)
     # Hoeffding-Bentkus on the loss `wrong - risk * accepted + risk`, which lies in 0..1 for each track.
     loss = min(max((errors - risk * accepted) / samples + risk, 0), risk)
     hoeffding = math.exp(-samples * (special.rel_entr(loss, risk) + special.rel_entr(1 - loss, 1 - risk)))
-    return min(hoeffding, math.e * float(stats.binom.cdf(math.ceil(samples * loss), math.floor(samples), risk)))
+    return min(hoeffding, math.e * _binomial_tail(samples * loss, samples, risk))
 
 
 def _last_certified(p_value: Callable[[int], float], flawless: Callable[[int], float]) -> int | None:

@@ -7,7 +7,7 @@ import numpy as np
 from ._contents import PROMISES, SCORES, Calibration, Contents, Fusion, Model, Opinion, Pooling, SelfTest
 from ._errors import InputError
 from ._format_fields import Reader, Writer, damaged, join_sections, split_sections
-from ._kernel_rule import NO_CLASS, SIGNALS
+from ._kernel_rule import FIRST_SIGNAL, NO_CLASS, SIGNALS
 from ._knowledge import Knowledge
 from ._limits import MAX_CLASSES, MAX_FEATURES, MAX_FILE_BYTES, MAX_PIXELS, MAX_TAPS, MAX_VALUES
 from ._model_file import Format
@@ -110,7 +110,7 @@ def _read_fusion(data: Reader, taps: tuple[Pooling, ...], classes: int, values: 
         directions = data.linear(len(projection.bias) - 1, classes, classes)
         opinions.append(Opinion(projection, directions, data.array("<f4", classes)))
     reader = data.linear(sum(len(opinion.projection.bias) for opinion in opinions), values, values)
-    return Fusion(tuple(opinions), reader, data.array("<f4", 2, 2 + SIGNALS * len(opinions)))
+    return Fusion(tuple(opinions), reader, data.array("<f4", 2, 1 + FIRST_SIGNAL + SIGNALS * len(opinions)))
 
 
 def _write_rule(out: Writer, contents: Contents) -> None:

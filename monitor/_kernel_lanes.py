@@ -1,6 +1,6 @@
-"""The few operations that numba lacks: 64 floats held in vector registers, and arrays made from addresses.
+"""The few operations that numba lacks: a row of floats held in vector registers, and arrays made from addresses.
 
-Left to itself, LLVM keeps a projection's running sums in memory. As one vector value they stay in 4 AVX-512,
+Left to itself, LLVM keeps a projection's running sums in memory. As vector values, 64 of them stay in 4 AVX-512,
 8 AVX2 or 16 NEON registers, and every board adds them up in the same order.
 """
 
@@ -11,55 +11,62 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-LANES = 64
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+LANES = 64  # the most that one operation reads or writes
+_PIECE = 16
+_FLOATS = ir.VectorType(ir.FloatType(), _PIECE)
 
 
-class _LanesType(types.Type):
-    pass
+class _Lanes(types.Type):  # type: ignore[misc]
+    def __init__(self, count: int) -> None:
+        super().__init__(f"Lanes{count}")
+        self.pieces = count // _PIECE
 
 
-_lanes = _LanesType("Lanes")
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, lanes: _Lanes) -> None:
+        super().__init__(manager, lanes, ir.ArrayType(_FLOATS, lanes.pieces))
 
 
-@register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _FLOATS)
-
-
-def _at(context: Any, builder: Any, array_type: Any, array: Any, start: Any) -> Any:
+def _vectors(context: Any, builder: Any, array_type: Any, array: Any, start: Any, count: int = _PIECE) -> Any:
     first = builder.gep(context.make_array(array_type)(context, builder, array).data, [start])
-    return builder.bitcast(first, ir.VectorType(context.get_data_type(array_type.dtype), LANES).as_pointer())
+    return builder.bitcast(first, ir.VectorType(context.get_data_type(array_type.dtype), count).as_pointer())
 
 
-@intrinsic
-def no_lanes(_: Any) -> Any:
-    """Zero in every lane."""
-    return _lanes(), lambda *_: _FLOATS(None)
+@intrinsic(prefer_literal=True)
+def no_lanes(_: Any, count: Any) -> Any:
+    """That many zeros: a constant multiple of 16."""
+    lanes = _Lanes(count.literal_value)
+    return lanes(count), lambda context, *_: context.get_constant_null(lanes)
 
 
 @intrinsic
 def add_scaled(_: Any, lanes: Any, array: Any, start: Any, factor: Any) -> Any:
-    """`lanes + factor * array[start : start + LANES]`, for an int8 or float32 array."""
+    """`lanes + factor * array[start:]`, for an int8 or float32 array."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        row = builder.load(_at(context, builder, array, values[1], values[2]), align=1)
-        if array.dtype == types.int8:
-            row = builder.sitofp(row, _FLOATS)
-        first = builder.insert_element(_FLOATS(ir.Undefined), values[3], ir.IntType(32)(0))
-        spread = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
-        return builder.fadd(values[0], builder.fmul(row, spread, flags=["contract"]), flags=["contract"])
+        total, rows = values[0], _vectors(context, builder, array, values[1], values[2])
+        first = builder.insert_element(_FLOATS(ir.Undefined), values[3], cgutils.int32_t(0))
+        spread = builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, _PIECE)(None))
+        for piece in range(lanes.pieces):
+            row = builder.load(builder.gep(rows, [cgutils.int32_t(piece)]), align=1)
+            row = builder.sitofp(row, _FLOATS) if array.dtype == types.int8 else row
+            product = builder.fmul(row, spread, flags=["contract"])
+            added = builder.fadd(builder.extract_value(total, piece), product, flags=["contract"])
+            total = builder.insert_value(total, added, piece)
+        return total
 
-    return _lanes(lanes, array, types.intp, types.float32), generate
+    return lanes(lanes, array, types.intp, types.float32), generate
 
 
 @intrinsic
 def store(_: Any, lanes: Any, array: Any, start: Any) -> Any:
-    """`array[start : start + LANES] = lanes`"""
+    """Writes the lanes to `array[start:]`."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[0], _at(context, builder, array, values[1], values[2]), align=4)
+        rows = _vectors(context, builder, array, values[1], values[2])
+        for piece in range(lanes.pieces):
+            builder.store(builder.extract_value(values[0], piece), builder.gep(rows, [cgutils.int32_t(piece)]), align=4)
 
     return types.void(lanes, array, types.intp), generate
 
@@ -69,8 +76,8 @@ def nonzero_bits(_: Any, array: Any, start: Any) -> Any:
     """One bit for each of `array[start : start + LANES]`, set where it is not zero."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        row = builder.load(_at(context, builder, array, *values), align=4)
-        return builder.bitcast(builder.fcmp_unordered("!=", row, _FLOATS(None)), ir.IntType(LANES))
+        row = builder.load(_vectors(context, builder, array, values[0], values[1], LANES), align=4)
+        return builder.bitcast(builder.fcmp_unordered("!=", row, row.type(None)), ir.IntType(LANES))
 
     return types.int64(array, types.intp), generate
 

@@ -66,19 +66,27 @@ def read(source: Any, out: Floats) -> float:
 
 
 @part
+def _add_rows(total: Any, x: Floats, inputs: int, weights: Any, outputs: int, out: Floats) -> None:
+    """Visits only the inputs that are not zero: after a ReLU, most are."""
+    for first in range(0, inputs, LANES):
+        bits = nonzero_bits(x, first)
+        if inputs - first < LANES:
+            bits &= (1 << (inputs - first)) - 1
+        while bits:
+            i = first + lowest_bit(bits)
+            total = add_scaled(total, weights, i * outputs, x[np.uintp(i)])
+            bits &= bits - 1
+    store(total, out, 0)
+
+
+@part
 def _multiply(x: Floats, inputs: int, weights: Any, outputs: int, out: Floats) -> None:
-    """out = x @ weights, visiting only the inputs that are not zero: after a ReLU, most are."""
+    """out = x @ weights"""
     for column in range(0, outputs, LANES):
-        total = no_lanes()
-        for first in range(0, inputs, LANES):
-            bits = nonzero_bits(x, first)
-            if inputs - first < LANES:
-                bits &= (1 << (inputs - first)) - 1
-            while bits:
-                i = first + lowest_bit(bits)
-                total = add_scaled(total, weights, i * outputs + column, x[np.uintp(i)])
-                bits &= bits - 1
-        store(total, out, column)
+        if outputs - column <= 48:
+            _add_rows(no_lanes(48), x, inputs, weights[column:], outputs, out[column:])
+        else:
+            _add_rows(no_lanes(64), x, inputs, weights[column:], outputs, out[column:])
 
 
 @part

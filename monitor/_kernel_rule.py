@@ -23,6 +23,7 @@ OK, INVALID_ATTRIBUTES, OTHER_CLASS, LOW_CONFIDENCE, BAD_INPUT, FAULT = range(6)
 NO_CLASS = 0xFFFF
 OUTPUT, LOGITS, FIRST_TAP = range(3)  # in the plan's sources
 AUTOENCODER, READER, FIRST_OPINION = range(3)  # in its linear maps, where each opinion has two
+SOFTMAX_SIGNAL, DISTANCE_SIGNAL, FIRST_SIGNAL = range(3)  # the opinions' signals follow those two
 SIGNALS = 6  # of each opinion
 FLOOR = 1e-4  # keeps a logarithm finite
 
@@ -103,7 +104,7 @@ def _fuse(plan: Any, sources: Any, linears: Any, predicted: int, squares: float)
         floats_at(plan.spare, plan.room),
         floats_at(plan.points, plan.room),
     )
-    count = 1 + SIGNALS * plan.taps
+    count = FIRST_SIGNAL + SIGNALS * plan.taps
     signals, filled = floats_at(plan.signals, count), 0
     radii = carray(pointer(plan.radii), (plan.taps, plan.classes), np.float32)
     for i in range(plan.taps):
@@ -115,7 +116,7 @@ def _fuse(plan: Any, sources: Any, linears: Any, predicted: int, squares: float)
         point = points[filled : filled + projection.outputs]
         apply(projection, features, 1 / math.sqrt(squares), point)
         apply(directions, point, 1.0, spare)
-        _compare(point, spare, radii[i], predicted, signals[1 + SIGNALS * i :])
+        _compare(point, spare, radii[i], predicted, signals[FIRST_SIGNAL + SIGNALS * i :])
         filled += projection.outputs
     apply(linears[READER], points, 1.0, floats_at(plan.reading, plan.values))
     odds = floats_at(plan.odds, 2 * (1 + count))
@@ -156,7 +157,7 @@ def judge(address: int) -> None:
     sources = carray(pointer(plan.sources), FIRST_TAP + plan.taps, SOURCE)
     linears = carray(pointer(plan.linears), FIRST_OPINION + 2 * plan.taps, LINEAR)
     prototypes = carray(pointer(plan.prototypes), (plan.classes, plan.groups), np.uint16)
-    features = floats_at(plan.features, plan.room)
+    features, signals = floats_at(plan.features, plan.room), floats_at(plan.signals, FIRST_SIGNAL)
     reading, result = floats_at(plan.reading, plan.values), carray(pointer(plan.result), 1, RESULT)[0]
     result.reason, result.consistent, result.predicted, result.other = BAD_INPUT, 0, NO_CLASS, NO_CLASS
 
@@ -169,7 +170,7 @@ def judge(address: int) -> None:
     if plan.score == FUSED:
         for c in range(plan.classes if plan.probabilities else 0):
             features[c] = math.log(max(features[c], 1e-30))
-        floats_at(plan.signals, 1)[0] = _log_odds(features[: plan.classes], chosen)
+        signals[SOFTMAX_SIGNAL] = _log_odds(features[: plan.classes], chosen)
 
     squares = read(sources[FIRST_TAP], features)
     if not _usable(squares):
@@ -177,6 +178,7 @@ def judge(address: int) -> None:
     apply(linears[AUTOENCODER], features, 1.0, reading)
     result.distance = result.score = _distance(reading, prototypes[predicted])
     if plan.score == FUSED:
+        signals[DISTANCE_SIGNAL] = math.log(max(result.distance, 0) + FLOOR)
         result.score = _fuse(plan, sources, linears, predicted, squares)
     if not (math.isfinite(result.score) and math.isfinite(result.distance)):
         return

@@ -116,7 +116,11 @@ class Monitor:
             desk = _Desk(self._contents)
         try:
             try:
-                bound = desk.bind(desk.sources, (logits,) + features)  # noqa: RUF005  # faster than unpacking
+                arrays: Any = (logits,) + features  # noqa: RUF005  # faster than unpacking
+                bound = desk.bind(desk.sources, arrays)
+                for array in arrays:
+                    if not array.dtype.isnative:  # numba's dispatch overlooks the byte order
+                        bound = False
             except Exception:  # numba has no signature for them
                 bound = False
             if not bound:

@@ -64,7 +64,7 @@ class Plan:
             "odds": self._place(fusion.odds if fusion else [], np.float32),
             "room": room,
             **{name: self._place(np.zeros(room), np.float32) for name in ("features", "spare", "points")},
-            "signals": self._place(np.zeros(1 + rule.SIGNALS * len(opinions)), np.float32),
+            "signals": self._place(np.zeros(rule.FIRST_SIGNAL + rule.SIGNALS * len(opinions)), np.float32),
             "seen": self._place(np.zeros(len(knowledge.groups)), np.int64),
             "result": result.ctypes.data,
             "reading": result.ctypes.data + rule.RESULT.itemsize,

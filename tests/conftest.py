@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,3 +45,12 @@ def plausi(capsys):
         return Outcome(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def switching():
+    """Makes threads take turns as often as Python allows."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    yield
+    sys.setswitchinterval(usual)
