@@ -81,7 +81,8 @@ class LogWriter:
 
         log = log if isinstance(log, Log) else Log(log)
         folder, cap = _checked(log, monitor), None if log.max_bytes is None else int(log.max_bytes)
-        self._files = LogFiles(folder, start_fields(monitor, model, bool(log.crops)), monitor._bytes, cap)
+        start = start_fields(monitor, model, crops=bool(log.crops), live=not wait)
+        self._files = LogFiles(folder, start, monitor._bytes, cap)
         self._bgr, self._wait = frames_are_bgr, wait
         self._sampler = CropSampler(limited=not wait) if log.crops else None
         self._queue: deque[tuple[Any, ...]] = deque()

@@ -67,6 +67,7 @@ START = Topic(
         "threshold": _NUMBER,
         "groups": _list(_TEXT),
         "crops": _FLAG,
+        "live": _FLAG,
         "device": _object({"host": _TEXT, "system": _TEXT, "machine": _TEXT}),
         "versions": {"type": "object", "additionalProperties": _TEXT},
     },

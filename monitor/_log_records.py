@@ -71,7 +71,7 @@ def _unicode(text: str | None) -> str | None:
     return text and text[:_MAX_TEXT].encode(errors="replace").decode()
 
 
-def start_fields(monitor: Monitor, model: Path, crops: bool) -> dict[str, Any]:
+def start_fields(monitor: Monitor, model: Path, *, crops: bool, live: bool) -> dict[str, Any]:
     contents, versions = monitor._contents, {"python": platform.python_version()}
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
@@ -85,6 +85,7 @@ def start_fields(monitor: Monitor, model: Path, crops: bool) -> dict[str, Any]:
         "threshold": contents.threshold,
         "groups": contents.knowledge.groups,
         "crops": crops,
+        "live": live,
         "device": {"host": _unicode(platform.node()), "system": system, "machine": platform.machine()},
         "versions": versions,
     }

@@ -21,14 +21,15 @@ def load_events(database: Database, logs: Logs) -> Integrity:
     """Makes the tables `files`, `frames`, `members`, `signs` and `shown`."""
     coverages = database.load(progress(logs.files, "reading", "file"))
     columns = {"file": "INTEGER", "run": "VARCHAR", "monitor": "VARCHAR", "host": "VARCHAR"}
-    columns |= {"threshold": "DOUBLE", "calibrated": "DOUBLE"}
+    columns |= {"threshold": "DOUBLE", "calibrated": "DOUBLE", "live": "BOOLEAN"}
 
     def rows() -> Iterator[tuple[Any, ...]]:
         for index, file in enumerate(logs.files):
             contents = logs.monitors.get(file.monitor)
             threshold = contents.threshold if contents else file.start.get("threshold")
             rate = contents.calibration.reject_rate if contents and contents.calibration.frames else None
-            yield index, file.run, file.monitor, file.start.get("device", {}).get("host"), threshold, rate
+            host = file.start.get("device", {}).get("host")
+            yield index, file.run, file.monitor, host, threshold, rate, file.start.get("live", True)
 
     database.add_table("files", columns, rows())
     database.connection.execute(asset("events.sql"))
@@ -63,9 +64,7 @@ def finding(logs: Logs, frame: Mapping[str, Any]) -> str:
     if frame["accepted"] or not (prototype := expected_of(logs, frame)):
         return "accepted" if frame["accepted"] else "rejected"
     groups = zip(logs.groups(logs.files[frame["file"]]), frame["attributes"], frame["clarity"], prototype, strict=True)
-    saw = [
-        _phrase(group, value, clarity, False)
-        for group, value, clarity, due in groups
-        if value != due and clarity >= UNCLEAR
-    ]
-    return "saw " + ", ".join(saw) if saw else "saw nothing clearly different"
+    departures = [(_phrase(group, got, clarity, False), clarity) for group, got, clarity, due in groups if got != due]
+    clear = [phrase for phrase, clarity in departures if clarity >= UNCLEAR]
+    unclear = [phrase for phrase, clarity in departures if clarity < UNCLEAR]
+    return ", ".join(["saw " + ", ".join(clear), *unclear] if clear else unclear) or "weak evidence"

@@ -13,6 +13,7 @@ from ..monitor._contents import Contents
 from ..monitor._errors import InputError
 from ..monitor._format import decode
 from ..monitor._log_format import FILE_NAME, SIGNATURE, START, VERSION, file_name
+from ..monitor._messages import warn
 from ._mcap import Chunk, MonitorFile, mapped, messages, pieces
 
 _NO_TIME = "19700101T000000Z"
@@ -37,7 +38,7 @@ class Logs:
     files: tuple[LogFile, ...]
     """By the start of their runs, and then in the order written."""
     monitors: dict[str | None, Contents]
-    """By SHA-256. A monitor whose every copy is damaged is missing."""
+    """By SHA-256. A monitor that cannot be read from any file is missing."""
 
     def groups(self, file: LogFile) -> list[str]:
         contents = self.monitors.get(file.monitor)
@@ -89,11 +90,16 @@ def open_logs(paths: Sequence[Path]) -> Logs:
     """Folders are searched at any depth. Of several copies of one file, the longest is read."""
     files: dict[tuple[str, str, int], LogFile] = {}
     monitors: dict[str | None, Contents] = {}
+    tried = set()
     for path in sorted((file for given in paths for file in _find(given)), key=lambda file: file.stat().st_size):
         start, monitor = _opening(path)
         digest = hashlib.sha256(monitor).hexdigest() if monitor else start.get("monitor_sha256")
-        if monitor and digest not in monitors:
-            monitors[digest] = decode(monitor, f"the monitor in {path}")
+        if monitor and digest not in tried:
+            tried.add(digest)
+            try:
+                monitors[digest] = decode(monitor, f"the monitor in {path}")
+            except InputError as error:  # the verdicts can be read without it
+                warn(str(error))
         name = _identity(path, start)
         key = name["started"], name["run"], int(name["part"])
         files[key] = LogFile(path, *key, start.get("first_sequence"), start, digest)

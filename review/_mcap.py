@@ -25,8 +25,8 @@ _MESSAGE = struct.Struct("<BQHI")  # then channel, sequence
 _MESSAGE_DATA = _MESSAGE.size + 16
 _ZSTD = struct.pack("<I", 4) + b"zstd"
 _NAME = struct.pack("<I", len(MONITOR_ATTACHMENT)) + MONITOR_ATTACHMENT.encode()
-_LOOKS = re.compile(re.escape(_ZSTD) + b"|" + re.escape(_NAME))
-_ZSTD_AT, _NAME_AT = 37, 25  # in a chunk and in an attachment
+_PLACES = {_ZSTD: 37, _NAME: 25}  # in a chunk and in the attachment
+_LOOKS = re.compile(b"|".join(map(re.escape, _PLACES)))
 _MAX_CHUNK_BYTES = 64 << 20
 _CHECKED = (Opcode.CHUNK, Opcode.ATTACHMENT)
 
@@ -80,11 +80,11 @@ def chunk_at(data: Bytes, start: int) -> tuple[Chunk, int] | None:
 def _monitor_at(data: Bytes, start: int) -> tuple[MonitorFile, int] | None:
     opcode, length = _RECORD.unpack_from(data, start)
     end = start + _RECORD.size + length
-    if opcode != Opcode.ATTACHMENT or end > len(data) or length < _NAME_AT + len(_NAME):
+    if opcode != Opcode.ATTACHMENT or end > len(data) or length < _PLACES[_NAME] + len(_NAME):
         return None
     if zlib.crc32(data[start + _RECORD.size : end - 4]) != int.from_bytes(data[end - 4 : end], "little"):
         return None
-    media_type = start + _NAME_AT + len(_NAME)
+    media_type = start + _PLACES[_NAME] + len(_NAME)
     content = media_type + 4 + int.from_bytes(data[media_type : media_type + 4], "little") + 8
     return MonitorFile(data[content : end - 4]), end
 
@@ -93,14 +93,16 @@ def _past_indexes(data: Bytes, at: int, end: int) -> int:
     """Skips whole records of the kinds that hold no verdicts."""
     while at + _RECORD.size <= end:
         opcode, length = _RECORD.unpack_from(data, at)
-        if not Opcode.HEADER <= opcode <= Opcode.DATA_END or opcode in _CHECKED or at + _RECORD.size + length > end:
+        is_index = Opcode.HEADER <= opcode <= Opcode.DATA_END and opcode not in _CHECKED
+        in_disguise = any(data[at + to : at + to + len(look)] == look for look, to in _PLACES.items())
+        if not is_index or in_disguise or at + _RECORD.size + length > end:
             break
         at += _RECORD.size + length
     return at
 
 
 def _tail(data: Bytes, at: int) -> Iterator[Damage | Cut]:
-    size, finished = len(data), data[-len(MAGIC) :] == MAGIC
+    size, finished = len(data), len(data) > len(MAGIC) and data[-len(MAGIC) :] == MAGIC
     at = _past_indexes(data, at, size)
     if finished and at == size - len(MAGIC):
         return
@@ -117,7 +119,7 @@ def pieces(data: Bytes) -> Iterator[Chunk | MonitorFile | Damage | Cut]:
     at = search = len(MAGIC)
     while look := _LOOKS.search(data, search):
         is_chunk, search = look[0] == _ZSTD, look.end()
-        start = look.start() - (_ZSTD_AT if is_chunk else _NAME_AT)
+        start = look.start() - _PLACES[look[0]]
         if start >= at and (found := chunk_at(data, start) if is_chunk else _monitor_at(data, start)):
             if (reached := _past_indexes(data, at, start)) != start:
                 yield Damage(reached, start)

@@ -85,7 +85,8 @@ def change_in_words(change: Fields) -> str:
         return f"{side['label'] or 'frame'} {'accepted' if side['accepted'] else 'rejected'}{score}"
 
     track = "" if change["track"] is None else f", track {change['track']}"
-    return f"run {change['run']}, verdict {change['sequence']}{track}: {outcome(change['before'])} -> {outcome(change['after'])}"
+    where = f"run {change['run']}, verdict {change['sequence']}{track}"
+    return f"{where}: {outcome(change['before'])} -> {outcome(change['after'])}"
 
 
 def counts_in_words(counts: Counter[str]) -> str:

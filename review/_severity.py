@@ -34,9 +34,8 @@ def read_severities(path: Path, knowledges: Sequence[Knowledge]) -> dict[str, fl
         if not (names := _names(cell, knowledges)):
             raise InputError(f"{where}: no monitor in the logs has the class {cell!r}; give a class's name or id")
         if len(names) > 1:
-            raise InputError(
-                f"{where}: {cell!r} could be {' or '.join(map(repr, sorted(names)))}; name it by id or name, whichever is unique"
-            )
+            choices = " or ".join(map(repr, sorted(names)))
+            raise InputError(f"{where}: {cell!r} could be {choices}; give a name or an id that only one class has")
         name, severity = names.pop(), float(text.replace(",", "."))
         if severities.setdefault(name, severity) != severity:
             raise InputError(f"{where}: {name!r} already has another severity; remove one of the rows")

@@ -100,7 +100,8 @@ def summarise(database: Database, logs: Logs, integrity: Integrity) -> dict[str,
             count(crop) AS crops
         FROM frames JOIN files USING (file)""")
     [events] = database.rows("""
-        SELECT count(*) FILTER (NOT accepted) AS rejections, count(*) FILTER (accepted) AS sampled_accepts FROM events""")
+        SELECT count(*) FILTER (NOT accepted) AS rejections, count(*) FILTER (accepted) AS sampled_accepts
+        FROM events""")
     reasons = database.rows(
         "SELECT reason, count(*) AS frames FROM frames GROUP BY reason ORDER BY frames DESC, reason"
     )

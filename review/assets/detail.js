@@ -46,7 +46,7 @@ function facts(event) {
     event.latency_ns !== null && `latency ${(event.latency_ns / 1e6).toFixed(2)} ms`,
     `verdict ${event.sequence} of run ${event.run}`,
   ];
-  return element("p", { className: "facts" }, known.filter(Boolean).join(" · "));
+  return element("p", { className: "facts" }, known.filter(Boolean).map((fact) => element("span", {}, fact)));
 }
 
 /** `actions` are [key, name, function]. */

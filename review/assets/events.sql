@@ -1,8 +1,8 @@
 -- Groups `frames` into signs, and each sign's frames into at most two events: its rejections and its accepts.
 -- The large tables hold only numbers, which DuckDB can sort and group on the disk.
 
--- A sign is a track until it pauses, since trackers use ids again. Without a track, it is the frames that follow
--- each other closely in sensor time and look the same. Without sensor time either, it is a single frame.
+-- A sign is a track until it pauses for as long as `Tracker` remembers it, since ids are used again. Without a track,
+-- it is the frames that follow each other closely in sensor time and look the same, or else a single frame.
 CREATE TABLE members AS
 WITH keyed AS (
     SELECT
@@ -12,7 +12,7 @@ WITH keyed AS (
             WHEN stamp IS NOT NULL THEN hash(concat_ws(chr(0), run, camera, class_id, attributes, accepted))
             ELSE hash(frames.rowid)
         END AS identity,
-        coalesce(stamp, monotonic_us / 1e6) AS seconds,
+        coalesce(stamp, CASE WHEN live THEN monotonic_us / 1e6 ELSE 0 END) AS seconds,
         track IS NOT NULL AS tracked,
         accepted,
         crop IS NOT NULL AS pictured,
@@ -26,7 +26,7 @@ paused AS (
 )
 SELECT
     frame, tracked, accepted, pictured, score, look,
-    max(CASE WHEN pause IS NULL OR pause > CASE WHEN tracked THEN 10 ELSE 0.5 END THEN frame END)
+    max(CASE WHEN pause IS NULL OR pause > CASE WHEN tracked THEN 2 ELSE 0.5 END THEN frame END)
         OVER (PARTITION BY identity ORDER BY frame ROWS UNBOUNDED PRECEDING) AS sign
 FROM paused;
 

@@ -1,0 +1,42 @@
+"""Run by .ci/log, which installs npm's @mcap/core."""
+
+import json
+import subprocess
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+from toy_logs import GOLDEN, drive, messages, scripted
+
+from plausi.monitor import attach
+
+
+def read_with_node(mode, path):
+    command = ["node", Path(__file__).with_name("read_log.cjs"), mode, path]
+    found = defaultdict(list)
+    for topic, message in map(json.loads, subprocess.check_output(command).splitlines()):
+        found[topic.rpartition("/")[2]].append(message)
+    return found
+
+
+@pytest.mark.parametrize("mode", ["stream", "indexed"])
+def test_an_independent_reader_decodes_what_attach_logged(tmp_path, toy, mode):
+    images = [frame[0] for frame in drive()]
+    with attach(toy.model, toy.monitor, log=tmp_path) as classifier:
+        verdicts = [classifier(image, track=7, stamp=1.5, camera="vorne ü", box=(1, 2, 3, 4)) for image in images]
+    found = read_with_node(mode, *tmp_path.iterdir())
+    assert found.pop("monitor.plausi") == [toy.monitor.read_bytes().hex()]
+    assert [(record.get("label"), record.get("score")) for record in found["verdict"]] == [
+        (verdict.label, verdict.score) for verdict in verdicts
+    ]
+    assert found == messages(tmp_path)
+
+
+def test_it_reads_the_golden_log():
+    found = read_with_node("indexed", GOLDEN)
+    assert (len(found["verdict"]), len(found["crop"])) == (20, 20)
+    assert found["dropped"] == [{"first_sequence": 9, "count": 2}]
+
+
+def test_it_streams_a_log_that_was_never_closed(tmp_path):
+    assert len(read_with_node("stream", *scripted(tmp_path, drive(), last=False))["verdict"]) == 20
