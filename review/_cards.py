@@ -14,6 +14,7 @@ from ._logs import Logs
 from ._reading import Place, crops_at
 
 MAX_EVENTS = {False: 4000, True: 1000}  # rejections, accepts
+_MAX_THUMBNAILS = 8000
 _TEXT_BYTES, _PICTURE_BYTES = 6_000_000, 15_000_000
 _PICTURES = 3  # of a sign's rejections and of its accepts, besides the one that stands for the event
 _COPIED = (
@@ -38,7 +39,7 @@ def _thumbnail(png: bytes, side: int) -> str:
 def _thumbnails(logs: Logs, queues: list[list[dict[str, Any]]]) -> dict[Place, str]:
     """Every event's first picture comes before any event's second."""
     turns = (queue[turn] for turn in range(2 * _PICTURES + 1) for queue in queues if turn < len(queue))
-    places = list(dict.fromkeys(map(_place, turns)))[: _PICTURE_BYTES // 1200]  # no thumbnail is much smaller
+    places = list(dict.fromkeys(map(_place, turns)))[:_MAX_THUMBNAILS]
     side = 96 if len(places) < 2000 else 48
     made = {place: _thumbnail(png, side) for place, png in crops_at(logs, places)}
     kept, room = {}, _PICTURE_BYTES

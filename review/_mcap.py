@@ -61,7 +61,7 @@ def mapped(path: Path) -> Iterator[Bytes]:
                 yield data
 
 
-def chunk_at(data: Bytes, start: int) -> tuple[Chunk, int] | None:
+def chunk_at(data: Bytes, start: int, zstd: zstandard.ZstdDecompressor | None = None) -> tuple[Chunk, int] | None:
     """The chunk and where it ends, if it is sound."""
     try:
         opcode, length, size, crc, _, stored = _CHUNK.unpack_from(data, start)
@@ -71,7 +71,7 @@ def chunk_at(data: Bytes, start: int) -> tuple[Chunk, int] | None:
         compressed = data[start + _CHUNK.size : end]
         if zstandard.frame_content_size(compressed) != size:
             return None
-        records = zstandard.decompress(compressed)
+        records = (zstd or zstandard).decompress(compressed)
     except (struct.error, zstandard.ZstdError):
         return None
     return (Chunk(start, records), end) if zlib.crc32(records) == crc else None
@@ -117,10 +117,11 @@ def pieces(data: Bytes) -> Iterator[Chunk | MonitorFile | Damage | Cut]:
     if not MAGIC.startswith(data[: len(MAGIC)]):
         yield Damage(0, len(MAGIC))
     at = search = len(MAGIC)
+    zstd = zstandard.ZstdDecompressor()
     while look := _LOOKS.search(data, search):
         is_chunk, search = look[0] == _ZSTD, look.end()
         start = look.start() - _PLACES[look[0]]
-        if start >= at and (found := chunk_at(data, start) if is_chunk else _monitor_at(data, start)):
+        if start >= at and (found := chunk_at(data, start, zstd) if is_chunk else _monitor_at(data, start)):
             if (reached := _past_indexes(data, at, start)) != start:
                 yield Damage(reached, start)
             yield found[0]

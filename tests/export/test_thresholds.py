@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from plausi.export._thresholds import _p_value, false_reject_bound, for_false_reject, for_max_risk
+from plausi.monitor import InputError
+
+
+def frames_of_tracks(random, tracks):
+    """Standard normal scores, most of whose variance a track's frames share."""
+    track = np.repeat(np.arange(tracks), random.integers(10, 30, tracks))
+    return (0.8 * random.normal(size=tracks)[track] + 0.6 * random.normal(size=len(track))).astype(np.float32), track
+
+
+def believable(broken, trials):
+    """Whether so many broken promises fit a true share of 5%."""
+    return stats.binom.sf(broken - 1, trials, 0.05) > 0.05
+
+
+@pytest.mark.parametrize(("tracks", "trials"), [(100, 60), pytest.param(200, 400, marks=pytest.mark.slow)])
+def test_false_reject_keeps_its_confidence_where_counting_frames_does_not(tracks, trials):
+    random, by_track, by_frame = np.random.default_rng(0), [], []
+    for _ in range(trials):
+        scores, track = frames_of_tracks(random, tracks)
+        by_track.append(special.ndtr(-for_false_reject(scores, track, 0.05)))
+        by_frame.append(special.ndtr(-for_false_reject(scores, None, 0.05)))
+    assert believable(np.greater(by_track, 0.05).sum(), trials)
+    assert not believable(np.greater(by_frame, 0.05).sum(), trials)
+    assert np.median(by_track) > 0.015
+
+
+@pytest.mark.parametrize("by_track", [True, False])
+def test_max_risk_keeps_its_confidence(by_track):
+    def chance_of_error(scores):
+        return special.expit(2 * scores - 3)
+
+    grid = np.linspace(-6, 6, 2001)
+    risk_at = np.cumsum(stats.norm.pdf(grid) * chance_of_error(grid)) / np.cumsum(stats.norm.pdf(grid))
+    random, risks = np.random.default_rng(0), []
+    for _ in range(100):
+        scores, track = frames_of_tracks(random, 600) if by_track else (random.normal(size=1000), None)
+        luck = random.random(600)[track] if by_track else random.random(1000)
+        risks.append(np.interp(for_max_risk(scores, luck < chance_of_error(scores), track, 0.08), grid, risk_at))
+    assert believable(np.greater(risks, 0.08).sum(), 100)
+    assert np.median(risks) > 0.03
+
+
+@pytest.mark.parametrize("rejects", [0, 7, 99])
+def test_independent_frames_get_clopper_and_pearsons_bound(rejects):
+    expected = stats.binomtest(rejects, 100, alternative="less").proportion_ci(0.95).high
+    rejected = np.arange(100) < rejects
+    assert false_reject_bound(rejected, None) == pytest.approx(expected)
+    # Repeating each frame within its track adds no evidence.
+    assert false_reject_bound(rejected.repeat(30), np.arange(100).repeat(30)) == pytest.approx(expected, rel=0.02)
+
+
+def test_rejecting_everything_promises_nothing():
+    assert false_reject_bound(np.ones(10, bool), None) == 1
+
+
+def test_five_percent_takes_59_samples():
+    assert for_false_reject(np.arange(59, dtype=np.float32), None, 0.05) == 58
+    assert for_false_reject(np.arange(93, dtype=np.float32), None, 0.05) == 91
+    with pytest.raises(InputError, match=r"about 59 correctly classified frames .* 58: add 1 more, or ask for 0\.051"):
+        for_false_reject(np.arange(58, dtype=np.float32), None, 0.05)
+    with pytest.raises(InputError, match=r"about 59 correctly classified tracks .* 20: add 39 more"):
+        for_false_reject(np.arange(600, dtype=np.float32), np.arange(600) // 30, 0.05)
+
+
+def test_frames_that_cannot_be_scored_count_as_rejected():
+    assert for_false_reject(np.append(np.arange(92), np.inf), None, 0.05) == 91
+
+
+@pytest.mark.parametrize("frames", [1, 30])
+def test_a_risk_of_one_percent_takes_299_flawless_samples(frames):
+    def threshold(samples):
+        count = samples * frames
+        return for_max_risk(np.arange(count), np.zeros(count, bool), np.arange(count) // frames, 0.01)
+
+    assert threshold(299) == 299 * frames - 1
+    with pytest.raises(InputError, match=r"needs about 3\d\d tracks .* there are 298: add"):
+        threshold(298)
+
+
+def test_max_risk_stops_where_the_errors_begin():
+    scores = np.arange(4000)
+    assert 2999 <= for_max_risk(scores, scores >= 3000, None, 0.01) <= 3019
+
+
+def test_an_error_among_the_most_plausible_does_not_end_the_search():
+    scores = np.arange(4000)
+    assert for_max_risk(scores, scores < 5, None, 0.01) == 3999
+
+
+def test_a_risk_below_the_error_rate_is_out_of_reach():
+    with pytest.raises(InputError, match="out of reach"):
+        for_max_risk(np.arange(1000), np.arange(1000) % 10 == 0, None, 0.02)
+
+
+def test_p_values_follow_their_formulas():
+    assert _p_value(3, 200, 250, 0.05, whole=True) == pytest.approx(stats.binom.cdf(3, 200, 0.05))
+    bentkus = np.e * stats.binom.cdf(30, 1000, 0.05)
+    assert _p_value(19.5, 800, 1000, 0.05, whole=False) == pytest.approx(bentkus)
+    assert _p_value(0, 100, 100, 0.05, whole=False) == pytest.approx(0.95**100)
+    assert _p_value(50, 100, 100, 0.05, whole=False) == 1
