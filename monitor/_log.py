@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from ._errors import InputError
 from ._log_crops import CropSampler
@@ -77,7 +76,10 @@ class LogWriter:
         *,
         wait: bool = False,
     ) -> None:
-        from ._log_files import LogFiles  # so that mcap is loaded only for a log
+        # mcap and Pillow are loaded only for a log.
+        from PIL import Image
+
+        from ._log_files import LogFiles
 
         log = log if isinstance(log, Log) else Log(log)
         folder, cap = _checked(log, monitor), None if log.max_bytes is None else int(log.max_bytes)

@@ -10,8 +10,6 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from PIL import Image
-
 from ._log_crops import Crop
 from ._log_format import VERSION
 from ._monitor import Monitor
@@ -123,6 +121,8 @@ def verdict_fields(entry: Entry) -> dict[str, Any]:
 
 def crop_fields(entry: Entry, crop: Crop, bgr: bool) -> dict[str, Any]:
     """PNG, since replay needs the very pixels."""
+    from PIL import Image
+
     height, width, _ = crop.pixels.shape
     png = io.BytesIO()
     image = Image.frombytes("RGB", (width, height), crop.pixels.tobytes(), "raw", "BGR" if bgr else "RGB")

@@ -64,7 +64,9 @@ def finding(logs: Logs, frame: Mapping[str, Any]) -> str:
     if frame["accepted"] or not (prototype := expected_of(logs, frame)):
         return "accepted" if frame["accepted"] else "rejected"
     groups = zip(logs.groups(logs.files[frame["file"]]), frame["attributes"], frame["clarity"], prototype, strict=True)
-    departures = [(_phrase(group, got, clarity, False), clarity) for group, got, clarity, due in groups if got != due]
+    departures = [
+        (_phrase(group, got, clarity, False, ()), clarity) for group, got, clarity, due in groups if got != due
+    ]
     clear = [phrase for phrase, clarity in departures if clarity >= UNCLEAR]
     unclear = [phrase for phrase, clarity in departures if clarity < UNCLEAR]
     return ", ".join(["saw " + ", ".join(clear), *unclear] if clear else unclear) or "weak evidence"
