@@ -1,4 +1,4 @@
-"""Fits a monitor to a classifier, from labelled images and a knowledge base.
+"""Fits a monitor to a classifier, from labelled images. Without a knowledge base, the attributes are learned.
 
 example: plausi export signs.onnx images/ -k gtsrb -o signs.plausi
 """
@@ -29,7 +29,7 @@ def triple(text: str) -> Triple:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_model(parser)
     parser.add_argument("data", type=Path, metavar="DATA", help=shared.DATA_HELP)
-    parser.add_argument("-k", "--knowledge", required=True, help="a CSV file of each class's attributes, or gtsrb")
+    parser.add_argument("-k", "--knowledge", help="a CSV file of each class's attributes, or gtsrb (default: learned)")
     shared.add_output(parser, "MONITOR", "the monitor file to write")
     parser.add_argument("--calibration", type=Path, metavar="DATA", help="sets the threshold (default: part of DATA)")
     parser.add_argument("--score", type=str.lower, choices=SCORES, default="fused", help="default: fused")
@@ -38,6 +38,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--tap", action="append", metavar="NAME", help="replaces the last hidden layer; repeat it to fix every tap"
     )
     parser.add_argument("--weights", choices=("int8", "float32"), default="int8", help="default: int8")
+    add_model_conventions(parser)
+
+
+def add_model_conventions(parser: argparse.ArgumentParser) -> None:
     shared.add_track_pattern(parser)
     group = parser.add_argument_group("what the model expects (default: found by trying)")
     group.add_argument("--channels", type=str.lower, choices=("rgb", "bgr"))
@@ -49,21 +53,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--size", type=shared.size, metavar="HxW", help="for a model that leaves it free")
 
 
+def overrides(given: argparse.Namespace) -> Overrides:
+    return Overrides(given.channels, scaling_from(given.scale, given.mean, given.std), given.class_order, given.resize)
+
+
 def run(given: argparse.Namespace) -> None:
     require_writable(given.output)
-    shared.require_distinct(given.output, given.model, given.data, given.calibration, Path(given.knowledge))
-    scaling = scaling_from(given.scale, given.mean, given.std)
+    shared.require_distinct(given.output, given.model, given.data, given.calibration, Path(given.knowledge or ""))
     options = Options(
         score=given.score,
         calibration=given.calibration,
         request=Request(given.false_reject, given.max_risk),
         taps=given.tap or (),
-        overrides=Overrides(given.channels, scaling, given.class_order, given.resize),
+        overrides=overrides(given),
         size=given.size,
         track_pattern=given.track_pattern,
         int8=given.weights == "int8",
     )
-    data = encode(export(given.model, given.data, read_knowledge(given.knowledge), options))
+    knowledge = None if given.knowledge is None else read_knowledge(given.knowledge)
+    data = encode(export(given.model, given.data, knowledge, options))
     contents = decode(data, "the new monitor")
     write_atomically(given.output, data)
     print(f"wrote {given.output} ({len(data) / 1024:.0f} KiB)", *summary_lines(contents), sep="\n")

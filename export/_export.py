@@ -10,6 +10,7 @@ import numpy as np
 
 from ..monitor._backend import open_backend
 from ..monitor._contents import Calibration, Contents, Floats, Linear, Model, Pooling
+from ..monitor._dataset import open_dataset
 from ..monitor._errors import InputError
 from ..monitor._knowledge import Knowledge
 from ..monitor._limits import MAX_TAPS
@@ -24,7 +25,10 @@ from ._features import Extractor, Indices, Sample, pooled
 from ._fusion import candidates, fit_fusion, observe
 from ._gram import Gram
 from ._graph import Graph, read_graph
-from ._labelled import Labelled, fingerprint, open_labelled
+from ._knowledge_classes import find_classes
+from ._knowledge_learn import learn_attributes
+from ._knowledge_survey import survey
+from ._labelled import Labelled, fingerprint, labelled, open_labelled
 from ._labels import NO_CLASS
 from ._linear import as_int8, linear
 from ._preprocessing_search import Overrides, class_order, find_convention
@@ -67,13 +71,13 @@ def _chosen_taps(graph: Graph, options: Options) -> list[Tensor]:
     return [first, *candidates(others)]
 
 
-def _split(data: Labelled, request: Request) -> tuple[Labelled, Labelled]:
+def split(data: Labelled, request: Request) -> tuple[Labelled, Labelled]:
     """The images to fit on, and those to set the threshold with."""
     wanted = math.ceil(6 / request.rate)  # twice what a flawless classifier would need
     held = hold_out(data.labels, data.tracks, wanted)
     if not held.any() and data.tracks is not None:
         warn("each class has a single track, so the tracks are ignored")
-        return _split(replace(data, tracks=None), request)
+        return split(replace(data, tracks=None), request)
     if not held.any():
         raise InputError(f"{data.dataset.path} has one image a class, so none can be held out: add more")
     return data.where(~held), data.where(held)
@@ -107,9 +111,9 @@ def bind_model(
     return Extractor(path, model, graph.logits), class_order(found.class_order, knowledge)
 
 
-def _fit_autoencoder(
+def _gather(
     extractor: Extractor, tap: Pooling, data: Labelled, knowledge: Knowledge, keep: int
-) -> tuple[Linear, list[Sample], set[int]]:
+) -> tuple[Gram, list[Sample], set[int]]:
     """One pass over the images. Also returns `keep` of them at the model's size, and fingerprints of some."""
     resize, folds = extractor.model.preprocessing.resizer(), folds_of(data.labels, data.tracks)
     kept_rows, marked_rows = (set(_some(data, most).rows.tolist()) for most in (keep, _KEPT_IMAGES))
@@ -134,12 +138,16 @@ def _fit_autoencoder(
     if missing := [name for name, count in zip(knowledge.names, gram.counts, strict=True) if not count]:
         listed = ", ".join(map(repr, missing[:5])) + (f" and {len(missing) - 5} more" if len(missing) > 5 else "")
         warn(f"there are no images to fit of {listed}: such predictions will mostly be rejected")
+    return gram, kept, marks
+
+
+def _fit_autoencoder(gram: Gram, tap: Pooling, knowledge: Knowledge) -> Linear:
     if (alive := np.count_nonzero(gram.products.diagonal())) < knowledge.offsets[-1]:
         warn(
             f"the tap {tap.tensor.name!r} has {alive} live features for {knowledge.offsets[-1]} attribute values, "
             "so the distance is coarse"
         )
-    return linear(solve_autoencoder(gram, knowledge.prototypes()).T), kept, marks
+    return linear(solve_autoencoder(gram, knowledge.prototypes()).T)
 
 
 def _probe(extractor: Extractor, taps: Sequence[Tensor]) -> Floats:
@@ -150,21 +158,29 @@ def _probe(extractor: Extractor, taps: Sequence[Tensor]) -> Floats:
         return np.nan_to_num(sketch(tensors, backend.tensors))
 
 
-def export(model: Path, data_path: Path, knowledge: Knowledge, options: Options) -> Contents:
+def export(model: Path, data_path: Path, knowledge: Knowledge | None, options: Options) -> Contents:
+    """Without `knowledge`, the classes come from the data and their attributes are learned."""
     graph = open_graph(model, options.size)
     taps = _chosen_taps(graph, options)
-    data = open_labelled(data_path, knowledge, options.track_pattern)
+    dataset = open_dataset(data_path, options.track_pattern)
+    knowledge = knowledge or find_classes(model, graph, dataset, options.overrides)
+    data = labelled(dataset, knowledge)
     if options.calibration:
         fitting, held_out = data, open_labelled(options.calibration, knowledge, options.track_pattern)
     else:
-        fitting, held_out = _split(data, options.request)
+        fitting, held_out = split(data, options.request)
     options.request.check(options.score, held_out)
     say(f"{len(fitting):,} images of {data.dataset.path} fit the monitor, and {len(held_out):,} others calibrate it")
     extractor, order = bind_model(model, graph, fitting, knowledge, options.overrides)
+    if not knowledge.groups:
+        knowledge = learn_attributes(knowledge, survey(extractor, graph.taps, fitting, order))
+        say(f"learned {knowledge.offsets[-1]} attribute values: `plausi knowledge learn` writes such a file to edit")
 
     poolings, fusion, fused = [pooled(taps[0])], None, options.score == "fused"
     keep = min(_KEPT_IMAGES, max(_KEPT_BYTES // (3 * math.prod(graph.input.extent[1:])), 4 * len(order))) * fused
-    autoencoder, originals, marks = _fit_autoencoder(extractor, poolings[0], fitting, knowledge, keep)
+    gram, originals, marks = _gather(extractor, poolings[0], fitting, knowledge, keep)
+    autoencoder = _fit_autoencoder(gram, poolings[0], knowledge)
+    del gram  # up to 256 MiB
     scores = _probe(extractor, [])
     probabilities = bool(scores.min() >= 0 and abs(scores.sum() - 1) < 0.05)
     if fused:

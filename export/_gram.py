@@ -1,6 +1,7 @@
 """Sums over streamed features, which are all that a linear fit needs. Memory does not grow with their number."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,11 @@ from ._features import Indices
 Doubles = NDArray[np.float64]
 
 
+def add_by_class(sums: Doubles, rows: NDArray[np.floating[Any]], labels: Indices) -> None:
+    present, position = np.unique(labels, return_inverse=True)
+    sums[present] += (position == np.arange(len(present))[:, None]).astype(rows.dtype) @ rows
+
+
 class Gram:
     def __init__(self, width: int, classes: int, dtype: type[np.floating] = np.float64) -> None:
         self.products = np.zeros((width, width), dtype)
@@ -18,11 +24,10 @@ class Gram:
         self.sums = np.zeros((classes, width))
         self.counts = np.zeros(classes)
 
-    def add(self, features: Floats, labels: Indices) -> None:
+    def add(self, features: Floats | Doubles, labels: Indices) -> None:
         rows = features.astype(self.products.dtype, copy=False)
         self.products += rows.T @ rows
-        present, position = np.unique(labels, return_inverse=True)
-        self.sums[present] += (position == np.arange(len(present))[:, None]).astype(rows.dtype) @ rows
+        add_by_class(self.sums, rows, labels)
         self.counts += np.bincount(labels, minlength=len(self.counts))
 
     def scatter(self) -> tuple[Doubles, Doubles, Doubles]:

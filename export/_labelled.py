@@ -14,8 +14,8 @@ from ..monitor._errors import InputError
 from ..monitor._knowledge import Knowledge
 from ..monitor._messages import progress, warn
 from ._degrade import Pixels
-from ._features import Indices
-from ._labels import class_indices
+from ._features import Indices, Sample
+from ._labels import NO_CLASS, class_indices
 
 _NAMED = 5  # unreadable images that get a warning each
 
@@ -37,6 +37,16 @@ class Labelled:
         tracks = None if self.tracks is None else self.tracks[chosen]
         return replace(self, rows=self.rows[chosen], labels=self.labels[chosen], tracks=tracks)
 
+    def of_each_class(self, most: int) -> "Labelled":
+        """At most so many images of each known class, drawn at random."""
+        drawn = np.random.default_rng(0).permutation(np.flatnonzero(self.labels != NO_CLASS))
+        drawn = drawn[np.argsort(self.labels[drawn], kind="stable")]
+        labels = self.labels[drawn]
+        return self.where(np.sort(drawn[np.arange(len(labels)) - np.searchsorted(labels, labels) < most]))
+
+    def samples(self, task: str) -> Iterator[Sample]:
+        return (Sample(image, int(self.labels[position])) for position, image in self.images(task))
+
     def images(self, task: str) -> Iterator[tuple[int, Pixels]]:
         """Each readable image with its position. The others are skipped, with a warning the first time."""
         for position, image in enumerate(progress(self.dataset.read(self.rows), task, "image", len(self))):
@@ -51,7 +61,11 @@ class Labelled:
 
 
 def open_labelled(path: Path, knowledge: Knowledge, track_pattern: str | None = None) -> Labelled:
-    dataset = open_dataset(path, track_pattern).in_name_order()
+    return labelled(open_dataset(path, track_pattern), knowledge)
+
+
+def labelled(dataset: Dataset, knowledge: Knowledge) -> Labelled:
+    dataset = dataset.in_name_order()
     return Labelled(dataset, np.arange(len(dataset)), class_indices(dataset, knowledge), dataset.tracks)
 
 

@@ -11,18 +11,26 @@ from ..monitor._knowledge import Knowledge
 from ..monitor._table import fold, whole_number
 
 NO_CLASS = -1
+NO_CLASS_NAMES = ("unknown", "none")
 
 
-def class_indices(dataset: Dataset, knowledge: Knowledge) -> NDArray[np.int64]:
-    """Each image's row in the knowledge base, or NO_CLASS for an image of none of the classes."""
-    labels = dataset.labels
-    if labels is None:
+def labels_of(dataset: Dataset) -> tuple[int | str, ...]:
+    if dataset.labels is None:
         raise InputError(
             f"{dataset.path} has no labels: give a folder per class, a manifest with a 'label' column, "
             "or an .npz with 'labels'"
         )
+    if "" in dataset.labels:
+        source = dataset.source(dataset.labels.index(""))
+        raise InputError(f"{source} has no label: give it one, by its folder or in the manifest, or remove it")
+    return dataset.labels
+
+
+def class_indices(dataset: Dataset, knowledge: Knowledge) -> NDArray[np.int64]:
+    """Each image's row in the knowledge base, or NO_CLASS for an image of none of the classes."""
+    labels = labels_of(dataset)
     ids = {-1: NO_CLASS} | {class_id: row for row, class_id in enumerate(knowledge.ids)}
-    names = {"unknown": NO_CLASS, "none": NO_CLASS} | {fold(name): row for row, name in enumerate(knowledge.names)}
+    names = dict.fromkeys(NO_CLASS_NAMES, NO_CLASS) | {fold(name): row for row, name in enumerate(knowledge.names)}
     distinct = dict.fromkeys(labels)
     by_id = {label: ids[number] for label in distinct if (number := whole_number(str(label))) in ids}
     by_name = {label: names[key] for label in distinct if (key := _name(label)) in names}
@@ -51,8 +59,6 @@ def _name(label: int | str) -> str | None:
 
 
 def _unmatched(source: str, label: int | str, knowledge: Knowledge) -> str:
-    if label == "":
-        return f"{source} has no label: give it one, by its folder or in the manifest, or remove it"
     names = {fold(name): name for name in knowledge.names}
     close = get_close_matches(fold(str(label)), names, n=1)
     hint = f"did you mean {names[close[0]]!r}? Use" if close else "use"

@@ -1,7 +1,7 @@
 """One view of every form of DATA and INPUT: numbered images, with labels and tracks where the files give them."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import SupportsIndex
@@ -25,6 +25,7 @@ class Dataset:
     labels: tuple[int | str, ...] | None  # as the files give them; "" for an image that lacks one
     tracks: NDArray[np.int64] | None
     _images: ImageFiles | NpzImages
+    names: Mapping[int, str] = field(default_factory=dict)  # of the classes by id, where the files give both
 
     def __len__(self) -> int:
         return len(self._images)
@@ -69,7 +70,7 @@ def open_dataset(path: Path, track_pattern: str | None = None) -> Dataset:
     except OSError as error:
         raise InputError(f"cannot read {error.filename or path}: {error.strerror}; give {_FORMS}") from None
     found = listing.images.folder if path.is_dir() else path
-    return Dataset(found, listing.labels, find_tracks(listing, track_pattern), listing.images)
+    return Dataset(found, listing.labels, find_tracks(listing, track_pattern), listing.images, listing.names)
 
 
 def _list_files(path: Path) -> Listing:

@@ -1,8 +1,8 @@
 """A list of image files, from a folder or a manifest, and the tracks that they form."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +40,7 @@ class Listing:
     images: ImageFiles
     labels: tuple[str, ...] | None = None
     tracks: tuple[str, ...] | None = None  # a manifest's column
+    names: Mapping[int, str] = field(default_factory=dict)  # by id, from a manifest that has both
 
 
 def natural_order(text: str) -> tuple[list[str | int], str]:

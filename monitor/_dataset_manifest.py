@@ -5,13 +5,14 @@ from pathlib import Path
 
 from ._dataset_listing import ImageFiles, Listing
 from ._errors import InputError
-from ._table import Table, read_table
+from ._table import Table, fold, read_table, whole_number
 
 MANIFEST_SUFFIXES = frozenset({".csv", ".tsv", ".txt"})
 GTSRB_TEST_LABELS = "GT-final_test.csv"
 
 _PATH = ("path", "file", "file name", "file path", "image", "image path")
-_LABEL = ("label", "class", "class id", "class name")
+_LABEL = ("label", "class", "class id")
+_NAME = ("class name", "label name", "sign name")
 _TRACK = ("track", "track id")
 
 
@@ -23,14 +24,31 @@ def list_manifest(path: Path) -> Listing:
     _require_filled(table, column)
     files = tuple(row.cells[column].replace("\\", "/") for row in table.rows)
     tracks = _filled_column(table, table.column(_TRACK))
-    return Listing(ImageFiles(_image_folder(table, files), files), _labels(table), tracks)
+    return Listing(ImageFiles(_image_folder(table, files), files), _labels(table), tracks, _names(table))
 
 
 def _labels(table: Table) -> tuple[str, ...] | None:
     """Gaps are kept, since only the commands that need labels refuse them."""
     column = table.column(_LABEL)
+    column = table.column(_NAME) if column is None else column
     labels = () if column is None else tuple(row.cells[column] for row in table.rows)
     return labels if any(labels) else None
+
+
+def _names(table: Table) -> dict[int, str]:
+    labels, names = table.column(_LABEL), table.column(_NAME)
+    found: dict[int, str] = {}
+    if labels is None or names is None:
+        return found
+    for number, cells in table.rows:
+        if (class_id := whole_number(cells[labels])) is not None and class_id >= 0 and (name := cells[names]):
+            if fold(other := found.get(class_id, name)) != fold(name):
+                raise InputError(
+                    f"{table.path}, row {number}: class {class_id} is called {name!r} here and {other!r} above; "
+                    "give it one name"
+                )
+            found[class_id] = max(name, other)  # whatever the order of the rows; lower case wins
+    return found
 
 
 def _filled_column(table: Table, column: int | None) -> tuple[str, ...] | None:

@@ -17,6 +17,12 @@ _HEADER_SEARCH_LINES = 100
 # "1.000" and "1,000" are left out: each is one in some countries and a thousand in others.
 _WHOLE_NUMBER = re.compile(r"(?![+-]?[1-9]\d{0,2}[.,]000$)([+-]?\d{1,18})(?:[.,]0+)?")
 _SCIENTIFIC = re.compile(r"-?\d(?:\.\d{1,18})?[eE]\+0\d")  # as numpy.savetxt writes every number
+# What a spreadsheet would run as a formula, or turn into a number, a date or a truth value. Short integers survive.
+_NOT_TEXT = re.compile(
+    r"'*(?!'|-?[1-9]\d{0,10}$|0$)(?:[-=+@].*|(?=.*\d)(?:[\d\W]|e(?=[-+\d])|[ap]m$"
+    r"|(?:jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)(?![a-z]))+|true|false)",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 class Row(NamedTuple):
@@ -67,6 +73,15 @@ def whole_number(text: str) -> int | None:
     return int(match[1]) if match else None
 
 
+def as_text(cell: str) -> str:
+    """The cell as it must be written to stay text in a spreadsheet. `read_table` takes the apostrophe off again."""
+    return f"'{cell}" if _NOT_TEXT.fullmatch(cell) else cell
+
+
+def _as_meant(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _NOT_TEXT.fullmatch(cell[1:]) else cell
+
+
 def read_table(path: Path, *required: Sequence[str]) -> Table:
     """Reads the rows under the header: the first row that has, for each required column, one of its names."""
     try:
@@ -100,7 +115,7 @@ def _find_header(path: Path, top: list[str], required: Sequence[Sequence[str]]) 
             header = next(cells for cells in reader if all(_columns_called(names, cells) for names in required))
         except (StopIteration, csv.Error):
             continue
-        found.append((separator, Row(reader.line_num, tuple(tidy(cell).lower() for cell in header))))
+        found.append((separator, Row(reader.line_num, tuple(_as_meant(tidy(cell)).lower() for cell in header))))
     if not found:
         columns = " and ".join(repr(names[0]) for names in required)
         raise InputError(
@@ -115,7 +130,7 @@ def _records(path: Path, lines: Iterable[str], separator: str, first_line: int) 
     number = first_line
     try:
         for cells in reader:
-            row = Row(number, tuple(cell.strip() for cell in cells))
+            row = Row(number, tuple(_as_meant(cell.strip()) for cell in cells))
             yield row
             number = first_line + reader.line_num
     except csv.Error as error:
