@@ -6,22 +6,33 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 from PIL import Image
 
-from ..monitor import Verdict, attach
+from ..monitor import Verdict
+from ..monitor._classifier import attach_recorded
 from ..monitor._errors import InputError
 from ..monitor._files import write_atomically
 from ._drive import Frame, drive
 
 REFERENCE = Path(__file__).parent / "reference"
 MODEL, MONITOR, FRAMES, MANIFEST = "signs.onnx", "signs.plausi", "frames", "frames.csv"
+LOG, REPORT = "log", "report.html"
 _MARK = "DRAWN.txt"
+
+
+class Demo(NamedTuple):
+    lines: list[str]
+    logs: list[Path]
+    """The files of this drive, and not those of an earlier one."""
 
 
 def _lay_out(folder: Path, frames: Sequence[Frame]) -> None:
     """Overwrites only what an earlier demo wrote."""
-    taken = [name for name in (MODEL, MONITOR, FRAMES, MANIFEST, "NOTICE") if (folder / name).exists()]
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file: give a folder as --out")
+    taken = [name for name in (MODEL, MONITOR, FRAMES, MANIFEST, REPORT, "NOTICE") if (folder / name).exists()]
     if taken and not (folder / FRAMES / _MARK).exists():
         raise InputError(f"{folder} already holds {taken[0]}, which the demo would overwrite: give another --out")
     (folder / FRAMES).mkdir(parents=True, exist_ok=True)
@@ -32,8 +43,9 @@ def _lay_out(folder: Path, frames: Sequence[Frame]) -> None:
     table = csv.writer(manifest)
     table.writerow(["path", "label", "track", "drawn as", "condition"])
     for number, frame in enumerate(frames):
-        path = f"{FRAMES}/drawn-{number:03}.png"
-        Image.fromarray(frame.image).save(folder / path)
+        path, png = f"{FRAMES}/drawn-{number:03}.png", io.BytesIO()
+        Image.fromarray(frame.image).save(png, "PNG")
+        write_atomically(folder / path, png.getvalue())
         table.writerow([path, frame.label, frame.track, frame.name, frame.condition])
     write_atomically(folder / MANIFEST, manifest.getvalue().encode())
 
@@ -42,11 +54,15 @@ def _account(judged: Sequence[tuple[Frame, Verdict]]) -> Iterator[str]:
     yield "A drive of drawn signs, not photographs. One telling frame of each sign is explained."
     for _, frames in groupby(judged, key=lambda pair: pair[0].track):
         track = list(frames)
-        wrong = [pair for pair in track if pair[1].class_id != pair[0].label]
-        frame, verdict = (wrong or track)[-1]
+        wrong = [verdict for frame, verdict in track if verdict.class_id != frame.label]
+        frame, last = track[-1]
+        missed = [verdict for verdict in wrong if verdict]
         accepted = sum(verdict.accepted for _, verdict in track)
-        yield f"\n{frame.name} ({frame.condition}): {len(wrong)} of {len(track)} predictions wrong, {accepted} accepted"
-        yield f"    {verdict.explain()}" + ("  <- a missed error" if wrong and verdict else "")
+        counts = f"{len(wrong)} of {len(track)} predictions wrong, {accepted} accepted"
+        assert last.track is not None
+        outcome = f"confirmed as {last.track.label}" if last.track else last.track.state
+        yield f"\n{frame.name} ({frame.condition}): {counts}; the sign ends {outcome}"
+        yield f"    {(missed or wrong or [last])[-1].explain()}" + ("  <- a missed error" if missed else "")
     tally = Counter((verdict.class_id == frame.label, verdict.accepted) for frame, verdict in judged)
     yield (
         f"\nThe monitor rejected {tally[False, False]} of {tally[False, False] + tally[False, True]} wrong predictions,"
@@ -54,11 +70,13 @@ def _account(judged: Sequence[tuple[Frame, Verdict]]) -> Iterator[str]:
     )
 
 
-def run_demo(folder: Path) -> list[str]:
-    """Leaves the model, the monitor and the frames in `folder`, and returns the lines to print."""
+def run_demo(folder: Path) -> Demo:
+    """Leaves the model, the monitor, the frames and a safety log in `folder`."""
     frames = drive()
     _lay_out(folder, frames)
-    with attach(folder / MODEL, folder / MONITOR) as classifier:
-        return list(
-            _account([(frame, classifier(frame.image, track=frame.track, stamp=frame.stamp)) for frame in frames])
-        )
+    earlier = set((folder / LOG).glob("*.mcap"))
+    with attach_recorded(folder / MODEL, folder / MONITOR, threads=1, log=folder / LOG) as classifier:
+        judged = [(frame, classifier(frame.image, track=frame.track, stamp=frame.stamp)) for frame in frames]
+    if classifier.health.dropped:
+        raise InputError(f"cannot write the log in {folder / LOG}: free some disk space, or give another --out")
+    return Demo(list(_account(judged)), sorted(set((folder / LOG).glob("*.mcap")) - earlier))

@@ -8,6 +8,7 @@ from typing import Any
 from jinja2.utils import htmlsafe_json_dumps
 from PIL import Image
 
+from ..monitor._images import read_image
 from ._database import Database, asset
 from ._events import expected_of, finding
 from ._logs import Logs
@@ -30,9 +31,9 @@ def _place(row: dict[str, Any]) -> Place:
 
 def _thumbnail(png: bytes, side: int) -> str:
     jpeg = io.BytesIO()
-    with Image.open(io.BytesIO(png), formats=["PNG"]) as image:
-        image.thumbnail((side, side))
-        image.save(jpeg, "JPEG", quality=90, subsampling=0, optimize=True)
+    image = Image.fromarray(read_image(io.BytesIO(png)))
+    image.thumbnail((side, side))
+    image.save(jpeg, "JPEG", quality=90, subsampling=0, optimize=True)
     return base64.b64encode(jpeg.getvalue()).decode()
 
 

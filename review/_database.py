@@ -11,6 +11,7 @@ import duckdb
 
 from ..monitor._errors import InputError
 from ..monitor._log_format import VERDICT, encoded
+from ._fields import LARGEST, foreign
 from ._logs import LogFile
 from ._reading import Coverage, batches
 
@@ -64,7 +65,13 @@ class Database:
                     place = b'\n{"file":%d,"chunk":%d,' % (index, batch.offset)
                     yield place.join([b"", *(verdict[1:] for verdict in batch.verdicts)])
 
-        self._insert("frames", _COLUMNS, lines())
+        try:
+            self._insert("frames", _COLUMNS, lines())
+        except (duckdb.InvalidInputException, duckdb.ConversionException):
+            last = coverages[-1].file.path
+            raise foreign(f"{last}, or a log before it," if coverages[1:] else last) from None
+        if found := self.rows(asset("foreign.sql"), largest=LARGEST):
+            raise foreign(coverages[found[0]["file"]].file.path)
         return coverages
 
     def rows(self, query: str, **parameters: Any) -> list[dict[str, Any]]:
@@ -83,3 +90,7 @@ def scratch_database() -> Iterator[Database]:
         except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as error:
             cause = str(error).splitlines()[0]
             raise InputError(f"{cause}: free some disk space, or set TMPDIR to a folder with more") from None
+        except RuntimeError as error:
+            if isinstance(error.__cause__, KeyboardInterrupt):  # as DuckDB reports a Ctrl-C during a query
+                raise KeyboardInterrupt from None
+            raise

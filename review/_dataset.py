@@ -1,9 +1,10 @@
 """Turns marked events into labelled images: a folder of PNGs with a manifest."""
 
 import csv
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..monitor._errors import InputError
 from ..monitor._files import replacing
@@ -11,10 +12,12 @@ from ..monitor._messages import warn
 from ._database import asset, scratch_database
 from ._events import load_events
 from ._integrity import Integrity
-from ._logs import open_logs
+from ._logs import Logs, open_logs
 from ._marks import read_marks
 from ._reading import Place, crops_at
 from ._summary import counted
+
+_MANIFEST = "labels.csv"
 
 
 class Written(NamedTuple):
@@ -47,9 +50,18 @@ def write_dataset(paths: Sequence[Path], mark_files: Sequence[Path], folder: Pat
     if not labelled:
         raise InputError("no mark gives a stored crop a class: mark events that have crops, or give their own logs")
     (folder / "images").mkdir(parents=True)
+    try:
+        tracks = _write(logs, labelled, folder)
+    except BaseException:  # or the next try would find the folder in use
+        shutil.rmtree(folder / "images")
+        raise
+    return Written(folder / _MANIFEST, len(labelled), tracks, integrity)
+
+
+def _write(logs: Logs, labelled: dict[Place, dict[str, Any]], folder: Path) -> int:
+    """Returns the number of tracks."""
     tracks: dict[tuple[int, int], str] = {}
-    manifest = folder / "labels.csv"
-    with replacing(manifest) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
+    with replacing(folder / _MANIFEST) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
         table = csv.writer(file)
         table.writerow(["path", "label", "track", "accepted"])
         for place, png in crops_at(logs, labelled):
@@ -58,4 +70,4 @@ def write_dataset(paths: Sequence[Path], mark_files: Sequence[Path], folder: Pat
             track = tracks.setdefault((crop["sign"], crop["label"]), name)
             (folder / "images" / f"{name}.png").write_bytes(png)
             table.writerow([f"images/{name}.png", crop["label"], track, int(crop["accepted"])])
-    return Written(manifest, len(labelled), len(tracks), integrity)
+    return len(tracks)

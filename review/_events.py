@@ -52,7 +52,7 @@ def cluster_events(database: Database, logs: Logs, severities: Mapping[str, floa
 def expected_of(logs: Logs, frame: Mapping[str, Any]) -> list[str] | None:
     """The prototype of a frame's predicted class."""
     contents = logs.monitors.get(logs.files[frame["file"]].monitor)
-    if not contents or frame["class_id"] is None:
+    if not contents or frame["class_id"] not in contents.knowledge.ids:
         return None
     return expected(contents.knowledge, contents.knowledge.ids.index(frame["class_id"]))
 
@@ -63,10 +63,11 @@ def finding(logs: Logs, frame: Mapping[str, Any]) -> str:
         return _UNJUDGED.get(frame["reason"], frame["reason"])
     if frame["accepted"] or not (prototype := expected_of(logs, frame)):
         return "accepted" if frame["accepted"] else "rejected"
-    groups = zip(logs.groups(logs.files[frame["file"]]), frame["attributes"], frame["clarity"], prototype, strict=True)
-    departures = [
-        (_phrase(group, got, clarity, False, ()), clarity) for group, got, clarity, due in groups if got != due
-    ]
-    clear = [phrase for phrase, clarity in departures if clarity >= UNCLEAR]
-    unclear = [phrase for phrase, clarity in departures if clarity < UNCLEAR]
+    groups = zip(logs.groups(logs.files[frame["file"]]), frame["attributes"], frame["clarity"], prototype, strict=False)
+    clear, unclear = [], []
+    for group, got, clarity, due in groups:
+        if clarity < UNCLEAR:
+            unclear.append(_phrase(group, got, clarity, False, ()))
+        elif got != due:
+            clear.append(_phrase(group, got, clarity, False, ()))
     return ", ".join(["saw " + ", ".join(clear), *unclear] if clear else unclear) or "weak evidence"

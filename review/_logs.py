@@ -1,7 +1,6 @@
 """Finds the files of logs, and reads from the start of each what ran."""
 
 import hashlib
-import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from ..monitor._errors import InputError
 from ..monitor._format import decode
 from ..monitor._log_format import FILE_NAME, SIGNATURE, START, VERSION, file_name
 from ..monitor._messages import warn
+from ._fields import fields_of, parsed
 from ._mcap import Chunk, MonitorFile, mapped, messages, pieces
 
 _NO_TIME = "19700101T000000Z"
@@ -65,18 +65,18 @@ def _find(path: Path) -> Iterator[Path]:
 
 
 def _opening(path: Path) -> tuple[dict[str, Any], bytes | None]:
-    start, monitor = {}, None
+    start, monitor = None, None
     with mapped(path) as data:
         for piece in list(islice(pieces(data), 4)):  # each of the two may follow damage
             if isinstance(piece, MonitorFile):
                 monitor = piece.data
             elif isinstance(piece, Chunk) and not (start or monitor):
-                start = next((json.loads(text) for channel, _, text in messages(piece) if channel == START.channel), {})
-    if start and start.get("log_version") != VERSION:
-        raise InputError(
-            f"{path} is a log of version {start.get('log_version')}, and this plausi reads {VERSION}: upgrade plausi"
-        )
-    return start, monitor
+                start = next((text for channel, _, text in messages(piece) if channel == START.channel), None)
+    if start is None:
+        return {}, monitor
+    if (version := parsed(start, path).get("log_version", VERSION)) != VERSION:
+        raise InputError(f"{path} is a log of version {version}, and this plausi reads {VERSION}: upgrade plausi")
+    return fields_of(START, start, path), monitor
 
 
 def _identity(path: Path, start: dict[str, Any]) -> re.Match[str]:

@@ -1,6 +1,7 @@
 """The file of marks that the review page saves."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +24,8 @@ class Mark(NamedTuple):
 def _mark(fields: Any) -> Mark:
     run, sequence, kind, true_class = fields["run"], fields["sequence"], fields["mark"], fields.get("true_class")
     numbers = [sequence] if true_class is None else [sequence, true_class]
-    if kind not in _MARKS or not isinstance(run, str) or any(type(n) is not int or not 0 <= n < 2**63 for n in numbers):
+    whole = all(type(number) is int and 0 <= number < 2**63 for number in numbers)
+    if not (kind in _MARKS and re.fullmatch("[0-9a-f]{16}", run) and whole):
         raise ValueError(fields)
     return Mark(run, sequence, _NO_CLASS if kind == "new_sign" else true_class)
 

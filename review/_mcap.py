@@ -132,7 +132,7 @@ def pieces(data: Bytes) -> Iterator[Chunk | MonitorFile | Damage | Cut]:
 def messages(chunk: Chunk) -> Iterator[tuple[int, int, bytes]]:
     """Each message's channel, sequence number (modulo 2^32) and JSON."""
     records, at, size, message = chunk.records, 0, len(chunk.records), int(Opcode.MESSAGE)
-    while at < size:
+    while at + _MESSAGE_DATA <= size:
         opcode, length, channel, sequence = _MESSAGE.unpack_from(records, at)
         start, at = at + _MESSAGE_DATA, at + 9 + length
         if opcode == message:

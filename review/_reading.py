@@ -1,15 +1,16 @@
 """Reads the verdicts and crops of one file, and keeps account of what it covers."""
 
 import base64
-import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
+from pathlib import Path
 from typing import NamedTuple
 
 from ..monitor._errors import InputError
 from ..monitor._log_format import CROP, DROPPED, END, VERDICT
+from ._fields import fields_of, foreign
 from ._logs import LogFile, Logs
 from ._mcap import Chunk, Cut, Damage, chunk_at, mapped, messages, pieces
 
@@ -39,21 +40,21 @@ class Batch(NamedTuple):
 def _batch(chunk: Chunk, coverage: Coverage) -> Batch:
     batch, spans = Batch(chunk.offset, [], {}), coverage.read
     first, expected = (spans[-1].start, spans.pop().stop) if spans else (0, 0)
-    verdict, keep = VERDICT.channel, batch.verdicts.append
+    verdict, keep, path = VERDICT.channel, batch.verdicts.append, coverage.file.path
     for channel, sequence, text in messages(chunk):
         if channel == verdict:
             if sequence != expected & 0xFFFFFFFF:
                 spans += [range(first, expected)] if expected else []
-                first = expected = json.loads(text)["sequence"]
+                first = expected = fields_of(VERDICT, text, path)["sequence"]
             expected += 1
             keep(text)
         elif channel == CROP.channel:
             batch.crops[expected - 1] = text  # a crop follows its verdict
         elif channel == DROPPED.channel:
-            fields = json.loads(text)
+            fields = fields_of(DROPPED, text, path)
             coverage.dropped.append(range(fields["first_sequence"], fields["first_sequence"] + fields["count"]))
         elif channel == END.channel:
-            coverage.next_sequence, coverage.last = itemgetter("next_sequence", "last")(json.loads(text))
+            coverage.next_sequence, coverage.last = itemgetter("next_sequence", "last")(fields_of(END, text, path))
     spans += [range(first, expected)] if expected else []
     return batch
 
@@ -67,8 +68,12 @@ def batches(coverage: Coverage) -> Iterator[Batch]:
                 coverage.flaws.append(piece)
 
 
-def png_of(crop: bytes) -> bytes:
-    return base64.b64decode(json.loads(crop)["data"])
+def png_of(crops: dict[int, bytes], sequence: int, log: Path) -> bytes:
+    """The crop that a verdict says it has."""
+    try:
+        return base64.b64decode(fields_of(CROP, crops[sequence], log)["data"])
+    except (KeyError, ValueError):
+        raise foreign(log) from None
 
 
 class Place(NamedTuple):
@@ -87,4 +92,4 @@ def crops_at(logs: Logs, places: Iterable[Place]) -> Iterator[tuple[Place, bytes
                     raise InputError(f"{logs.files[file].path} changed while it was read: work on a copy")
                 crops = {sequence: text for channel, sequence, text in messages(found[0]) if channel == CROP.channel}
                 for place in in_chunk:
-                    yield place, png_of(crops[place.sequence % 2**32])
+                    yield place, png_of(crops, place.sequence % 2**32, logs.files[file].path)

@@ -1,7 +1,6 @@
 """Which logged verdicts would change under another threshold, or under another model and monitor."""
 
 import io
-import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -12,8 +11,10 @@ import numpy as np
 
 from ..monitor._errors import InputError
 from ..monitor._images import read_image
+from ..monitor._log_format import VERDICT
 from ..monitor._monitor import Monitor
 from ..monitor._session import Session
+from ._fields import fields_of
 from ._integrity import Integrity, audit
 from ._logs import open_logs
 from ._reading import Coverage, batches, png_of
@@ -42,16 +43,16 @@ class Replay:
         if len({(f.start["model"]["sha256"], f.start["score"]) for f in self._logs.files if f.start}) > 1:
             raise InputError("these logs have scores of different models or kinds: replay those of one at a time")
         stored = float(np.float32(threshold))  # as a monitor file would hold it
-        return self._changes(lambda old, _: old | {"accepted": "score" in old and old["score"] <= stored})
+        return self._changes(lambda old, *_: old | {"accepted": "score" in old and old["score"] <= stored})
 
     def by_model(self, model: Path, monitor: Path) -> Iterator[Fields]:
         """Covers the verdicts whose crops were stored whole."""
         session = Session(model, Monitor.load(monitor)._contents)
 
-        def judge(old: Fields, crops: dict[int, bytes]) -> Fields | None:
+        def judge(old: Fields, crops: dict[int, bytes], log: Path) -> Fields | None:
             if old.get("crop") != "whole":
                 return None
-            verdict = session(read_image(io.BytesIO(png_of(crops[old["sequence"]]))))
+            verdict = session(read_image(io.BytesIO(png_of(crops, old["sequence"], log))))
             return {name: getattr(verdict, name) for name in _OUTCOME}
 
         def changes() -> Iterator[Fields]:
@@ -60,12 +61,13 @@ class Replay:
 
         return changes()
 
-    def _changes(self, judge: Callable[[Fields, dict[int, bytes]], Fields | None]) -> Iterator[Fields]:
+    def _changes(self, judge: Callable[[Fields, dict[int, bytes], Path], Fields | None]) -> Iterator[Fields]:
         for coverage in self._coverages:
             for batch in batches(coverage):
                 self.counts["frames"] += len(batch.verdicts)
-                for old in map(json.loads, batch.verdicts):
-                    if (new := judge(old, batch.crops)) is None:
+                for text in batch.verdicts:
+                    old = fields_of(VERDICT, text, coverage.file.path)
+                    if (new := judge(old, batch.crops, coverage.file.path)) is None:
                         continue
                     self.counts["replayed"] += 1
                     if new["accepted"] != old["accepted"]:

@@ -27,6 +27,19 @@ def _source(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
+def _ticks(summary: dict[str, Any]) -> list[str]:
+    """Where each bar of the timeline starts, and where the last ends. A recording's wall time is when it was read."""
+    if not (bars := summary["timeline"]):
+        return []
+    if summary["live"]:
+        part = slice(11, 19) if summary["start"][:10] == summary["end"][:10] else slice(5, 16)
+        return [time[part].replace("T", " ") for time in (*(bar["start"] for bar in bars), bars[-1]["end"])]
+    stamps = [*(bar["first_stamp"] for bar in bars), bars[-1]["last_stamp"]]
+    if summary["runs"] == 1 and None not in stamps:
+        return [f"{stamp - stamps[0]:,.1f} s" for stamp in stamps]
+    return [f"frame {frame:,}" for frame in (*(bar["first_frame"] for bar in bars), summary["frames"])]
+
+
 def _page(logs: Logs, summary: dict[str, Any], events: list[dict[str, Any]], images: list[str]) -> str:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"counted": counted, "percent": "{:.1%}".format, "grouped": "{:,}".format}
@@ -41,6 +54,7 @@ def _page(logs: Logs, summary: dict[str, Any], events: list[dict[str, Any]], ima
         summary=summary,
         data=data | {"unclear": UNCLEAR, "id": hashlib.sha256("".join(runs).encode()).hexdigest()[:16]},
         ceiling=max(1, math.ceil(10 * max(rates, default=0))) / 10,
+        ticks=_ticks(summary),
         script=script,
         style=style,
         policy=f"default-src 'none'; img-src data:; script-src {_source(script)}; style-src {_source(style)}",

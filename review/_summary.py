@@ -47,7 +47,7 @@ def _timeline(database: Database, frames: int) -> list[dict[str, Any]]:
     """Stretches of equally many frames, so that days between two drives take no room."""
     bars = database.rows(
         f"""SELECT min(frames.rowid) AS first_frame, min(wall_us) AS start, max(wall_us) AS end, {_RATE},
-            avg(calibrated) AS calibrated_reject_rate
+            avg(calibrated) AS calibrated_reject_rate, min(stamp) AS first_stamp, max(stamp) AS last_stamp
         FROM frames JOIN files USING (file) GROUP BY frames.rowid * $bars // $frames ORDER BY first_frame""",
         bars=max(1, min(_BARS, frames // _LEAST_BAR)),
         frames=frames,
@@ -114,6 +114,7 @@ def summarise(database: Database, logs: Logs, integrity: Integrity) -> dict[str,
         "problems": [problem._asdict() for problem in integrity.problems[:_MAX_LISTED]],
         "files": len(logs.files),
         "runs": len({file.run for file in logs.files}),
+        "live": any(file.start.get("live", True) for file in logs.files),
         **totals | {"start": _time(totals["start"]), "end": _time(totals["end"])},
         "reasons": {row["reason"]: row["frames"] for row in reasons},
         "events": events,

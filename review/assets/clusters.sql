@@ -1,4 +1,5 @@
 -- A cluster is the events of one monitor with one prediction and the same departures from its prototype.
+-- A group that was unclear is a departure, whichever value led: that is how an unknown pictogram looks.
 CREATE TABLE events AS
 WITH compared AS (
     SELECT
@@ -6,7 +7,7 @@ WITH compared AS (
         score - threshold AS margin, coalesce(severity, 0) AS severity,
         CASE WHEN shown.accepted OR attributes IS NULL THEN reason END AS plain_reason,
         CASE WHEN NOT shown.accepted THEN [
-            CASE WHEN attributes[i] <> expected[i] THEN CASE WHEN clarity[i] >= $unclear THEN attributes[i] ELSE '' END END
+            CASE WHEN clarity[i] < $unclear THEN '' WHEN attributes[i] <> expected[i] THEN attributes[i] END
             FOR i IN range(1, len(attributes) + 1)
         ] END AS saw
     FROM shown

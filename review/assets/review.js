@@ -2,6 +2,7 @@
 
 const PAGE = 240; // cards added at a time
 const CLUSTER_PICTURES = 6;
+const OWN_HEADING = 3; // signs, from which a cluster gets a heading to itself
 const filters = byId("filters").elements;
 const grid = byId("cards");
 const view = { events: [], cards: [], selected: 0, focus: null };
@@ -31,9 +32,12 @@ function paintMark(card, event) {
   card.lastElementChild.textContent = mark ? markInWords(mark) : "";
 }
 
+const section = (event) => event && (event.cluster_signs < OWN_HEADING ? "small" : event.cluster);
+
 function heading(event) {
+  if (section(event) === "small") return element("h4", {}, "Small clusters");
   const words = event.accepted ? "" : `, ${event.finding}`;
-  const size = `${grouped(event.cluster_signs)} sign${event.cluster_signs === 1 ? "" : "s"}`;
+  const size = `${grouped(event.cluster_signs)} signs`;
   return element("h4", {}, "Predicted ", element("b", {}, event.label ?? "nothing"), words, element("small", {}, size));
 }
 
@@ -42,14 +46,14 @@ function addCards(count) {
     const event = view.events[index];
     const card = element(
       "button",
-      { className: "card", tabIndex: -1, onclick: () => select(index) },
+      { className: "card", title: event.finding, tabIndex: -1, onclick: () => select(index) },
       picture(event.pictures[0]),
       element("b", {}, event.label ?? "no prediction"),
       element("small", {}, event.score === null ? spaced(event.reason) : `score ${event.score.toPrecision(3)}`),
       element("span", { className: "badge" }),
     );
     paintMark(card, event);
-    if (filters.order.value === "cluster" && event.cluster !== view.events[index - 1]?.cluster) grid.append(heading(event));
+    if (filters.order.value === "cluster" && section(event) !== section(view.events[index - 1])) grid.append(heading(event));
     view.cards.push(grid.appendChild(card));
   }
   byId("more").hidden = view.cards.length === view.events.length;
@@ -185,7 +189,9 @@ filters.mark.append(...MARK_KINDS.map((kind) => new Option(spaced(kind), kind)))
 
 for (const button of document.querySelectorAll(".cluster")) {
   const inCluster = (event) => event.cluster === button.dataset.cluster;
-  const crops = data.events.filter(inCluster).flatMap((event) => event.pictures.slice(0, 1));
+  const events = data.events.filter(inCluster);
+  const each = Math.ceil(CLUSTER_PICTURES / events.length);
+  const crops = events.flatMap((event) => event.pictures.filter((crop) => !crop.accepted).slice(0, each));
   const shown = Math.min(CLUSTER_PICTURES, crops.length);
   const spread = Array.from({ length: shown }, (_, index) => crops[Math.floor(((index + 0.5) * crops.length) / shown)]);
   button.querySelector(".strip").append(...spread.map(picture));

@@ -162,6 +162,6 @@ def test_the_golden_log_of_version_1_keeps_its_values(toy):
         "problem": "the crop is blank",
         "crop": "whole",
     }
-    crop = next(batch.crops[0] for batch in batches(Coverage(file)) if batch.crops)
-    image = read_image(io.BytesIO(png_of(crop)))
+    crops = next(batch.crops for batch in batches(Coverage(file)) if batch.crops)
+    image = read_image(io.BytesIO(png_of(crops, 0, GOLDEN)))
     assert (image.shape, np.sum(image, axis=(0, 1)).tolist()) == ((12, 12, 3), [5062, 11269, 5001])
