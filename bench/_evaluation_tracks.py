@@ -15,7 +15,7 @@ from ._scoring import Scored
 OUTCOMES = ("confirmed_right", "confirmed_wrong", "rejected", "pending")
 
 
-class _Sign(NamedTuple):
+class Sign(NamedTuple):
     known: bool
     outcome: str
     """After its last frame."""
@@ -26,13 +26,13 @@ class _Sign(NamedTuple):
     """Whether the first accepted frame was right."""
 
 
-def _follow(verdicts: Sequence[Verdict], truth: int | None) -> _Sign:
+def follow(verdicts: Sequence[Verdict], truth: int | None) -> Sign:
     tracker = Tracker()
     states = [tracker.update(0, verdict, stamp=0.0) for verdict in verdicts]  # no time passes, so nothing is forgotten
     last = states[-1]
     outcome = last.state if not last else "confirmed_right" if last.class_id == truth else "confirmed_wrong"
     unsettled = max((count for count, state in enumerate(states, 1) if state != last), default=0)
-    return _Sign(
+    return Sign(
         known=truth is not None,
         outcome=outcome,
         frames=len(states) if outcome == "pending" else unsettled + 1,
@@ -41,7 +41,7 @@ def _follow(verdicts: Sequence[Verdict], truth: int | None) -> _Sign:
     )
 
 
-def _summary(signs: Sequence[_Sign]) -> dict[str, Any]:
+def _summary(signs: Sequence[Sign]) -> dict[str, Any]:
     summary: dict[str, Any] = {"signs": len(signs)}
     for outcome in OUTCOMES:
         frames = [sign.frames for sign in signs if sign.outcome == outcome]
@@ -62,6 +62,6 @@ def by_track(scored: Scored, knowledge: Knowledge) -> dict[str, Any] | None:
     order = np.argsort(tracks, kind="stable")
     for frames in np.split(order, np.flatnonzero(np.diff(tracks[order])) + 1):
         row = statistics.mode(scored.data.labels[frames].tolist())
-        signs.append(_follow([scored.verdicts[i] for i in frames], None if row == NO_CLASS else knowledge.ids[row]))
+        signs.append(follow([scored.verdicts[i] for i in frames], None if row == NO_CLASS else knowledge.ids[row]))
     unknown = [sign for sign in signs if not sign.known]
     return _summary(signs) | {"unknown": _summary(unknown) if unknown else None}

@@ -1,32 +1,36 @@
 """How soon health warns, and whether it warns without cause.
 
-usage: python benchmarks/health.py MONITORS, a folder that holds MODEL.plausi for each graded model
+    python benchmarks/health.py MONITORS
+
+MONITORS is a folder that keeps the monitors between runs. Each model is judged with a monitor that is calibrated on
+calibration.npz, and with one from train.npz alone. Verdicts are computed once and replayed in 100 orders.
 """
 
+import math
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import product
 from pathlib import Path
 
 import numpy as np
-from crossed import CALIBRATION, MODELS, ROOT, crossed, tracks_of
+from graded import GTSRB, MODELS, ROOT, calibration_tracks, monitor_of
 
 from plausi.monitor import Monitor, Verdict, attach
+from plausi.monitor._health import TRACK, WINDOW
 from plausi.monitor._watch import Watch
 
 ORDERS = 100
 Frames = list[tuple[int | None, Verdict]]  # each with its track
 
 
-def first_warning(monitor: Monitor, frames: Frames) -> tuple[int | None, float]:
-    """The number of frames up to it, and the highest reject rate of a full window. Verdicts are replayed."""
-    watch, highest = Watch(monitor._contents.calibration), 0.0
+def first_warning(monitor: Monitor, frames: Frames) -> float:
+    """The number of frames up to it, or infinity."""
+    watch = Watch(monitor._contents.calibration)
     for number, (track, verdict) in enumerate(frames, 1):
         watch.add(verdict, track, number / 30, None)
-        window = watch._cameras[None][1]
-        highest = max(highest, window.reject_rate or 0) if number > 600 else 0
-        if window.implausible:
-            return number, highest
-    return None, highest
+        if watch._cameras[None][1].implausible:
+            return number
+    return math.inf
 
 
 def shuffled(tracks: Sequence[list[Verdict]], seed: int, first: int = 0) -> Frames:
@@ -34,46 +38,36 @@ def shuffled(tracks: Sequence[list[Verdict]], seed: int, first: int = 0) -> Fram
     return [(first + track, verdict) for track in order for verdict in tracks[track]]
 
 
-def delays(monitor: Monitor, clean: Sequence[list[Verdict]], troubles: Iterable[Frames]) -> list[float]:
-    """Frames to the warning: from the start for every second trouble, and else after 20 clean tracks."""
+def delays(monitor: Monitor, clean: Sequence[list[Verdict]], troubles: Iterable[Frames], unit: int) -> str:
+    """Every second trouble follows a window of clean tracks, and the others start cold."""
     found = []
     for seed, trouble in enumerate(troubles):
-        history = shuffled(clean, seed, first=10_000)[: 600 * (seed % 2)]
-        number, _ = first_warning(monitor, history + trouble)
-        found.append(np.inf if number is None else number - len(history))
-    return found
+        history = shuffled(clean, seed, first=10_000)[: WINDOW * (seed % 2)]
+        found.append(np.ceil((first_warning(monitor, history + trouble) - len(history)) / unit))
+    return f"{np.median(found):.0f}, at most {max(found):.0f}".replace("inf", "never")
 
 
-def main(monitors: Path, models: Sequence[str]) -> None:
-    tracks = tracks_of(CALIBRATION)
-    road = np.load(ROOT / "data/field/road-background.npz")["images"]
-    print(
-        "| Model | Road, frames | Swapped channels, tracks | Clean orders that warn | test.npz warns | Highest rate |"
-    )
-    for model in models:
-        path, whole = ROOT / "models" / model, Monitor.load(monitors / f"{model}.plausi")
-        swaps, warnings, highest, everything = [], 0, 0.0, []
-        for monitor, half in crossed(model, monitors):
-            with attach(path, monitor) as classifier:
-                clean = [classifier.batch(track.images) for track in tracks[half]]
-                swapped = [classifier.batch(track.images[..., ::-1]) for track in tracks[half]]
-            everything += clean
-            swaps += delays(monitor, clean, (shuffled(swapped, seed) for seed in range(ORDERS // 2)))
-            for seed in range(ORDERS // 2):
-                number, rate = first_warning(monitor, shuffled(clean, seed))
-                warnings, highest = warnings + (number is not None), max(highest, rate)
-        with attach(path, whole) as classifier:
+def main(cache: Path) -> None:
+    tracks = calibration_tracks()
+    road, test = (np.load(path)["images"] for path in (ROOT / "data/field/road-background.npz", GTSRB / "test.npz"))
+    print("| Model | Threshold from | Road: frames | Swapped: tracks | Clean orders that warn | `test.npz` warns |")
+    print("|---|---|---|---|---|---|")
+    for calibrated, model in product((True, False), MODELS):
+        monitor = monitor_of(model, cache, calibrated=calibrated)
+        with attach(ROOT / "models" / model, monitor) as classifier:
+            clean = [classifier.batch(track.images) for track in tracks]
+            swapped = [classifier.batch(track.images[..., ::-1]) for track in tracks]
             background: Frames = [(None, verdict) for verdict in classifier.batch(road)]
-            test = classifier.batch(np.load(ROOT / "data/gtsrb/test.npz")["images"])
-        roads = delays(whole, everything, (background[start:] for start in range(0, 1600, 16)))
-        number, rate = first_warning(whole, [(None, verdict) for verdict in test])
+            tested: Frames = [(None, verdict) for verdict in classifier.batch(test)]
+        roads = delays(monitor, clean, (background[16 * order :] for order in range(ORDERS)), 1)
+        swaps = delays(monitor, clean, (shuffled(swapped, seed) for seed in range(ORDERS)), TRACK)
+        warnings = sum(first_warning(monitor, shuffled(clean, seed)) < math.inf for seed in range(ORDERS))
         print(
-            f"| {model} | {np.median(roads):.0f}, at most {max(roads):.0f} "
-            f"| {np.ceil(np.median(swaps) / 30):.0f}, at most {np.ceil(max(swaps) / 30):.0f} "
-            f"| {warnings} of {ORDERS} | {'no' if number is None else 'yes'} | {max(highest, rate):.0%} |",
+            f"| `{model}` | `{'calibration' if calibrated else 'train'}.npz` | {roads} | {swaps} "
+            f"| {warnings} of {ORDERS} | {'yes' if first_warning(monitor, tested) < math.inf else 'no'} |",
             flush=True,
         )
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:] or MODELS)
+    main(Path(sys.argv[1]))
