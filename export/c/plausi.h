@@ -1,0 +1,133 @@
+/* plausi's C runtime: accepts or rejects each prediction of an image classifier, from a monitor file read in place.
+ * C99, with no heap, recursion, I/O or global state. SPDX-License-Identifier: Apache-2.0 */
+#ifndef PLAUSI_H
+#define PLAUSI_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The logits and up to 8 taps. */
+#define PLAUSI_MAX_TENSORS 9U
+
+/* Floats of scratch space for a monitor with at most that many classes and attribute values. Neither exceeds 4096. */
+#define PLAUSI_SCRATCH_FLOATS(classes, values) (64U * (((classes) / 64U) + (2U * ((values) / 64U)) + 3U))
+
+/* No status equals a reason. */
+typedef enum {
+    PLAUSI_LOADED = 0,
+    PLAUSI_ERROR_ARGUMENT = -1, /* a null pointer */
+    PLAUSI_ERROR_NOT_A_MONITOR = -2,
+    PLAUSI_ERROR_VERSION = -3,
+    PLAUSI_ERROR_UNKNOWN_SECTION = -4,
+    PLAUSI_ERROR_DAMAGED = -5,
+    PLAUSI_ERROR_SCRATCH = -6,
+    PLAUSI_ERROR_SELF_TEST = -7
+} plausi_status;
+
+/* Later releases may add reasons. All but PLAUSI_REASON_OK mean rejection. */
+typedef enum {
+    PLAUSI_REASON_OK = 1,
+    PLAUSI_REASON_INVALID_ATTRIBUTES = 2, /* the attributes that were seen form no class */
+    PLAUSI_REASON_OTHER_CLASS = 3,        /* they form another class than the predicted one */
+    PLAUSI_REASON_LOW_CONFIDENCE = 4,     /* they fit, but the score is past the threshold */
+    PLAUSI_REASON_BAD_INPUT = 5,          /* a wrong count or type of values, NaN, infinity or only zeros */
+    PLAUSI_REASON_FAULT = 6               /* no monitor is loaded, or the number of inputs is wrong */
+} plausi_reason;
+
+typedef enum { PLAUSI_FLOAT32 = 0, PLAUSI_INT8 = 1, PLAUSI_UINT8 = 2 } plausi_type;
+
+/* UTF-8 inside the monitor file, with NO terminating zero: print it with "%.*s". */
+typedef struct {
+    const char *bytes;
+    size_t size;
+} plausi_text;
+
+/* A tensor that the monitor needs. Its real values are scale * (raw - zero_point). */
+typedef struct {
+    plausi_text name;
+    size_t count;     /* values in one frame */
+    plausi_type type; /* PLAUSI_FLOAT32 unless the model makes 8-bit integers */
+    float scale;
+    int32_t zero_point;
+} plausi_tensor;
+
+/* One frame's values of a tensor, in the model's own layout: raw ones of the tensor's type, or real ones as floats. */
+typedef struct {
+    const void *values;
+    size_t count;
+    plausi_type type;
+} plausi_input;
+
+typedef struct {
+    bool accepted;
+    bool consistent; /* whether the attributes that were seen are those of the predicted class */
+    plausi_reason reason;
+    int32_t class_id; /* the classifier's own prediction, as an id of the knowledge base; -1 if it cannot be known */
+    float score;      /* higher is more suspect; infinity for bad input or a fault */
+    float distance;   /* from the predicted class's prototype, 0 to 2; infinity for bad input or a fault */
+} plausi_verdict;
+
+typedef struct {
+    plausi_text group;
+    plausi_text value; /* the one that was seen */
+    float clarity;     /* from 0, a tie with another value, to 1 */
+} plausi_attribute;
+
+/* Private: any release may change this type and the next. The pointers lead into the file or the scratch space. */
+typedef struct {
+    const uint8_t *corners, *window, *projection, *directions, *radii;
+    uint32_t width, terms;
+    float low, high; /* of an integer type's raw values; both 0 for floats */
+} plausi_private_tensor;
+
+typedef struct {
+    plausi_reason reason; /* of the latest check, like `misfit`, `predicted` and `other` */
+    bool misfit, probabilities;
+    uint32_t predicted, other, seal, classes, groups, values, score, test_count;
+    float *reading, *point, *along;
+    const uint8_t *end, *sizes, *ids, *choices, *names, *group_names, *value_names;
+    const uint8_t *order, *autoencoder, *reader, *odds, *tests;
+    plausi_private_tensor tensors[PLAUSI_MAX_TENSORS];
+} plausi_private;
+
+/* For one thread at a time. Threads may share the file, each with a monitor and scratch space of its own. */
+typedef struct {
+    float threshold; /* the highest score that is accepted */
+    size_t tensor_count;
+    plausi_private internal;
+    plausi_tensor tensors[PLAUSI_MAX_TENSORS]; /* the logits, then each tap */
+} plausi_monitor;
+
+/* Checks a monitor file and runs its self-test. After an error the monitor rejects every frame.
+ * The file may have any alignment. It and the scratch space are the monitor's for as long as that is used. */
+plausi_status plausi_load(plausi_monitor *monitor, const void *file, size_t size, float *scratch, size_t scratch_floats);
+
+/* Judges one frame from an input for each of monitor->tensors. The prediction is the highest logit. */
+plausi_verdict plausi_check(plausi_monitor *monitor, const plausi_input *inputs, size_t input_count);
+
+/* Writes the latest verdict as one line for a person. Like snprintf, it returns the length of the whole line, and
+ * ends the text with a zero unless `size` is 0. A line that does not fit is cut between characters. */
+size_t plausi_explain(const plausi_monitor *monitor, char *text, size_t size);
+
+/* What the latest check saw in an attribute group. False past the last group, and after bad input or a fault. */
+bool plausi_seen(const plausi_monitor *monitor, size_t group, plausi_attribute *attribute);
+
+/* The name of a class. Empty if the monitor has no such class. */
+plausi_text plausi_label(const plausi_monitor *monitor, int32_t class_id);
+
+/* The code that Python and the logs use, such as "other_class". */
+const char *plausi_reason_name(plausi_reason reason);
+
+/* A few words, such as "damaged file". */
+const char *plausi_status_message(plausi_status status);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

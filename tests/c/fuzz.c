@@ -1,0 +1,67 @@
+/* A libFuzzer target. It mends the checksum, and passes over a failed self-test, so that odd files get as far as they can. */
+#include <assert.h>
+#include <stdlib.h>
+
+#include "plausi.c"
+
+static void judge_a_frame(plausi_monitor *monitor, const uint8_t *bytes, size_t size, bool as_floats) {
+    plausi_input inputs[PLAUSI_MAX_TENSORS];
+    for (size_t t = 0; t < monitor->tensor_count; t++) {
+        const plausi_type type = as_floats ? PLAUSI_FLOAT32 : monitor->tensors[t].type;
+        const size_t count = monitor->tensors[t].count;
+        uint8_t *values = malloc(count * (type == PLAUSI_FLOAT32 ? 4 : 1));
+        for (size_t i = 0; i < count; i++) {
+            const uint8_t byte = bytes[(size - 1 - i % size + t) % size];
+            if (type == PLAUSI_FLOAT32) {
+                ((float *)values)[i] = byte == 0x89 && as_floats ? NAN : (float)(int8_t)byte / 16;
+            } else {
+                values[i] = byte;
+            }
+        }
+        inputs[t] = (plausi_input){values, count, type};
+    }
+    const plausi_verdict verdict = plausi_check(monitor, inputs, monitor->tensor_count);
+    assert(verdict.accepted == (verdict.reason == PLAUSI_REASON_OK));
+    assert(verdict.accepted == (verdict.score <= monitor->threshold));
+    char line[40];
+    plausi_explain(monitor, line, sizeof line);
+    assert(is_text((const uint8_t *)line, (uint32_t)strlen(line)));
+    plausi_attribute seen;
+    assert(plausi_seen(monitor, monitor->internal.groups - 1, &seen) == is_finite(verdict.score));
+    const plausi_text label = plausi_label(monitor, verdict.class_id);
+    assert(is_text((const uint8_t *)label.bytes, (uint32_t)label.size));
+    for (size_t t = 0; t < monitor->tensor_count; t++) {
+        free((void *)inputs[t].values);
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    static float room[PLAUSI_SCRATCH_FLOATS(MAX_CLASSES, MAX_VALUES)];
+    uint8_t *file = memcpy(malloc(size), data, size);
+    if (size >= HEADER_BYTES) {
+        const uint32_t crc = checksum(&file[16], size - 16);
+        memcpy(&file[12], &crc, sizeof crc);
+    }
+    plausi_monitor monitor;
+    const plausi_status status = plausi_load(&monitor, file, size, room, sizeof room / sizeof(float));
+    assert((status == PLAUSI_LOADED) == (monitor.tensor_count > 0));
+    if (status == PLAUSI_LOADED || status == PLAUSI_ERROR_SELF_TEST) {
+        /* Again without the self-test, and with scratch space of the exact size. */
+        reader r = {true, 0, file, file, {NULL}};
+        assert(find_sections(&r, (uint32_t)size) == PLAUSI_LOADED);
+        const uint8_t *sizes = &file[u32_at(r.entries[KNOW], 2)];
+        uint32_t values = 0;
+        for (uint32_t g = 0; g < u32_at(sizes, 1); g++) {
+            values += u32_at(sizes, 2 + g);
+        }
+        const size_t floats = PLAUSI_SCRATCH_FLOATS(u32_at(sizes, 0), values);
+        float *scratch = malloc(floats * sizeof(float));
+        monitor = (plausi_monitor){.internal = {.end = &file[size], .seal = SEAL}};
+        assert(read_sections(&r, &monitor, scratch, floats) == PLAUSI_LOADED);
+        judge_a_frame(&monitor, file, size, false);
+        judge_a_frame(&monitor, file, size, true);
+        free(scratch);
+    }
+    free(file);
+    return 0;
+}

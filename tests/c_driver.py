@@ -1,0 +1,101 @@
+"""Builds the programs of tests/c for a target, and runs monitor files and frames through tests/c/driver.c."""
+
+import io
+import math
+import os
+import struct
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+from conformance import Outcome
+
+import plausi.export
+from plausi.monitor import InputError
+from plausi.monitor._format import decode
+from plausi.monitor._kernel_linear import NATIVE_TYPES
+
+RUNTIME = Path(plausi.export.__file__).parent / "c"
+PROGRAMS = Path(__file__).parent / "c"
+WARNINGS = ["-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-Wdouble-promotion", "-pedantic", "-Werror"]
+_SANITISERS = "-g -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
+_CORTEX_M4 = "-Os -mcpu=cortex-m4 -mthumb -mfloat-abi=hard -mfpu=fpv4-sp-d16"
+_BOARD = "-M mps2-an386 -nic none -display none -monitor none -serial none -semihosting-config enable=on,target=native"
+
+
+class Target(NamedTuple):
+    compiler: str
+    emulator: str = ""
+    linking: tuple = ()
+
+    def compile(self, *arguments, folder=None):
+        subprocess.run(
+            [*self.compiler.split(), "-std=c99", *WARNINGS, f"-I{RUNTIME}", *arguments], cwd=folder, check=True
+        )
+
+    def build(self, folder, *sources):
+        """Returns the command that runs the program."""
+        self.compile(RUNTIME / "plausi.c", *sources, *self.linking, "-lm", "-o", folder / "program")
+        return [*self.emulator.split(), folder / "program"]
+
+
+TARGETS = {
+    "host": Target("cc -O1"),
+    "sanitised": Target(f"gcc -O1 {_SANITISERS}"),
+    "sanitised-avx2": Target(f"clang -O1 -mavx2 -mfma {_SANITISERS}"),
+    "sanitised-native": Target(f"gcc -O1 -march=native {_SANITISERS}"),
+    "native": Target("gcc -O3 -march=native -ffp-contract=fast"),
+    "aarch64": Target("aarch64-linux-gnu-gcc -O3 -ffp-contract=fast -static", "qemu-aarch64 -cpu cortex-a53"),
+    "armhf": Target("arm-linux-gnueabihf-gcc -O2 -static", "qemu-arm -cpu cortex-a7"),
+    "cortex-m4": Target(
+        f"arm-none-eabi-gcc {_CORTEX_M4}",
+        f"qemu-system-arm {_BOARD} -kernel",
+        ("--specs=rdimon.specs", "-Wl,--section-start=.vectors=0", PROGRAMS / "cortex_m4.c"),
+    ),
+}
+CHOSEN = os.environ.get("PLAUSI_C_TARGETS", "host").split()
+
+
+def _job(file, frames):
+    try:
+        knowledge = decode(file, "").knowledge
+        sizes = len(knowledge.ids), knowledge.offsets[-1]
+    except InputError:
+        sizes = 4096, 4096
+    parts = [struct.pack("<3I", *sizes, len(file)), file, struct.pack("<I", len(frames))]
+    for frame in frames:
+        parts.append(struct.pack("<I", len(frame)))
+        parts += [struct.pack("<2I", NATIVE_TYPES.index(raw.dtype.name), raw.size) + raw.tobytes() for raw in frame]
+    return b"".join(parts)
+
+
+class _Results(io.BytesIO):
+    def fields(self, layout):
+        return struct.unpack(layout, self.read(struct.calcsize(layout)))
+
+    def line(self):
+        return self.readline().decode().rstrip()
+
+    def text(self):
+        return self.read(*self.fields("<i")).decode()
+
+    def outcome(self):
+        reason, (accepted, consistent, class_id, score, distance) = self.line(), self.fields("<3i2f")
+        label, text, attributes, clarity = self.text(), self.text(), {}, []
+        while self.fields("<i")[0]:
+            attributes.update({self.text(): self.text()})
+            clarity += self.fields("<f")
+        assert accepted == (reason == "ok")
+        head = (reason, None, label or None, text) if class_id == -1 else (reason, class_id, label, text)
+        if (score, distance, consistent, attributes) == (math.inf, math.inf, False, {}):
+            return Outcome(*head)
+        return Outcome(*head, score, distance, bool(consistent), attributes, clarity)
+
+
+def in_c(driver, jobs):
+    """A job is a file and its frames. For each: the status, and an Outcome for each frame."""
+    folder = driver[-1].parent
+    (folder / "jobs").write_bytes(struct.pack("<I", len(jobs)) + b"".join(_job(*job) for job in jobs))
+    subprocess.run(driver, cwd=folder, check=True, timeout=120)
+    results = _Results((folder / "results").read_bytes())
+    return [(results.line(), [results.outcome() for _ in frames]) for _, frames in jobs]

@@ -1,0 +1,387 @@
+"""The conformance vectors: monitor files and frames, with what every implementation must make of them.
+
+The expected numbers come from the NumPy twin, and so from neither the numba kernel nor the C runtime.
+"""
+
+import struct
+import zlib
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from monitors import file_of, random_contents, random_frame, twin
+
+from plausi.monitor import InputError, Monitor
+from plausi.monitor._contents import Calibration, Linear, Pooling
+from plausi.monitor._explanation import explain
+from plausi.monitor._format import TAGS, decode, encode
+from plausi.monitor._format_fields import join_sections, split_sections
+from plausi.monitor._knowledge import Knowledge
+from plausi.monitor._probe import SKETCH
+from plausi.monitor._verdict import REASONS
+
+SCORES = ("fused", "distance", "attributes")
+# Each way to be refused, with the words by which Python's message shows it.
+REFUSALS = {
+    "not a monitor file": "is not a monitor file",
+    "unknown format version": "has format version",
+    "unknown required section": "needs the section",
+    "damaged file": "is damaged",
+    "failed self-test": "fails its self-test",
+}
+
+
+class Outcome(NamedTuple):
+    """A verdict. None stands for what cannot be known."""
+
+    reason: str
+    class_id: int | None = None
+    label: str | None = None
+    text: str | None = None
+    """None where an implementation may word the problem its own way."""
+    score: float | None = None
+    distance: float | None = None
+    consistent: bool | None = None
+    attributes: dict | None = None
+    clarity: list | None = None
+
+
+class Vector(NamedTuple):
+    file: bytes
+    status: str = "loaded"
+    frames: tuple = ()
+    """Pairs of the tensors and their Outcome."""
+
+
+def assert_conforms(vector, status, outcomes):
+    assert status == vector.status
+    for (_, due), got in zip(vector.frames, outcomes, strict=True):
+        close = {"text": due.text or got.text}
+        if due.score is not None:
+            close["score"] = pytest.approx(due.score, rel=2e-3, abs=2e-3)
+            close["distance"] = pytest.approx(due.distance, abs=1e-5)
+            close["clarity"] = pytest.approx(due.clarity, abs=1e-3)
+        assert got._asdict() == due._replace(**close)._asdict()
+        assert (" accepted: " if due.reason == "ok" else " rejected: ") in got.text
+
+
+def in_python(file, frames=()):
+    """The status, and an Outcome for each frame."""
+    try:
+        monitor = Monitor(file, "it")
+    except InputError as error:
+        (status,) = (status for status, words in REFUSALS.items() if words in str(error))
+        return status, []
+    verdicts = [monitor.check(*frame) for frame in frames]
+    assert all(v.accepted == (v.reason == "ok") for v in verdicts)
+    fields = [(v.reason, v.class_id, v.label, v.explain(), v.score, v.distance, v.consistent) for v in verdicts]
+    sights = [(v.attributes, v.clarity and list(v.clarity.values())) for v in verdicts]
+    return "loaded", [Outcome(*head, *sight) for head, sight in zip(fields, sights, strict=True)]
+
+
+def resealed(data):
+    return bytes(data[:12]) + struct.pack("<I", zlib.crc32(data[16:])) + bytes(data[16:])
+
+
+def with_word(data, offset, value):
+    return resealed(data[:offset] + struct.pack("<I", value) + data[offset + 4 :])
+
+
+def _judged(contents, frame):
+    knowledge, (row, score, distance, groups) = contents.knowledge, twin(contents, *frame)
+    seen = tuple(int(group.argmax()) for group in groups)
+    clarity = [min(np.diff(np.sort(group))[-1], 1) if len(group) > 1 else 1 for group in groups]
+    wrong = sum(np.not_equal(seen, knowledge.choices[row]))
+    score = wrong if contents.score == "attributes" else score
+    other = knowledge.choices.index(seen) if seen in knowledge.choices else None
+    reason = "low_confidence" if not wrong else "invalid_attributes" if other is None else "other_class"
+    reason = "ok" if score <= contents.threshold else reason
+    text = explain(knowledge, REASONS.index(reason), row, other, list(zip(seen, clarity, strict=True)))
+    names = {group: values[at] for group, values, at in zip(knowledge.groups, knowledge.values, seen, strict=True)}
+    return Outcome(reason, knowledge.ids[row], knowledge.names[row], text, score, distance, not wrong, names, clarity)
+
+
+def _unusable(contents, logits=None):
+    """`logits` are given where they still name a class."""
+    row = None if logits is None else contents.order[logits.argmax()]
+    known = (None, None) if row is None else (contents.knowledge.ids[row], contents.knowledge.names[row])
+    text = f"{known[1] or 'frame'} rejected: the model's tensors hold NaN, infinity or only zeros"
+    return Outcome("bad_input", *known, text)
+
+
+def _frames(contents, count):
+    """As a C caller has them: 8-bit tensors raw, all others as real float32 values. Each with its raw form."""
+    random = np.random.default_rng(1)
+    while count:
+        raw = random_frame(contents, random)
+        if contents.taps[0].tensor.decode(raw[1]).any():
+            count -= 1
+            yield [r if r.itemsize == 1 else t.decode(r) for t, r in zip(contents.tensors, raw, strict=True)], raw
+
+
+def _ordinary(contents, file=None, count=12):
+    frames = tuple((given, _judged(contents, raw)) for given, raw in _frames(contents, count))
+    return Vector(file or file_of(contents), frames=frames)
+
+
+def _shaped(**shape):
+    return _ordinary(random_contents(**shape))
+
+
+def _golden(name):
+    data = (Path(__file__).parent / "golden" / f"v1-{name}.plausi").read_bytes()
+    return _ordinary(decode(data, name), data)
+
+
+def _eight_taps():
+    """The first is pooled, and spans several of the C runtime's blocks."""
+    contents, wide = random_contents(width=600), random_contents(width=1300).taps[0].tensor
+    pooled = Pooling(wide, np.arange(600, dtype=np.uint16) * 2, np.array([0, 1, 101], np.uint16))
+    (first, second), reader, odds = contents.fusion
+    fusion = contents.fusion._replace(
+        opinions=(first, *[second] * 7),
+        reader=reader._replace(weights=np.tile(reader.weights, (4, 1))),
+        odds=np.hstack([odds[:, :-6], np.tile(odds[:, -6:] / 7, 7)]),
+    )
+    taps, probe = (pooled, *[contents.taps[1]] * 7), np.zeros(7 + 8 * SKETCH)
+    return _ordinary(replace(contents, taps=taps, fusion=fusion, probe=probe), count=4)
+
+
+def _real_values(dtype):
+    """Floats for a tensor of integers are rounded, ties to even, and clipped."""
+    contents, random = random_contents(dtype=dtype), np.random.default_rng(2)
+    taps = [tap._replace(tensor=tap.tensor._replace(scale=0.25)) for tap in contents.taps]
+    contents = replace(contents, taps=tuple(taps), logits=contents.logits._replace(scale=0.25))
+    frames = []
+    for spread in (4, 40, 400, 200_000):
+        given = [np.float32(np.rint(random.normal(size=t.shape) * spread) / 8) for t in contents.tensors]
+        frames.append((given, _judged(contents, [t.encode(g) for t, g in zip(contents.tensors, given, strict=True)])))
+    return Vector(file_of(contents), frames=tuple(frames))
+
+
+def _logits(probabilities):
+    contents = replace(random_contents(), probabilities=probabilities)
+    (logits, *taps), _ = next(_frames(contents, 1))
+    softmax = np.exp(logits) / np.exp(logits).sum()
+    shares = [softmax, np.eye(7)[3], np.zeros(7), [0, 0.5, 0, 0.5, 0, 0, 0]]
+    frames = [[np.float32(z), *taps] for z in shares + ([] if probabilities else [logits * 1000, logits - 50])]
+    return Vector(file_of(contents), frames=tuple((frame, _judged(contents, frame)) for frame in frames))
+
+
+def _poisoned(score):
+    """The threshold accepts any score, so only the guards reject."""
+    contents = replace(random_contents(score=score), threshold=1e30)
+    frame, _ = next(_frames(contents, 1))
+    frames = [(frame, _judged(contents, frame))]
+    for t, values in enumerate(frame):
+        spoilt = [np.full_like(values, fill) for fill in ([1e38, 0, -0.0, 1e-30] if t else [1e38])]
+        for at in range(values.size):
+            spoilt.append(values.copy())
+            spoilt[-1].flat[at] = (np.nan, np.inf, -np.inf, -np.nan)[at % 4]
+        due = _unusable(contents, frame[0] if t else None)
+        frames += [([*frame[:t], wrong, *frame[t + 1 :]], due) for wrong in spoilt]
+        misfits = values.ravel()[:-1], np.append(values, values.flat[0]), values.ravel()[:0]
+        frames += [([*frame[:t], wrong, *frame[t + 1 :]], Outcome("bad_input")) for wrong in misfits]
+    return Vector(file_of(contents), frames=tuple(frames))
+
+
+def _at_the_zero_point(dtype):
+    contents = replace(random_contents(dtype=dtype), threshold=1e30)
+    frame, _ = next(_frames(contents, 1))
+    blank = [np.full_like(raw, tensor.zero_point) for tensor, raw in zip(contents.tensors, frame, strict=True)]
+    frames = [([*frame[:t], blank[t], *frame[t + 1 :]], _unusable(contents, frame[0])) for t in (1, 2)]
+    return Vector(file_of(contents), frames=tuple(frames))
+
+
+def _reading_aloud(knowledge, threshold, cases):
+    """The features are the attribute values themselves. A case is the predicted row, those, and the text."""
+    width, classes = knowledge.offsets[-1], len(knowledge.ids)
+    contents = random_contents(score="distance", classes=classes, sizes=(width,), width=width)
+    identity = Linear(np.eye(width, dtype=np.float32), np.ones(width, np.float32), np.zeros(width, np.float32))
+    order = tuple(range(classes))
+    contents = replace(contents, knowledge=knowledge, autoencoder=identity, order=order, threshold=threshold)
+    frames = [([np.eye(classes, dtype=np.float32)[row], np.float32(reading)], text) for row, reading, text in cases]
+    return Vector(file_of(contents), frames=tuple((f, _judged(contents, f)._replace(text=text)) for f, text in frames))
+
+
+def _words():
+    groups = ("colour", "crossed out", "pictogram", "number")
+    values = (("red", "white"), ("No", "YES"), ("cars", "nOne", "number"), ("none", "60"))
+    choices = ((0, 0, 0, 0), (1, 1, 0, 0), (1, 0, 1, 0), (0, 0, 2, 1), (1, 0, 1, 0))
+    knowledge = Knowledge((0, 9, 41, 50, 2**31 - 1), ("a", "b", "c", "d", "twin"), groups, values, choices)
+    weak, none = "; that fits, but the evidence is too weak", "; no class has these attributes"
+    cases = [
+        (0, [1, 0, 1, 0, 1, 0, 0, 1, 0], "a accepted: seen as red, cars"),
+        (4, [0, 1, 1, 0, 0, 1, 0, 1, 0], "twin accepted: seen as white"),
+        (3, [1, 0, 1, 0, 0, 0, 1, 0, 1], "d accepted: seen as red, 60"),
+        (0, [1, 0, 0, 1, 1, 0, 0, 1, 0], f"a rejected: seen as red, crossed out, cars{none}"),
+        (
+            1,
+            [0, 1, 1, 0, 0, 1, 0, 1, 0],
+            "b rejected: seen as white, not crossed out, no pictogram; that fits c better",
+        ),
+        (0, [1, 0.69, 1, 0.71, 1, 0, 0, 1, 0], f"a rejected: seen as red, crossed out unclear, cars{weak}"),
+        (0, [1, 1, 1, 0, 1, 1, 1, 1, 0], f"a rejected: seen as colour unclear, pictogram unclear{weak}"),
+    ]
+    return _reading_aloud(knowledge, 0.0625, cases)
+
+
+def _odd_names():
+    groups, values = ("learned 1", "", "Größe"), (("", "noné"), ("yes", "no"), ("größe", "止まれ 🛑", "Größe"))
+    knowledge = Knowledge((1, 2), ('*/ "%s%n" ??/ \\\n', ""), groups, values, ((0, 0, 2), (1, 1, 1)))
+    learned = " (learned attributes)"
+    cases = [
+        (0, [1, 0, 1, 0, 0, 0, 1], f'*/ "%s%n" ??/ \\\n accepted: seen as having none of the attributes{learned}'),
+        (1, [0, 1, 0, 1, 0, 1, 0], f" accepted: seen as noné, 止まれ 🛑{learned}"),
+        (1, [1, 0, 1, 0, 1, 0, 0], f" rejected: seen as größe{learned}; no class has these attributes"),
+    ]
+    return _reading_aloud(knowledge, 0.0625, cases)
+
+
+def _on_the_threshold(threshold, text):
+    """The distance is exactly 1 in any arithmetic."""
+    knowledge = Knowledge((0, 1), ("a", "b"), ("shape",), (("round", "square"),), ((0,), (1,)))
+    return _reading_aloud(knowledge, float(threshold), [(0, [0, 1], text)])
+
+
+def _projecting_to_nothing():
+    contents = random_contents(score="distance")
+    ones = contents.autoencoder._replace(scale=np.zeros(9, np.float32), bias=np.ones(9, np.float32))
+    frame, _ = next(_frames(contents, 1))
+    due = _judged(replace(contents, autoencoder=ones, threshold=-1), frame)._replace(score=1, distance=1)
+    return Vector(file_of(contents, autoencoder=ones._replace(bias=ones.scale)), frames=((frame, due),))
+
+
+def _rearranged(int8):
+    """Unknown optional sections, and weights that end where the file does."""
+    contents = random_contents(score="distance", int8=int8)
+    sections = split_sections(file_of(contents), TAGS)
+    notes = {b"n%03d" % n: b"note" * n for n in range(64 - len(sections))}
+    return _ordinary(contents, join_sections(notes | dict(sorted(sections.items(), key=lambda s: s[0] == b"PROJ"))))
+
+
+@cache
+def sound_file():
+    return file_of(random_contents(width=5))
+
+
+def _changed(status="damaged file", **changes):
+    return Vector(encode(replace(decode(sound_file(), ""), **changes)), status)
+
+
+def _sections(change, status="damaged file"):
+    sections = split_sections(sound_file(), TAGS)
+    return Vector(join_sections({tag: body for tag, body in change(sections).items() if body is not None}), status)
+
+
+def _named(name, status):
+    return Vector(resealed(sound_file().replace(b"class 0", name.rjust(7))), status)
+
+
+def _missing_self_test(field, by, status):
+    first, last = decode(sound_file(), "").self_tests
+    size = max(abs(last.score), 1) if field == "score" else 1
+    return _changed(status, self_tests=(first, last._replace(**{field: getattr(last, field) + by * size})))
+
+
+def _cells(cells, terms, status):
+    contents = random_contents(score="distance", width=cells)
+    tap = Pooling(contents.taps[0].tensor._replace(shape=(600,)), np.zeros(cells, np.uint16), np.arange(terms))
+    if status == "loaded":
+        return Vector(file_of(contents, taps=(tap,)))
+    return Vector(encode(replace(decode(file_of(contents), ""), taps=(tap,))), status)
+
+
+def _sized(status, **shape):
+    contents = random_contents(**{"score": "distance", "width": 1, "classes": 2, "sizes": (2,)} | shape)
+    return Vector(file_of(contents), status)
+
+
+_SHAPES = [
+    {},
+    {"int8": False},
+    *({"dtype": dtype} for dtype in ("int8", "uint8", "float16", "int16")),
+    {"width": 1, "classes": 2, "sizes": (1, 2)},
+    {"width": 64, "classes": 64, "sizes": (60, 4)},
+    {"width": 63, "classes": 49, "sizes": (40, 8)},
+    {"width": 65, "classes": 48, "sizes": (40, 9), "int8": False},
+    {"width": 129, "classes": 130, "sizes": (70, 61)},
+    {"width": 513, "classes": 513, "sizes": (60, 3), "dtype": "int8"},
+]
+_UTF8 = ["7f", "c280", "dfbf", "e0a080", "ed9fbf", "ee8080", "efbfbd", "f0908080", "f48fbfbf"]
+_NOT_UTF8 = ["00", "80", "c1bf", "c2", "c241", "c2c2", "e09fbf", "eda080", "e180", "f08fbfbf", "f4908080", "f5808080"]
+_HEADER_WORDS = [
+    (16, 32),
+    (20, 0),
+    (20, 65),
+    (20, 2**28),
+    (24, 1),
+    (28, 1),
+    (36, 2),
+    (40, 0),
+    (44, 8),
+    (44, 2**32 - 16),
+]
+
+# By name, a function that makes each vector.
+VECTORS = {
+    **{f"{score} {shape}": partial(_shaped, score=score, **shape) for score in SCORES for shape in _SHAPES},
+    **{f"golden {name}": partial(_golden, name) for name in (*SCORES, "tflite")},
+    **{f"real values for {dtype}": partial(_real_values, dtype) for dtype in ("int8", "uint8", "int16")},
+    **{f"bad input, {score}": partial(_poisoned, score) for score in SCORES},
+    **{f"{dtype} at its zero point": partial(_at_the_zero_point, dtype) for dtype in ("int8", "uint8")},
+    "eight taps": _eight_taps,
+    "tied and extreme logits": partial(_logits, False),
+    "tied and extreme probabilities": partial(_logits, True),
+    "words": _words,
+    "odd names": _odd_names,
+    "on the threshold": partial(_on_the_threshold, 1, "a accepted: seen as square"),
+    "past the threshold": partial(_on_the_threshold, 1 - 2**-24, "a rejected: seen as square; that fits b better"),
+    "projecting to nothing": _projecting_to_nothing,
+    **{f"64 sections, int8 {int8}": partial(_rearranged, int8) for int8 in (True, False)},
+    "65 sections": partial(_sections, lambda s: s | {b"n%03d" % n: b"" for n in range(58)}),
+    "a tag twice": lambda: Vector(
+        resealed(_sections(lambda s: s | {b"aaaa": b"", b"bbbb": b""}).file.replace(b"bbbb", b"aaaa")), "damaged file"
+    ),
+    "an unknown section": partial(_sections, lambda s: s | {b"NEXT": b""}, "unknown required section"),
+    **{f"no {tag}": partial(_sections, lambda s, t=tag: s | {t: None}) for tag in TAGS},
+    **{f"short {tag}": partial(_sections, lambda s, t=tag: s | {t: s[t][:-16]}) for tag in TAGS},
+    **{f"long {tag}": partial(_sections, lambda s, t=tag: s | {t: s[t] + bytes(16)}) for tag in TAGS},
+    "empty": lambda: Vector(b"", "not a monitor file"),
+    "another magic": lambda: Vector(sound_file().replace(b"\n", b"\r", 1), "not a monitor file"),
+    "version 2": lambda: Vector(with_word(sound_file(), 8, 2), "unknown format version"),
+    "a flipped bit": lambda: Vector(sound_file().replace(b"class 0", b"class 1"), "damaged file"),
+    **{f"cut to {n}": lambda n=n: Vector(sound_file()[:n], "damaged file") for n in (1, 8, 31, 32, -16, -1)},
+    **{f"header word {w}": lambda w=w: Vector(with_word(sound_file(), *w), "damaged file") for w in _HEADER_WORDS},
+    "bytes after the sections": lambda: Vector(
+        with_word(sound_file() + bytes(16), 16, len(sound_file()) + 16), "damaged file"
+    ),
+    **{f"the text {name}": partial(_named, bytes.fromhex(name), "loaded") for name in _UTF8},
+    **{f"the text {name}": partial(_named, bytes.fromhex(name), "damaged file") for name in _NOT_UTF8},
+    "a NaN threshold": partial(_changed, threshold=np.nan),
+    "a share above 1": partial(_changed, calibration=Calibration(bound=1.5)),
+    "a class twice": partial(_changed, order=(0, 0, 2, 3, 4, 5, 6)),
+    "a fusion without its score": partial(_changed, score="distance"),
+    "two taps without a fusion": partial(_changed, score="distance", fusion=None),
+    "no self-test": partial(_changed, self_tests=()),
+    **{
+        f"{n} self-tests": lambda n=n, s=s: _changed(s, self_tests=decode(sound_file(), "").self_tests[:1] * n)
+        for n, s in ((16, "loaded"), (17, "damaged file"))
+    },
+    "a self-test's class": partial(_missing_self_test, "predicted", 1, "failed self-test"),
+    **{
+        f"a self-test's {field} off by {by}": partial(_missing_self_test, field, by, status)
+        for field in ("score", "distance")
+        for by, status in ((0.0015, "loaded"), (0.0025, "failed self-test"), (-0.0025, "failed self-test"))
+    },
+    "the most pooling": partial(_cells, 512, 512, "loaded"),
+    "too much pooling": partial(_cells, 512, 513, "damaged file"),
+    **{
+        f"{n} {what}": partial(_sized, status, **{key: (n - 1, 1) if key == "sizes" else n})
+        for what, key, most in (("classes", "classes", 4096), ("values", "sizes", 4096), ("features", "width", 65536))
+        for n, status in ((most, "loaded"), (most + 1, "damaged file"))
+    },
+}
