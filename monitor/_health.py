@@ -10,7 +10,7 @@ from ._contents import Calibration
 TRACK = 30  # frames: the most that one track weighs, and the length of a run of frames without a track
 WINDOW = 20 * TRACK
 SILENCE = 2.0  # seconds
-_FALSE_ALARM = 1e-6  # for one window of independent tracks that are like those of calibration
+_FALSE_ALARM = 1e-5  # for one window of independent tracks that are like those of calibration
 # Calibration data that the classifier was trained on, or that has no tracks, shows less spread than a road does.
 _LEAST_DEVIATION = 0.1
 

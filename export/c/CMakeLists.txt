@@ -4,7 +4,7 @@ project(plausi C)
 
 add_library(plausi STATIC plausi.c)
 target_include_directories(plausi PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
-target_compile_features(plausi PUBLIC c_std_99)
+target_compile_features(plausi PRIVATE c_std_99)
 if(CMAKE_C_COMPILER_ID MATCHES "GNU|Clang")
   # The runtime needs NaN and infinity, whatever flags the rest of the project has. It has no use for errno.
   target_compile_options(plausi PRIVATE -fno-fast-math -fno-math-errno)

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-#if defined(__AVX2__) && defined(__FMA__) && defined(__GNUC__)
+#if defined(__AVX2__) && defined(__FMA__) && defined(__GNUC__) && (SIZE_MAX > UINT32_MAX)
 #include <immintrin.h>
 #define VECTORS
 #endif
@@ -135,7 +135,7 @@ static float sum_of_squares(const float *x, size_t count) {
     float sum = 0.0F;
     size_t done = 0U;
 #ifdef ROOMY
-    float lanes[16] = {0.0F}; /* partial sums, which a compiler may keep in vectors without reordering an addition */
+    float lanes[16] = {0}; /* partial sums, which a compiler may keep in vectors without reordering an addition */
     for (; (done + 16U) <= count; done += 16U) {
         for (size_t i = 0U; i < 16U; i++) {
             lanes[i] += x[done + i] * x[done + i];
@@ -196,7 +196,8 @@ static vector widened(const uint8_t *at) {
 
 /* `item` and `columns` are constants wherever this is inlined. It reads x up to the next multiple of 64. */
 __attribute__((always_inline)) static inline void add_columns(const uint8_t *rows, size_t stride, size_t item,
-                                                              size_t columns, const float *x, size_t count, float *sums) {
+                                                              size_t columns, const float *x, size_t count,
+                                                              float *sums) {
     vector total[64U / WIDTH];
 #pragma GCC unroll 8
     for (size_t v = 0U; v < (columns / WIDTH); v++) {
@@ -225,7 +226,32 @@ __attribute__((always_inline)) static inline void add_columns(const uint8_t *row
         STORE(&sums[v * WIDTH], total[v]);
     }
 }
+#elif defined(ROOMY)
+/* Fixed bounds and sums that alias nothing let a compiler use vectors, even at -O2. */
+static inline void add_columns(const uint8_t *rows, size_t stride, size_t item, size_t columns, const float *x,
+                               size_t count, float *sums) {
+    float total[64];
+    (void)memcpy(total, sums, sizeof total);
+    for (size_t i = 0U; i < count; i++) {
+        const uint8_t *row = &rows[i * stride];
+        for (size_t first = 0U; (first < columns) && (x[i] != 0.0F); first += 16U) {
+            if (item == 1U) {
+                for (size_t j = 0U; j < 16U; j++) {
+                    total[first + j] += x[i] * (float)(int8_t)row[first + j];
+                }
+            } else {
+                for (size_t j = 0U; j < 16U; j++) {
+                    total[first + j] += x[i] * f32_at(row, first + j);
+                }
+            }
+        }
+    }
+    (void)memcpy(sums, total, sizeof total);
+}
+#endif
 
+#ifdef ROOMY
+/* Reads past the end of each row, into sums that are never used. */
 static void add_vectors(const uint8_t *rows, size_t outputs, bool int8, const float *x, size_t count, float *sums) {
     for (size_t column = 0U; column < outputs; column += 64U) {
         const bool narrow = (outputs - column) <= 48U;
@@ -249,15 +275,16 @@ static void add_rows(const plausi_private *m, const uint8_t *linear, uint32_t fi
     const bool int8 = u32_at(linear, 2U) == INT8;
     const size_t stride = int8 ? outputs : (4U * outputs);
     const uint8_t *rows = &linear[12U + (8U * outputs) + (first * stride)];
-#ifdef VECTORS
-    if ((size_t)(m->end - &rows[count * stride]) >= (64U * sizeof(float))) { /* a vector reads past its row */
+    size_t done = 0U;
+#ifdef ROOMY
+    if (&rows[count * stride] <= m->safe_end) {
         add_vectors(rows, outputs, int8, x, count, sums);
-        return;
+        done = count;
     }
 #else
     (void)m;
 #endif
-    for (size_t i = 0U; i < count; i++) {
+    for (size_t i = done; i < count; i++) {
         const float factor = x[i];
         const uint8_t *row = &rows[i * stride];
         if (factor == 0.0F) {
@@ -306,7 +333,8 @@ static float raw_value(const plausi_monitor *monitor, const frame *from, uint32_
         if (from->inputs[t].type == PLAUSI_FLOAT32) {
             value = f32_at(raw, index);
         } else {
-            const int32_t level = (from->inputs[t].type == PLAUSI_INT8) ? (int32_t)(int8_t)raw[index] : (int32_t)raw[index];
+            const int32_t level =
+                (from->inputs[t].type == PLAUSI_INT8) ? (int32_t)(int8_t)raw[index] : (int32_t)raw[index];
             value = (float)level;
         }
     }
@@ -314,7 +342,8 @@ static float raw_value(const plausi_monitor *monitor, const frame *from, uint32_
 }
 
 /* Writes the highest raw value of each of `count` cells, from the first on. */
-static void pool(const plausi_monitor *monitor, const frame *from, uint32_t t, uint32_t first, uint32_t count, float *out) {
+static void pool(const plausi_monitor *monitor, const frame *from, uint32_t t, uint32_t first, uint32_t count,
+                 float *out) {
     const plausi_private_tensor *tap = &monitor->internal.tensors[t];
     for (uint32_t i = 0U; i < count; i++) {
         uint32_t term = 0U;
@@ -374,7 +403,8 @@ static void pool_bytes(const plausi_private_tensor *tap, const uint8_t *raw, uin
 
 /* Whether the caller gave real values for a tensor of integers. */
 static bool needs_rounding(const plausi_monitor *monitor, const frame *from, uint32_t t) {
-    return (from->inputs != NULL) && (from->inputs[t].type == PLAUSI_FLOAT32) && (monitor->internal.tensors[t].high > 0.0F);
+    return (from->inputs != NULL) && (from->inputs[t].type == PLAUSI_FLOAT32) &&
+           (monitor->internal.tensors[t].high > 0.0F);
 }
 
 /* Ties go to the even integer: a float as large as 2^23 has no bits for a fraction. */
@@ -421,8 +451,8 @@ static bool hides_nothing(const plausi_monitor *monitor, const frame *from, uint
 }
 
 /* Leaves the logits in `along`. False if they cannot be used. */
-static bool read_logits(const plausi_monitor *monitor, const frame *from) {
-    const plausi_private *m = &monitor->internal;
+static bool read_logits(plausi_monitor *monitor, const frame *from) {
+    plausi_private *m = &monitor->internal;
     float squares = 0.0F;
     for (uint32_t first = 0U; first < m->classes; first += BLOCK) {
         squares += read_block(monitor, from, 0U, first, fewer(m->classes - first, BLOCK), &m->along[first]);
@@ -431,8 +461,8 @@ static bool read_logits(const plausi_monitor *monitor, const frame *from) {
 }
 
 /* Maps tap t to `point` by its opinion, if any, and the first tap to `reading` too. False if it cannot be used. */
-static bool project(const plausi_monitor *monitor, const frame *from, uint32_t t) {
-    const plausi_private *m = &monitor->internal;
+static bool project(plausi_monitor *monitor, const frame *from, uint32_t t) {
+    plausi_private *m = &monitor->internal;
     const plausi_private_tensor *tap = &m->tensors[t];
     const bool clean = hides_nothing(monitor, from, t);
     float squares = 0.0F;
@@ -470,7 +500,7 @@ static uint32_t choice_of(const plausi_private *m, uint32_t row, uint32_t group)
 }
 
 /* log(p / (1 - p)) of the softmax, which never saturates. It spoils the logits. */
-static float log_odds(const plausi_private *m, uint32_t chosen) {
+static float log_odds(plausi_private *m, uint32_t chosen) {
     float *logits = m->along;
     const size_t classes = m->classes;
     if (m->probabilities) {
@@ -490,7 +520,7 @@ static float log_odds(const plausi_private *m, uint32_t chosen) {
     return own - rival - logarithm(sum_of_squares(logits, classes));
 }
 
-/* 1 - cos(reading, the predicted class's prototype), or NaN. */
+/* 1 - cos(reading, the predicted class's prototype). Not finite after an overflow. */
 static float distance(const plausi_private *m) {
     const float squares = sum_of_squares(m->reading, m->values);
     float shared = 0.0F;
@@ -500,11 +530,11 @@ static float distance(const plausi_private *m) {
         start += u32_at(m->sizes, g);
     }
     const float cosine = (squares == 0.0F) ? 0.0F : (shared / (sqrtf(squares) * sqrtf((float)m->groups)));
-    return is_finite(squares) ? (1.0F - cosine) : NAN;
+    return is_finite(squares) ? (1.0F - cosine) : squares;
 }
 
 /* How near `point` is to the predicted class's centre and to the nearest other, by angle and by distance. */
-static void compare(const plausi_private *m, const plausi_private_tensor *tap, float *signals) {
+static void compare(plausi_private *m, const plausi_private_tensor *tap, float *signals) {
     const uint32_t axes = outputs_of(tap->projection) - 1U;
     start_sums(tap->directions, m->along);
     add_rows(m, tap->directions, 0U, m->point, axes, m->along);
@@ -533,9 +563,12 @@ static void compare(const plausi_private *m, const plausi_private_tensor *tap, f
     signals[5] = m->point[axes];
 }
 
-/* The fused score, or NaN. The first tap has been projected, and `signals` holds those before the opinions'. */
-static float fuse(const plausi_monitor *monitor, const frame *from, float *signals) {
-    const plausi_private *m = &monitor->internal;
+/* The fused score, or NaN. The logits have been read, and the first tap has been projected. */
+static float fuse(plausi_monitor *monitor, const frame *from, uint32_t chosen, float apart) {
+    plausi_private *m = &monitor->internal;
+    float signals[FIRST_SIGNAL + (SIGNALS * (PLAUSI_MAX_TENSORS - 1U))];
+    signals[0] = log_odds(m, chosen);
+    signals[1] = logarithm(at_least(apart, 0.0F) + FLOOR);
     uint32_t count = FIRST_SIGNAL;
     uint32_t filled = 0U;
     bool usable = true;
@@ -566,7 +599,7 @@ static float fuse(const plausi_monitor *monitor, const frame *from, float *signa
 }
 
 /* Leaves each group's highest value in `point`, as an index. */
-static void see(const plausi_private *m) {
+static void see(plausi_private *m) {
     uint32_t start = 0U;
     for (uint32_t g = 0U; g < m->groups; g++) {
         m->point[g] = (float)highest(&m->reading[start], u32_at(m->sizes, g));
@@ -599,7 +632,6 @@ static plausi_verdict unjudged(plausi_reason reason) {
 static plausi_verdict judge(plausi_monitor *monitor, const frame *from) {
     plausi_private *m = &monitor->internal;
     plausi_verdict verdict = unjudged(PLAUSI_REASON_BAD_INPUT);
-    float signals[FIRST_SIGNAL + (SIGNALS * (PLAUSI_MAX_TENSORS - 1U))];
     float apart = NAN;
     float score = NAN;
     m->predicted = NO_CLASS;
@@ -611,9 +643,7 @@ static plausi_verdict judge(plausi_monitor *monitor, const frame *from) {
             apart = distance(m);
             score = apart;
             if (m->score == FUSED) {
-                signals[0] = log_odds(m, chosen);
-                signals[1] = logarithm(at_least(apart, 0.0F) + FLOOR);
-                score = fuse(monitor, from, signals);
+                score = fuse(monitor, from, chosen, apart);
             }
         }
     }
@@ -663,7 +693,14 @@ plausi_verdict plausi_check(plausi_monitor *monitor, const plausi_input *inputs,
 
 /* ---- Loading ---- */
 
-enum { KNOW, MODL, TAPS, PROJ, FUSE, RULE, TEST, SECTIONS };
+#define KNOW 0U
+#define MODL 1U
+#define TAPS 2U
+#define PROJ 3U
+#define FUSE 4U
+#define RULE 5U
+#define TEST 6U
+#define SECTIONS 7U
 
 #define HEADER_BYTES 32U
 #define ENTRY_BYTES 16U
@@ -726,9 +763,9 @@ static float take_real(reader *r) {
 
 /* Strict UTF-8 without a zero: no overlong form, no surrogate, nothing past U+10FFFF. */
 static bool is_text(const uint8_t *bytes, uint32_t size) {
-    uint32_t due = 0U; /* continuation bytes */
-    uint32_t low = 0x80U;
-    uint32_t high = 0xBFU;
+    uint8_t due = 0U;    /* continuation bytes */
+    uint8_t low = 0x80U; /* the range of the next continuation byte */
+    uint8_t high = 0xBFU;
     bool valid = true;
     for (uint32_t i = 0U; valid && (i < size); i++) {
         const uint32_t byte = bytes[i];
@@ -962,16 +999,14 @@ static plausi_status read_sections(reader *r, plausi_monitor *monitor, float *sc
     return status;
 }
 
-/* zlib's CRC-32, four bits at a time. */
+/* zlib's CRC-32, without its table. */
 static uint32_t checksum(const uint8_t *bytes, size_t size) {
-    static const uint32_t steps[16] = {0x00000000U, 0x1DB71064U, 0x3B6E20C8U, 0x26D930ACU, 0x76DC4190U, 0x6B6B51F4U,
-                                       0x4DB26158U, 0x5005713CU, 0xEDB88320U, 0xF00F9344U, 0xD6D6A3E8U, 0xCB61B38CU,
-                                       0x9B64C2B0U, 0x86D3D2D4U, 0xA00AE278U, 0xBDBDF21CU};
     uint32_t crc = 0xFFFFFFFFU;
     for (size_t i = 0U; i < size; i++) {
         crc ^= bytes[i];
-        crc = (crc >> 4U) ^ steps[crc & 15U];
-        crc = (crc >> 4U) ^ steps[crc & 15U];
+        for (uint32_t bit = 0U; bit < 8U; bit++) {
+            crc = (crc >> 1U) ^ (0xEDB88320U & (0U - (crc & 1U)));
+        }
     }
     return ~crc;
 }
@@ -1009,12 +1044,13 @@ static plausi_status find_sections(reader *r, uint32_t size) {
         const uint8_t *entry = &table[ENTRY_BYTES * i];
         const uint32_t required = u32_at(entry, 1U);
         const uint32_t length = u32_at(entry, 3U);
-        bool sound = (required <= 1U) && (u32_at(entry, 2U) == end) && ((length % 16U) == 0U) && (length <= (size - end));
+        bool sound =
+            (required <= 1U) && (u32_at(entry, 2U) == end) && ((length % 16U) == 0U) && (length <= (size - end));
         bool known = false;
         for (uint32_t earlier = 0U; earlier < i; earlier++) {
             sound = sound && (u32_at(table, 4U * earlier) != u32_at(entry, 0U));
         }
-        for (uint32_t s = 0U; s < (uint32_t)SECTIONS; s++) {
+        for (uint32_t s = 0U; s < SECTIONS; s++) {
             if (u32_at((const uint8_t *)tags, s) == u32_at(entry, 0U)) {
                 r->entries[s] = entry;
                 known = true;
@@ -1048,16 +1084,19 @@ static bool passes_self_tests(plausi_monitor *monitor) {
     return passed;
 }
 
-plausi_status plausi_load(plausi_monitor *monitor, const void *file, size_t size, float *scratch, size_t scratch_floats) {
+plausi_status plausi_load(plausi_monitor *monitor, const void *file, size_t size, float *scratch,
+                          size_t scratch_floats) {
     plausi_status status = PLAUSI_ERROR_ARGUMENT;
     if (monitor != NULL) {
-        reader r = {true, 0U, file, file, {NULL}};
+        reader r = {0};
+        r.ok = true;
+        r.file = file;
         (void)memset(monitor, 0, sizeof *monitor);
         if ((file != NULL) && (scratch != NULL)) {
             status = check_header(r.file, size);
         }
         if (status == PLAUSI_LOADED) {
-            monitor->internal.end = &r.file[size];
+            monitor->internal.safe_end = &r.file[size - fewer((uint32_t)size, 256U)];
             status = find_sections(&r, (uint32_t)size);
         }
         if (status == PLAUSI_LOADED) {
@@ -1261,7 +1300,8 @@ plausi_text plausi_label(const plausi_monitor *monitor, int32_t class_id) {
 }
 
 const char *plausi_reason_name(plausi_reason reason) {
-    static const char *const names[6] = {"ok", "invalid_attributes", "other_class", "low_confidence", "bad_input", "fault"};
+    static const char *const names[6] = {"ok",   "invalid_attributes", "other_class", "low_confidence", "bad_input",
+                                         "fault"};
     return names[fewer((uint32_t)reason - 1U, 5U)];
 }
 

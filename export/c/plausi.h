@@ -78,20 +78,46 @@ typedef struct {
     float clarity;     /* from 0, a tie with another value, to 1 */
 } plausi_attribute;
 
-/* Private: any release may change this type and the next. The pointers lead into the file or the scratch space. */
+/* Private: any release may change this type and the next. */
 typedef struct {
-    const uint8_t *corners, *window, *projection, *directions, *radii;
-    uint32_t width, terms;
-    float low, high; /* of an integer type's raw values; both 0 for floats */
+    const uint8_t *corners; /* fields of the file */
+    const uint8_t *window;
+    const uint8_t *projection;
+    const uint8_t *directions;
+    const uint8_t *radii;
+    uint32_t width;
+    uint32_t terms;
+    float low; /* the range of an integer type; both 0 for floats */
+    float high;
 } plausi_private_tensor;
 
 typedef struct {
-    plausi_reason reason; /* of the latest check, like `misfit`, `predicted` and `other` */
-    bool misfit, probabilities;
-    uint32_t predicted, other, seal, classes, groups, values, score, test_count;
-    float *reading, *point, *along;
-    const uint8_t *end, *sizes, *ids, *choices, *names, *group_names, *value_names;
-    const uint8_t *order, *autoencoder, *reader, *odds, *tests;
+    plausi_reason reason; /* these four describe the latest check */
+    bool misfit;
+    uint32_t predicted;
+    uint32_t other;
+    bool probabilities;
+    uint32_t seal;
+    uint32_t classes;
+    uint32_t groups;
+    uint32_t values;
+    uint32_t score;
+    uint32_t test_count;
+    float *reading;          /* in the scratch space: the attribute values as read */
+    float *point;            /* one opinion's outputs; after a check, the value seen in each group */
+    float *along;            /* the logits, then a point's length along each class's direction */
+    const uint8_t *safe_end; /* 64 floats before the file's end */
+    const uint8_t *sizes;    /* fields of the file */
+    const uint8_t *ids;
+    const uint8_t *choices;
+    const uint8_t *names;
+    const uint8_t *group_names;
+    const uint8_t *value_names;
+    const uint8_t *order;
+    const uint8_t *autoencoder;
+    const uint8_t *reader;
+    const uint8_t *odds;
+    const uint8_t *tests;
     plausi_private_tensor tensors[PLAUSI_MAX_TENSORS];
 } plausi_private;
 
@@ -105,7 +131,8 @@ typedef struct {
 
 /* Checks a monitor file and runs its self-test. After an error the monitor rejects every frame.
  * The file may have any alignment. It and the scratch space are the monitor's for as long as that is used. */
-plausi_status plausi_load(plausi_monitor *monitor, const void *file, size_t size, float *scratch, size_t scratch_floats);
+plausi_status plausi_load(plausi_monitor *monitor, const void *file, size_t size, float *scratch,
+                          size_t scratch_floats);
 
 /* Judges one frame from an input for each of monitor->tensors. The prediction is the highest logit. */
 plausi_verdict plausi_check(plausi_monitor *monitor, const plausi_input *inputs, size_t input_count);

@@ -15,7 +15,8 @@ static float scratch[FLOATS];
 
 /* For the monitor of test_runtime.py, whose features are its two attribute values. */
 static const float first[2] = {1, 0}, second[2] = {0, 1};
-static const plausi_input good[3] = {{first, 2, PLAUSI_FLOAT32}, {first, 2, PLAUSI_FLOAT32}, {first, 2, PLAUSI_FLOAT32}};
+static const plausi_input good[3] = {
+    {first, 2, PLAUSI_FLOAT32}, {first, 2, PLAUSI_FLOAT32}, {first, 2, PLAUSI_FLOAT32}};
 static const char accepted[] = "Stra\303\237e accepted: seen as \360\237\233\221";
 
 static plausi_status load(void) { return plausi_load(&monitor, plausi_file, sizeof plausi_file, scratch, FLOATS); }
@@ -28,14 +29,16 @@ static bool explains(const plausi_monitor *which, const char *due) {
 static bool rejects(plausi_monitor *which, const plausi_input *inputs, size_t count, plausi_reason reason) {
     plausi_attribute seen;
     const plausi_verdict v = plausi_check(which, inputs, count);
-    return !v.accepted && v.reason == reason && v.class_id == -1 && v.score == INFINITY && !plausi_seen(which, 0, &seen);
+    return !v.accepted && v.reason == reason && v.class_id == -1 && v.score == INFINITY &&
+           !plausi_seen(which, 0, &seen);
 }
 
 static void a_monitor_that_is_not_loaded_rejects(void) {
     CHECK(rejects(NULL, good, 2, PLAUSI_REASON_FAULT) && explains(NULL, "frame rejected: no monitor is loaded"));
     CHECK(rejects(&monitor, good, 0, PLAUSI_REASON_FAULT) && plausi_label(&monitor, 0).size == 0);
     memset(&monitor, 0xA5, sizeof monitor);
-    CHECK(rejects(&monitor, good, 2, PLAUSI_REASON_FAULT) && explains(&monitor, "frame rejected: no monitor is loaded"));
+    CHECK(rejects(&monitor, good, 2, PLAUSI_REASON_FAULT) &&
+          explains(&monitor, "frame rejected: no monitor is loaded"));
 }
 
 static void a_failed_load_undoes_an_earlier_one(void) {

@@ -15,8 +15,8 @@ def folder(plausi, tmp_path):
     return tmp_path / "signs c"
 
 
-def cmake(source, *options):
-    subprocess.run(["cmake", "-S", source, "-B", source / "build", "-Werror=dev", *options], check=True)
+def cmake(source):
+    subprocess.run(["cmake", "-S", source, "-B", source / "build", "-Werror=dev"], check=True)
     subprocess.run(["cmake", "--build", source / "build"], check=True)
     return source / "build"
 

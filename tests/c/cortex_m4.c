@@ -13,5 +13,5 @@ static void reset(void) {
 static void fault(void) { _Exit(4); }
 
 /* The first entry is the top of the stack. */
-__attribute__((section(".vectors"), used)) static void (*const vectors[])(void) = {
-    (void (*)(void))0x20400000U, reset, fault, fault};
+__attribute__((section(".vectors"), used)) static void (*const vectors[])(void) = {(void (*)(void))0x20400000U, reset,
+                                                                                   fault, fault};

@@ -1,4 +1,5 @@
-/* A libFuzzer target. It mends the checksum, and passes over a failed self-test, so that odd files get as far as they can. */
+/* A libFuzzer target. It mends the checksum, and passes over a failed self-test, so that odd files get as far as they
+ * can. */
 #include <assert.h>
 #include <stdlib.h>
 
@@ -56,7 +57,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         }
         const size_t floats = PLAUSI_SCRATCH_FLOATS(u32_at(sizes, 0), values);
         float *scratch = malloc(floats * sizeof(float));
-        monitor = (plausi_monitor){.internal = {.end = &file[size], .seal = SEAL}};
+        monitor = (plausi_monitor){.internal = {.safe_end = &file[size - fewer((uint32_t)size, 256)], .seal = SEAL}};
         assert(read_sections(&r, &monitor, scratch, floats) == PLAUSI_LOADED);
         judge_a_frame(&monitor, file, size, false);
         judge_a_frame(&monitor, file, size, true);

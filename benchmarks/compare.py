@@ -1,0 +1,109 @@
+"""One check by plausi beside the other ways to judge a frame, on real features, in one run.
+
+Needs $PLAUSI_DATA, the `train` extra and `pip install --no-deps pytorch-ood==0.4.0`. MODEL has the paper's architecture.
+
+usage: python benchmarks/compare.py MODEL FUSED_MONITOR
+"""
+
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from unittest.mock import MagicMock
+
+import numpy as np
+import torch
+from _timing import let_blas_run_freely, microseconds, plain_numpy
+from numba import carray, njit
+from scipy.linalg.blas import sgemv
+
+from plausi.bench._baselines import NearestNeighbours
+from plausi.bench._board import describe_board
+from plausi.bench._dropout import MonteCarloDropout
+from plausi.bench._latency_text import machine_name
+from plausi.export._features import Extractor, Sample
+from plausi.monitor import Monitor
+from plausi.monitor._backend_onnx import open_session
+from plausi.monitor._contents import Contents, Floats
+from plausi.monitor._format import encode
+from plausi.monitor._kernel_lanes import LANES, pointer
+from plausi.monitor._kernel_linear import LINEAR, apply
+from plausi.monitor._plan import Plan, buffer_for
+from plausi.monitor._probe import SKETCH, run_self_tests
+from plausi.monitor._session import Session
+
+FRAMES = 100
+CLASSIFIER, NUMPY = "The classifier, `session.run`", "The paper's check in five lines of NumPy"
+
+
+@njit(fastmath={"reassoc", "contract"})  # type: ignore[untyped-decorator]
+def project(address: int, features: Floats, out: Floats) -> None:
+    apply(carray(pointer(address), 1, LINEAR)[0], features, 1.0, out)
+
+
+def distance_monitor(fused: Contents) -> Monitor:
+    probe = fused.probe[: fused.logits.size + SKETCH]
+    plain = replace(fused, score="distance", fusion=None, taps=fused.taps[:1], probe=probe, threshold=0.1)
+    return Monitor(encode(replace(plain, self_tests=run_self_tests(plain, [1]))), "the distance monitor")
+
+
+def detectors(features: Floats, labels: Any) -> tuple[Any, Any]:
+    # Its data sets and models need torchvision, and its detectors do not.
+    unused = "torchvision", "torchvision.transforms", *(f"pytorch_ood.{p}" for p in ("dataset", "model", "loss", "metrics"))
+    sys.modules.update(dict.fromkeys(unused, MagicMock()))
+    from pytorch_ood.detector import Mahalanobis, MaxSoftmax
+
+    return MaxSoftmax(None), Mahalanobis(None).fit_features(torch.from_numpy(features), torch.from_numpy(labels))
+
+
+@torch.inference_mode()
+def main(model: Path, path: Path) -> None:
+    fused, gtsrb = Monitor.load(path), Path(os.environ["PLAUSI_DATA"], "data/gtsrb")
+    contents, train = fused._contents, np.load(gtsrb / "train.npz")
+    session, inputs, frames = Session(model, contents), [], []
+    for image in np.load(gtsrb / "test.npz")["images"][:FRAMES]:
+        session(image)
+        inputs.append(session.backend.input.copy())
+        tensors = zip(contents.tensors, session.backend.tensors[1:], strict=True)
+        frames.append(tuple(values.reshape(tensor.shape).copy() for tensor, values in tensors))
+    samples = map(Sample, train["images"], train["labels"])
+    blocks = list(Extractor(model, contents.model, contents.logits).blocks(samples, contents.taps[:1]))
+    features, labels = np.vstack([b.features[0] for b in blocks]), np.concatenate([b.labels for b in blocks])
+
+    knowledge, autoencoder = contents.knowledge, contents.autoencoder
+    weights = np.ascontiguousarray((autoencoder.weights * autoencoder.scale).T)
+    plan = Plan(contents, [buffer_for(tensor) for tensor in contents.tensors])
+    address, out = plan._place([plan._linear(autoencoder)], LINEAR), np.zeros(len(weights) + LANES, np.float32)
+    bare, name = open_session(model, model.read_bytes()), contents.model.preprocessing.input.name
+    softmax, mahalanobis = detectors(features, labels)
+    last = [frame[:2] for frame in frames]
+    took = microseconds(
+        {
+            CLASSIFIER: (bare.run, [(None, {name: x[None]}) for x in inputs]),
+            "plausi: `Monitor.check`, fused": (fused.check, frames),
+            "plausi: `Monitor.check`, distance": (distance_monitor(contents).check, last),
+            NUMPY: (plain_numpy(weights, knowledge.prototypes(), knowledge.offsets), last),
+            "plausi: the projection alone": (project, [(address, np.pad(f, (0, LANES)), out) for _, f in last]),
+            "BLAS `sgemv` on that matrix, by NumPy": (np.dot, [(weights, f, out[: len(weights)]) for _, f in last]),
+            "The same, by SciPy": (sgemv, [(1.0, np.asfortranarray(weights), f) for _, f in last[:1]]),
+            "pytorch-ood: MaxSoftmax": (softmax.predict_logits, [(torch.tensor(z[None]),) for z, _ in last]),
+            "pytorch-ood: Mahalanobis": (mahalanobis.predict_features, [(torch.tensor(f[None]),) for _, f in last]),
+            f"NN-Distance over {len(labels):,} features": (
+                NearestNeighbours(features, labels),
+                [(f[None], z.argmax()[None]) for z, f in last],
+            ),
+            "MC-Dropout, 100 passes in torch": (MonteCarloDropout(model).variance, [(x, 100) for x in inputs]),
+        }
+    )
+    print(f"{machine_name(describe_board())}, one thread.\n")
+    print("| For one frame | µs | Of the classifier | Of NumPy's check |\n|---|---|---|---|")
+    for lane, cost in took.items():
+        print(f"| {lane} | {cost:,.2f} | {cost / took[CLASSIFIER]:,.2%} | {cost / took[NUMPY]:,.2f} |")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 3:
+        sys.exit(__doc__)
+    let_blas_run_freely()
+    main(Path(sys.argv[1]), Path(sys.argv[2]))
