@@ -50,7 +50,11 @@ def distance_monitor(fused: Contents) -> Monitor:
 
 def detectors(features: Floats, labels: Any) -> tuple[Any, Any]:
     # Its data sets and models need torchvision, and its detectors do not.
-    unused = "torchvision", "torchvision.transforms", *(f"pytorch_ood.{p}" for p in ("dataset", "model", "loss", "metrics"))
+    unused = (
+        "torchvision",
+        "torchvision.transforms",
+        *(f"pytorch_ood.{p}" for p in ("dataset", "model", "loss", "metrics")),
+    )
     sys.modules.update(dict.fromkeys(unused, MagicMock()))
     from pytorch_ood.detector import Mahalanobis, MaxSoftmax
 

@@ -60,7 +60,11 @@ def print_table(scores: Path) -> None:
     for name, chosen in sets.items():
         both, judged = chosen | right, chosen is not right and chosen.any()
         areas = (f"{auroc(score[both], ~right[both]):.3f}" if judged else "" for score in (monitor, softmax))
-        print(f"| {name} | {chosen.sum()} | {accepted[chosen].sum()} | {confident[chosen].sum()} |", " | ".join(areas), "|")
+        print(
+            f"| {name} | {chosen.sum()} | {accepted[chosen].sum()} | {confident[chosen].sum()} |",
+            " | ".join(areas),
+            "|",
+        )
 
 
 if __name__ == "__main__":

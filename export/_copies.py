@@ -1,4 +1,4 @@
-"""The stream that a fusion learns from: the user's images, degraded copies of them, and strangers."""
+"""The stream that a fusion learns from: the user's images, variants and degraded copies of them, and strangers."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,8 +7,10 @@ import numpy as np
 from . import _degrade, _strangers
 from ._features import Sample
 from ._labels import NO_CLASS
+from ._variants import variant
 
-_CLEAN, _STRANGERS = 0.2, 0.2  # shares of the stream. The rest is degraded.
+_CLEAN, _STRANGERS = 0.375, 0.19  # shares of the stream. The rest is degraded.
+_VARIANTS = 0.5  # of each of the three
 _JITTER = 0.35  # severity of the framing that half of the degraded copies get first
 
 
@@ -28,7 +30,9 @@ def copies(
         if draw < _STRANGERS:
             other = folds[fold][rng.integers(len(folds[fold]))]
             image, label = makers[fold % len(makers)](image, other, rng), NO_CLASS
-        elif draw > _STRANGERS + _CLEAN:
+        if rng.random() < _VARIANTS:
+            image = variant(image, rng)
+        if draw > _STRANGERS + _CLEAN:
             framed = _degrade.KINDS["framing"](image, _JITTER, rng) if rng.random() < 0.5 else image
             image = _degrade.degrade(framed, kinds[rng.integers(len(kinds))], rng)
         yield Sample(image, label, fold)

@@ -18,12 +18,13 @@ from ._gram import Doubles, Gram, merged
 from ._labels import NO_CLASS
 from ._linear import as_int8, mapped
 from ._odds import Mask, Outcomes, auroc, fit_odds, fused_scores, log_odds, missed_areas, softmax_odds
-from ._opinion import fit_opinion, most_useful, signals_of, unit_length
+from ._opinion import LOOK, fit_opinion, most_useful, signals_of, unit_length
 from ._reader import fit_reader
 from ._split import FOLDS
 
 KEPT_FEATURES = 448  # of each earlier tap
-MOST_TAPS = 5
+_MOST_TAPS = 5
+_MOST_FEATURES = 2048  # of all taps together, which the last tap to be added must respect
 _CANDIDATES = 6
 _CHEAP = 8192  # values. A runtime has to write a tap out for every frame.
 _RIDGES = (0.003, 0.03, 0.3)
@@ -67,10 +68,13 @@ class Table(NamedTuple):
     log_odds: Doubles
     features: list[NDArray[np.float16]]
     """Of unit length."""
+    lengths: Floats
+    """Samples x taps: the lengths that the features had."""
 
     def only(self, rows: Mask) -> "Table":
         """Without the features."""
-        return Table(self.labels[rows], self.folds[rows], self.predicted[rows], self.log_odds[rows], [])
+        columns = self.labels[rows], self.folds[rows], self.predicted[rows], self.log_odds[rows]
+        return Table(*columns, [], self.lengths[rows])
 
     @property
     def outcomes(self) -> Outcomes:
@@ -85,15 +89,17 @@ def tabulate(blocks: Iterable[Block], most: int, order: Indices, probabilities: 
         for stored, values in zip(features, block.features, strict=True):
             stored[filled : filled + len(values)] = unit_length(values)
         logits = np.log(np.maximum(block.logits, np.float32(1e-30))) if probabilities else block.logits
-        columns.append((block.labels, block.folds, order[block.chosen], log_odds(logits, block.chosen)))
+        lengths = np.column_stack([np.linalg.norm(values, axis=1) for values in block.features])
+        columns.append((block.labels, block.folds, order[block.chosen], log_odds(logits, block.chosen), lengths))
         filled += len(block.labels)
-    labels, folds, predicted, odds = map(np.concatenate, zip(*columns, strict=True))
-    return Table(labels, folds, predicted, odds, [stored[:filled] for stored in features])
+    labels, folds, predicted, odds, lengths = map(np.concatenate, zip(*columns, strict=True))
+    return Table(labels, folds, predicted, odds, [stored[:filled] for stored in features], lengths)
 
 
 def cross_fit(table: Table, tap: int, prototypes: Floats) -> tuple[Opinion, Floats]:
     """A tap's opinion fitted on every fold, and each sample's signals from an opinion that never saw its track."""
     stored, strange = table.features[tap], table.outcomes.strange
+    look = LOOK if tap else 0  # in the last layer, it would only repeat the point
     known, strangers = ([Gram(stored.shape[1], n) for _ in range(FOLDS)] for n in (len(prototypes), 1))
     for fold in range(FOLDS):
         ours, theirs = (np.flatnonzero((table.folds == fold) & rows) for rows in (~strange, strange))
@@ -107,10 +113,11 @@ def cross_fit(table: Table, tap: int, prototypes: Floats) -> tuple[Opinion, Floa
             raise InputError("there are too few images to fit the fused score: add more, or use --score distance")
         features = stored[rows].astype(np.float32)
         for ridge, signals in trials.items():
-            signals[rows] = signals_of(fit_opinion(*rest, prototypes, ridge), features, table.predicted[rows])
+            opinion = fit_opinion(rest[0], rest[1], prototypes, ridge, look)
+            signals[rows] = signals_of(opinion, features, table.lengths[rows, tap], table.predicted[rows])
     wrong = ~table.outcomes.right
     ridge = max(_RIDGES, key=lambda ridge: auroc(trials[ridge][:, 0] - trials[ridge][:, 1], wrong))
-    return fit_opinion(merged(known), merged(strangers), prototypes, ridge), trials[ridge]
+    return fit_opinion(merged(known), merged(strangers), prototypes, ridge, look), trials[ridge]
 
 
 def distance_signal(table: Table, autoencoder: Linear, prototypes: Floats) -> Floats:
@@ -130,7 +137,7 @@ def _held_out_areas(table: Table, signals: Floats, folds: Sequence[int]) -> list
     return missed_areas(scores, -table.log_odds[rows], table.outcomes.of(rows))
 
 
-def choose_taps(table: Table, signals: Sequence[Floats]) -> list[int]:
+def choose_taps(table: Table, signals: Sequence[Floats], most: int = _MOST_TAPS) -> list[int]:
     """From the first tap on, adds the one that helps most, for as long as one helps."""
 
     def missed(taps: list[int]) -> float:
@@ -139,7 +146,7 @@ def choose_taps(table: Table, signals: Sequence[Floats]) -> list[int]:
         return float(np.exp(np.log(halves).mean(axis=0) @ (0.75, 0.25)))  # made-up strangers count for less
 
     taps, best = [0], missed([0])
-    while len(taps) < min(MOST_TAPS, len(signals)):
+    while len(taps) < min(most, len(signals)):
         trials = {tap: missed([*taps, tap]) for tap in range(len(signals)) if tap not in taps}
         tap = min(trials, key=trials.__getitem__)
         if trials[tap] > best * _WORTH_A_TAP:
@@ -154,10 +161,12 @@ def _finish(table: Table, opinions: dict[int, Opinion], odds: Floats, knowledge:
     for tap, opinion in opinions.items():
         if int8:
             mean = table.features[tap].mean(axis=0, dtype=np.float32)
-            opinion = Opinion(as_int8(opinion.projection, mean), as_int8(opinion.directions), opinion.radii)
+            opinion = Opinion(
+                as_int8(opinion.projection, mean), as_int8(opinion.directions), as_int8(opinion.templates)
+            )
         final.append(opinion)
         parts = (table.features[tap][rows].astype(np.float32) for rows in np.array_split(known, 8))
-        points.append(np.vstack([mapped(opinion.projection, part) for part in parts]))
+        points.append(np.vstack([mapped(opinion.projection, part)[:, : opinion.axes] for part in parts]))
     reader = fit_reader(np.hstack(points), table.labels[known], knowledge)
     return Fusion(tuple(final), as_int8(reader) if int8 else reader, odds)
 
@@ -202,7 +211,8 @@ def fit_fusion(
     held_out, signals = table.only(fair), [signals[fair] for _, signals in fits]
     signals[0] = np.column_stack([distance_signal(table, autoencoder, knowledge.prototypes())[fair], signals[0]])
     say("choosing taps by cross-validation over tracks")
-    chosen = list(taps) if keep_every_tap else choose_taps(held_out, signals)
+    most = _MOST_TAPS - (table.features[0].shape[1] + (_MOST_TAPS - 1) * KEPT_FEATURES > _MOST_FEATURES)
+    chosen = list(taps) if keep_every_tap else choose_taps(held_out, signals, most)
     if len(chosen) == 1:
         warn("no earlier layer helps" if len(taps) > 1 else "the model offers no second tap, so the score has only one")
     odds = _odds_or_softmax(held_out, joined(held_out, [signals[tap] for tap in chosen]))

@@ -19,7 +19,7 @@ def mapped(through: Linear, rows: Floats) -> Floats:
 
 def as_int8(exact: Linear, mean_input: NDArray[Any] | None = None) -> Linear:
     """With one scale for each output. The bias makes up for the rounding at `mean_input`."""
-    scale = np.abs(exact.weights).max(axis=0) / np.float32(127)
+    scale = np.abs(exact.weights).max(axis=0, initial=0) / np.float32(127)
     weights = np.rint(exact.weights / np.where(scale > 0, scale, 1)).astype(np.int8)
     lost = 0 if mean_input is None else mean_input @ (exact.weights - weights * scale)
     return Linear(weights, scale, (exact.bias + lost).astype(np.float32))

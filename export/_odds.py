@@ -12,7 +12,7 @@ from ._gram import Doubles
 
 Mask = NDArray[np.bool_]
 
-STRANGERS_PER_MISTAKE = 0.1  # the prior odds between the two ways of being wrong
+STRANGERS_PER_MISTAKE = 0.3  # the prior odds between the two ways of being wrong
 _PENALTY = 10.0
 _FEWEST = 20  # examples that a regression is trusted with
 

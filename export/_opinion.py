@@ -9,6 +9,7 @@ from ._features import Indices
 from ._gram import Doubles, Gram
 from ._linear import linear, mapped
 
+LOOK = 23  # outputs. With GTSRB's 40 axes and the strangeness, they fill the kernel's 64 lanes.
 _SHRINK = 0.7  # of the features survive each round of pruning
 
 
@@ -48,7 +49,18 @@ def _strangeness(known: Gram, strangers: Gram, ridge: float) -> tuple[Doubles, f
     return weights, both.counts[1] / both.counts.sum() - mean @ weights
 
 
-def fit_opinion(known: Gram, strangers: Gram, prototypes: Floats, ridge: float) -> Opinion:
+def _templates(sums: Doubles, look: int) -> tuple[Doubles, Doubles]:
+    """The direction of each class's mean features, as the product of two matrices with `look` columns and rows.
+
+    A resemblance to the class is no evidence by itself. It tells the fusion how much of a small gap is owed to
+    lighting and outline, which a stranger may share.
+    """
+    units = sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-30)
+    axes = linalg.svd(units, full_matrices=False)[2][:look] if look else units[:0]
+    return axes.T, axes @ units.T
+
+
+def fit_opinion(known: Gram, strangers: Gram, prototypes: Floats, ridge: float, look: int) -> Opinion:
     """Both Grams are of unit-length features."""
     mean, scatter, sums = known.scatter()
     counts, total = known.counts, known.counts.sum()
@@ -62,22 +74,18 @@ def fit_opinion(known: Gram, strangers: Gram, prototypes: Floats, ridge: float) 
     within, turn = np.linalg.eigh(axes.T @ (overall - centres.T * counts @ centres / total) @ axes)
     whitening = axes @ turn / np.sqrt(np.maximum(within, 0) + 1e-3 * abs(within.mean()) + 1e-12)
     weights, centres = weights @ whitening, centres @ whitening
-    radii = np.linalg.norm(centres, axis=1)
+    directions = centres.T / np.maximum(np.linalg.norm(centres, axis=1), 1e-30)
     strange, offset = _strangeness(known, strangers, ridge)
-    projection = linear(np.column_stack([weights, strange]), np.append(-mean @ weights, offset))
-    return Opinion(projection, linear(centres.T / np.maximum(radii, 1e-30)), radii.astype(np.float32))
+    looks, templates = _templates(sums, look)
+    projection = linear(np.column_stack([weights, strange, looks]), np.r_[-mean @ weights, offset, -mean @ looks])
+    return Opinion(projection, linear(directions), linear(templates))
 
 
-def signals_of(opinion: Opinion, features: Floats, predicted: Indices) -> Floats:
-    """Samples x SIGNALS from unit-length features, as the kernel works them out."""
-    outputs = mapped(opinion.projection, features)
-    point, own = outputs[:, :-1], (np.arange(len(features)), predicted)
-    squares = np.einsum("ij,ij->i", point, point)[:, None] + np.float32(FLOOR)
-    along = mapped(opinion.directions, point)
-    columns = []
-    for gaps in (1 - along / np.sqrt(squares), squares + opinion.radii * (opinion.radii - 2 * along)):
-        columns.append(gaps[own])
-        gaps[own] = np.inf
-        columns.append(gaps.min(axis=1))
-    logs = np.log(np.maximum(np.column_stack(columns), 0) + np.float32(FLOOR))
-    return np.column_stack([logs, np.log(squares) / 2, outputs[:, -1]]).astype(np.float32)
+def signals_of(opinion: Opinion, features: Floats, lengths: Floats, predicted: Indices) -> Floats:
+    """Samples x SIGNALS, as the kernel works them out, from unit-length features and the lengths that they had."""
+    point, strangeness, look = np.split(mapped(opinion.projection, features), [opinion.axes, opinion.axes + 1], axis=1)
+    squares, own = np.einsum("ij,ij->i", point, point)[:, None] + np.float32(FLOOR), (np.arange(len(point)), predicted)
+    gaps = np.log(np.maximum(1 - mapped(opinion.directions, point) / np.sqrt(squares), 0) + np.float32(FLOOR))
+    own_gap, gaps[own] = gaps[own], np.inf
+    length = np.log(np.maximum(lengths, np.float32(1e-20)))
+    return np.column_stack([own_gap, gaps.min(axis=1), length, strangeness, mapped(opinion.templates, look)[own]])

@@ -15,7 +15,7 @@ _CELLS = 2_000_000  # samples x values that the fit looks at
 
 
 def fit_reader(points: Floats, labels: Indices, knowledge: Knowledge) -> Linear:
-    """`points` are all opinions' outputs for samples of known classes, in random order."""
+    """`points` are all opinions' points for samples of known classes, in random order."""
     starts, sizes, values = knowledge.offsets[:-1], np.diff(knowledge.offsets), knowledge.offsets[-1]
     count = max(_CELLS // values, 4 * len(knowledge.ids))
     mean, spread = points.mean(axis=0), points.std(axis=0) + np.float32(1e-6)

@@ -48,18 +48,23 @@ class Opinion(NamedTuple):
     """What one tap makes of a frame."""
 
     projection: Linear
-    """From unit-length features to a point in whitened attribute space, and last the frame's strangeness."""
+    """From unit-length features to a point in whitened attribute space, the frame's strangeness, and its look."""
     directions: Linear
     """From that point to its length along the direction of each class's centre."""
-    radii: Floats
-    """How far each class's centre lies from the origin."""
+    templates: Linear
+    """From the look, which may be empty, to how much the frame resembles each class's mean features."""
+
+    @property
+    def axes(self) -> int:
+        """Of the point."""
+        return len(self.directions.weights)
 
 
 class Fusion(NamedTuple):
     opinions: tuple[Opinion, ...]
     """One for each tap."""
     reader: Linear
-    """From all the opinions' outputs, end to end, to the attribute values."""
+    """From all the opinions' points, end to end, to the attribute values."""
     odds: Floats
     """Two rows, for a mistake and for a stranger: a constant, then a coefficient for each signal."""
 

@@ -18,6 +18,7 @@ from ._tensor import Tensor
 TAGS = (b"KNOW", b"MODL", b"TAPS", b"PROJ", b"FUSE", b"RULE", b"TEST")
 _FORMATS: tuple[Format, ...] = ("onnx", "tflite")
 _MAX_SELF_TESTS = 16
+_MAX_LOOK = 63
 _MAX_POOLED = 4 * MAX_FEATURES  # values read for one tap. Cells may overlap.
 
 
@@ -96,9 +97,9 @@ def _read_taps(data: Reader, classes: int) -> tuple[Tensor, bool, tuple[int, ...
 
 def _write_fusion(out: Writer, fusion: Fusion) -> None:
     for opinion in fusion.opinions:
-        out.linear(opinion.projection)
-        out.linear(opinion.directions)
-        out.array(opinion.radii, "<f4")
+        out.numbers(opinion.axes, len(opinion.templates.weights))
+        for linear in opinion:
+            out.linear(linear)
     out.linear(fusion.reader)
     out.array(fusion.odds, "<f4")
 
@@ -106,10 +107,10 @@ def _write_fusion(out: Writer, fusion: Fusion) -> None:
 def _read_fusion(data: Reader, taps: tuple[Pooling, ...], classes: int, values: int) -> Fusion:
     opinions = []
     for tap in taps:
-        projection = data.linear(tap.width, 2, values + 1)
-        directions = data.linear(len(projection.bias) - 1, classes, classes)
-        opinions.append(Opinion(projection, directions, data.array("<f4", classes)))
-    reader = data.linear(sum(len(opinion.projection.bias) for opinion in opinions), values, values)
+        axes, look = data.number(1, values), data.number(0, _MAX_LOOK)
+        projection = data.linear(tap.width, axes + 1 + look)
+        opinions.append(Opinion(projection, data.linear(axes, classes), data.linear(look, classes)))
+    reader = data.linear(sum(opinion.axes for opinion in opinions), values)
     return Fusion(tuple(opinions), reader, data.array("<f4", 2, 1 + FIRST_SIGNAL + SIGNALS * len(opinions)))
 
 
@@ -165,7 +166,7 @@ def _decode(data: bytes) -> Contents:
     classes, values = len(knowledge.ids), knowledge.offsets[-1]
     model = _read_model(readers[b"MODL"], classes)
     logits, probabilities, order, taps = _read_taps(readers[b"TAPS"], classes)
-    autoencoder = readers[b"PROJ"].linear(taps[0].width, values, values)
+    autoencoder = readers[b"PROJ"].linear(taps[0].width, values)
     score, threshold, calibration = _read_rule(readers[b"RULE"])
     if (score == "fused") != (b"FUSE" in sections) or (score != "fused" and len(taps) > 1):
         raise damaged(f"sections that do not fit the {score} score")

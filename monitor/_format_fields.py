@@ -161,9 +161,9 @@ class Reader:
         self.require(math.prod(shape) == channels * height * width <= most and scale > 0, "a bad tensor")
         return Tensor(self.text(), shape, layout, dtype, scale, zero_point, slot)
 
-    def linear(self, inputs: int, fewest: int, most: int) -> Linear:
-        """One with that many inputs, and between `fewest` and `most` outputs."""
+    def linear(self, inputs: int, outputs: int) -> Linear:
         self.number(inputs, inputs)
-        outputs, dtype = self.number(fewest, most), self.choice(("<f4", "i1"))
+        self.number(outputs, outputs)
+        dtype = self.choice(("<f4", "i1"))
         scale, bias = self.array("<f4", 2, outputs)
         return Linear(self.array(dtype, inputs, outputs), scale, bias)

@@ -22,15 +22,16 @@ FUSED, DISTANCE, ATTRIBUTES = range(3)
 OK, INVALID_ATTRIBUTES, OTHER_CLASS, LOW_CONFIDENCE, BAD_INPUT, FAULT = range(6)
 NO_CLASS = 0xFFFF
 OUTPUT, LOGITS, FIRST_TAP = range(3)  # in the plan's sources
-AUTOENCODER, READER, FIRST_OPINION = range(3)  # in its linear maps, where each opinion has two
+AUTOENCODER, READER, FIRST_OPINION = range(3)  # in its linear maps, where each opinion has three
+PROJECTION, DIRECTIONS, TEMPLATES = range(3)
 SOFTMAX_SIGNAL, DISTANCE_SIGNAL, FIRST_SIGNAL = range(3)  # the opinions' signals follow those two
-SIGNALS = 6  # of each opinion
+SIGNALS = 5  # of each opinion: gap to the prediction, gap to its rival, length, strangeness, resemblance
 FLOOR = 1e-4  # keeps a logarithm finite
 
 PLAN = record(
     *("score", "classes", "groups", "values", "probabilities", "taps"),
-    *("order", "offsets", "prototypes", "sources", "linears", "radii", "odds"),
-    *("room", "features", "spare", "points", "signals", "seen", "result", "reading"),
+    *("order", "offsets", "prototypes", "sources", "linears", "odds"),
+    *("room", "features", "by_class", "points", "signals", "seen", "result", "reading"),
     floats=("threshold",),
 )
 # The attribute values as read, one float32 each, follow it.
@@ -75,49 +76,40 @@ def _log_odds(logits: Floats, chosen: int) -> float:
 
 
 @part
-def _compare(point: Floats, along: Floats, radii: Floats, predicted: int, signals: Floats) -> None:
-    """How near `point` is to the predicted class's centre and to the nearest other, by angle and by distance."""
-    squares = np.float32(FLOOR)
-    for i in range(len(point) - 1):
+def _floored_log(gap: float) -> float:
+    return float(np.log(np.float32(max(gap, 0) + FLOOR)))
+
+
+@part
+def _gaps(point: Floats, along: Floats, predicted: int) -> tuple[float, float]:
+    """log(1 - cos) from `point` to the predicted class's centre, and to the nearest other."""
+    squares, own = np.float32(FLOOR), along[predicted]
+    for i in range(len(point)):
         squares += point[i] * point[i]
-    rival_along, rival_gap = np.float32(-np.inf), np.float32(np.inf)
-    for c in range(len(radii)):
-        if c != predicted:
-            rival_along = max(rival_along, along[c])
-            rival_gap = min(rival_gap, radii[c] * (radii[c] - along[c] - along[c]))
-    length, radius = np.sqrt(squares), radii[predicted]
-    signals[0] = max(1 - along[predicted] / length, 0) + FLOOR
-    signals[1] = max(1 - rival_along / length, 0) + FLOOR
-    signals[2] = max(squares + radius * (radius - 2 * along[predicted]), 0) + FLOOR
-    signals[3] = max(squares + rival_gap, 0) + FLOOR
-    signals[4] = length
-    for i in range(SIGNALS - 1):
-        signals[i] = np.log(signals[i])
-    signals[5] = point[-1]
+    along[predicted] = -np.inf
+    rival, length = along[_highest(along, 0, len(along))], np.sqrt(squares)
+    return _floored_log(1 - own / length), _floored_log(1 - rival / length)
 
 
 @part
 def _fuse(plan: Any, sources: Any, linears: Any, predicted: int, squares: float) -> float:
     """The fused score, or NaN. `plan.features` holds the first tap's, whose sum of squares is `squares`."""
-    features, spare, points = (
-        floats_at(plan.features, plan.room),
-        floats_at(plan.spare, plan.room),
-        floats_at(plan.points, plan.room),
-    )
-    count = FIRST_SIGNAL + SIGNALS * plan.taps
+    features, points = floats_at(plan.features, plan.room), floats_at(plan.points, plan.room)
+    by_class, count = floats_at(plan.by_class, plan.classes), FIRST_SIGNAL + SIGNALS * plan.taps
     signals, filled = floats_at(plan.signals, count), 0
-    radii = carray(pointer(plan.radii), (plan.taps, plan.classes), np.float32)
     for i in range(plan.taps):
         if i:
             squares = read(sources[FIRST_TAP + i], features)
             if not _usable(squares):
                 return math.nan
-        projection, directions = linears[FIRST_OPINION + 2 * i], linears[FIRST_OPINION + 2 * i + 1]
-        point = points[filled : filled + projection.outputs]
-        apply(projection, features, 1 / math.sqrt(squares), point)
-        apply(directions, point, 1.0, spare)
-        _compare(point, spare, radii[i], predicted, signals[FIRST_SIGNAL + SIGNALS * i :])
-        filled += projection.outputs
+        maps, own = linears[FIRST_OPINION + 3 * i :], signals[FIRST_SIGNAL + SIGNALS * i :]
+        outputs, axes = points[filled:], maps[DIRECTIONS].inputs
+        apply(maps[PROJECTION], features, 1 / math.sqrt(squares), outputs)
+        apply(maps[DIRECTIONS], outputs, 1.0, by_class)
+        own[0], own[1] = _gaps(outputs[:axes], by_class, predicted)
+        apply(maps[TEMPLATES], outputs[axes + 1 :], 1.0, by_class)
+        own[2], own[3], own[4] = np.log(np.float32(squares)) / 2, outputs[axes], by_class[predicted]
+        filled += axes
     apply(linears[READER], points, 1.0, floats_at(plan.reading, plan.values))
     odds = floats_at(plan.odds, 2 * (1 + count))
     mistake, stranger = float(odds[0]), float(odds[1 + count])
@@ -155,7 +147,7 @@ def judge(address: int) -> None:
     """The verdict is BAD_INPUT until every test has passed."""
     plan = carray(pointer(address), 1, PLAN)[0]
     sources = carray(pointer(plan.sources), FIRST_TAP + plan.taps, SOURCE)
-    linears = carray(pointer(plan.linears), FIRST_OPINION + 2 * plan.taps, LINEAR)
+    linears = carray(pointer(plan.linears), FIRST_OPINION + 3 * plan.taps, LINEAR)
     prototypes = carray(pointer(plan.prototypes), (plan.classes, plan.groups), np.uint16)
     features, signals = floats_at(plan.features, plan.room), floats_at(plan.signals, FIRST_SIGNAL)
     reading, result = floats_at(plan.reading, plan.values), carray(pointer(plan.result), 1, RESULT)[0]
@@ -178,7 +170,7 @@ def judge(address: int) -> None:
     apply(linears[AUTOENCODER], features, 1.0, reading)
     result.distance = result.score = _distance(reading, prototypes[predicted])
     if plan.score == FUSED:
-        signals[DISTANCE_SIGNAL] = math.log(max(result.distance, 0) + FLOOR)
+        signals[DISTANCE_SIGNAL] = _floored_log(result.distance)
         result.score = _fuse(plan, sources, linears, predicted, squares)
     if not (math.isfinite(result.score) and math.isfinite(result.distance)):
         return

@@ -44,8 +44,8 @@ class Plan:
         sources = [self._source(tap, buffer) for tap, buffer in zip(taps, buffers, strict=True)]
         chooser = sources[0] if output is None else self._source(Pooling.whole(contents.model.output), output)
         linears = [contents.autoencoder, *([fusion.reader] if fusion else [])]
-        linears += [linear for opinion in opinions for linear in (opinion.projection, opinion.directions)]
-        room = max(*(tap.width for tap in taps), *(side for linear in linears for side in linear.weights.shape))
+        linears += [linear for opinion in opinions for linear in opinion]
+        room = max(*(tap.width for tap in taps), sum(len(opinion.projection.bias) for opinion in opinions))
         values = knowledge.offsets[-1]
         result = _aligned(rule.RESULT.itemsize // 4 + values, np.float32)
         fields = {
@@ -60,10 +60,9 @@ class Plan:
             "prototypes": self._place(np.add(knowledge.choices, knowledge.offsets[:-1]), np.uint16),
             "sources": self._place([chooser, *sources], SOURCE),
             "linears": self._place([self._linear(linear) for linear in linears], LINEAR),
-            "radii": self._place([opinion.radii for opinion in opinions], np.float32),
             "odds": self._place(fusion.odds if fusion else [], np.float32),
             "room": room,
-            **{name: self._place(np.zeros(room), np.float32) for name in ("features", "spare", "points")},
+            **{name: self._place(np.zeros(room), np.float32) for name in ("features", "by_class", "points")},
             "signals": self._place(np.zeros(rule.FIRST_SIGNAL + rule.SIGNALS * len(opinions)), np.float32),
             "seen": self._place(np.zeros(len(knowledge.groups)), np.int64),
             "result": result.ctypes.data,

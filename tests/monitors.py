@@ -44,8 +44,9 @@ def random_contents(seed=0, *, score="fused", classes=7, sizes=(3, 2, 4), width=
             directions = linear(values - 1, classes)
             unit = 1 / np.linalg.norm(directions.weights.astype(np.float32), axis=0)
             directions = directions._replace(scale=unit, bias=0 * unit)
-            opinions.append(Opinion(linear(tap.width, values), directions, 1 + abs(floats(classes))))
-        fusion = Fusion(tuple(opinions), linear(2 * values, values), floats(2, 15) / 2)
+            look = 5 * len(opinions)
+            opinions.append(Opinion(linear(tap.width, values + look), directions, linear(look, classes)))
+        fusion = Fusion(tuple(opinions), linear(2 * values - 2, values), floats(2, 13) / 2)
     logits = tensor("logits", (classes,))
     model = Model(bytes(32), "onnx", (), 1, Preprocessing(Tensor("image", (3, 8, 8), "chw", "float32")), logits)
     return Contents(
@@ -87,15 +88,15 @@ def twin(contents, logits, *raw):
     prototype = contents.knowledge.prototypes()[row]
     score = distance = 1 - reading @ prototype / np.linalg.norm(reading) / np.linalg.norm(prototype)
     if contents.fusion:
-        signals, outputs = [1, z.max() - np.logaddexp.reduce(np.delete(z, z.argmax()))], []
+        signals, points = [1, z.max() - np.logaddexp.reduce(np.delete(z, z.argmax()))], []
         signals.append(np.log(max(distance, 0) + 1e-4))
         for opinion, f in zip(contents.fusion.opinions, features, strict=True):
-            outputs.append(through(opinion.projection, f / np.linalg.norm(f)))
-            point = outputs[-1][:-1]
-            along, squares = through(opinion.directions, point), point @ point + 1e-4
-            for gap in (1 - along / squares**0.5, squares - 2 * opinion.radii * along + opinion.radii**2):
-                signals += [np.log(max(value, 0) + 1e-4) for value in (gap[row], np.delete(gap, row).min())]
-            signals += [np.log(squares) / 2, outputs[-1][-1]]
+            outputs = through(opinion.projection, f / np.linalg.norm(f))
+            point, (strangeness, *look) = np.split(outputs, [opinion.axes])
+            gaps = 1 - through(opinion.directions, point) / (point @ point + 1e-4) ** 0.5
+            signals += [np.log(max(gap, 0) + 1e-4) for gap in (gaps[row], np.delete(gaps, row).min())]
+            signals += [np.log(np.linalg.norm(f)), strangeness, through(opinion.templates, np.array(look))[row]]
+            points.append(point)
         score = np.logaddexp(*contents.fusion.odds @ signals)
-        reading = through(contents.fusion.reader, np.concatenate(outputs))
+        reading = through(contents.fusion.reader, np.concatenate(points))
     return row, score, distance, np.split(reading, contents.knowledge.offsets[1:-1])

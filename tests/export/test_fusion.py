@@ -11,6 +11,7 @@ from plausi.export._linear import linear
 from plausi.export._odds import auroc, fused_scores, log_odds, softmax_odds
 from plausi.export._opinion import most_useful, signals_of, unit_length
 from plausi.export._split import folds_of, hold_out, lone_classes
+from plausi.export._variants import variant
 from plausi.monitor._tensor import Tensor
 
 
@@ -19,12 +20,13 @@ def test_the_fit_works_with_the_score_that_the_kernel_gives():
     frames = [random_frame(contents, random) for _ in range(30)]
     logits, hidden, earlier = map(np.array, zip(*frames, strict=True))
     cells = np.add.outer(contents.taps[1].window, contents.taps[1].corners)
-    features = [unit_length(hidden), unit_length(earlier.reshape(30, -1)[:, cells].max(axis=1))]
+    pooled_features = hidden, earlier.reshape(30, -1)[:, cells].max(axis=1)
+    features, lengths = list(map(unit_length, pooled_features)), [np.linalg.norm(f, axis=1) for f in pooled_features]
     predicted = np.array(contents.order)[logits.argmax(1)]
-    table = Table(predicted, predicted, predicted, log_odds(logits, logits.argmax(1)), features)
+    table = Table(predicted, predicted, predicted, log_odds(logits, logits.argmax(1)), features, np.transpose(lengths))
     unbiased = contents.autoencoder._replace(bias=0 * contents.autoencoder.bias)
     signals = [distance_signal(table, unbiased, contents.knowledge.prototypes())]
-    signals += [signals_of(*pair, predicted) for pair in zip(contents.fusion.opinions, features, strict=True)]
+    signals += [signals_of(*tap, predicted) for tap in zip(contents.fusion.opinions, features, lengths, strict=True)]
     monitor = loaded(contents, autoencoder=unbiased)
     expected = fused_scores(contents.fusion.odds, joined(table, signals))
     np.testing.assert_allclose([monitor.check(*frame).score for frame in frames], expected, atol=2e-3)
@@ -42,7 +44,7 @@ def noise_table(random, count=3000):
     predicted = (labels + wrong) % 7
     odds = random.normal(size=count) - 3 * (predicted != labels)
     features = [unit_length(random.random((count, 9), np.float32)).astype(np.float16)]
-    return Table(labels, random.integers(0, 4, count), predicted, odds, features)
+    return Table(labels, random.integers(0, 4, count), predicted, odds, features, np.ones((count, 1), np.float32))
 
 
 def test_only_a_tap_that_knows_something_is_added():
@@ -57,8 +59,8 @@ def test_a_fusion_that_cannot_beat_softmax_says_so_and_is_softmax(capsys):
     table, knowledge = noise_table(np.random.default_rng(0)), random_contents().knowledge
     table = table._replace(log_odds=-1.0 * ~table.outcomes.right)
     _, fusion = fit_fusion(table, linear(np.eye(9)), knowledge, lone=np.array([]))
-    np.testing.assert_array_equal(fusion.odds, softmax_odds(8))
-    assert fused_scores(fusion.odds, np.full((1, 8), 3.0)) == pytest.approx(-3)
+    np.testing.assert_array_equal(fusion.odds, softmax_odds(7))
+    assert fused_scores(fusion.odds, np.full((1, 7), 3.0)) == pytest.approx(-3)
     warnings = capsys.readouterr().err
     assert "does not beat softmax" in warnings
     assert "offers no second tap" in warnings
@@ -112,7 +114,7 @@ def test_no_track_is_on_both_sides_of_a_split():
 def test_every_copy_is_an_image_of_the_same_size(size):
     random = np.random.default_rng(0)
     image, other = random.integers(0, 200, (2, *size, 3), np.uint8)
-    made = [_degrade.degrade(image, kind, random) for kind in _degrade.KINDS]
+    made = [make(image, 1.0, random) for make in _degrade.KINDS.values()] + [variant(image, random)]
     made += [make(image, other, random) for make in _strangers.KINDS.values()]
     assert {(copy.shape, copy.dtype.name) for copy in made} == {(image.shape, "uint8")}
     assert size == (2, 3) or all((copy != image).any() for copy in made)

@@ -38,8 +38,8 @@ def test_max_risk_keeps_its_confidence(by_track):
     risk_at = np.cumsum(stats.norm.pdf(grid) * chance_of_error(grid)) / np.cumsum(stats.norm.pdf(grid))
     random, risks = np.random.default_rng(0), []
     for _ in range(100):
-        scores, track = frames_of_tracks(random, 600) if by_track else (random.normal(size=1000), None)
-        luck = random.random(600)[track] if by_track else random.random(1000)
+        scores, track = frames_of_tracks(random, 1000) if by_track else (random.normal(size=1000), None)
+        luck = random.random(1000)[track] if by_track else random.random(1000)
         risks.append(np.interp(for_max_risk(scores, luck < chance_of_error(scores), track, 0.08), grid, risk_at))
     assert believable(np.greater(risks, 0.08).sum(), 100)
     assert np.median(risks) > 0.03
