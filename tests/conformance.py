@@ -15,10 +15,11 @@ import pytest
 from monitors import file_of, random_contents, random_frame, twin
 
 from plausi.monitor import InputError, Monitor
-from plausi.monitor._contents import Calibration, Linear, Pooling
+from plausi.monitor._contents import Calibration, Linear, Opinion, Pooling
 from plausi.monitor._explanation import explain
 from plausi.monitor._format import TAGS, decode, encode
 from plausi.monitor._format_fields import join_sections, split_sections
+from plausi.monitor._kernel_rule import SIGNALS
 from plausi.monitor._knowledge import Knowledge
 from plausi.monitor._probe import SKETCH
 from plausi.monitor._verdict import REASONS
@@ -144,10 +145,33 @@ def _eight_taps():
     fusion = contents.fusion._replace(
         opinions=(first, *[second] * 7),
         reader=reader._replace(weights=np.tile(reader.weights, (4, 1))),
-        odds=np.hstack([odds[:, :-6], np.tile(odds[:, -6:] / 7, 7)]),
+        odds=np.hstack([odds[:, :-SIGNALS], np.tile(odds[:, -SIGNALS:] / 7, 7)]),
     )
     taps, probe = (pooled, *[contents.taps[1]] * 7), np.zeros(7 + 8 * SKETCH)
     return _ordinary(replace(contents, taps=taps, fusion=fusion, probe=probe), count=4)
+
+
+def _opinions(values, axes, look, status="loaded"):
+    """Both taps get that many axes and that long a look."""
+    contents, random = random_contents(sizes=(values - 2, 2)), np.random.default_rng(3)
+
+    def linear(inputs, outputs):
+        weights, bias = random.integers(-127, 128, (inputs, outputs), np.int8), random.normal(size=outputs) / 10
+        return Linear(weights, np.full(outputs, 1 / 70 / (inputs + 1) ** 0.5, np.float32), np.float32(bias))
+
+    opinions = [Opinion(linear(t.width, axes + 1 + look), linear(axes, 7), linear(look, 7)) for t in contents.taps]
+    fusion = contents.fusion._replace(opinions=tuple(opinions), reader=linear(2 * axes, values))
+    if status == "loaded":
+        return _ordinary(replace(contents, fusion=fusion), count=4)
+    return Vector(encode(replace(decode(file_of(contents), ""), fusion=fusion)), status)
+
+
+def _scaled_features():
+    """A length is a signal, so its logarithm must be right at both ends. The faintest squares are subnormal."""
+    contents = random_contents()
+    (logits, first, second), _ = next(_frames(contents, 1))
+    frames = [[logits, first, np.ceil(second) * np.float32(2.0**power)] for power in (-70, -40, 55)]
+    return Vector(file_of(contents), frames=tuple((frame, _judged(contents, frame)) for frame in frames))
 
 
 def _real_values(dtype):
@@ -334,6 +358,15 @@ VECTORS = {
     **{f"bad input, {score}": partial(_poisoned, score) for score in SCORES},
     **{f"{dtype} at its zero point": partial(_at_the_zero_point, dtype) for dtype in ("int8", "uint8")},
     "eight taps": _eight_taps,
+    **{
+        f"values, axes and look {n}": partial(_opinions, *n)
+        for n in ((9, 1, 0), (63, 63, 63), (64, 64, 63), (63, 63, 1))
+    },
+    **{
+        f"values, axes and look {n}": partial(_opinions, *n, "damaged file")
+        for n in ((9, 0, 1), (9, 10, 0), (9, 9, 64))
+    },
+    "faint and huge features": _scaled_features,
     "tied and extreme logits": partial(_logits, False),
     "tied and extreme probabilities": partial(_logits, True),
     "words": _words,

@@ -29,6 +29,7 @@
 #define MAX_CLASSES 4096U
 #define MAX_VALUES 4096U
 #define MAX_FEATURES 65536U
+#define MAX_LOOK 63U
 #define MAX_FILE_BYTES 0x4000000U
 #define NO_CLASS 0xFFFFU
 #define SEAL 0x69736C70U /* marks a loaded monitor */
@@ -43,7 +44,7 @@
 #define LAST_TYPE 7U
 
 #define FIRST_SIGNAL 2U /* the softmax and the distance come before the opinions' signals */
-#define SIGNALS 6U      /* of each opinion */
+#define SIGNALS 5U      /* of each opinion */
 #define FLOOR 1e-4F     /* keeps a logarithm finite */
 
 /* ---- Fields. memcpy makes a read legal at any address, and compiles to one load. ---- */
@@ -166,6 +167,7 @@ static uint32_t highest(const float *x, uint32_t count) {
 
 /* ---- Linear maps. One is the address of its field: inputs, outputs, type, scales, biases, weights. ---- */
 
+static uint32_t inputs_of(const uint8_t *linear) { return u32_at(linear, 0U); }
 static uint32_t outputs_of(const uint8_t *linear) { return u32_at(linear, 1U); }
 
 #ifdef VECTORS
@@ -310,6 +312,12 @@ static void finish_sums(const uint8_t *linear, float gain, float *restrict sums)
     for (size_t j = 0U; j < outputs; j++) {
         sums[j] = (gain * f32_at(linear, 3U + j) * sums[j]) + f32_at(linear, 3U + outputs + j);
     }
+}
+
+static void apply(const plausi_private *m, const uint8_t *linear, const float *x, float *sums) {
+    start_sums(linear, sums);
+    add_rows(m, linear, 0U, x, inputs_of(linear), sums);
+    finish_sums(linear, 1.0F, sums);
 }
 
 /* ---- Features ---- */
@@ -484,11 +492,12 @@ static bool project(plausi_monitor *monitor, const frame *from, uint32_t t) {
         }
     }
     const bool usable = clean && is_finite(squares) && (squares > 0.0F);
+    m->length = sqrtf(squares);
     if (usable && (t == 1U)) {
         finish_sums(m->autoencoder, 1.0F, m->reading);
     }
     if (usable && (m->score == FUSED)) {
-        finish_sums(tap->projection, 1.0F / sqrtf(squares), m->point);
+        finish_sums(tap->projection, 1.0F / m->length, m->point);
     }
     return usable;
 }
@@ -533,34 +542,20 @@ static float distance(const plausi_private *m) {
     return is_finite(squares) ? (1.0F - cosine) : squares;
 }
 
-/* How near `point` is to the predicted class's centre and to the nearest other, by angle and by distance. */
+static float floored_log(float gap) { return logarithm(at_least(gap, 0.0F) + FLOOR); }
+
+/* The signals of the tap that was projected last. */
 static void compare(plausi_private *m, const plausi_private_tensor *tap, float *signals) {
-    const uint32_t axes = outputs_of(tap->projection) - 1U;
-    start_sums(tap->directions, m->along);
-    add_rows(m, tap->directions, 0U, m->point, axes, m->along);
-    finish_sums(tap->directions, 1.0F, m->along);
-    float rival_along = -INFINITY;
-    float rival_gap = INFINITY;
-    for (uint32_t c = 0U; c < m->classes; c++) {
-        if (c != m->predicted) {
-            const float radius = f32_at(tap->radii, c);
-            rival_along = at_least(rival_along, m->along[c]);
-            rival_gap = at_most(rival_gap, radius * (radius - (2.0F * m->along[c])));
-        }
-    }
-    const float squares = sum_of_squares(m->point, axes) + FLOOR;
-    const float length = sqrtf(squares);
-    const float own_along = m->along[m->predicted];
-    const float own_radius = f32_at(tap->radii, m->predicted);
-    signals[0] = 1.0F - (own_along / length);
-    signals[1] = 1.0F - (rival_along / length);
-    signals[2] = squares + (own_radius * (own_radius - (2.0F * own_along)));
-    signals[3] = squares + rival_gap;
-    for (uint32_t i = 0U; i < 4U; i++) {
-        signals[i] = logarithm(at_least(signals[i], 0.0F) + FLOOR);
-    }
-    signals[4] = logarithm(length);
-    signals[5] = m->point[axes];
+    const uint32_t axes = inputs_of(tap->directions);
+    const float length = sqrtf(sum_of_squares(m->point, axes) + FLOOR);
+    apply(m, tap->directions, m->point, m->along);
+    signals[0] = floored_log(1.0F - (m->along[m->predicted] / length));
+    m->along[m->predicted] = -INFINITY;
+    signals[1] = floored_log(1.0F - (m->along[highest(m->along, m->classes)] / length));
+    signals[2] = logarithm(m->length);
+    signals[3] = m->point[axes];
+    apply(m, tap->templates, &m->point[axes + 1U], m->along);
+    signals[4] = m->along[m->predicted];
 }
 
 /* The fused score, or NaN. The logits have been read, and the first tap has been projected. */
@@ -568,7 +563,7 @@ static float fuse(plausi_monitor *monitor, const frame *from, uint32_t chosen, f
     plausi_private *m = &monitor->internal;
     float signals[FIRST_SIGNAL + (SIGNALS * (PLAUSI_MAX_TENSORS - 1U))];
     signals[0] = log_odds(m, chosen);
-    signals[1] = logarithm(at_least(apart, 0.0F) + FLOOR);
+    signals[1] = floored_log(apart);
     uint32_t count = FIRST_SIGNAL;
     uint32_t filled = 0U;
     bool usable = true;
@@ -577,11 +572,11 @@ static float fuse(plausi_monitor *monitor, const frame *from, uint32_t chosen, f
         if (t > 1U) {
             usable = project(monitor, from, t);
         }
-        const uint32_t outputs = outputs_of(m->tensors[t].projection);
+        const uint32_t axes = inputs_of(m->tensors[t].directions);
         compare(m, &m->tensors[t], &signals[count]);
-        add_rows(m, m->reader, filled, m->point, outputs, m->reading);
+        add_rows(m, m->reader, filled, m->point, axes, m->reading);
         count += SIGNALS;
-        filled += outputs;
+        filled += axes;
     }
     finish_sums(m->reader, 1.0F, m->reading);
     float mistake = f32_at(m->odds, 0U);
@@ -842,15 +837,14 @@ static void take_scores(reader *r, plausi_monitor *monitor) {
     require(r, (channels == 0U) && (monitor->tensors[0].count == m->classes));
 }
 
-/* Returns the number of outputs. */
-static uint32_t take_linear(reader *r, uint32_t inputs, uint32_t fewest, uint32_t most, const uint8_t **linear) {
-    *linear = r->at;
+static const uint8_t *take_linear(reader *r, uint32_t inputs, uint32_t outputs) {
+    const uint8_t *linear = r->at;
     (void)take_number(r, inputs, inputs);
-    const uint32_t outputs = take_number(r, fewest, most);
+    (void)take_number(r, outputs, outputs);
     const uint32_t type = take_number(r, FLOAT32, INT8);
     (void)take_floats(r, 2U * outputs);
     (void)((type == INT8) ? take(r, inputs * outputs) : take_floats(r, inputs * outputs));
-    return outputs;
+    return linear;
 }
 
 /* Returns the highest. */
@@ -949,12 +943,14 @@ static void read_fusion(reader *r, plausi_private *m, uint32_t taps) {
     turn_to(r, r->entries[FUSE]);
     for (uint32_t t = 1U; t <= taps; t++) {
         plausi_private_tensor *tap = &m->tensors[t];
-        const uint32_t outputs = take_linear(r, tap->width, 2U, m->values + 1U, &tap->projection);
-        (void)take_linear(r, outputs - 1U, m->classes, m->classes, &tap->directions);
-        tap->radii = take_floats(r, m->classes);
-        filled += outputs;
+        const uint32_t axes = take_number(r, 1U, m->values);
+        const uint32_t look = take_number(r, 0U, MAX_LOOK);
+        tap->projection = take_linear(r, tap->width, axes + 1U + look);
+        tap->directions = take_linear(r, axes, m->classes);
+        tap->templates = take_linear(r, look, m->classes);
+        filled += axes;
     }
-    (void)take_linear(r, filled, m->values, m->values, &m->reader);
+    m->reader = take_linear(r, filled, m->values);
     m->odds = take_floats(r, 2U * (1U + FIRST_SIGNAL + (SIGNALS * taps)));
 }
 
@@ -980,15 +976,15 @@ static plausi_status read_sections(reader *r, plausi_monitor *monitor, float *sc
     } else if (scratch_floats < PLAUSI_SCRATCH_FLOATS(m->classes, m->values)) {
         status = PLAUSI_ERROR_SCRATCH;
     } else {
-        const uint32_t room = 64U * ((m->values / 64U) + 1U); /* for one more than the values, in whole vectors */
+        const uint32_t room = 64U * ((m->values / 64U) + 1U); /* for the values, in whole vectors */
         m->reading = scratch;
-        m->point = &scratch[room];
-        m->along = &scratch[2U * room];
+        m->point = &scratch[room]; /* with one vector more, for the strangeness and the look */
+        m->along = &scratch[(2U * room) + 64U];
         read_model(r, monitor);
         read_taps(r, monitor);
         const uint32_t taps = (uint32_t)monitor->tensor_count - 1U;
         turn_to(r, r->entries[PROJ]);
-        (void)take_linear(r, m->tensors[1].width, m->values, m->values, &m->autoencoder);
+        m->autoencoder = take_linear(r, m->tensors[1].width, m->values);
         read_rule(r, monitor);
         if (m->score == FUSED) {
             read_fusion(r, m, taps);

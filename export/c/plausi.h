@@ -15,7 +15,7 @@ extern "C" {
 #define PLAUSI_MAX_TENSORS 9U
 
 /* Floats of scratch space for a monitor with at most that many classes and attribute values. Neither exceeds 4096. */
-#define PLAUSI_SCRATCH_FLOATS(classes, values) (64U * (((classes) / 64U) + (2U * ((values) / 64U)) + 3U))
+#define PLAUSI_SCRATCH_FLOATS(classes, values) (64U * (((classes) / 64U) + (2U * ((values) / 64U)) + 4U))
 
 /* No status equals a reason. */
 typedef enum {
@@ -84,7 +84,7 @@ typedef struct {
     const uint8_t *window;
     const uint8_t *projection;
     const uint8_t *directions;
-    const uint8_t *radii;
+    const uint8_t *templates;
     uint32_t width;
     uint32_t terms;
     float low; /* the range of an integer type; both 0 for floats */
@@ -103,9 +103,10 @@ typedef struct {
     uint32_t values;
     uint32_t score;
     uint32_t test_count;
+    float length;            /* of the features that were projected last */
     float *reading;          /* in the scratch space: the attribute values as read */
     float *point;            /* one opinion's outputs; after a check, the value seen in each group */
-    float *along;            /* the logits, then a point's length along each class's direction */
+    float *along;            /* a number for each class: first the logits */
     const uint8_t *safe_end; /* 64 floats before the file's end */
     const uint8_t *sizes;    /* fields of the file */
     const uint8_t *ids;
