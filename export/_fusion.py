@@ -24,7 +24,7 @@ from ._split import FOLDS
 
 KEPT_FEATURES = 448  # of each earlier tap
 _MOST_TAPS = 5
-_MOST_FEATURES = 2048  # of all taps together, which the last tap to be added must respect
+_MOST_FEATURES = 2200  # of all taps together. Past it there is one tap fewer, which bounds the file and the time.
 _CANDIDATES = 6
 _CHEAP = 8192  # values. A runtime has to write a tap out for every frame.
 _RIDGES = (0.003, 0.03, 0.3)
