@@ -539,7 +539,8 @@ static float distance(const plausi_private *m) {
         start += u32_at(m->sizes, g);
     }
     const float cosine = (squares == 0.0F) ? 0.0F : (shared / (sqrtf(squares) * sqrtf((float)m->groups)));
-    return is_finite(squares) ? (1.0F - cosine) : squares;
+    const float apart = 1.0F - cosine;
+    return is_finite(squares) ? apart : squares;
 }
 
 static float floored_log(float gap) { return logarithm(at_least(gap, 0.0F) + FLOOR); }
