@@ -16,7 +16,7 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-from crossed import CALIBRATION, MODELS, ROOT
+from graded import GTSRB, MODELS, ROOT
 
 from plausi.export import _export
 from plausi.export._degrade import KINDS, degrade
@@ -27,7 +27,7 @@ from plausi.export._labels import NO_CLASS
 from plausi.export._odds import auroc, log_odds
 from plausi.monitor._backend import open_backend
 from plausi.monitor._contents import Contents
-from plausi.monitor._explanation import UNCLEAR
+from plausi.monitor._explanation import UNCLEAR, _phrase
 from plausi.monitor._format import encode
 from plausi.monitor._knowledge import Knowledge
 from plausi.monitor._plan import Plan
@@ -62,7 +62,7 @@ def once(function: Callable[..., Any]) -> Callable[..., Any]:
 def export_all(model: Path) -> dict[str, Contents]:
     """Without thresholds, which no column depends on."""
     shared = {name: once(getattr(_export, name)) for name in ("bind_model", "_gather", "observe")}
-    train, options = ROOT / "data/gtsrb/train.npz", _export.Options(calibration=CALIBRATION)
+    train, options = GTSRB / "train.npz", _export.Options(calibration=GTSRB / "calibration.npz")
     with patch.multiple(_export, calibrate=lambda model, contents, *_: contents, **shared):
         return {kind: _export.export(model, train, base, options) for kind, base in knowledge_bases().items()}
 
@@ -80,7 +80,9 @@ def judge(model: Path, monitors: list[Contents], samples: Iterable[Sample]) -> t
                 continue
             backend.run()
             truth.append(sample.label)
-            softmax.append(-log_odds(logits.decode(buffers[logits])[None], backend.tensors[0].argmax()[None])[0])
+            scores = logits.decode(buffers[logits])[None]
+            scores = np.log(np.maximum(scores, 1e-30)) if monitors[0].probabilities else scores
+            softmax.append(-log_odds(scores, backend.tensors[0].argmax()[None])[0])
             for contents, plan, made in zip(monitors, plans, verdicts, strict=True):
                 plan.judge()
                 made.append(Verdict(plan.record.tobytes(), contents.knowledge))
@@ -88,9 +90,13 @@ def judge(model: Path, monitors: list[Contents], samples: Iterable[Sample]) -> t
 
 
 def names_true_value(verdict: Verdict, true: int, knowledge: Knowledge) -> bool:
-    """Whether some group clearly shows a value that the true class has and the predicted class has not."""
-    groups = zip(verdict._seen(), knowledge.choices[true], knowledge.choices[verdict.class_id], strict=True)
-    return any(seen == right != predicted and clarity >= UNCLEAR for (seen, clarity), right, predicted in groups)
+    """Whether the explanation has a value that the true class has and the predicted class has not."""
+    right, predicted = knowledge.choices[true], knowledge.choices[verdict.class_id]
+    return any(
+        _phrase(knowledge.groups[group], knowledge.values[group][seen], clarity, False, knowledge.groups)
+        for group, (seen, clarity) in enumerate(verdict._seen())
+        if seen == right[group] != predicted[group] and clarity >= UNCLEAR
+    )
 
 
 def degraded(samples: Iterable[Sample]) -> Iterator[Sample]:

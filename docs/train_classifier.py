@@ -4,6 +4,7 @@ example: python train_classifier.py lights/train lights.onnx
 """
 
 import argparse
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -44,5 +45,6 @@ for _ in range(STEPS):
     optimiser.step()
     schedule.step()
 
+warnings.simplefilter("ignore", DeprecationWarning)  # torch's newer exporter needs another package
 torch.onnx.export(model.eval(), (images[:1],), given.output, dynamo=False)
 print(f"wrote {given.output}, with the classes {', '.join(names)}")

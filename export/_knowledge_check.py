@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from ..monitor._explanation import LEARNED
 from ..monitor._limits import MAX_CLASSES, MAX_VALUES
 from ..monitor._table import fold
-from ._knowledge_csv import ClassRow, Sheet, problems
+from ._knowledge_csv import ClassRow, Sheet, commonest_first, problems
 
 Item = TypeVar("Item")
 
@@ -45,13 +45,17 @@ def check_sheet(sheet: Sheet) -> Iterator[Finding]:
         yield Finding("error", "unusable", (int(row[1]),) if row else (), problem)
     if len(sheet.rows) > MAX_CLASSES or len(sheet.groups) > MAX_VALUES:
         return
-    yield from _spellings(sheet, "the name", [row.name for row in sheet.rows])
+    # Names that are read as one are errors already.
+    yield from (f for f in _spellings(sheet, "the name", [row.name for row in sheet.rows]) if f.level != "note")
     for index, group in enumerate(sheet.groups):
         cells = [row.values[index] for row in sheet.rows]
         if not group.startswith(LEARNED):
             yield from _spellings(sheet, f"in {group!r}, the value", cells)
         if len(cells) > 1 and all(cells) and len(set(map(fold, cells))) == 1:
             yield finding("warning", "constant", sheet, sheet.rows, f"{group!r} is {cells[0]!r} for every class")
+        if rows := [row for row, cell in zip(sheet.rows, cells, strict=True) if cell and fold(cell) == fold(group)]:
+            text = f"explanations leave out the value {group!r}, since that is its group's name: write 'yes'"
+            yield finding("warning", "unspoken", sheet, rows, text)
     yield from _neighbours(sheet) if sheet.groups else ()
 
 
@@ -83,10 +87,11 @@ def _names(rows: Sequence[ClassRow]) -> str:
 def _slips(text: str) -> set[tuple[str, ...]]:
     """Keys of which two texts share one if only accents, punctuation or one slip of the hand part them.
 
-    Numbers and single letters have to agree, since "limit 30" is no misspelling of "limit 80".
+    Numbers, single letters and ideographs have to agree, since "limit 30" is no misspelling of "limit 80".
     """
     text = "".join(letter for letter in unicodedata.normalize("NFD", text) if not unicodedata.combining(letter))
     marks, letters = re.findall(r"[-+<>]?\d+|\b\w\b|[+<>]", text), "".join(filter(str.isalpha, text))
+    marks += [letter for letter in letters if unicodedata.east_asian_width(letter) == "W"]
     if not letters or len(letters) > _LONGEST_WORD:
         return set()
     shorter = (letters[:i] + letters[i + 1 :] for i in range(len(letters)) if len(letters) > 3)
@@ -96,13 +101,12 @@ def _slips(text: str) -> set[tuple[str, ...]]:
 
 def _spellings(sheet: Sheet, what: str, cells: Sequence[str]) -> Iterator[Finding]:
     rows_of = {cells[rows[0]]: [sheet.rows[i] for i in rows] for rows in _sharing((c, i) for i, c in enumerate(cells))}
-    commonest = sorted(filter(None, rows_of), key=lambda cell: (-len(rows_of[cell]), cell))
     usual: dict[Hashable, str] = {}
-    for cell in commonest:
+    for cell in commonest_first(filter(None, cells)):
         keys: list[Hashable] = [fold(cell), *sorted(_slips(fold(cell)))]
         if other := next((usual[key] for key in keys if key in usual), None):
             where = _rows([row.number for row in rows_of[other]])
-            level, verb = ("note", "is read as") if fold(other) == fold(cell) else ("warning", "may be a slip for")
+            level, verb = ("note", "is read as") if fold(other) == fold(cell) else ("warning", "is nearly")
             yield finding(level, "spelling", sheet, rows_of[cell], f"{what} {cell!r} {verb} {other!r} of {where}")
         for key in keys:
             usual.setdefault(key, cell)

@@ -5,7 +5,7 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ..monitor._errors import InputError
 from ..monitor._knowledge import Knowledge
 from ..monitor._limits import MAX_CLASSES, MAX_VALUES
-from ..monitor._table import as_text, fold, read_table, tidy, whole_number
+from ..monitor._table import as_text, fold, is_failed_formula, read_table, tidy, whole_number
 
 _BUNDLED = Path(__file__).parent / "knowledge"
 _ID = ("class", "class id", "id")
@@ -54,7 +54,8 @@ def as_knowledge(sheet: Sheet) -> Knowledge:
     by_id = {number: row for row in sheet.rows if (number := whole_number(row.id)) is not None}
     ids = tuple(sorted(by_id))
     rows = [by_id[number] for number in ids]
-    columns = [_index_values(cells) for cells in zip(*(row.values for row in rows), strict=True)]
+    groups = {fold(group): group for group in sheet.groups}
+    columns = [_index_values(cells, groups) for cells in zip(*(row.values for row in rows), strict=True)]
     choices = tuple(tuple(indices[row] for _, indices in columns) for row in range(len(rows)))
     return Knowledge(ids, tuple(row.name for row in rows), sheet.groups, tuple(v for v, _ in columns), choices)
 
@@ -130,6 +131,8 @@ def _row_problems(
 def text_problems(what: str, text: str, fix: str = "; fill it in") -> Iterator[str]:
     if not text:
         yield f"{what} is empty{fix}"
+    elif is_failed_formula(text):
+        yield f"{what} is {text}; mend the spreadsheet's formula"
     elif not text.isprintable() and any(unicodedata.category(letter) in ("Cc", "Cs") for letter in text):
         yield f"{what} holds a control character, in {text!r}; type it again"
 
@@ -151,11 +154,17 @@ def plain(cell: str) -> str:
     return match[1] if match and whole_number(cell) is not None else tidy(cell)
 
 
-def _index_values(cells: Sequence[str]) -> tuple[tuple[str, ...], tuple[int, ...]]:
-    """One group's values, each in its commonest spelling, and every class's index into them."""
-    keys = [fold(cell) for cell in cells]
-    spellings: dict[str, Counter[str]] = {}
-    for key, cell in zip(keys, cells, strict=True):
-        spellings.setdefault(key, Counter())[cell] += 1
-    indices = {key: index for index, key in enumerate(spellings)}
-    return tuple(counts.most_common(1)[0][0] for counts in spellings.values()), tuple(indices[key] for key in keys)
+def commonest_first(cells: Iterable[str]) -> list[str]:
+    """Each spelling once. In a tie, spaces and lower case win, so the order of the rows has no effect."""
+    counts = Counter(cells)
+    return sorted(counts, key=lambda cell: (counts[cell], "_" not in cell, cell), reverse=True)
+
+
+def _index_values(cells: Sequence[str], groups: Mapping[str, str]) -> tuple[tuple[str, ...], tuple[int, ...]]:
+    """One group's values, each in its commonest spelling, and every class's index into them.
+
+    `groups` are by their folded names. A value that names one is spelled like it, for explanations to recognise.
+    """
+    spellings = {fold(cell): cell for cell in reversed(commonest_first(cells))}
+    indices = {key: index for index, key in enumerate(dict.fromkeys(map(fold, cells)))}
+    return tuple(groups.get(key, spellings[key]) for key in indices), tuple(indices[fold(cell)] for cell in cells)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ._dataset_listing import ImageFiles, Listing
 from ._errors import InputError
-from ._table import Table, fold, read_table, whole_number
+from ._table import Table, fold, is_failed_formula, read_table, whole_number
 
 MANIFEST_SUFFIXES = frozenset({".csv", ".tsv", ".txt"})
 GTSRB_TEST_LABELS = "GT-final_test.csv"
@@ -14,6 +14,7 @@ _PATH = ("path", "file", "file name", "file path", "image", "image path")
 _LABEL = ("label", "class", "class id")
 _NAME = ("class name", "label name", "sign name")
 _TRACK = ("track", "track id")
+_MISSING = {"na", "n/a", "nan", "none", "null"}  # as R, pandas and databases write an empty cell
 
 
 def list_manifest(path: Path) -> Listing:
@@ -51,8 +52,12 @@ def _names(table: Table) -> dict[int, str]:
     return found
 
 
+def _is_missing(cell: str) -> bool:
+    return not cell or cell.lower() in _MISSING or is_failed_formula(cell)
+
+
 def _filled_column(table: Table, column: int | None) -> tuple[str, ...] | None:
-    if column is None or not any(row.cells[column] for row in table.rows):
+    if column is None or all(_is_missing(row.cells[column]) for row in table.rows):
         return None
     _require_filled(table, column)
     return tuple(row.cells[column] for row in table.rows)
@@ -60,9 +65,10 @@ def _filled_column(table: Table, column: int | None) -> tuple[str, ...] | None:
 
 def _require_filled(table: Table, column: int) -> None:
     for row in table.rows:
-        if not row.cells[column]:
+        if _is_missing(cell := row.cells[column]):
             raise InputError(
-                f"{table.path}, row {row.number}: {table.header[column]!r} is empty; fill it in or remove the row"
+                f"{table.path}, row {row.number}: {table.header[column]!r} is {repr(cell) if cell else 'empty'}; "
+                "fill it in or remove the row"
             )
 
 

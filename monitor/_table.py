@@ -17,6 +17,7 @@ _HEADER_SEARCH_LINES = 100
 # "1.000" and "1,000" are left out: each is one in some countries and a thousand in others.
 _WHOLE_NUMBER = re.compile(r"(?![+-]?[1-9]\d{0,2}[.,]000$)([+-]?\d{1,18})(?:[.,]0+)?")
 _SCIENTIFIC = re.compile(r"-?\d(?:\.\d{1,18})?[eE]\+0\d")  # as numpy.savetxt writes every number
+_FAILED_FORMULA = re.compile(r"#(?:N/[ADB]|NV|[A-Z/0]+[!?])|Err:\d{3}")  # as #N/A, #REF! and #WERT!
 # What a spreadsheet would run as a formula, or turn into a number, a date or a truth value. Short integers survive.
 _NOT_TEXT = re.compile(
     r"'*(?!'|-?[1-9]\d{0,10}$|0$)(?:[-=+@].*|(?=.*\d)(?:[\d\W]|e(?=[-+\d])|[ap]m$"
@@ -71,6 +72,10 @@ def whole_number(text: str) -> int | None:
         text = format(Decimal(text).normalize(), "f")
     match = _WHOLE_NUMBER.fullmatch(text)
     return int(match[1]) if match else None
+
+
+def is_failed_formula(cell: str) -> bool:
+    return bool(_FAILED_FORMULA.fullmatch(cell))
 
 
 def as_text(cell: str) -> str:
