@@ -1,4 +1,4 @@
-"""The graded models with their monitors, and the tracks of calibration.npz."""
+"""The graded models with their monitors, and GTSRB's tracks."""
 
 import os
 import subprocess
@@ -21,8 +21,8 @@ class Track(NamedTuple):
     images: NDArray[np.uint8]
 
 
-def calibration_tracks() -> list[Track]:
-    data = np.load(GTSRB / "calibration.npz")
+def tracks_of(name: str) -> list[Track]:
+    data = np.load(GTSRB / name)
     images, labels, tracks = data["images"], data["labels"], data["tracks"]
     return [Track(int(labels[tracks == track][0]), images[tracks == track]) for track in np.unique(tracks)]
 

@@ -13,7 +13,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from graded import GTSRB, MODELS, ROOT, calibration_tracks, monitor_of
+from graded import GTSRB, MODELS, ROOT, monitor_of, tracks_of
 
 from plausi.monitor import Monitor, Verdict, attach
 from plausi.monitor._health import TRACK, WINDOW
@@ -48,7 +48,7 @@ def delays(monitor: Monitor, clean: Sequence[list[Verdict]], troubles: Iterable[
 
 
 def main(cache: Path) -> None:
-    tracks = calibration_tracks()
+    tracks = tracks_of("calibration.npz")
     road, test = (np.load(path)["images"] for path in (ROOT / "data/field/road-background.npz", GTSRB / "test.npz"))
     print("| Model | Threshold from | Road: frames | Swapped: tracks | Clean orders that warn | `test.npz` warns |")
     print("|---|---|---|---|---|---|")

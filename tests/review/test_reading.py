@@ -99,7 +99,8 @@ def test_sequence_numbers_go_on_past_32_bits(tmp_path):
     start = _log_records.start_fields(monitor(), tmp_path, crops=False, live=True)
     files = _log_files.LogFiles(tmp_path, start, b"", None)
     for sequence in range(2**32 - 2, 2**32 + 2):
-        files.add(sequence, b'{"sequence":%d}' % sequence, None, 0)
+        fields = {"sequence": sequence, "wall_us": 0, "monotonic_us": 0, "accepted": True, "reason": "ok"}
+        files.add(sequence, json.dumps(fields).encode(), None, 0)
     files.commit(last=True)
     assert read(tmp_path)[1][:3] == (4, 2**32 - 2, 0)
 

@@ -16,6 +16,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 import rclpy
+import toy_logs
 import yaml
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from mcap.reader import make_reader
@@ -224,10 +225,7 @@ def test_shadow_mode_publishes_every_prediction_even_without_vision_msgs(peer, t
     (tmp_path / "vision_msgs.py").write_text("raise ModuleNotFoundError")
     send, verdicts = peer.sender(CompressedImage, "/crops/compressed"), peer.inbox(DiagnosticArray, "/plausi/verdicts")
     peer.start("ros", toy.model, toy.monitor, "--shadow", "--topic", "/crops/compressed", PYTHONPATH=str(tmp_path))
-    strange = toy.draw("green ring", np.random.default_rng(0))
-    with attach(toy.model, toy.monitor) as classifier:
-        due = classifier(strange)
-    assert not due
+    strange, due = toy_logs.strange()
     send(png(strange, 0))
     peer.wait(lambda: verdicts)
     assert (verdicts[0].status[0].name, verdicts[0].status[0].message) == (str(due.class_id), due.reason)
