@@ -25,7 +25,7 @@ from mcap.records import Chunk
 from numpy.typing import NDArray
 
 from plausi.monitor import Monitor, Verdict, attach
-from plausi.monitor._log_crops import Crop, CropSampler
+from plausi.monitor._log_crops import ACCEPT_PERIOD, Crop, CropSampler
 from plausi.monitor._log_files import LogFiles
 from plausi.monitor._log_format import FILE_NAME, SIGNATURE, encoded
 from plausi.monitor._log_records import Entry, crop_fields, start_fields, verdict_fields
@@ -69,7 +69,8 @@ def write_drive(folder: Path, monitor: Monitor) -> None:
             frame, slot = divmod(sequence, SLOTS)
             track, seconds = frame // TRACK_FRAMES * SLOTS + slot, frame / 30
             verdict, image, score, fields, crop = tracks[track % len(tracks)][frame % TRACK_FRAMES]
-            kept = sampler.sample(image, verdict, None, str(track), seconds)
+            offered = not (verdict and sequence % ACCEPT_PERIOD)
+            kept = sampler.sample(image, verdict, None, str(track), seconds) if offered else None
             passed, jitter = int(seconds * 1e6) + 500 * slot, noise()
             values = sequence, began + passed, passed, seconds, track, 450_000 + 1e5 * jitter, score + jitter / 1e3
             text = HEAD % (*values, b'"crop":"whole",' if kept else b"", fields)

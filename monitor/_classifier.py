@@ -69,7 +69,7 @@ class Classifier:
                 verdict._track = whole
             if self._log is not None:
                 state = None if whole is None else whole.state
-                self._log.write(verdict, crop, track, stamp, camera, box, latency, state)
+                self._log.write(verdict, crop, track, stamp, source, box, latency, state)
             return verdict
 
     def _unreadable(self, problem: InputError) -> Verdict:

@@ -9,16 +9,18 @@ import tempfile
 import threading
 import time
 from collections import deque
+from collections.abc import Hashable
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
+from time import monotonic_ns, time_ns
 from typing import Any
 
 import numpy as np
 
 from ._errors import InputError
-from ._log_crops import CropSampler
+from ._log_crops import ACCEPT_PERIOD, Crop, CropSampler
 from ._log_format import encoded
-from ._log_records import Entry, as_box, as_number, as_text, crop_fields, start_fields, verdict_fields
+from ._log_records import Entry, as_box, crop_fields, start_fields, verdict_fields
 from ._monitor import Monitor
 from ._verdict import Verdict
 
@@ -65,7 +67,7 @@ def _checked(log: Log, monitor: Monitor) -> Path:
 
 
 class LogWriter:
-    """Any number of threads may write. With `wait`, for input from files, none is dropped for lack of time."""
+    """One thread at a time may write. With `wait`, for input from files, none is dropped for lack of time."""
 
     def __init__(
         self,
@@ -88,9 +90,10 @@ class LogWriter:
         self._bgr, self._wait = frames_are_bgr, wait
         self._sampler = CropSampler(limited=not wait) if log.crops else None
         self._queue: deque[tuple[Any, ...]] = deque()
-        self._lock = threading.RLock()  # among callers only, so no frame waits for the writer
+        self._room = _MAX_RECORDS
+        self._rejection_due = 0 if log.crops else 2**63  # no rejection's crop is kept before this time
         self._wake, self._closing, self._closed = threading.Event(), False, False
-        # Callers change the first row and the writer the second, so neither needs the other's lock.
+        # The caller changes the first row and the writer the second, so neither needs a lock.
         self._sent = self._refused = self._crop_bytes_in = 0
         self._written = self._lost = self._crop_bytes_out = 0
         self._failing = False
@@ -108,36 +111,40 @@ class LogWriter:
         self,
         verdict: Verdict,
         crop: Any,
-        track: Any,
+        track: Hashable,
         stamp: Any,
-        camera: Any,
+        camera: Hashable,
         box: Any,
         latency_ns: Any,
         track_state: Any,
     ) -> None:
-        """Never raises. Metadata that makes no sense is left out of the record."""
+        """Never raises. Metadata that makes no sense is left out of the record.
+
+        The model has just emptied the caches, so every step here is slow. What can wait is left to the writer: only
+        `crop` and `box` are copied, and the caller must not change the rest.
+        """
         if self._wait:
             self._wait_for_room()
-        if track is not None:
-            track = str(track) if type(track) is int and 0 <= track < 2**64 else as_text(track)
-        if camera is not None and type(camera) is not str:
-            camera = as_text(camera)
-        if stamp is not None and type(stamp) is not float:
-            stamp = as_number(stamp)
-        if box is not None and type(box) is not tuple:
-            box = as_box(box)
-        with self._lock:
-            sequence, now, kept = self._sent, time.monotonic_ns(), None
-            if self._closing or len(self._queue) >= _MAX_RECORDS:
-                self._refused += 1
-            else:
-                room = self._crop_bytes_in - self._crop_bytes_out < _MAX_CROP_BYTES
-                if room and self._sampler and (kept := self._sampler.sample(crop, verdict, camera, track, now / 1e9)):
-                    self._crop_bytes_in += kept.pixels.size
-                self._queue.append(
-                    (sequence, time.time_ns(), now, verdict, kept, track, stamp, camera, box, latency_ns, track_state)
-                )
-            self._sent = sequence + 1  # last, since the writer takes any earlier verdict not in the queue as dropped
+        sequence, now, kept = self._sent, monotonic_ns(), None
+        if len(self._queue) >= self._room:
+            self._refused += 1
+        else:
+            if now >= self._rejection_due if verdict._record[0] else not sequence % ACCEPT_PERIOD:
+                kept = self._sample(crop, verdict, camera, track, now)
+            if type(box) is not tuple and box is not None:
+                box = as_box(box)
+            self._queue.append(
+                (sequence, time_ns(), now, verdict, kept, track, stamp, camera, box, latency_ns, track_state)
+            )
+        self._sent = sequence + 1  # last, since the writer takes any earlier verdict not in the queue as dropped
+
+    def _sample(self, crop: Any, verdict: Verdict, camera: Hashable, track: Hashable, now: int) -> Crop | None:
+        if not self._sampler or self._crop_bytes_in - self._crop_bytes_out >= _MAX_CROP_BYTES:
+            return None
+        if kept := self._sampler.sample(crop, verdict, camera, track, now / 1e9):
+            self._crop_bytes_in += kept.pixels.size
+            self._rejection_due = int(1e9 * self._sampler.rejection_due)
+        return kept
 
     def _wait_for_room(self) -> None:
         while self._thread.is_alive() and (
@@ -148,10 +155,9 @@ class LogWriter:
 
     def close(self) -> None:
         """Writes what is waiting and ends the file. It gives up on a stalled disk after five seconds."""
-        with self._lock:
-            if self._closing:
-                return
-            self._closing = True
+        if self._closing:
+            return
+        self._room, self._closing = 0, True
         self._wake.set()
         self._thread.join(_CLOSE_TIMEOUT)
         self._closed = True
@@ -180,7 +186,7 @@ class LogWriter:
                 if polite and time.monotonic() < began + _POLITE:
                     time.sleep(1e-5)  # hands the GIL to a frame, which would otherwise wait 5 ms for it
             if not self._queue:
-                files.skip_to(sent, time.time_ns())
+                files.skip_to(sent, time_ns())
             files.commit(last=closing and not self._queue)
         except Exception as error:
             files.abandon()
@@ -197,7 +203,7 @@ class LogWriter:
         entry = Entry._make(handed)
         if entry.crop:
             self._crop_bytes_out += entry.crop.pixels.size
-            if time.monotonic_ns() - entry.monotonic_ns > _LATE_NS and not self._wait:
+            if monotonic_ns() - entry.monotonic_ns > _LATE_NS and not self._wait:
                 entry = entry._replace(crop=None)
         crop = encoded(crop_fields(entry, entry.crop, self._bgr)) if entry.crop else None
         self._files.add(entry.sequence, encoded(verdict_fields(entry)), crop, entry.wall_ns)

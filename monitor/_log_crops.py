@@ -1,6 +1,7 @@
 """Which crops the log keeps. A step function with no I/O, which runs on the frame's own thread."""
 
 import math
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from ._verdict import Verdict
 
-ACCEPT_PERIOD = 19  # a prime, so that no one place in each frame's batch is always the one sampled
+ACCEPT_PERIOD = 19  # in verdicts. A prime, so that no one place in each frame's batch is always the one sampled
 MAX_CROP_PIXELS = 512 * 512
 _SIDE = 128  # a larger crop counts as several, and one past the limit is reduced to this
 _BURST = 10  # seconds of allowance that may be saved up
@@ -35,23 +36,21 @@ class _Allowance:
 
 
 class CropSampler:
-    """Keeps rejections and a sample of accepts; within a rate for each, if `limited`."""
+    """Keeps the crops of rejections and of the accepts that it is offered; within a rate for each, if `limited`."""
 
     def __init__(self, limited: bool) -> None:
         self._limited = limited
         self._rejections, self._accepts = _Allowance(20), _Allowance(2)
-        self._accepted = 0
-        self._last: dict[tuple[str | None, str | None], float] = {}
+        self._last: dict[tuple[Hashable, Hashable], float] = {}
 
-    def sample(self, crop: Any, verdict: Verdict, camera: str | None, track: str | None, now: float) -> Crop | None:
+    @property
+    def rejection_due(self) -> float:
+        """Until this time it keeps no rejection's crop, so none need be offered."""
+        return max(self._rejections.renewed, 0)
+
+    def sample(self, crop: Any, verdict: Verdict, camera: Hashable, track: Hashable, now: float) -> Crop | None:
         """A copy of the crop, if it is to be kept. `now` is in seconds."""
-        if verdict:
-            self._accepted += 1
-            if self._accepted % ACCEPT_PERIOD != 1:
-                return None
-            allowance, track = self._accepts, None
-        else:
-            allowance = self._rejections
+        allowance, track = (self._accepts, None) if verdict else (self._rejections, track)
         if not self._limited:
             return _copy_of(crop)
         if now < allowance.renewed or now < self._last.get((camera, track), -math.inf) + _TRACK_PAUSE:

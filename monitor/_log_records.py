@@ -20,16 +20,16 @@ _PACKAGES = ("plausi", "numpy", "numba", "mcap", "onnxruntime", "onnxruntime-gpu
 
 
 class Entry(NamedTuple):
-    """One verdict on its way to the disk. The last three are checked late, to spare the frame."""
+    """One verdict on its way to the disk. The caller's metadata is checked late, to spare the frame."""
 
     sequence: int
     wall_ns: int
     monotonic_ns: int
     verdict: Verdict
     crop: Crop | None
-    track: str | None
-    stamp: float | None
-    camera: str | None
+    track: Any
+    stamp: Any
+    camera: Any
     box: Any
     latency_ns: Any
     track_state: Any
@@ -98,8 +98,8 @@ def verdict_fields(entry: Entry) -> dict[str, Any]:
         "accepted": verdict.accepted,
         "reason": verdict.reason,
         "stamp": as_number(entry.stamp),
-        "camera": _unicode(entry.camera),
-        "track": _unicode(entry.track),
+        "camera": _unicode(as_text(entry.camera)),
+        "track": _unicode(as_text(entry.track)),
         "track_state": _unicode(as_text(entry.track_state)),
         "box": as_box(entry.box),
         "latency_ns": int(latency) if latency is not None and 0 <= latency < 2**53 else None,
@@ -131,7 +131,7 @@ def crop_fields(entry: Entry, crop: Crop, bgr: bool) -> dict[str, Any]:
     return {
         "sequence": entry.sequence,
         "timestamp": {"sec": seconds, "nsec": nanoseconds},
-        "frame_id": _unicode(entry.camera) or "",
+        "frame_id": _unicode(as_text(entry.camera)) or "",
         "format": "png",
         "data": base64.b64encode(png.getvalue()).decode(),
     }

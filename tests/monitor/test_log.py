@@ -16,6 +16,7 @@ from PIL import Image
 from toy_logs import good, messages, monitor, send, strange, writer
 
 from plausi.monitor import InputError, Log, _log, _log_files, attach
+from plausi.monitor._tracker import as_id
 
 
 @pytest.fixture(autouse=True)
@@ -94,7 +95,8 @@ def test_no_metadata_raises_or_costs_the_record(tmp_path):
     oddities += [(1, 2, 3, float("nan")), (1, 2), np.zeros((4, 4), np.uint8), np.zeros((0, 4, 3), np.uint8)]
     log = writer(tmp_path)
     for odd in oddities:
-        send(log, strange(), **dict.fromkeys(["crop", "track", "stamp", "camera", "box", "latency_ns"], odd))
+        ids = dict.fromkeys(["track", "camera"], as_id(odd))
+        send(log, strange(), **ids, **dict.fromkeys(["crop", "stamp", "box", "latency_ns"], odd))
         send(log, strange(), crop=None, track_state=odd)
     log.close()
     found = messages(tmp_path)
@@ -245,12 +247,31 @@ def test_with_wait_nothing_is_dropped_and_every_rejection_keeps_its_crop(tmp_pat
     assert [len(messages(tmp_path)[topic]) for topic in ("verdict", "crop")] == [250, 250]
 
 
-def test_threads_may_share_a_writer(tmp_path):
-    log, frame = writer(tmp_path), good()
-    threads = [threading.Thread(target=lambda: [send(log, frame) for _ in range(300)]) for _ in range(4)]
-    for step in (threading.Thread.start, threading.Thread.join):
-        list(map(step, threads))
+def test_accepts_are_sampled_from_every_place_in_a_batch(tmp_path):
+    log = writer(tmp_path)
+    for _ in range(8 * 19):
+        send(log, good())
     log.close()
+    assert sorted(crop["sequence"] % 8 for crop in messages(tmp_path)["crop"]) == list(range(8))
+
+
+def test_rejections_keep_their_crops_again_once_the_allowance_is_renewed(tmp_path, monkeypatch):
+    now = [10**12]
+    monkeypatch.setattr(_log, "monotonic_ns", lambda: now[0])
+    log = writer(tmp_path)
+    for sequence in range(260):
+        now[0] += 10**9 * (sequence == 259)
+        send(log, strange())
+    log.close()
+    *burst, last = (crop["sequence"] for crop in messages(tmp_path)["crop"])
+    assert (len(burst), last) == (pytest.approx(200, abs=1), 259)
+
+
+def test_threads_may_share_a_classifier_with_a_log(tmp_path, toy, switching):
+    with attach(toy.model, monitor(), log=tmp_path) as classifier:
+        threads = [threading.Thread(target=classifier.batch, args=([good()[0]] * 300,)) for _ in range(4)]
+        for step in (threading.Thread.start, threading.Thread.join):
+            list(map(step, threads))
     assert accounted(tmp_path) == (list(range(1200)), [])
 
 
