@@ -137,10 +137,11 @@ def _golden(name):
     return _ordinary(decode(data, name), data)
 
 
-def _eight_taps():
-    """The first is pooled, and spans several of the C runtime's blocks."""
-    contents, wide = random_contents(width=600), random_contents(width=1300).taps[0].tensor
-    pooled = Pooling(wide, np.arange(600, dtype=np.uint16) * 2, np.array([0, 1, 101], np.uint16))
+def _eight_taps(dtype):
+    """The first is pooled, spans several of the C runtime's blocks, and ends in an odd number of cells."""
+    contents = random_contents(width=603, dtype=dtype)
+    wide = contents.taps[0].tensor._replace(shape=(1306,))
+    pooled = Pooling(wide, np.arange(603, dtype=np.uint16) * 2, np.array([0, 1, 101], np.uint16))
     (first, second), reader, odds = contents.fusion
     fusion = contents.fusion._replace(
         opinions=(first, *[second] * 7),
@@ -357,7 +358,7 @@ VECTORS = {
     **{f"real values for {dtype}": partial(_real_values, dtype) for dtype in ("int8", "uint8", "int16")},
     **{f"bad input, {score}": partial(_poisoned, score) for score in SCORES},
     **{f"{dtype} at its zero point": partial(_at_the_zero_point, dtype) for dtype in ("int8", "uint8")},
-    "eight taps": _eight_taps,
+    **{f"eight taps of {dtype}": partial(_eight_taps, dtype) for dtype in ("float32", "int8", "uint8")},
     **{
         f"values, axes and look {n}": partial(_opinions, *n)
         for n in ((9, 1, 0), (63, 63, 63), (64, 64, 63), (63, 63, 1))

@@ -366,46 +366,76 @@ static void pool(const plausi_monitor *monitor, const frame *from, uint32_t t, u
 }
 
 #ifdef ROOMY
-/* The next two do what `pool` does, for one type and in loops that a compiler can turn into vectors. */
-static void pool_floats(const plausi_private_tensor *tap, const uint8_t *raw, size_t first, size_t count,
-                        float *restrict out) {
-    if (tap->terms == 0U) {
-        (void)memcpy(out, &raw[4U * first], 4U * count);
+/* The next two do what `pool` does, for one type and for CELLS cells, whose corners and tops stay in registers. */
+#define CELLS 4U
+
+static inline void pool_floats(const plausi_private_tensor *tap, const uint8_t *raw, size_t first,
+                               float *restrict out) {
+    const uint8_t *corners[CELLS];
+    float tops[CELLS];
+    for (size_t i = 0U; i < CELLS; i++) {
+        corners[i] = &raw[4U * (size_t)u16_at(tap->corners, first + i)];
+        tops[i] = f32_at(corners[i], u16_at(tap->window, 0U));
     }
-    for (uint32_t term = 0U; term < tap->terms; term++) {
-        const uint8_t *cells = &raw[4U * u16_at(tap->window, term)];
-        for (size_t i = 0U; i < count; i++) {
-            const float value = f32_at(cells, u16_at(tap->corners, first + i));
-            out[i] = (term == 0U) ? value : at_least(out[i], value);
+    for (size_t term = 1U; term < tap->terms; term++) {
+        for (size_t i = 0U; i < CELLS; i++) {
+            tops[i] = at_least(tops[i], f32_at(corners[i], u16_at(tap->window, term)));
         }
+    }
+    (void)memcpy(out, tops, sizeof tops);
+}
+
+static inline int32_t level_at(const uint8_t *raw, bool int8, size_t index) {
+    return int8 ? (int32_t)(int8_t)raw[index] : (int32_t)raw[index];
+}
+
+static inline void pool_bytes(const plausi_private_tensor *tap, const uint8_t *raw, bool int8, size_t first,
+                              float *restrict out) {
+    const uint8_t *corners[CELLS];
+    int32_t tops[CELLS];
+    for (size_t i = 0U; i < CELLS; i++) {
+        corners[i] = &raw[u16_at(tap->corners, first + i)];
+        tops[i] = level_at(corners[i], int8, u16_at(tap->window, 0U));
+    }
+    for (size_t term = 1U; term < tap->terms; term++) {
+        for (size_t i = 0U; i < CELLS; i++) {
+            const int32_t level = level_at(corners[i], int8, u16_at(tap->window, term));
+            tops[i] = (level > tops[i]) ? level : tops[i];
+        }
+    }
+    for (size_t i = 0U; i < CELLS; i++) {
+        out[i] = (float)tops[i];
     }
 }
 
-/* Flipping the top bit, where `flip` is 128, puts int8 in the order of uint8. */
-static void pool_bytes(const plausi_private_tensor *tap, const uint8_t *raw, uint8_t flip, size_t first, size_t count,
-                       float *restrict out) {
-    uint8_t tops[BLOCK];
-    uint8_t values[BLOCK];
-    uint32_t term = 0U;
-    (void)memset(tops, 0, count);
-    do {
+/* Returns how many cells it has pooled. It may leave the last few. */
+static uint32_t pool_quickly(const plausi_private_tensor *tap, const plausi_input *input, size_t first, uint32_t count,
+                             float *restrict out) {
+    const uint8_t *raw = input->values;
+    const bool int8 = input->type == PLAUSI_INT8;
+    const uint32_t done = (tap->terms == 0U) ? count : (count - (count % CELLS));
+    if (input->type == PLAUSI_FLOAT32) {
         if (tap->terms == 0U) {
-            (void)memcpy(values, &raw[first], count);
+            (void)memcpy(out, &raw[4U * first], sizeof(float) * done);
         } else {
-            const uint8_t *cells = &raw[u16_at(tap->window, term)];
-            for (size_t i = 0U; i < count; i++) {
-                values[i] = cells[u16_at(tap->corners, first + i)];
+            for (size_t i = 0U; i < done; i += CELLS) {
+                pool_floats(tap, raw, first + i, &out[i]);
             }
         }
-        for (size_t i = 0U; i < count; i++) {
-            const uint8_t level = values[i] ^ flip;
-            tops[i] = (level > tops[i]) ? level : tops[i];
+    } else if (tap->terms == 0U) {
+        for (size_t i = 0U; i < done; i++) {
+            out[i] = (float)level_at(raw, int8, first + i);
         }
-        term++;
-    } while (term < tap->terms);
-    for (size_t i = 0U; i < count; i++) {
-        out[i] = (float)tops[i] - (float)flip;
+    } else {
+        for (size_t i = 0U; i < done; i += CELLS) {
+            if (int8) {
+                pool_bytes(tap, raw, true, first + i, &out[i]);
+            } else {
+                pool_bytes(tap, raw, false, first + i, &out[i]);
+            }
+        }
     }
+    return done;
 }
 #endif
 
@@ -429,13 +459,8 @@ static float read_block(const plausi_monitor *monitor, const frame *from, uint32
     const float zero = (float)monitor->tensors[t].zero_point;
     const float scale = monitor->tensors[t].scale;
 #ifdef ROOMY
-    if (from->inputs == NULL) {
-        pool(monitor, from, t, first, count, out);
-    } else if (from->inputs[t].type == PLAUSI_FLOAT32) {
-        pool_floats(tap, from->inputs[t].values, first, count, out);
-    } else {
-        pool_bytes(tap, from->inputs[t].values, (from->inputs[t].type == PLAUSI_INT8) ? 128U : 0U, first, count, out);
-    }
+    const uint32_t done = (from->inputs == NULL) ? 0U : pool_quickly(tap, &from->inputs[t], first, count, out);
+    pool(monitor, from, t, first + done, count - done, &out[done]);
 #else
     pool(monitor, from, t, first, count, out);
 #endif
