@@ -17,5 +17,5 @@ WITH compared AS (
 )
 SELECT
     sign, accepted, frame, pictured, margin, severity,
-    hash(concat_ws(chr(0), monitor, class_id, plain_reason, saw)) AS cluster
+    md5_number_lower(concat_ws(chr(0), monitor, class_id, plain_reason, saw)) AS cluster
 FROM compared;

@@ -1,5 +1,6 @@
 -- Groups `frames` into signs, and each sign's frames into at most two events: its rejections and its accepts.
 -- The large tables hold only numbers, which DuckDB can sort and group on the disk.
+-- Text becomes a number by MD5: DuckDB's own hash collides on texts that differ in two digits.
 
 -- A sign is a track until it pauses for as long as `Tracker` remembers it, since ids are used again. Without a track,
 -- it is the frames that follow each other closely in sensor time and look the same, or else a single frame.
@@ -8,8 +9,8 @@ WITH keyed AS (
     SELECT
         frames.rowid AS frame,
         CASE
-            WHEN track IS NOT NULL THEN hash(concat_ws(chr(0), run, camera, 'track', track))
-            WHEN stamp IS NOT NULL THEN hash(concat_ws(chr(0), run, camera, class_id, attributes, accepted))
+            WHEN track IS NOT NULL THEN md5_number_lower(concat_ws(chr(0), run, camera, 'track', track))
+            WHEN stamp IS NOT NULL THEN md5_number_lower(concat_ws(chr(0), run, camera, class_id, attributes, accepted))
             ELSE hash(frames.rowid)
         END AS identity,
         coalesce(stamp, CASE WHEN live THEN monotonic_us / 1e6 ELSE 0 END) AS seconds,
@@ -17,7 +18,7 @@ WITH keyed AS (
         accepted,
         crop IS NOT NULL AS pictured,
         coalesce(score, 0)::FLOAT AS score,
-        hash(class_id, CASE WHEN NOT accepted THEN attributes END) AS look
+        CASE WHEN accepted THEN hash(class_id) ELSE md5_number_lower(concat_ws(chr(0), class_id, attributes)) END AS look
     FROM frames JOIN files USING (file)
     WHERE track IS NOT NULL OR crop IS NOT NULL OR NOT accepted
 ),

@@ -71,6 +71,12 @@ def test_an_event_has_its_crops_and_expected_beside_observed_attributes(report):
     assert [picture["accepted"] for picture in mixed["pictures"]] == [False, True, True, True]
 
 
+def test_ids_that_differ_in_one_digit_stay_apart(tmp_path):
+    ids = [{"camera": f"camera{camera}", "track": track} for camera in range(10) for track in range(100)]
+    scripted(tmp_path, [(None, good()[1], each) for each in ids], chunk=500)
+    assert reviewed(tmp_path)[0]["tracks"]["count"] == 1000
+
+
 def test_frames_form_signs_by_track_by_time_and_by_run(tmp_path):
     reused = [(*strange(), {"track": "1", "stamp": stamp}) for stamp in (0.0, 1.9, 4.0, 0.5)]
     timed = [(*strange(), {"stamp": stamp}) for stamp in (9.0, 9.4, 9.8, 10.4)]
