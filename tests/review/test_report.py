@@ -72,7 +72,7 @@ def test_an_event_has_its_crops_and_expected_beside_observed_attributes(report):
 
 
 def test_ids_that_differ_in_one_digit_stay_apart(tmp_path):
-    ids = [{"camera": f"camera{camera}", "track": track} for camera in range(10) for track in range(100)]
+    ids = [{"camera": f"camera{camera}", "track": track, "stamp": 0} for camera in range(10) for track in range(100)]
     scripted(tmp_path, [(None, good()[1], each) for each in ids], chunk=500)
     assert reviewed(tmp_path)[0]["tracks"]["count"] == 1000
 
