@@ -1,28 +1,61 @@
-"""Points a plan at the caller's own arrays. numba's dispatch checks their types, so nothing is copied."""
+"""Points the kernel at the caller's own arrays, so that nothing is copied.
 
-from collections.abc import Sequence
+numba's dispatch takes longer to inspect an array than the kernel takes to judge it. So this reads the arrays'
+headers itself, as every compiled NumPy extension does: their layout is part of NumPy's binary interface.
+"""
+
 from typing import Any
 
-from numba import carray, from_dtype, literal_unroll, types
-from numpy.typing import NDArray
+import numpy as np
+from numba import carray
 
+from ._compile import part
 from ._kernel_lanes import pointer
-from ._kernel_linear import SOURCE
-from ._kernel_rule import LOGITS, OUTPUT
+from ._kernel_linear import record
+
+# PyArrayObject, from the last field that all objects share.
+_TYPE_AT = object.__basicsize__ - 8
+_HEADER = np.dtype(
+    [
+        *record("type", "data").descr,
+        ("rank", "i4"),
+        *record("shape", "strides", "base", "dtype").descr,
+        ("flags", "i4"),
+    ],
+    align=True,
+)
+_PLAIN = 0x0001 | 0x0100  # C-contiguous and aligned
+_LENGTH_AT, _ITEMS_AT = object.__basicsize__, tuple.__basicsize__  # of a tuple
 
 
-def signature_for(arrays: Sequence[NDArray[Any]]) -> Any:
-    kinds = [types.Array(from_dtype(array.dtype), array.ndim, "C", readonly=True) for array in arrays]
-    return types.boolean(types.int64, types.BaseTuple.from_types(kinds))
+@part
+def _words(address: int, count: int) -> Any:
+    return carray(pointer(address), count, np.int64)
 
 
-def bind(address: int, arrays: tuple[NDArray[Any], ...]) -> bool:
-    """`arrays` are the logits and the taps. False if one has another shape."""
-    sources = carray(pointer(address), LOGITS + len(arrays), SOURCE)
-    slot, fitting = LOGITS, True
-    for array in literal_unroll(arrays):
-        fitting &= array.size == sources[slot].count and array.shape[-1] == sources[slot].last_side
-        sources[slot].raw = array.ctypes.data
-        slot += 1  # noqa: SIM113  # numba cannot enumerate a mixed tuple
-    sources[OUTPUT].raw = sources[LOGITS].raw
+@part
+def _bind(source: Any, given: int) -> bool:
+    """`given` is the id of any object. No more than its type is read unless that is exactly an array's."""
+    header = carray(pointer(given + _TYPE_AT), 1, _HEADER)[0]
+    if header.type != source.array_type:
+        return False
+    batched = header.rank - source.rank
+    if header.dtype != source.dtype or header.flags & _PLAIN != _PLAIN or not 0 <= batched <= 1:
+        return False
+    shape, due = _words(header.shape, header.rank), _words(source.shape, source.rank)
+    fitting = batched == 0 or shape[0] == 1
+    for axis in range(source.rank):
+        fitting &= shape[batched + axis] == due[axis]
+    source.raw = header.data
+    return bool(fitting)
+
+
+@part
+def bind(sources: Any, arrays: int) -> bool:
+    """`arrays` is the id of a tuple. False unless it holds a plain array of the right kind for each source."""
+    if _words(arrays + _LENGTH_AT, 1)[0] != len(sources):
+        return False
+    items, fitting = _words(arrays + _ITEMS_AT, len(sources)), True
+    for slot in range(len(sources)):
+        fitting &= _bind(sources[slot], items[slot])
     return fitting

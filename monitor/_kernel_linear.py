@@ -1,4 +1,4 @@
-"""The kernel's heavy steps: reading a tensor as pooled features, and applying a linear map to them."""
+"""The kernel's heavy steps: reading a tensor as pooled features, applying a linear map, and finding the highest."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from numba import carray
 
 from ._compile import part
 from ._contents import Floats
-from ._kernel_lanes import LANES, add_scaled, lowest_bit, no_lanes, nonzero_bits, pointer, store
+from ._kernel_lanes import LANES, PIECE, add_scaled, equal_bits, lowest_bit, no_lanes, pointer, store, top_of_piece
 
 NATIVE_TYPES = ("float32", "int8", "uint8")  # in the order of their codes
 FLOAT32, INT8, UINT8 = range(3)
@@ -18,13 +18,44 @@ def record(*integers: str, floats: tuple[str, ...] = ()) -> np.dtype[Any]:
     return np.dtype([*((name, np.int64) for name in integers), *((name, np.float32) for name in floats)], align=True)
 
 
-SOURCE = record("raw", "type", "count", "last_side", "width", "corners", "terms", "window", floats=("scale", "zero"))
+SOURCE = record(
+    *("raw", "buffer", "type", "count"),  # `raw` is where this frame's values lie: `buffer`, or the caller's array
+    *("array_type", "dtype", "rank", "shape"),  # of an array that can be read where it lies
+    *("width", "corners", "terms", "window"),
+    floats=("scale", "zero"),
+)
 LINEAR = record("weights", "type", "inputs", "outputs", "scale", "bias")
 
 
 @part
 def floats_at(address: int, count: int) -> Floats:
     return carray(pointer(address), count, np.float32)  # type: ignore[no-any-return]
+
+
+@part
+def _higher(a: Any, b: Any) -> Any:
+    return a if a > b else b
+
+
+@part
+def top(values: Floats, start: int, end: int) -> Any:
+    """The highest of `values[start:end]`."""
+    best = top_of_piece(values, start, end - start)
+    for first in range(start + PIECE, end, PIECE):
+        best = _higher(top_of_piece(values, first, end - first), best)
+    return best
+
+
+@part
+def highest(values: Floats, start: int, end: int) -> int:
+    """The position of the first of the highest, as NumPy's argmax."""
+    best = top(values, start, end)
+    for first in range(start, end, LANES):
+        bits: int = equal_bits(values, first, best)
+        if bits:
+            found: int = first + lowest_bit(bits)
+            return found if found < end else start
+    return start
 
 
 @part
@@ -35,14 +66,19 @@ def _pool(raw: Any, source: Any, out: Floats) -> None:
         return
     corners = carray(pointer(source.corners), source.width, np.uint16)
     window = carray(pointer(source.window), source.terms, np.uint16)
+    if source.terms == 4:  # the usual 2 x 2, in one pass
+        a, b, c, d = raw[window[0] :], raw[window[1] :], raw[window[2] :], raw[window[3] :]
+        for i in range(source.width):
+            at = corners[i]
+            out[i] = _higher(_higher(a[at], b[at]), _higher(c[at], d[at]))
+        return
     cells = raw[window[0] :]
     for i in range(source.width):
         out[i] = cells[corners[i]]
     for term in range(1, source.terms):
         cells = raw[window[term] :]
         for i in range(source.width):
-            value = np.float32(cells[corners[i]])
-            out[i] = value if value > out[i] else out[i]
+            out[i] = _higher(np.float32(cells[corners[i]]), out[i])
 
 
 @part
@@ -69,7 +105,7 @@ def read(source: Any, out: Floats) -> float:
 def _add_rows(total: Any, x: Floats, inputs: int, weights: Any, outputs: int, out: Floats) -> None:
     """Visits only the inputs that are not zero: after a ReLU, most are."""
     for first in range(0, inputs, LANES):
-        bits = nonzero_bits(x, first)
+        bits = ~equal_bits(x, first, np.float32(0))
         if inputs - first < LANES:
             bits &= (1 << (inputs - first)) - 1
         while bits:

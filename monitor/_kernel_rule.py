@@ -15,8 +15,9 @@ from numba import carray, types
 
 from ._compile import part
 from ._contents import Floats
+from ._kernel_bind import bind
 from ._kernel_lanes import pointer
-from ._kernel_linear import LINEAR, SOURCE, apply, floats_at, read, record
+from ._kernel_linear import LINEAR, SOURCE, apply, floats_at, highest, read, record, top
 
 FUSED, DISTANCE, ATTRIBUTES = range(3)
 OK, INVALID_ATTRIBUTES, OTHER_CLASS, LOW_CONFIDENCE, BAD_INPUT, FAULT = range(6)
@@ -45,17 +46,7 @@ RESULT = np.dtype(
         ("distance", "f4"),
     ]
 )
-SIGNATURE = types.void(types.int64)
-
-
-@part
-def _highest(values: Floats, start: int, end: int) -> int:
-    """The first of the highest, as NumPy's argmax."""
-    best, top = start, values[np.uintp(start)]
-    for i in range(start + 1, end):
-        if values[np.uintp(i)] > top:
-            best, top = i, values[np.uintp(i)]
-    return best
+SIGNATURE = types.boolean(types.int64, types.int64)
 
 
 @part
@@ -69,7 +60,7 @@ def _log_odds(logits: Floats, chosen: int) -> float:
     """log(p / (1 - p)) of the softmax, which never saturates."""
     own = logits[chosen]
     logits[chosen] = -np.inf
-    rival, total = logits[_highest(logits, 0, len(logits))], np.float32(0)
+    rival, total = top(logits, 0, len(logits)), np.float32(0)
     for i in range(len(logits)):
         total += np.exp(np.float32(max(logits[i] - rival, np.float32(-30))))
     return float(own - rival - np.log(total))
@@ -87,7 +78,7 @@ def _gaps(point: Floats, along: Floats, predicted: int) -> tuple[float, float]:
     for i in range(len(point)):
         squares += point[i] * point[i]
     along[predicted] = -np.inf
-    rival, length = along[_highest(along, 0, len(along))], np.sqrt(squares)
+    rival, length = top(along, 0, len(along)), np.sqrt(squares)
     return _floored_log(1 - own / length), _floored_log(1 - rival / length)
 
 
@@ -143,10 +134,9 @@ def _class_with(seen: Any, prototypes: Any) -> int:
     return NO_CLASS
 
 
-def judge(address: int) -> None:
+@part
+def _decide(plan: Any, sources: Any) -> None:
     """The verdict is BAD_INPUT until every test has passed."""
-    plan = carray(pointer(address), 1, PLAN)[0]
-    sources = carray(pointer(plan.sources), FIRST_TAP + plan.taps, SOURCE)
     linears = carray(pointer(plan.linears), FIRST_OPINION + 3 * plan.taps, LINEAR)
     prototypes = carray(pointer(plan.prototypes), (plan.classes, plan.groups), np.uint16)
     features, signals = floats_at(plan.features, plan.room), floats_at(plan.signals, FIRST_SIGNAL)
@@ -155,7 +145,7 @@ def judge(address: int) -> None:
 
     if not read(sources[OUTPUT], features) < math.inf:
         return
-    chosen = _highest(features, 0, plan.classes)
+    chosen = highest(features, 0, plan.classes)
     if sources[LOGITS].raw != sources[OUTPUT].raw and not read(sources[LOGITS], features) < math.inf:
         return
     result.predicted = predicted = carray(pointer(plan.order), plan.classes, np.uint16)[chosen]
@@ -178,7 +168,7 @@ def judge(address: int) -> None:
     offsets = carray(pointer(plan.offsets), plan.groups + 1, np.int64)
     seen, mismatches = carray(pointer(plan.seen), plan.groups, np.int64), 0
     for g in range(plan.groups):
-        seen[g] = _highest(reading, offsets[g], offsets[g + 1])
+        seen[g] = highest(reading, offsets[g], offsets[g + 1])
         mismatches += seen[g] != prototypes[predicted, g]
     result.consistent = mismatches == 0
     if plan.score == ATTRIBUTES:
@@ -191,3 +181,18 @@ def judge(address: int) -> None:
     else:
         result.other = _class_with(seen, prototypes)
         result.reason = INVALID_ATTRIBUTES if result.other == NO_CLASS else OTHER_CLASS
+
+
+def judge(address: int, arrays: int) -> bool:
+    """Reads the plan's buffers if `arrays` is 0, or else the tuple with that id. False if it cannot read those."""
+    plan = carray(pointer(address), 1, PLAN)[0]
+    sources = carray(pointer(plan.sources), FIRST_TAP + plan.taps, SOURCE)
+    if arrays == 0:
+        for source in sources:
+            source.raw = source.buffer
+    elif bind(sources[LOGITS:], arrays):
+        sources[OUTPUT].raw = sources[LOGITS].raw
+    else:
+        return False
+    _decide(plan, sources)
+    return True

@@ -8,12 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._compile import compiled
 from ._contents import Contents
 from ._errors import InputError
 from ._format import decode, read_monitor_bytes
-from ._kernel_bind import bind, signature_for
-from ._kernel_linear import NATIVE_TYPES
 from ._kernel_rule import BAD_INPUT
 from ._plan import Plan, buffer_for
 from ._probe import SKETCH, passes_self_tests, probe_image, sketch
@@ -22,6 +19,7 @@ from ._verdict import Verdict, unjudged
 
 # Of a tensor's length. Another precision stays well inside it; other weights or another layout do not.
 _PROBE_TOLERANCE = 0.15
+_allocate = object.__new__
 
 
 class Tap(NamedTuple):
@@ -57,28 +55,19 @@ def _conformed(tensor: Tensor, given: Any) -> NDArray[Any]:
     return raw
 
 
-class _Desk:
-    """The plan of one check at a time, which reads the caller's arrays where they lie."""
+class _Desk(Plan):
+    """The plan of one check at a time."""
 
     def __init__(self, contents: Contents) -> None:
-        buffers = [buffer_for(tensor) for tensor in contents.tensors]
-        plan = Plan(contents, buffers)
-        self.judge, self.record, self.sources = plan.judge, plan.record.tobytes, plan.sources
         self._tensors = contents.tensors
-        self._copies = [buffer.reshape(t.shape) for buffer, t in zip(buffers, contents.tensors, strict=True)]
-        batched = [copy[None] for copy in self._copies]
-        self.bind = self._bind = compiled(bind, signature_for(batched), signature_for(self._copies))
-        for arrays in (batched, self._copies):  # numba is slow to meet a kind of array for the first time
-            self.bind(self.sources, tuple(arrays))
-        # Floats given for 16-bit integers are real values, which the buffers' type would take for raw ones.
-        if any(t.dtype not in NATIVE_TYPES and np.dtype(t.dtype).kind != "f" for t in contents.tensors):
-            self.bind = lambda sources, arrays: False
+        self._buffers = [buffer_for(tensor) for tensor in contents.tensors]
+        super().__init__(contents, self._buffers)
+        self.calls = self.kernel, self.address, self.record.tobytes
 
-    def bind_copies(self, arrays: Sequence[Any]) -> None:
-        """For arrays of another type, shape or stride."""
-        for tensor, copy, given in zip(self._tensors, self._copies, arrays, strict=True):
-            copy.reshape(-1)[:] = _conformed(tensor, given)
-        self._bind(self.sources, tuple(self._copies))
+    def copy_in(self, arrays: Sequence[Any]) -> None:
+        """For arrays of another type, shape or stride, which the kernel cannot read where they lie."""
+        for tensor, buffer, given in zip(self._tensors, self._buffers, arrays, strict=True):
+            buffer[:] = _conformed(tensor, given)
 
 
 class Monitor:
@@ -115,23 +104,19 @@ class Monitor:
         except IndexError:  # every desk is in another thread's use
             desk = _Desk(self._contents)
         try:
-            try:
-                arrays: Any = (logits,) + features  # noqa: RUF005  # faster than unpacking
-                bound = desk.bind(desk.sources, arrays)
-                for array in arrays:
-                    if not array.dtype.isnative:  # numba's dispatch overlooks the byte order
-                        bound = False
-            except Exception:  # numba has no signature for them
-                bound = False
-            if not bound:
+            arrays = (logits,) + features  # noqa: RUF005  # faster than unpacking
+            kernel, address, record = desk.calls
+            if not kernel(address, id(arrays)):
                 if len(features) != len(self._contents.taps):
                     raise self._miscounted(len(features))
                 try:
-                    desk.bind_copies((logits, *features))
+                    desk.copy_in(arrays)
                 except Exception as error:  # whatever the arrays are, or raise when they are read
                     return unjudged(BAD_INPUT, self._knowledge, str(error))
-            desk.judge()
-            return Verdict(desk.record(), self._knowledge)
+                desk.judge()
+            verdict = _allocate(Verdict)  # its constructor would add a tenth to a check
+            verdict._record, verdict._knowledge, verdict._problem = record(), self._knowledge, ""
+            return verdict
         finally:
             self._desks.append(desk)
 

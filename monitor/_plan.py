@@ -33,6 +33,7 @@ def buffer_for(tensor: Tensor) -> NDArray[Any]:
 class Plan:
     """`judge()` reads the buffers and fills `record`. One thread at a time.
 
+    `kernel(address, id(arrays))` reads a tuple of arrays instead, and returns whether it could.
     `buffers` are those of `contents.tensors`. The prediction is the argmax of `output`, if given, else of the logits.
     """
 
@@ -69,10 +70,11 @@ class Plan:
             "reading": result.ctypes.data + rule.RESULT.itemsize,
             "threshold": contents.threshold,
         }
-        address = self._place([tuple(fields[name] for name in rule.PLAN.names or ())], rule.PLAN)
-        self.judge = partial(compiled(rule.judge, rule.SIGNATURE), address)
+        self.address = self._place([tuple(fields[name] for name in rule.PLAN.names or ())], rule.PLAN)
+        kernel: Any = compiled(rule.judge, rule.SIGNATURE)
+        self.kernel = kernel.get_overload(rule.SIGNATURE)  # two integers need no dispatch
+        self.judge = partial(self.kernel, self.address, 0)
         self.judge.kept = self._kept, result  # type: ignore[attr-defined]  # so `judge` may outlive the plan
-        self.sources = int(fields["sources"])
         self.record = result.data.cast("B")
 
     def _place(self, values: ArrayLike, dtype: DTypeLike) -> int:
@@ -85,9 +87,13 @@ class Plan:
     def _source(self, tap: Pooling, buffer: NDArray[Any]) -> tuple[float, ...]:
         if buffer.shape != (tap.tensor.size,) or not buffer.flags.c_contiguous:
             raise ValueError(f"the buffer does not fit {tap.tensor}")
-        raw = buffer.ctypes.data, NATIVE_TYPES.index(buffer.dtype.name), buffer.size, tap.tensor.shape[-1]
+        raw = 0, buffer.ctypes.data, NATIVE_TYPES.index(buffer.dtype.name), buffer.size
+        # Floats given for 16-bit integers are real values, which the buffer's type would take for raw ones.
+        direct = np.dtype(tap.tensor.dtype).kind == buffer.dtype.kind
+        shape = len(tap.tensor.shape), self._place(tap.tensor.shape, np.int64)
+        array = id(np.ndarray), id(np.dtype(buffer.dtype.name)) if direct else 0, *shape
         cells = tap.width, self._place(tap.corners, np.uint16), len(tap.window), self._place(tap.window, np.uint16)
-        return *raw, *cells, tap.tensor.scale, tap.tensor.zero_point
+        return *raw, *array, *cells, tap.tensor.scale, tap.tensor.zero_point
 
     def _linear(self, linear: Linear) -> tuple[int, ...]:
         weights = self._place(linear.weights, linear.weights.dtype), NATIVE_TYPES.index(linear.weights.dtype.name)
