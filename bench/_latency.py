@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -10,6 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from ..monitor import Classifier, InputError, Monitor, Verdict, attach
@@ -187,7 +187,7 @@ def measure(model: Path, monitor: Path, settings: Settings, clock: Clock | None 
         if settings.cpus and (barred := set(settings.cpus) - set(allowed_cpus())):
             raise InputError(f"CPU {min(barred)} is offline, or barred to this process: leave it out of --cpus")
         # Made-up verdicts must never lie among those of a real drive.
-        log = settings.log and stack.enter_context(tempfile.TemporaryDirectory(prefix=".bench-", dir=settings.log))
+        log = stack.enter_context(TemporaryDirectory(prefix=".bench-", dir=settings.log)) if settings.log else None
         measured = _measure(model, monitor, settings, log, clock or Clock())
     measured.result["against"] = earlier and compare(measured.result, earlier)
     return measured

@@ -20,7 +20,7 @@ def drawn_crops() -> list[Crop]:
     rings = [
         probe_image(side, side) ^ noise(side, side * side * 3).reshape(side, side, 3) >> 2 for side in range(30, 78, 3)
     ]
-    return _shuffled([frame.image for frame in drive()] + rings)
+    return _shuffled([frame.image for frame in drive()] + [ring.astype(np.uint8) for ring in rings])
 
 
 def read_crops(path: Path) -> list[Crop]:

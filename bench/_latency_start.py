@@ -38,7 +38,8 @@ def _start(model: str, monitor: str, settings: dict[str, Any]) -> dict[str, floa
     from ..monitor import InputError, attach
     from ..monitor._probe import probe_image
 
-    imported, compiling = time.perf_counter(), []
+    imported = time.perf_counter()
+    compiling: list[float] = []
     try:
         with event.install_timer("numba:compile", compiling.append):
             classifier = attach(model, monitor, **settings)

@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import io
+import logging
 import os
 import signal
 import sys
@@ -89,6 +90,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    if sys.stderr.isatty():  # so that a person knows why the first start is slow
+        logging.basicConfig(format="%(message)s")
+        logging.getLogger("plausi").setLevel(logging.INFO)
     try:
         return _run(sys.argv[1:] if argv is None else argv)
     except KeyboardInterrupt:

@@ -25,7 +25,7 @@ def copies(
     rng, makers = np.random.default_rng(seed), list(_strangers.KINDS.values())
     folds = {fold: [s.image for s in originals if s.fold == fold] for fold in {s.fold for s in originals}}
     for _ in range(count):
-        image, label, fold = originals[rng.integers(len(originals))]
+        image, label, fold = originals[int(rng.integers(len(originals)))]
         draw = rng.random()
         if draw < _STRANGERS:
             other = folds[fold][rng.integers(len(folds[fold]))]
@@ -34,5 +34,5 @@ def copies(
             image = variant(image, rng)
         if draw > _STRANGERS + _CLEAN:
             framed = _degrade.KINDS["framing"](image, _JITTER, rng) if rng.random() < 0.5 else image
-            image = _degrade.degrade(framed, kinds[rng.integers(len(kinds))], rng)
+            image = _degrade.degrade(framed, kinds[int(rng.integers(len(kinds)))], rng)
         yield Sample(image, label, fold)

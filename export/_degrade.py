@@ -17,10 +17,10 @@ Field = NDArray[np.floating]
 
 
 def as_pixels(values: Field) -> Pixels:
-    return np.clip(values + 0.5, 0, 255).astype(np.uint8)
+    return np.asarray(np.clip(values + 0.5, 0, 255), np.uint8)
 
 
-def grid(image: Pixels) -> tuple[Field, Field]:
+def grid(image: Pixels | Field) -> tuple[Field, Field]:
     """Each pixel's y and x from -1 to 1, shaped to broadcast against the image."""
     height, width = image.shape[:2]
     y, x = ((np.arange(n, dtype=np.float32) * 2 + 1) / n - 1 for n in (height, width))
@@ -31,7 +31,7 @@ def _shifted(image: Pixels, down: float, right: float) -> Pixels:
     height, width = image.shape[:2]
     rows = np.clip(np.arange(height) - round(down * height), 0, height - 1)
     columns = np.clip(np.arange(width) - round(right * width), 0, width - 1)
-    return image[rows][:, columns]
+    return np.asarray(image[rows][:, columns])
 
 
 def _across(image: Pixels, rng: Generator) -> Field:

@@ -83,7 +83,8 @@ class Table(NamedTuple):
 
 
 def tabulate(blocks: Iterable[Block], most: int, order: Indices, probabilities: bool) -> Table:
-    columns, features, filled = [], [], 0
+    features: list[NDArray[np.float16]] = []
+    columns, filled = [], 0
     for block in blocks:
         features = features or [np.empty((most, values.shape[1]), np.float16) for values in block.features]
         for stored, values in zip(features, block.features, strict=True):
@@ -124,7 +125,7 @@ def distance_signal(table: Table, autoencoder: Linear, prototypes: Floats) -> Fl
     """The log of the semantic distance, which the features' length does not change."""
     reading = np.vstack([mapped(autoencoder, part.astype(np.float32)) for part in np.array_split(table.features[0], 8)])
     cosines = np.einsum("ij,ij->i", unit_length(reading), unit_length(prototypes)[table.predicted])
-    return np.log(np.maximum(1 - cosines, 0) + FLOOR).astype(np.float32)
+    return np.asarray(np.log(np.maximum(1 - cosines, 0) + FLOOR), np.float32)
 
 
 def joined(table: Table, signals: Sequence[Floats]) -> Floats:

@@ -68,9 +68,10 @@ class Convention(NamedTuple):
         return f"{self.channels}, scale {self.scaling.name}, classes by {self.class_order}, {self.resize} resize"
 
     def preprocessing(self, input: Tensor) -> Preprocessing:
-        step = -1 if self.channels == "bgr" else 1
         _, divisor, mean, deviation = self.scaling
-        return Preprocessing(input, self.resize, step < 0, divisor, mean[::step], deviation[::step])
+        if bgr := self.channels == "bgr":
+            mean, deviation = mean[::-1], deviation[::-1]
+        return Preprocessing(input, self.resize, bgr, divisor, mean, deviation)
 
 
 class Overrides(NamedTuple):

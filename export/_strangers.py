@@ -17,7 +17,7 @@ def _middle(image: Pixels, rng: Generator) -> Field:
     """A soft mask: 1 in the middle, 0 in the surround."""
     y, x = grid(image)
     radius = np.hypot(y - rng.uniform(0, 0.15), x)
-    return np.clip((rng.uniform(0.38, 0.6) - radius) * 10, 0, 1)
+    return np.asarray(np.clip((rng.uniform(0.38, 0.6) - radius) * 10, 0, 1))
 
 
 def _resized(image: Pixels, like: Pixels) -> Pixels:
@@ -25,7 +25,7 @@ def _resized(image: Pixels, like: Pixels) -> Pixels:
 
 
 def _turned(image: Pixels, rng: Generator) -> Pixels:
-    return _resized(np.rot90(image[:, :: rng.choice([-1, 1])], rng.integers(1, 4)), image)
+    return _resized(np.rot90(image[:, :: rng.choice([-1, 1])], int(rng.integers(1, 4))), image)
 
 
 def _grafted(image: Pixels, other: Pixels, rng: Generator) -> Pixels:

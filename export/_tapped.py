@@ -34,7 +34,7 @@ def tapped_model(path: Path, contents: Contents) -> bytes:
     onnx.load_external_data_for_model(model, str(path.parent))
     inferred = {value.name: value for value in onnx.shape_inference.infer_shapes(model).graph.value_info}
     model.graph.output.extend(_output(tensor, inferred.get(tensor.name)) for tensor in new)
-    return model.SerializeToString()
+    return bytes(model.SerializeToString())
 
 
 def _output(tensor: Tensor, inferred: onnx.ValueInfoProto | None) -> onnx.ValueInfoProto:

@@ -30,7 +30,7 @@ def _restroked(image: Field, rng: Generator) -> Field:
     reach = 2 * max(1, len(image) // 32) + 1
     extreme = (ndimage.minimum_filter, ndimage.maximum_filter)[rng.integers(2)](image, (reach, reach, 1))
     stroked = image + (extreme - image) * rng.uniform(0, 0.6)
-    return stroked + (stroked - ndimage.uniform_filter(stroked, (reach, reach, 1))) * rng.uniform(0, 2)
+    return np.asarray(stroked + (stroked - ndimage.uniform_filter(stroked, (reach, reach, 1))) * rng.uniform(0, 2))
 
 
 def _toned(image: Field, rng: Generator) -> Field:
@@ -38,7 +38,8 @@ def _toned(image: Field, rng: Generator) -> Field:
     grey = image.mean(axis=2, keepdims=True)
     painted = grey + (image - grey) @ (np.eye(3) * np.exp(rng.uniform(-0.4, 0.6)) + rng.uniform(-0.2, 0.2, (3, 3)))
     curved = (np.maximum(painted, 0) / (image.max() + 1)) ** np.exp(rng.uniform(-0.4, 0.4))
-    return curved * np.exp(rng.uniform(-0.1, 0.1, 3)) * (image.max() + 1) ** (k := rng.random()) * 255 ** (1 - k)
+    balanced, kept = curved * np.exp(rng.uniform(-0.1, 0.1, 3)), rng.random()
+    return np.asarray(balanced * (image.max() + 1) ** kept * 255 ** (1 - kept))
 
 
 def variant(image: Pixels, rng: Generator) -> Pixels:

@@ -1,6 +1,7 @@
-"""Compiles a kernel for fixed signatures, through a disk cache that may be missing, read-only or damaged."""
+"""Compiles a kernel for one fixed signature, through a disk cache that may be missing, read-only or damaged."""
 
 import hashlib
+import logging
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -28,7 +29,7 @@ def _fingerprint(cached: list[Path]) -> bytes:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources + cached)).digest()
 
 
-def _through_cache(function: Callable[..., Any], signatures: tuple[Any, ...]) -> Any:
+def _through_cache(function: Callable[..., Any], signature: Any) -> Any:
     """numba runs whatever machine code its cache holds, so a seal beside the cache vouches for it."""
     kernel = numba.njit(cache=True, **_OPTIONS)(function)
     folder = Path(kernel.stats.cache_path)
@@ -39,18 +40,19 @@ def _through_cache(function: Callable[..., Any], signatures: tuple[Any, ...]) ->
     if not seal.exists() or seal.read_bytes() != _fingerprint(cached):
         for path in cached:
             path.unlink()
-    for signature in signatures:
-        kernel.compile(signature)
+    if not any(folder.glob(pattern)):
+        logging.getLogger("plausi").info("compiling %s for this machine; later starts are quick", function.__name__)
+    kernel.compile(signature)
     if kernel.stats.cache_misses:
         seal.write_bytes(_fingerprint(sorted(folder.glob(pattern))))
     return kernel
 
 
 @cache
-def compiled(function: Function, *signatures: Any) -> Function:
+def compiled(function: Function, signature: Any) -> Function:
     """The function as machine code. Other argument types raise TypeError: nothing compiles on a frame."""
     with suppress(Exception):  # no cache is worth failing to start for
-        kernel = _through_cache(function, signatures)
+        kernel = _through_cache(function, signature)
         kernel.disable_compile()
         return cast(Function, kernel)
-    return cast(Function, numba.njit(list(signatures), **_OPTIONS)(function))
+    return cast(Function, numba.njit(signature, **_OPTIONS)(function))

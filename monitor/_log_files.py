@@ -107,9 +107,9 @@ class LogFiles:
         ending = last or self._size >= self._file_bytes + len(self._monitor) or self._chunks >= _FILE_CHUNKS
         if ending:
             self._add(END, encoded({"next_sequence": self._next, "last": last}), time.time_ns())
-            mcap.finish()  # type: ignore[no-untyped-call]
+            mcap.finish()
         else:
-            mcap.flush()  # type: ignore[no-untyped-call]
+            mcap.flush()
         self._write(self._outbox.take())
         self._synced_next, self._pending = self._next, 0
         if ending:

@@ -90,7 +90,7 @@ class Monitor:
     @property
     def taps(self) -> tuple[Tap, ...]:
         """The tensors that `check` needs after the logits, in order."""
-        return tuple(Tap(*tap.tensor[: len(Tap._fields)]) for tap in self._contents.taps)
+        return tuple(Tap(t.name, t.shape, t.layout, t.dtype, t.scale, t.zero_point) for t in self._contents.tensors[1:])
 
     @property
     def threshold(self) -> float:

@@ -47,7 +47,7 @@ class Preprocessing(NamedTuple):
 
     def filler(self, target: NDArray[Any], frames_are_bgr: bool = False) -> Callable[[Any], str | None]:
         """A function that writes a crop into `target`, or else returns what is wrong with the crop."""
-        if (target.size, target.dtype) != (self.input.size, self.input.dtype) or not target.flags.c_contiguous:
+        if (target.size, str(target.dtype)) != (self.input.size, self.input.dtype) or not target.flags.c_contiguous:
             raise ValueError(f"the input buffer does not fit {self.input}")
         prepare = compiled(kernel.prepare, kernel.SIGNATURE)
         recipe, out = self.recipe(frames_are_bgr), target.reshape(-1).view(np.uint8)

@@ -42,7 +42,7 @@ def test_right_predictions_are_accepted_and_unknown_things_are_not(classifier, t
     images, labels, _ = toy.images(300, seed=1)
     right = [v.accepted for v, label in zip(classifier.batch(images), labels, strict=True) if v.class_id == label]
     random = np.random.default_rng(0)
-    unknown = [classifier(toy.draw(name, random)).accepted for name in ["green disc", "green ring"] * 30]
+    unknown = [classifier(toy.draw(name, random)).accepted for name in ["blue bar", "green ring"] * 30]
     assert np.mean(right) > 0.93
     assert np.mean(unknown) < 0.2
 

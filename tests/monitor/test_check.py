@@ -100,6 +100,10 @@ FORMS = {
     "fortran": np.asfortranarray,
     "read-only": lambda a: np.frombuffer(a.tobytes(), a.dtype).reshape(a.shape),
     "list": lambda a: a.tolist(),
+    "unaligned": lambda a: np.frombuffer(b"\0" + a.tobytes(), a.dtype, offset=1).reshape(a.shape),
+    "subclass": np.ma.masked_array,
+    "unpickled": lambda a: pickle.loads(pickle.dumps(a)),
+    "buffer": memoryview,
 }
 
 
@@ -108,6 +112,16 @@ def test_any_form_of_array_gives_the_same_verdict_and_compiles_nothing(lenient, 
     with event.install_recorder("numba:compile") as compilations:
         assert lenient.check(*map(FORMS[form], frame)) == lenient.check(*frame)
     assert not compilations.buffer
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8", "uint8"])
+@pytest.mark.parametrize("form", [np.asarray, FORMS["batch axis"], FORMS["read-only"]])
+def test_plain_arrays_are_read_where_they_lie(dtype, form):
+    contents = random_contents(dtype=dtype)
+    monitor, frame = loaded(contents), random_frame(contents, np.random.default_rng(0))
+    verdict = monitor.check(*map(form, frame))
+    assert not any(buffer.any() for buffer in monitor._desks[0]._buffers)
+    assert verdict == monitor.check(*(array.tolist() for array in frame))
 
 
 @pytest.mark.parametrize("dtype", ["int8", "int16"])
