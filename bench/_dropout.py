@@ -34,7 +34,7 @@ def _layer(node: onnx.NodeProto, constants: dict[str, Tensor]) -> Layer:
         return partial(functional.linear, weight=weight if given.get("transB") else weight.T, bias=bias)
     if node.op_type == "MaxPool":
         return partial(functional.max_pool2d, kernel_size=given["kernel_shape"], stride=given["strides"])
-    return torch.relu_ if node.op_type == "Relu" else nn.Flatten()
+    return partial(torch.relu_) if node.op_type == "Relu" else partial(torch.flatten, start_dim=1)
 
 
 class MonteCarloDropout:
@@ -58,7 +58,7 @@ class MonteCarloDropout:
         draws = torch.from_numpy(self._random.random(values.numel(), np.float32))
         return draws.ge_(rate).div_(1 - rate).as_strided(values.shape, values.stride()).mul_(values)
 
-    @torch.inference_mode()
+    @torch.inference_mode()  # type: ignore[untyped-decorator]
     def logits(self, image: Floats, passes: int) -> Floats:
         """For one preprocessed image: a row without dropout, then one for each pass."""
         values = torch.tensor(image)[None].contiguous(memory_format=torch.channels_last)
