@@ -42,7 +42,7 @@ class _Parser(argparse.ArgumentParser):
         self.exit(_BAD_INPUT, f"{self.prog}: {message}; see `{self.prog} --help`\n")
 
 
-def _parse(argv: Sequence[str]) -> argparse.Namespace:
+def _parser_for(argv: Sequence[str]) -> argparse.ArgumentParser:
     parser = _Parser(
         prog="plausi",
         description="Accepts or rejects each prediction of an image classifier, with a reason.",
@@ -59,7 +59,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
             command.description = module.__doc__
             command.set_defaults(run=module.run)
             module.add_arguments(command)
-    return parser.parse_args(argv)
+    return parser
 
 
 def _refuse(problem: object) -> int:
@@ -71,7 +71,7 @@ def _run(argv: Sequence[str]) -> int:
     from ..monitor._errors import InputError
 
     try:
-        arguments = _parse(argv)
+        arguments = _parser_for(argv).parse_args(argv)
         status = arguments.run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:

@@ -75,10 +75,11 @@ def split(data: Labelled, request: Request) -> tuple[Labelled, Labelled]:
     """The images to fit on, and those to set the threshold with."""
     wanted = math.ceil(6 / request.rate)  # twice what a flawless classifier would need
     held = hold_out(data.labels, data.tracks, wanted)
-    if not held.any() and data.tracks is not None:
+    calibrating = (data.labels[held] != NO_CLASS).any()
+    if not calibrating and data.tracks is not None:
         warn("each class has a single track, so the tracks are ignored")
         return split(replace(data, tracks=None), request)
-    if not held.any():
+    if not calibrating:
         raise InputError(f"{data.dataset.path} has one image a class, so none can be held out: add more")
     return data.where(~held), data.where(held)
 

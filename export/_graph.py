@@ -89,7 +89,9 @@ def _open_reader(path: Path, format: Format) -> _Reader:
 
         return TfliteReader(path)
     except ModuleNotFoundError as error:
-        raise InputError(f"reading {path} needs {error.name}; run: pip install 'plausi[export]'") from error
+        raise InputError(
+            f"reading {path} needs {error.name}: run pip install '.[export]' in plausi's folder"
+        ) from error
 
 
 def _trace(path: Path, reader: _Reader, size: tuple[int, int] | None) -> Flow:

@@ -59,9 +59,9 @@ def _import_runtime(path: Path) -> Any:
     try:
         runtime = importlib.import_module("tflite_runtime.interpreter")
     except ImportError as error:
-        raise InputError(f"{path} needs LiteRT; run: pip install 'plausi[tflite]'") from error
+        raise InputError(f"{path} needs LiteRT; run: pip install ai-edge-litert") from error
     if not np.__version__.startswith("1."):
-        raise InputError("tflite-runtime does not work with NumPy 2; install 'numpy<2', or 'plausi[tflite]' for LiteRT")
+        raise InputError("tflite-runtime does not work with NumPy 2; install 'numpy<2', or ai-edge-litert")
     return runtime
 
 

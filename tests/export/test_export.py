@@ -129,6 +129,15 @@ def test_a_small_data_set_gets_the_promise_that_it_can_keep(export, toy, tmp_pat
     assert 0.15 < made.bound < 0.5
 
 
+def test_tracks_are_ignored_where_only_unknown_things_have_several(export, toy, tmp_path):
+    labels = toy.images(540)[1].copy()
+    labels[-30:] = -1
+    tracks = np.where(labels < 0, 100 + np.arange(540) // 3, labels)
+    outcome = export(data=toy.save(tmp_path / "d.npz", 540, labels=labels, tracks=tracks))
+    assert outcome.status == 0
+    assert "the tracks are ignored" in outcome.err
+
+
 def test_data_without_tracks_is_warned_about_and_recorded(export, plausi, toy, tmp_path):
     assert "assumed independent" in export(data=toy.save(tmp_path / "d.npz", 540, tracks=None)).err
     assert json.loads(plausi("inspect", export.output, "--json").out)["calibration"]["frames_assumed_independent"]
