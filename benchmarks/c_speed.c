@@ -12,7 +12,7 @@ static int64_t now(void) {
 }
 
 /* Copies each recorded frame into the inputs, as a model would leave it, and times numba's kernel if given, else C. */
-void time_frames(void (*kernel)(int64_t), int64_t plan, plausi_monitor *monitor, const plausi_input *inputs,
+void time_frames(bool (*kernel)(int64_t, int64_t), int64_t plan, plausi_monitor *monitor, const plausi_input *inputs,
                  const char *recorded, int frames, int64_t *nanoseconds) {
     for (int frame = 0; frame < frames; frame++) {
         for (size_t t = 0; t < monitor->tensor_count; t++) {
@@ -22,7 +22,7 @@ void time_frames(void (*kernel)(int64_t), int64_t plan, plausi_monitor *monitor,
         }
         const int64_t start = now();
         if (kernel) {
-            kernel(plan);
+            kernel(plan, 0);
         } else {
             plausi_check(monitor, inputs, monitor->tensor_count);
         }

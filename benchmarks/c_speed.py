@@ -14,6 +14,8 @@ import numpy as np
 from c_runtime import MODELS, CMonitor, frames_of, inputs_of, library
 
 from plausi.monitor import Monitor
+from plausi.monitor._compile import compiled
+from plausi.monitor._kernel_rule import SIGNATURE, judge
 from plausi.monitor._plan import Plan, buffer_for
 
 BUILDS = ("-O3 -march=native", "-std=c99 -O2")
@@ -23,15 +25,15 @@ ROUNDS = 21
 def microseconds(runtimes: list[ctypes.CDLL], monitor: Monitor, frames: list[bytes]) -> list[float]:
     """For numba, then for each runtime."""
     buffers = [buffer_for(tensor) for tensor in monitor._contents.tensors]
-    judge = Plan(monitor._contents, buffers).judge
-    (compiled,) = judge.func.overloads.values()
-    kernel = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name)
+    plan = Plan(monitor._contents, buffers)
+    (built,) = compiled(judge, SIGNATURE).overloads.values()
+    kernel = built.library.get_pointer_to_function(built.fndesc.llvm_cfunc_wrapper_name)
     in_c = [CMonitor(runtime, monitor) for runtime in runtimes]
     lanes = [(kernel, in_c[0]), *((None, each) for each in in_c)]
     recorded, times = b"".join(frames), np.zeros((ROUNDS, len(lanes), len(frames)), np.int64)
     for round in times:
         for (function, c), out in zip(lanes, round, strict=True):
-            numba = ctypes.c_void_p(function), ctypes.c_int64(judge.args[0])
+            numba = ctypes.c_void_p(function), ctypes.c_int64(plan.address)
             c.runtime.time_frames(*numba, c.state, inputs_of(buffers), recorded, len(frames), out.ctypes)
     return list(np.median(times, axis=0).mean(axis=1) / 1000)
 
