@@ -1,15 +1,14 @@
 """How soon health warns, and whether it warns without cause.
 
-    python benchmarks/health.py MONITORS
+    python benchmarks/health.py MONITORS [--train-only]
 
-MONITORS is a folder that keeps the monitors between runs. Each model is judged with a monitor that is calibrated on
-calibration.npz, and with one from train.npz alone. Verdicts are computed once and replayed in 100 orders.
+MONITORS is a folder that keeps the monitors between runs. They are calibrated on calibration.npz, or with --train-only
+come from train.npz alone. Verdicts are computed once and replayed in 100 orders.
 """
 
+import argparse
 import math
-import sys
 from collections.abc import Iterable, Sequence
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -47,13 +46,17 @@ def delays(monitor: Monitor, clean: Sequence[list[Verdict]], troubles: Iterable[
     return f"{np.median(found):.0f}, at most {max(found):.0f}".replace("inf", "never")
 
 
-def main(cache: Path) -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("monitors", type=Path, metavar="MONITORS")
+    parser.add_argument("--train-only", action="store_true")
+    given = parser.parse_args()
     tracks = tracks_of("calibration.npz")
     road, test = (np.load(path)["images"] for path in (ROOT / "data/field/road-background.npz", GTSRB / "test.npz"))
-    print("| Model | Threshold from | Road: frames | Swapped: tracks | Clean orders that warn | `test.npz` warns |")
-    print("|---|---|---|---|---|---|")
-    for calibrated, model in product((True, False), MODELS):
-        monitor = monitor_of(model, cache, calibrated=calibrated)
+    print("| Model | Road: frames | Swapped: tracks | Clean orders that warn | `test.npz` warns |")
+    print("|---|---|---|---|---|")
+    for model in MODELS:
+        monitor = monitor_of(model, given.monitors, calibrated=not given.train_only)
         with attach(ROOT / "models" / model, monitor) as classifier:
             clean = [classifier.batch(track.images) for track in tracks]
             swapped = [classifier.batch(track.images[..., ::-1]) for track in tracks]
@@ -63,11 +66,11 @@ def main(cache: Path) -> None:
         swaps = delays(monitor, clean, (shuffled(swapped, seed) for seed in range(ORDERS)), TRACK)
         warnings = sum(first_warning(monitor, shuffled(clean, seed)) < math.inf for seed in range(ORDERS))
         print(
-            f"| `{model}` | `{'calibration' if calibrated else 'train'}.npz` | {roads} | {swaps} "
+            f"| `{model}` | {roads} | {swaps} "
             f"| {warnings} of {ORDERS} | {'yes' if first_warning(monitor, tested) < math.inf else 'no'} |",
             flush=True,
         )
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main()

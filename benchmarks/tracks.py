@@ -4,7 +4,8 @@
     python benchmarks/tracks.py MONITORS --settings   other settings, on the tracks of train.npz that no fit has met
 
 MONITORS is a folder that keeps the monitors between runs. They are exported from train.npz alone. Each track is
-driven twice, each time under one kind of degradation that stays the same for its whole length.
+driven twice, each time under one kind of degradation that stays the same for its whole length. "Vote" is the
+classifier's commonest prediction over the whole track, with no monitor.
 """
 
 import argparse
@@ -24,7 +25,9 @@ from plausi.export._labelled import open_labelled
 from plausi.monitor import Monitor, Verdict, _track_rule, attach
 
 USUAL = (0.3, 1)  # the severities that the export and `plausi evaluate` draw from
-HEADINGS = "Signs | Confirmed right | Median frames | Ever confirmed wrong | First accepted: right | Wrong"
+HEADINGS = (
+    "Signs | Confirmed right | Median frames | Ever confirmed wrong | First accepted: right | Wrong | Vote: right"
+)
 Drives = list[tuple[list[Verdict], int]]  # each with its true class
 
 
@@ -50,9 +53,11 @@ def row(name: str, *models: Drives) -> str:
     signs = [follow(*drive) for drives in models for drive in drives]
     right = [sign.frames for sign in signs if sign.outcome == "confirmed_right"]
     firsts = [sign.first_accepted for sign in signs]
+    votes = [statistics.mode(v.class_id for v in frames) == label for drives in models for frames, label in drives]
     return (
         f"| {name} | {len(signs):,} | {len(right) / len(signs):.1%} | {statistics.median(right):g} "
-        f"| {sum(sign.ever_wrong for sign in signs)} | {firsts.count(True) / len(signs):.1%} | {firsts.count(False)} |"
+        f"| {sum(sign.ever_wrong for sign in signs)} | {firsts.count(True) / len(signs):.1%} | {firsts.count(False)} "
+        f"| {statistics.mean(votes):.1%} |"
     )
 
 
@@ -61,7 +66,7 @@ def compare_settings(monitors: dict[str, Monitor]) -> None:
     held_out = np.isin(np.unique(data.tracks), split(data, Request())[1].tracks)
     tracks = [track for track, held in zip(tracks_of("train.npz"), held_out, strict=True) if held]
     drives = judged(degraded(tracks, *USUAL), monitors)
-    print(f"| Lead, doubt | {HEADINGS} |\n" + "|---" * 7 + "|")
+    print(f"| Lead, doubt | {HEADINGS} |\n" + "|---" * 8 + "|")
     for lead, doubt in product((2, 3, 4, 5), (0, 0.125, 0.25, 0.5, 1)):
         with mock.patch.multiple(_track_rule, CONFIRM=lead, DOUBT=doubt):
             print(row(f"{lead}, {doubt}", *drives.values()))
@@ -69,12 +74,13 @@ def compare_settings(monitors: dict[str, Monitor]) -> None:
 
 def measure(monitors: dict[str, Monitor]) -> None:
     tracks = tracks_of("calibration.npz")
-    print(f"| Tracks | {HEADINGS} |\n" + "|---" * 7 + "|")
+    print(f"| Tracks | {HEADINGS} |\n" + "|---" * 8 + "|")
     drives = judged(degraded(tracks, *USUAL), monitors)
     print(row("Severity 0.3 to 1", *drives.values()))
     for model in MODELS:
         print(row(f"of which `{model}`", drives[model]), flush=True)
-    print(row("Severity 0.5", *judged(degraded(tracks, 0.5, 0.5), monitors).values()), flush=True)
+    for severity in 0.5, 0.3:
+        print(row(f"Severity {severity}", *judged(degraded(tracks, severity, severity), monitors).values()), flush=True)
     print(row("Clean", *judged(tracks, monitors).values()))
 
 
