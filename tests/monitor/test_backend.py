@@ -123,7 +123,7 @@ def test_a_tensor_that_the_model_does_not_have_is_refused_at_load(name, change):
 def test_a_missing_runtime_is_named(name, monkeypatch):
     for module in ("onnxruntime", "ai_edge_litert.interpreter", "tflite_runtime.interpreter"):
         monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(InputError, match=r"install onnxruntime" if name.endswith("onnx") else r"plausi\[tflite\]"):
+    with pytest.raises(InputError, match=r"install onnxruntime" if name.endswith("onnx") else "install ai-edge-litert"):
         opened(name)
 
 
