@@ -176,7 +176,7 @@ class LogWriter:
     def _write_chunk(self, began: float, first: bool) -> bool:
         """Returns whether it was the last of the run."""
         files, taken, closing, sent = self._files, 0, self._closing, self._sent
-        polite = not (self._wait or closing) and len(self._queue) < _BACKLOG
+        polite = not closing and len(self._queue) < _BACKLOG
         try:
             if first:
                 files.begin()
