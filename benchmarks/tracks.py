@@ -1,11 +1,12 @@
 """Track verdicts beside "first accepted frame", on degraded tracks, summed over four models.
 
     python benchmarks/tracks.py MONITORS              the tracker as it is, on the tracks of calibration.npz
+    python benchmarks/tracks.py MONITORS --halves     the same, with each half's threshold set on the other half
     python benchmarks/tracks.py MONITORS --settings   other settings, on the tracks of train.npz that no fit has met
 
-MONITORS is a folder that keeps the monitors between runs. They are exported from train.npz alone. Each track is
-driven twice, each time under one kind of degradation that stays the same for its whole length. "Vote" is the
-classifier's commonest prediction over the whole track, with no monitor.
+MONITORS is a folder that keeps the monitors between runs. They are fitted on train.npz, which also sets their
+thresholds except with --halves. Each track is driven twice, each time under one kind of degradation that stays the
+same for its whole length. "Vote" is the classifier's commonest prediction over the whole track, with no monitor.
 """
 
 import argparse
@@ -18,16 +19,19 @@ import numpy as np
 from graded import GTSRB, MODELS, ROOT, Track, monitor_of, tracks_of
 
 from plausi.bench._evaluation_tracks import follow
-from plausi.export._calibrate import Request
+from plausi.export._calibrate import Request, calibrate
 from plausi.export._degrade import KINDS
 from plausi.export._export import split
 from plausi.export._labelled import open_labelled
 from plausi.monitor import Monitor, Verdict, _track_rule, attach
+from plausi.monitor._format import encode
 
 USUAL = (0.3, 1)  # the severities that the export and `plausi evaluate` draw from
 HEADINGS = (
     "Signs | Confirmed right | Median frames | Ever confirmed wrong | First accepted: right | Wrong | Vote: right"
 )
+CONDITIONS = {"Severity 0.3 to 1": USUAL, "Severity 0.3": (0.3, 0.3), "Severity 0.5": (0.5, 0.5), "Clean": None}
+Monitors = dict[str, Monitor]  # by model
 Drives = list[tuple[list[Verdict], int]]  # each with its true class
 
 
@@ -41,7 +45,7 @@ def degraded(tracks: list[Track], least: float, most: float) -> list[Track]:
     return drives
 
 
-def judged(tracks: list[Track], monitors: dict[str, Monitor]) -> dict[str, Drives]:
+def judged(tracks: list[Track], monitors: Monitors) -> dict[str, Drives]:
     drives = {}
     for model, monitor in monitors.items():
         with attach(ROOT / "models" / model, monitor) as classifier:
@@ -61,7 +65,7 @@ def row(name: str, *models: Drives) -> str:
     )
 
 
-def compare_settings(monitors: dict[str, Monitor]) -> None:
+def compare_settings(monitors: Monitors) -> None:
     data = open_labelled(GTSRB / "train.npz", monitors[MODELS[0]]._knowledge)
     held_out = np.isin(np.unique(data.tracks), split(data, Request())[1].tracks)
     tracks = [track for track, held in zip(tracks_of("train.npz"), held_out, strict=True) if held]
@@ -72,25 +76,43 @@ def compare_settings(monitors: dict[str, Monitor]) -> None:
             print(row(f"{lead}, {doubt}", *drives.values()))
 
 
-def measure(monitors: dict[str, Monitor]) -> None:
+def by_halves(cache: Path) -> list[Monitors]:
+    """For the even and for the odd tracks of calibration.npz, monitors whose thresholds come from the others."""
+    halves: list[Monitors] = [{}, {}]
+    for model, half in product(MODELS, (0, 1)):
+        contents = monitor_of(model, cache, calibrated=True)._contents
+        data = open_labelled(GTSRB / "calibration.npz", contents.knowledge)
+        others = data.where(np.unique(data.tracks, return_inverse=True)[1] % 2 != half)
+        halves[half][model] = Monitor(encode(calibrate(ROOT / "models" / model, contents, others, Request())), model)
+    return halves
+
+
+def measure(parts: list[Monitors]) -> None:
+    """The tracks are dealt out in turn to the `parts`."""
     tracks = tracks_of("calibration.npz")
     print(f"| Tracks | {HEADINGS} |\n" + "|---" * 8 + "|")
-    drives = judged(degraded(tracks, *USUAL), monitors)
-    print(row("Severity 0.3 to 1", *drives.values()))
-    for model in MODELS:
-        print(row(f"of which `{model}`", drives[model]), flush=True)
-    for severity in 0.5, 0.3:
-        print(row(f"Severity {severity}", *judged(degraded(tracks, severity, severity), monitors).values()), flush=True)
-    print(row("Clean", *judged(tracks, monitors).values()))
+    for name, severities in CONDITIONS.items():
+        drives: dict[str, Drives] = {model: [] for model in MODELS}
+        for first, monitors in enumerate(parts):
+            own = tracks[first :: len(parts)]
+            for model, found in judged(degraded(own, *severities) if severities else own, monitors).items():
+                drives[model] += found
+        print(row(name, *drives.values()), flush=True)
+        if severities == USUAL:
+            print(*(row(f"of which `{model}`", drives[model]) for model in MODELS), sep="\n", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("monitors", type=Path, metavar="MONITORS")
-    parser.add_argument("--settings", action="store_true")
+    modes = parser.add_mutually_exclusive_group()
+    modes.add_argument("--halves", action="store_true")
+    modes.add_argument("--settings", action="store_true")
     given = parser.parse_args()
+    if given.halves:
+        return measure(by_halves(given.monitors))
     monitors = {model: monitor_of(model, given.monitors, calibrated=False) for model in MODELS}
-    (compare_settings if given.settings else measure)(monitors)
+    return compare_settings(monitors) if given.settings else measure([monitors])
 
 
 if __name__ == "__main__":
