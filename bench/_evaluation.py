@@ -15,6 +15,7 @@ from ..monitor._contents import Contents
 from ..monitor._dataset import open_dataset
 from ..monitor._errors import InputError
 from ..monitor._knowledge import Knowledge
+from ..monitor._messages import warn
 from ..monitor._session import require_same_model
 from ._baselines import fit_baselines
 from ._evaluation_tracks import by_track
@@ -136,6 +137,8 @@ def evaluate(
     knowledge, dataset = contents.knowledge, open_dataset(data_path, track_pattern)
     # Not sorted by name, since a manifest's order is the order of a track's frames.
     data = Labelled(dataset, np.arange(len(dataset)), class_indices(dataset, knowledge), dataset.tracks)
+    if any("train" in part.casefold() for part in dataset.path.parts[len(data_path.parts) :]):
+        warn(f"{data_path} means its training set, which flatters the figures: name the test set to use that")
     fitting = open_labelled(training, knowledge) if training else None
     if fitting and fitting.dataset.path.samefile(dataset.path):
         raise InputError(

@@ -112,7 +112,7 @@ def calibrate(
     """`fitted_on` holds the fingerprints of images that must not set the threshold."""
     judged = _judge(model, contents, data, fitted_on)
     if (read := judged.consistent[judged.right].mean()) < _POORLY_READ:
-        advice = "check the knowledge base" if contents.fusion else "the fused score reads them better"
+        advice = "add images, or check the knowledge base" if contents.fusion else "the fused score reads them better"
         warn(f"the attributes are read correctly in only {read:.0%} of the correct predictions: {advice}")
     if contents.score == "attributes":
         threshold, promise, bound, confidence = 0.0, "none", 0.0, 0.0

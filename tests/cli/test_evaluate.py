@@ -199,3 +199,12 @@ def test_bad_usage_gets_one_line(plausi, toy, field, tmp_path):
         result = plausi("evaluate", toy.model, toy.monitor, *arguments)
         assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
         assert cause in result.err
+
+
+def test_a_root_that_means_its_training_set_is_warned_about(plausi, toy, tmp_path):
+    for split in ("Train", "Test"):
+        for number, (image, label, _) in enumerate(zip(*toy.images(18), strict=True)):
+            (tmp_path / split / str(label)).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image).save(tmp_path / split / str(label) / f"{number}.png")
+    assert "means its training set" in plausi("evaluate", toy.model, toy.monitor, tmp_path).err
+    assert "means its training set" not in plausi("evaluate", toy.model, toy.monitor, tmp_path / "Train").err
