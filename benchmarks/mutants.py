@@ -23,7 +23,7 @@ TARGETS = {
         ["monitor/_format.py", "monitor/_format_fields.py"],
         [f"tests/monitor/test_{name}.py" for name in ("format", "conformance")],
     ),
-    "thresholds": (["export/_thresholds.py"], ["tests/export/test_thresholds.py"]),
+    "thresholds": (["export/_thresholds.py"], ["tests/export/test_thresholds.py", "-k", "not confidence"]),
 }
 SWAPS = {
     **{ast.Lt: ast.LtE, ast.LtE: ast.Lt, ast.Gt: ast.GtE, ast.GtE: ast.Gt, ast.Eq: ast.NotEq, ast.NotEq: ast.Eq},

@@ -67,6 +67,16 @@ def test_five_percent_takes_59_samples():
         for_false_reject(np.arange(600, dtype=np.float32), np.arange(600) // 30, 0.05)
 
 
+def test_a_bound_that_equals_the_rate_is_enough():
+    scores = np.arange(80, dtype=np.float32)
+    assert for_false_reject(scores, None, false_reject_bound(scores > 78, None)) == 78
+
+
+def test_a_refusal_always_asks_for_more():
+    with pytest.raises(InputError, match="there are 100: add 1 more"):
+        for_false_reject(np.append(np.arange(90), [np.inf] * 10), None, 0.05)
+
+
 def test_frames_that_cannot_be_scored_count_as_rejected():
     assert for_false_reject(np.append(np.arange(92), np.inf), None, 0.05) == 91
 
@@ -103,3 +113,4 @@ def test_p_values_follow_their_formulas():
     assert _p_value(19.5, 800, 1000, 0.05, whole=False) == pytest.approx(bentkus)
     assert _p_value(0, 100, 100, 0.05, whole=False) == pytest.approx(0.95**100)
     assert _p_value(50, 100, 100, 0.05, whole=False) == 1
+    assert _p_value(0, 0, 100, 0.05, whole=True) == _p_value(7, 7, 100, 0.05, whole=True) == 1
