@@ -66,6 +66,9 @@ def fit_opinion(known: Gram, strangers: Gram, prototypes: Floats, ridge: float, 
     counts, total = known.counts, known.counts.sum()
     targets = prototypes - counts @ prototypes / total
     weights = linalg.cho_solve(linalg.cho_factor(_with_ridge(scatter.copy(), ridge)), sums.T @ targets)
+    if targets.shape[1] > 2 * min(len(weights), len(targets)):  # then most values add no direction, only time
+        basis = linalg.svd(weights, full_matrices=False)[2][: len(targets)].T
+        weights, targets = weights @ basis, targets @ basis
     # A class without images keeps its prototype as its centre.
     centres = np.where(counts[:, None] > 0, sums @ weights / np.maximum(counts, 1)[:, None], targets)
     overall = weights.T @ scatter @ weights / total

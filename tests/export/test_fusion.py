@@ -5,7 +5,7 @@ from sklearn.metrics import roc_auc_score
 
 from plausi.export import _degrade, _strangers
 from plausi.export._features import MAX_WIDTH, narrowed, pooled
-from plausi.export._fusion import Table, choose_taps, distance_signal, fit_fusion, joined
+from plausi.export._fusion import Table, choose_taps, cross_fit, distance_signal, fit_fusion, joined
 from plausi.export._gram import Gram
 from plausi.export._linear import linear
 from plausi.export._odds import auroc, fused_scores, log_odds, softmax_odds
@@ -64,6 +64,12 @@ def test_a_fusion_that_cannot_beat_softmax_says_so_and_is_softmax(capsys):
     warnings = capsys.readouterr().err
     assert "does not beat softmax" in warnings
     assert "offers no second tap" in warnings
+
+
+def test_repeating_every_group_changes_no_signal():
+    table, prototypes = noise_table(np.random.default_rng(0)), random_contents().knowledge.prototypes()
+    once, often = (cross_fit(table, 0, np.tile(prototypes, times))[1] for times in (1, 400))
+    np.testing.assert_allclose(often, once, atol=2e-3)
 
 
 def test_pruning_keeps_the_features_that_tell_classes_apart():
