@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError, Message  # type: ignore[import-
 from ..monitor._backend_base import refusing
 from ..monitor._backend_onnx import open_session
 from ..monitor._errors import InputError
-from ..monitor._model_file import with_onnx_outputs
+from ..monitor._model_file import weight_files, with_onnx_outputs
 from ..monitor._tensor import Tensor
 from ._graph_flow import Flow, Node, Role, Value, fed_by, image_input, require_one_input, roles
 
@@ -34,7 +34,7 @@ _OUTPUT_SCALE = {
     **dict.fromkeys(["QLinearAveragePool", "QLinearGlobalAveragePool", "QLinearLeakyRelu"], 3),
     **dict.fromkeys(["QLinearSigmoid", "QLinearSoftmax"], 3),
     **dict.fromkeys(["QLinearConv", "QLinearMatMul", "QLinearAdd", "QLinearMul"], 6),
-    "QGemm": 7,
+    **dict.fromkeys(["QGemm", "QLinearWhere"], 7),
 }
 _INPUT_SCALE_FOLLOWS = {"DequantizeLinear", "QLinearConv", "QLinearMatMul", "QLinearAdd", "QLinearMul", "QGemm"}
 
@@ -43,9 +43,10 @@ class OnnxReader:
     def __init__(self, path: Path) -> None:
         self._path, self._bytes = path, path.read_bytes()
         try:
-            self._graph = graph = onnx.load_model_from_string(self._bytes).graph
+            model = onnx.load_model_from_string(self._bytes)
         except DecodeError as error:
             raise InputError(f"{path} is a damaged ONNX model; copy it again") from error
+        self._graph = graph = model.graph
         weights = {tensor.name for tensor in graph.initializer}  # IR 3 lists them as inputs too.
         inputs = [value for value in graph.input if value.name not in weights]
         require_one_input(path, [value.name for value in inputs])
@@ -55,9 +56,9 @@ class OnnxReader:
         dtype = onnx.helper.tensor_dtype_to_np_dtype(declared.elem_type).name if known else "unknown"
         self._rank = len(sizes)
         self.input, self.batch = image_input(path, inputs[0].name, sizes, dtype, "chw")
-        self.external = tuple(sorted(set(_external_files(graph))))
-        for name in self.external:
-            if not (path.parent / name).is_file():
+        self.external = tuple(sorted(set(_external_files(model))))
+        for name, file in zip(self.external, weight_files(path, self.external), strict=True):
+            if not file.is_file():
                 raise InputError(f"{path} keeps weights in {name!r}, which is missing; put that file beside it")
 
     def trace(self, input: Tensor) -> Flow:
@@ -87,19 +88,19 @@ def _node(node: onnx.NodeProto) -> Node:
     permutation = next((tuple(item.ints) for item in node.attribute if item.name == "perm"), ())
     outputs = node.output[:1] if node.op_type == "Dropout" else node.output  # Old opsets leave its mask unset.
     role = _ROLES.get(node.op_type, Role.OTHER)
-    return Node(role, tuple(_reads(node)), tuple(name for name in outputs if name), permutation)
+    return Node(role, tuple(reads(node)), tuple(name for name in outputs if name), permutation)
 
 
-def _reads(node: onnx.NodeProto) -> Iterator[str]:
+def reads(node: onnx.NodeProto) -> Iterator[str]:
     """The branches of an If read outer tensors without listing them as inputs."""
     yield from node.input
     for attribute in node.attribute:
         for inner in attribute.g.node:
-            yield from _reads(inner)
+            yield from reads(inner)
 
 
 def _external_files(message: Message) -> Iterator[str]:
-    """Weights may sit in initialisers, in attributes and in nested graphs."""
+    """Weights may sit in initialisers, in attributes, in nested graphs and in functions."""
     if isinstance(message, onnx.TensorProto):
         if message.data_location == onnx.TensorProto.EXTERNAL:
             yield from (entry.value for entry in message.external_data if entry.key == "location")

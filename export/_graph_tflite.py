@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import tflite  # type: ignore[import-untyped]
+from flatbuffers.number_types import Int32Flags  # type: ignore[import-untyped]
 
 from ..monitor._backend_base import refusing
 from ..monitor._backend_tflite import open_interpreter
@@ -25,6 +26,7 @@ _ROLES = roles(
     label="ARG_MAX",
     shape="SHAPE RANK",
 )
+_BUILTIN_CODE = 10  # Its entry in an OperatorCode's vtable.
 _TYPES = {code: name.lower() for name, code in vars(tflite.TensorType).items() if name.isupper()}
 
 
@@ -62,11 +64,12 @@ class TfliteReader:
             )
         inputs = [operator.Inputs(index) for index in range(operator.InputsLength())]
         outputs = [operator.Outputs(index) for index in range(operator.OutputsLength())]
-        kind = tflite.BUILTIN_OPCODE2NAME.get(code.BuiltinCode())
+        kind = tflite.BUILTIN_OPCODE2NAME.get(_builtin_code(code))
         permutation: tuple[int, ...] = ()
         if kind == "TRANSPOSE":
             buffer = model.Buffers(model.Subgraphs(0).Tensors(inputs[1]).Buffer())
-            permutation = tuple(buffer.DataAsNumpy().view("<i4").tolist()) if buffer.DataLength() else ()
+            behind = self._bytes[buffer.Offset() : buffer.Offset() + buffer.Size()]  # Outside the flatbuffer.
+            permutation = tuple(np.frombuffer(buffer.DataAsNumpy() if buffer.DataLength() else behind, "<i4").tolist())
         return Node(
             _ROLES.get(kind, Role.OTHER),
             tuple(self._names[slot] for slot in inputs if slot >= 0),
@@ -83,6 +86,11 @@ class TfliteReader:
         scale, zero_point = values[input.name].quantisation or (1.0, 0)
         nodes = fed_by(input.name, self._nodes)
         return Flow(input._replace(scale=scale, zero_point=zero_point), self.batch, nodes, values, self._outputs, "hwc")
+
+
+def _builtin_code(code: Any) -> int:
+    """The runtime takes the greater of two fields. `BuiltinCode()` ignores the newer one below 127."""
+    return int(max(code._tab.GetSlot(_BUILTIN_CODE, 0, Int32Flags), code.DeprecatedBuiltinCode()))
 
 
 def _distinct_names(graph: Any) -> list[str]:

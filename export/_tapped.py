@@ -9,9 +9,10 @@ import onnx
 from ..monitor._backend_relay import with_relays
 from ..monitor._contents import Contents
 from ..monitor._errors import InputError
-from ..monitor._model_file import ONNX_TYPES, with_outputs
+from ..monitor._model_file import ONNX_TYPES, weight_files, with_outputs
 from ..monitor._session import require_same_model
 from ..monitor._tensor import Tensor
+from ._graph_onnx import reads
 
 
 def tapped_model(path: Path, contents: Contents) -> bytes:
@@ -19,7 +20,7 @@ def tapped_model(path: Path, contents: Contents) -> bytes:
     require_same_model(path, contents)
     if contents.model.format == "tflite":
         return with_outputs(path.read_bytes(), "tflite", contents.tensors)
-    parts = [path, *(path.parent / name for name in contents.model.external)]
+    parts = [path, *weight_files(path, contents.model.external)]
     if sum(part.stat().st_size for part in parts) > onnx.checker.MAXIMUM_PROTOBUF - (1 << 20):
         raise InputError(f"{path} and its weights pass the 2 GB of one ONNX file: add the outputs with onnx yourself")
     # Unlike onnxruntime, other tools may insist on sorted nodes and on outputs that have a shape.
@@ -31,7 +32,11 @@ def tapped_model(path: Path, contents: Contents) -> bytes:
         model = onnx.load_model_from_string(relayed)
         _swap_names(model.graph, [(a.name, b.name) for a, b in zip(new, renamed, strict=True)])
         _sort(model.graph)
-    onnx.load_external_data_for_model(model, str(path.parent))
+    try:
+        onnx.load_external_data_for_model(model, str(path.parent))
+    except onnx.checker.ValidationError as error:  # Stricter than onnxruntime: it takes no link of either kind.
+        cause = " ".join(str(error).split()).rstrip(".")
+        raise InputError(f"onnx refuses the weights of {path} ({cause}): put plain copies beside it") from error
     inferred = {value.name: value for value in onnx.shape_inference.infer_shapes(model).graph.value_info}
     model.graph.output.extend(_output(tensor, inferred.get(tensor.name)) for tensor in new)
     return bytes(model.SerializeToString())
@@ -53,7 +58,7 @@ def _swap_names(graph: onnx.GraphProto, pairs: Sequence[tuple[str, str]]) -> Non
 
 def _sort(graph: onnx.GraphProto) -> None:
     makers = {name: index for index, node in enumerate(graph.node) for name in node.output if name}
-    needs = {index: [makers[name] for name in node.input if name in makers] for index, node in enumerate(graph.node)}
+    needs = {index: [makers[name] for name in reads(node) if name in makers] for index, node in enumerate(graph.node)}
     nodes = [graph.node[index] for index in TopologicalSorter(needs).static_order()]
     ordered = onnx.GraphProto(node=nodes)
     del graph.node[:]

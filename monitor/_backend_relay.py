@@ -16,7 +16,7 @@ from ._tensor import Tensor
 # Field numbers in onnx.proto.
 _MODEL_GRAPH = 7
 _GRAPH_NODE = 1
-_NODE_INPUT, _NODE_OUTPUT, _NODE_OPERATOR = 1, 2, 4
+_NODE_INPUT, _NODE_OUTPUT, _NODE_OPERATOR, _NODE_ATTRIBUTE = 1, 2, 4, 5
 _COPY = b"Max"  # Of one input. An Identity would be optimised away.
 
 
@@ -50,19 +50,23 @@ def _with_relay(model: bytes, name: bytes, tap: bytes) -> bytes | None:
         return None
 
     _, *quantisation = texts(maker, _NODE_INPUT)
+    # Without a zero point, only an attribute makes the result int8.
+    attributes = b"".join(message(_NODE_ATTRIBUTE, item) for item in texts(maker, _NODE_ATTRIBUTE))
     raw, real, onward, aside = (tap + suffix for suffix in (b"/raw", b"/real", b"/onward", b"/aside"))
     relay = [
         _node(b"DequantizeLinear", [raw, *quantisation], real),
         _node(_COPY, [real], onward),
-        _node(b"QuantizeLinear", [onward, *quantisation], name),
+        _node(b"QuantizeLinear", [onward, *quantisation], name, attributes),
         _node(_COPY, [onward], aside),
-        _node(b"QuantizeLinear", [aside, *quantisation], tap),
+        _node(b"QuantizeLinear", [aside, *quantisation], tap, attributes),
     ]
     renamed = replaced(model, maker, children(model, maker, _NODE_OUTPUT)[0], raw)
     # onnxruntime sorts the nodes itself.
     return replaced(model, whole, graph, replaced(model, graph, maker, renamed) + b"".join(relay))
 
 
-def _node(operator: bytes, inputs: Sequence[bytes], output: bytes) -> bytes:
+def _node(operator: bytes, inputs: Sequence[bytes], output: bytes, attributes: bytes = b"") -> bytes:
     sources = b"".join(message(_NODE_INPUT, name) for name in inputs)
-    return message(_GRAPH_NODE, sources + message(_NODE_OUTPUT, output) + message(_NODE_OPERATOR, operator))
+    return message(
+        _GRAPH_NODE, sources + message(_NODE_OUTPUT, output) + message(_NODE_OPERATOR, operator) + attributes
+    )

@@ -2,6 +2,7 @@
 
 import hashlib
 import mmap
+import os
 import struct
 from collections.abc import Sequence
 from pathlib import Path, PurePath
@@ -24,7 +25,7 @@ _TYPE_TENSOR = 1
 _TENSOR_ELEMENT = 1
 # Field positions in TFLite's schema.fbs.
 _MODEL_SUBGRAPHS = 2
-_SUBGRAPH_OUTPUTS = 2
+_SUBGRAPH_TENSORS, _SUBGRAPH_OUTPUTS = 0, 2
 
 
 def model_format(path: str | Path) -> Format:
@@ -42,13 +43,22 @@ def model_format(path: str | Path) -> Format:
     raise InputError(f"{path} is not a whole ONNX or TFLite model; copy it again, or convert it to one of these")
 
 
+def weight_files(path: Path, external: Sequence[str]) -> list[Path]:
+    """Given a model as bytes, onnxruntime follows no link that leaves the model's folder."""
+    folder = os.path.realpath(path.parent)
+    for name in external:
+        inside = Path(os.path.realpath(path.parent / name)).is_relative_to(folder)
+        if PurePath(name).is_absolute() or ".." in PurePath(name).parts or not inside:
+            raise InputError(
+                f"the weight file {name!r} lies outside the model's folder; save it beside the model, not as a link"
+            )
+    return [path.parent / name for name in external]
+
+
 def model_digest(path: str | Path, external: Sequence[str]) -> bytes:
     """SHA-256 of the model's file followed by its external weight files, which are named relative to its folder."""
-    for name in external:
-        if PurePath(name).is_absolute() or ".." in PurePath(name).parts:
-            raise InputError(f"the weight file {name!r} lies outside the model's folder; save it beside the model")
     digest = hashlib.sha256()
-    for part in [Path(path), *(Path(path).parent / name for name in external)]:
+    for part in [Path(path), *weight_files(Path(path), external)]:
         try:
             with part.open("rb") as file:
                 while block := file.read(1 << 20):
@@ -65,6 +75,8 @@ def with_outputs(model_bytes: bytes, format: Format, tensors: Sequence[Tensor]) 
         if format == "onnx":
             return with_onnx_outputs(model_bytes, {tensor.name: tensor.dtype for tensor in tensors})
         return _with_tflite_outputs(model_bytes, [tensor.slot for tensor in tensors])
+    except InputError:
+        raise
     except (ValueError, IndexError, struct.error) as error:
         raise InputError("the model's file is damaged; copy it again") from error
 
@@ -101,6 +113,10 @@ def _with_tflite_outputs(model: bytes, slots: Sequence[int]) -> bytes:
         return table + int(struct.unpack_from("<H", model, vtable + 4 + 2 * position)[0])
 
     first_subgraph = follow(follow(field(follow(0), _MODEL_SUBGRAPHS)) + 4)
+    (known,) = struct.unpack_from("<I", model, follow(field(first_subgraph, _SUBGRAPH_TENSORS)))
+    for slot in slots:
+        if not 0 <= slot < known:  # LiteRT 1.2 would abort the process.
+            raise InputError(f"the model has no tensor {slot}; export the monitor again from this model")
     pointer = field(first_subgraph, _SUBGRAPH_OUTPUTS)
     (count,) = struct.unpack_from("<I", model, follow(pointer))
     own = struct.unpack_from(f"<{count}i", model, follow(pointer) + 4)

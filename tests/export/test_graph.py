@@ -1,11 +1,17 @@
+from types import SimpleNamespace
+
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
+from onnx import helper, numpy_helper
 from toy_models import Onnx, Tflite, forward, onnx_classifier, random_weights, tflite_classifier
 
 from plausi.export._graph import read_graph
+from plausi.export._tapped import tapped_model
 from plausi.monitor._backend import open_backend
 from plausi.monitor._errors import InputError
+from plausi.monitor._model_file import model_digest
 
 WEIGHTS = random_weights()
 IMAGE = np.random.default_rng(2).random((8, 8, 3))
@@ -206,6 +212,113 @@ def test_external_weights_are_listed_and_found_from_any_folder(tmp_path, monkeyp
     (tmp_path / "net/m.data").unlink()
     with pytest.raises(InputError, match=r"m\.data.*missing"):
         read_graph("net/m.onnx")
+
+
+def test_external_weights_inside_a_function_are_listed(tmp_path):
+    g, x = body()
+    model = onnx.load(g.save(tmp_path / "m.onnx", dense(g, g.Shift(x, domain="local"))))
+    shift = helper.make_node("Constant", [], ["shift"], value=numpy_helper.from_array(noise(6), "shift"))
+    nodes = [shift, helper.make_node("Add", ["x", "shift"], ["y"])]
+    model.functions.append(helper.make_function("local", "Shift", ["x"], ["y"], nodes, model.opset_import))
+    model.opset_import.append(helper.make_opsetid("local", 1))
+    weights = model.functions[0].node[0].attribute[0].t
+    onnx.external_data_helper.set_external_data(weights, "shift.data")
+    (tmp_path / "shift.data").write_bytes(weights.raw_data)
+    weights.ClearField("raw_data")
+    onnx.save(model, tmp_path / "m.onnx")
+    assert read_graph(tmp_path / "m.onnx").external == ("shift.data",)
+
+
+def test_an_int8_tap_may_get_its_type_from_an_attribute(tmp_path):
+    g, x = body()
+    raw = g.QuantizeLinear(x, SCALE, out="raw", output_dtype=onnx.TensorProto.INT8)
+    model = onnx.load(path := g.save(tmp_path / "m.onnx", dense(g, g.DequantizeLinear(raw, SCALE))))
+    model.ir_version, model.opset_import[0].version = 10, 21
+    onnx.save(model, path)
+    graph = read_graph(path)
+    assert graph.tap("raw").dtype == "int8"
+    rounded, exact = real_values(path, graph, [graph.tap("raw"), graph.tap(x)])
+    np.testing.assert_allclose(rounded, exact, atol=SCALE / 2)
+
+
+def test_a_quantised_choice_has_a_scale_of_its_own(tmp_path):
+    g, x = body()
+    side = [g.QuantizeLinear(x, SCALE, ZERO), SCALE, ZERO]
+    finer = np.float32(SCALE / 2)
+    chosen = g.QLinearWhere(np.ones(6, bool), *side, *side, finer, ZERO, out="chosen", domain="com.microsoft")
+    path = g.save(tmp_path / "m", dense(g, g.DequantizeLinear(g.Flatten(chosen), finer, ZERO)))
+    graph = read_graph(path)
+    rounded, exact = real_values(path, graph, [graph.tap("chosen"), graph.tap(x)])
+    np.testing.assert_allclose(rounded, exact, atol=SCALE)
+
+
+def tapped_at(path, name):
+    graph = read_graph(path)
+    identity = SimpleNamespace(format="onnx", external=graph.external, digest=model_digest(path, graph.external))
+    return tapped_model(path, SimpleNamespace(model=identity, tensors=[graph.tap(name)]))
+
+
+def test_weights_that_onnx_will_not_load_are_refused_in_one_line(tmp_path):
+    path = onnx_classifier(tmp_path / "m.onnx", WEIGHTS, external="m.data")
+    (tmp_path / "m.data").rename(tmp_path / "blob")
+    (tmp_path / "m.data").symlink_to("blob")
+    with pytest.raises(InputError, match=r"^[^\n]+plain copies beside it$"):
+        tapped_at(path, "hidden")
+
+
+def test_a_tapped_model_has_each_branch_after_what_it_reads(tmp_path):
+    g, x = body()
+    real = g.DequantizeLinear(g.QuantizeLinear(x, SCALE, np.int8(0), out="raw"), SCALE, np.int8(0))
+    result = helper.make_tensor_value_info("result", onnx.TensorProto.FLOAT, ["n", 5])
+    branch = helper.make_graph([helper.make_node("Softmax", [dense(g, real)], ["result"])], "branch", [], [result])
+    model = onnx.load(path := g.save(tmp_path / "m.onnx", g.If(np.True_, then_branch=branch, else_branch=branch)))
+    model.graph.output[0].type.CopyFrom(result.type)
+    onnx.save(model, path)
+    tapped = tapped_at(path, "raw")
+    onnx.checker.check_model(tapped)
+    assert onnx.load_from_string(tapped).graph.output[-1].name == "raw"
+
+
+class NewCodesOnly(Tflite):
+    def _table(self, kind, **fields):
+        fields.pop("DeprecatedBuiltinCode", None)
+        return super()._table(kind, **fields)
+
+
+def test_tflite_operators_need_no_deprecated_code(tmp_path, monkeypatch):
+    expected = read_graph(tflite_classifier(tmp_path / "both", WEIGHTS))
+    monkeypatch.setattr("toy_models.Tflite", NewCodesOnly)
+    assert read_graph(tflite_classifier(tmp_path / "new", WEIGHTS)) == expected
+
+
+class ConstantsBehind(Tflite):
+    """Keeps the constants after the flatbuffer, each in a page of its own."""
+
+    def __init__(self):
+        super().__init__()
+        self.pages = []
+
+    def constant(self, array):
+        self.pages.append(array.tobytes())
+        self.buffers.append(self._table("Buffer", Offset=4096 * len(self.pages), Size=array.nbytes))
+        return self.tensor("", array.shape, array.dtype.name, buffer=len(self.buffers) - 1)
+
+    def save(self, path, inputs, outputs):
+        pages = [super().save(path, inputs, outputs).read_bytes(), *self.pages]
+        path.write_bytes(b"".join(page.ljust(4096, b"\0") for page in pages))
+        return path
+
+
+@pytest.mark.parametrize("builder", [Tflite, ConstantsBehind])
+def test_a_tflite_transposition_is_followed_wherever_its_order_is_kept(tmp_path, builder):
+    g = builder()
+    image = g.tensor("image", (1, 8, 8, 3))
+    inputs = [image, g.constant(noise(6, 1, 1, 3)), g.constant(noise(6))]
+    x = g.add("CONV_2D", inputs, g.tensor("map", (1, 8, 8, 6)), "Conv2DOptions", StrideH=1, StrideW=1)
+    x = g.add("TRANSPOSE", [x, g.constant(np.int32([0, 3, 1, 2]))], g.tensor("turned", (1, 6, 8, 8)))
+    x = g.add("RELU", [x], g.tensor("active", (1, 6, 8, 8)))
+    out = g.add("FULLY_CONNECTED", [x, g.constant(noise(2, 384)), -1], g.tensor("out", (1, 2)), "FullyConnectedOptions")
+    assert read_graph(g.save(tmp_path / "m", [image], [out])).tap("active")[1:3] == ((6, 8, 8), "chw")
 
 
 def test_tapping_an_int8_graph_leaves_its_layers_fused(tmp_path, monkeypatch):

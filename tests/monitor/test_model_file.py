@@ -45,6 +45,24 @@ def test_weights_must_lie_beside_the_model(name, cause):
         model_digest(MODELS / "float.onnx", [name])
 
 
+def test_a_link_may_lead_to_the_models_folder_but_not_out_of_it(tmp_path):
+    (tmp_path / "net").mkdir()
+    (tmp_path / "net/m").write_bytes(b"graph")
+    (tmp_path / "net/w").write_bytes(b"weights")
+    (tmp_path / "current").symlink_to("net")
+    assert model_digest(tmp_path / "current/m", ["w"]) == hashlib.sha256(b"graphweights").digest()
+    (tmp_path / "net/w").rename(tmp_path / "w")
+    (tmp_path / "net/w").symlink_to("../w")
+    with pytest.raises(InputError, match="not as a link"):
+        model_digest(tmp_path / "net/m", ["w"])
+
+
+@pytest.mark.parametrize("slot", [-1, SCORES.slot + 1])
+def test_a_slot_that_the_model_lacks_never_reaches_the_runtime(slot):
+    with pytest.raises(InputError, match=f"no tensor {slot};"):
+        with_outputs(TFLITE, "tflite", [HIDDEN._replace(slot=slot)])
+
+
 def test_onnx_outputs_are_added_once_with_their_type():
     onnx = pytest.importorskip("onnx")
     long = Tensor("é" * 200, (1,), "flat", "int8")
