@@ -24,8 +24,8 @@ def part(function: Function) -> Function:
 
 
 def _fingerprint(cached: list[Path]) -> bytes:
-    """Covers every kernel's source too, since numba notices no change to a callee in another file."""
-    sources = sorted(Path(__file__).parent.glob("_kernel*.py"))
+    """Covers the options and every kernel's source too, since numba notices no change in another file."""
+    sources = [Path(__file__), *sorted(Path(__file__).parent.glob("_kernel*.py"))]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources + cached)).digest()
 
 
@@ -34,7 +34,7 @@ def _through_cache(function: Callable[..., Any], signature: Any) -> Any:
     kernel = numba.njit(cache=True, **_OPTIONS)(function)
     folder = Path(kernel.stats.cache_path)
     stem = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
-    python = f"py{sys.version_info.major}{sys.version_info.minor}"
+    python = f"py{sys.version_info.major}{sys.version_info.minor}{getattr(sys, 'abiflags', '')}"
     seal, pattern = folder / f"{stem}.{python}.seal", f"{stem}-*.{python}.*nb[ic]"
     cached = sorted(folder.glob(pattern))
     if not seal.exists() or seal.read_bytes() != _fingerprint(cached):

@@ -1,8 +1,17 @@
+import re
+
 import numpy as np
 import pytest
 from scipy import special, stats
 
-from plausi.export._thresholds import _p_value, false_reject_bound, for_false_reject, for_max_risk
+from plausi.export._thresholds import (
+    CONFIDENCE,
+    _last_certified,
+    _p_value,
+    false_reject_bound,
+    for_false_reject,
+    for_max_risk,
+)
 from plausi.monitor import InputError
 
 
@@ -114,3 +123,26 @@ def test_p_values_follow_their_formulas():
     assert _p_value(0, 100, 100, 0.05, whole=False) == pytest.approx(0.95**100)
     assert _p_value(50, 100, 100, 0.05, whole=False) == 1
     assert _p_value(0, 0, 100, 0.05, whole=True) == _p_value(7, 7, 100, 0.05, whole=True) == 1
+
+
+def test_the_level_is_shared_among_the_starts_that_could_pass():
+    level = 1 - CONFIDENCE
+    assert _last_certified(lambda _: level / 5, lambda _: level / 5) == 199
+    assert _last_certified(lambda _: level / 5 * 1.01, lambda _: level / 5) is None
+    assert _last_certified(lambda _: level / 4, lambda _: level / 5 * 1.01) == 199
+
+
+@pytest.mark.parametrize("frames", [1, 30])
+def test_the_data_that_a_refusal_asks_for_is_about_enough(frames):
+    def threshold(samples):
+        track = np.arange(samples).repeat(frames)
+        return for_max_risk(np.zeros(len(track)), track % 50 == 49, track, 0.04)
+
+    with pytest.raises(InputError, match="there are 100") as refusal:
+        threshold(100)
+    needed, more = map(int, re.findall(r"(?:about|add) (\d+)", str(refusal.value)))
+    assert more == needed - 100
+    # Whole frames get the exact binomial test, and tracks a bound that is looser by a factor of e.
+    chance = stats.binom.cdf(np.ceil(needed / 50), needed, 0.04) * (1 if frames == 1 else np.e)
+    assert 0.005 < chance <= 0.01
+    assert threshold(needed + 100) == 0

@@ -1,7 +1,9 @@
+import os
 import struct
 import zlib
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,8 +13,8 @@ from monitors import file_of, random_contents, random_frame
 
 from plausi.monitor import InputError, Monitor
 from plausi.monitor._contents import Calibration
-from plausi.monitor._format import TAGS, decode, encode
-from plausi.monitor._format_fields import join_sections, split_sections
+from plausi.monitor._format import TAGS, decode, encode, read_monitor_bytes
+from plausi.monitor._format_fields import Reader, join_sections, split_sections
 
 CONTENTS = random_contents(width=5)
 
@@ -36,7 +38,7 @@ def refusal(data):
 @pytest.mark.parametrize("score", ["fused", "distance", "attributes"])
 @pytest.mark.parametrize("int8", [True, False])
 def test_reading_and_writing_keeps_every_byte(score, int8):
-    made = Calibration("max-risk", 0.5, 0.75, 9, 3, 0.25, 0.125, True)
+    made = Calibration("max-risk", 0.5, 0.75, 9, 3, 1, 0.125, True)
     written = file_of(random_contents(score=score, int8=int8), calibration=made)
     assert encode(decode(written, "")) == written
     assert decode(written, "").calibration == made
@@ -81,6 +83,28 @@ def test_a_section_that_is_missing_short_or_long_is_refused(data, tag):
 )
 def test_a_bad_header_is_refused_despite_its_checksum(data, offset, value, cause):
     assert cause in refusal(resealed(data[:offset] + struct.pack("<I", value) + data[offset + 4 :]))
+
+
+def test_a_bare_header_is_not_mistaken_for_a_cut_one():
+    assert "no section KNOW" in refusal(join_sections({}))
+
+
+def test_64_sections_are_the_most(data):
+    sections = split_sections(data, TAGS)
+    sections |= {b"n%03d" % n: b"" for n in range(64 - len(sections))}
+    assert encode(decode(join_sections(sections), "")) == data
+    assert "bad header" in refusal(join_sections(sections | {b"more": b""}))
+
+
+def test_padding_must_be_zero():
+    assert Reader({b"KNOW": b"\1\0\0\0a\0\0\0"}, b"KNOW").text() == "a"
+    with pytest.raises(InputError, match="stray bytes"):
+        Reader({b"KNOW": b"\1\0\0\0a\0\0x"}, b"KNOW").text()
+
+
+def test_a_choice_past_the_last_is_refused():
+    with pytest.raises(InputError, match="the number 2, outside 0 to 1"):
+        Reader({b"RULE": b"\2\0\0\0"}, b"RULE").flag()
 
 
 def test_bytes_outside_every_section_are_refused(data):
@@ -151,10 +175,29 @@ def test_resealed_damage_is_refused_or_harmless(data, edits):
         assert verdict.explain()
 
 
+def test_a_file_may_reach_the_limit_but_none_is_written_past_it(data, tmp_path):
+    sections, room = split_sections(data, TAGS), (64 << 20) - len(data) - 16
+    (tmp_path / "full.plausi").write_bytes(join_sections(sections | {b"fill": bytes(room)}))
+    assert (tmp_path / "full.plausi").stat().st_size == 64 << 20
+    assert encode(Monitor.load(tmp_path / "full.plausi")._contents) == data
+    with pytest.raises(InputError, match="would take 67,108,880 bytes"):
+        join_sections(sections | {b"fill": bytes(room + 1)})
+
+
+def test_a_pipe_is_read_whole_and_an_endless_file_only_to_the_limit(data):
+    reading, writing = os.pipe()
+    with os.fdopen(reading, "rb"), os.fdopen(writing, "wb") as pipe:
+        pipe.write(data)
+        pipe.close()
+        assert read_monitor_bytes(Path(f"/dev/fd/{reading}")) == data
+    assert len(read_monitor_bytes(Path("/dev/zero"))) == (64 << 20) + 1
+
+
 def test_a_missing_or_oversized_file_is_refused(tmp_path):
     with pytest.raises(InputError, match="cannot read the monitor"):
         Monitor.load(tmp_path / "none.plausi")
     with (tmp_path / "big.plausi").open("wb") as file:
-        file.truncate((64 << 20) + 1)
+        file.truncate(100 << 20)
+    assert len(read_monitor_bytes(tmp_path / "big.plausi")) == (64 << 20) + 1
     with pytest.raises(InputError, match="64 MiB"):
         Monitor.load(tmp_path / "big.plausi")
