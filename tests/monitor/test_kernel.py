@@ -58,6 +58,38 @@ def test_probabilities_are_scored_as_their_logits():
     assert verdict.score == pytest.approx(loaded(contents).check(logits, *features).score, abs=1e-4)
 
 
+def judged_with_output(contents, output, frame):
+    plan = Plan(contents, [raw.ravel() for raw in frame], output)
+    plan.judge()
+    return Verdict(bytes(plan.record), contents.knowledge)
+
+
+def test_the_output_predicts_and_the_logits_behind_it_score():
+    contents = random_contents()
+    logits, *features = frame = random_frame(contents, np.random.default_rng(0))
+    output, due = np.exp(logits) / np.exp(logits).sum(), loaded(contents).check(*frame)
+    verdict = judged_with_output(contents, output, frame)
+    assert (verdict.class_id, verdict.score) == (due.class_id, due.score)
+    assert judged_with_output(contents, np.roll(output, 1), [logits, *features]).class_id != due.class_id
+
+
+@pytest.mark.parametrize("value", [np.inf, -np.inf, np.nan])
+def test_bad_logits_behind_a_sound_output_are_rejected(value):
+    contents = random_contents(score="distance")
+    frame = random_frame(contents, np.random.default_rng(0))
+    output, frame[0][3] = frame[0].copy(), value
+    assert judged_with_output(contents, output, frame).reason == "bad_input"
+
+
+@pytest.mark.parametrize(("features", "weights"), [(1e25, 1e-25), (1e5, 1e20)])
+def test_an_overflow_in_the_features_or_in_their_projection_is_rejected(features, weights):
+    contents = random_contents(score="distance")
+    logits, hidden = random_frame(contents, np.random.default_rng(0))
+    scaled = contents.autoencoder._replace(scale=contents.autoencoder.scale * np.float32(weights))
+    frame = [logits, hidden * np.float32(features)]
+    assert judged_with_output(replace(contents, autoencoder=scaled), logits, frame).reason == "bad_input"
+
+
 def test_softmax_never_saturates():
     contents = random_contents()
     logits, *features = random_frame(contents, np.random.default_rng(0))
