@@ -85,6 +85,11 @@ def test_a_bad_header_is_refused_despite_its_checksum(data, offset, value, cause
     assert cause in refusal(resealed(data[:offset] + struct.pack("<I", value) + data[offset + 4 :]))
 
 
+def test_a_section_past_the_end_is_refused(data):
+    length_of_last = 32 + 16 * len(TAGS) - 4
+    assert "table" in refusal(resealed(data[:length_of_last] + struct.pack("<I", 1024) + data[length_of_last + 4 :]))
+
+
 def test_a_bare_header_is_not_mistaken_for_a_cut_one():
     assert "no section KNOW" in refusal(join_sections({}))
 
