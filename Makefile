@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOOSE := arg-type call-overload index operator untyped-decorator var-annotated
 
 .PHONY: demo test lint
 
@@ -9,13 +10,15 @@ demo: .venv/.demo
 test: .venv/.test
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2
 
-# mypy needs the folders under their installed names.
+# mypy needs the folders under their installed names. The benchmarks reach into private modules and are too slow for CI,
+# so it checks that the names and arguments they use still exist.
 lint: .venv/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	mkdir -p build/typed/plausi
 	for folder in monitor export bench review cli; do ln -sfn ../../../$$folder build/typed/plausi/; done
 	MYPYPATH=build/typed $(BIN)/mypy -p plausi
+	MYPYPATH=build/typed $(BIN)/mypy benchmarks --ignore-missing-imports $(addprefix --disable-error-code=,$(LOOSE))
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

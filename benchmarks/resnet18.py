@@ -102,7 +102,7 @@ def make(folder: Path) -> tuple[Path, Path]:
     model.write_bytes(network(weights, head.T))
 
     last, *earlier = read_graph(model, None).taps
-    taps = [tap.name for tap in (last, *_fusion.candidates(earlier))][: _fusion.MOST_TAPS]
+    taps = [tap.name for tap in (last, *_fusion.candidates(earlier))][: _fusion._MOST_TAPS]
     overrides = Overrides("rgb", scaling, "id", "antialias")
     options = Options(calibration=folder / "calibration.npz", taps=taps, overrides=overrides)
     with (
