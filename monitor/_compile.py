@@ -18,8 +18,8 @@ _OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 
 
 def part(function: Function) -> Function:
-    """Marks a function that only kernels call."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    """Marks a function that only kernels call. Inlined, it costs no call and no counting of references."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
     return cast(Function, numba.njit(**_OPTIONS, **options)(function))
 
 
