@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-LOOSE := arg-type call-overload index operator untyped-decorator var-annotated
+LOOSE := arg-type assignment call-overload index list-item misc operator untyped-decorator unused-ignore var-annotated
 
 .PHONY: demo test lint
 

@@ -56,7 +56,8 @@ def mutants(source: str) -> Iterator[tuple[int, str, str]]:
     raw = source.encode()
     starts = [0, *(index + 1 for index, byte in enumerate(raw) if byte == ord("\n"))]
     functions = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef)]
-    for node in dict.fromkeys(node for function in functions for part in function.body for node in ast.walk(part)):
+    nodes = (node for function in functions for part in function.body for node in ast.walk(part))
+    for node in dict.fromkeys(node for node in nodes if isinstance(node, ast.expr | ast.stmt)):
         for other in changed(node):
             start, end = starts[node.lineno - 1] + node.col_offset, starts[node.end_lineno - 1] + node.end_col_offset
             text = f"({ast.unparse(other)})" if isinstance(other, ast.expr) else ast.unparse(other)

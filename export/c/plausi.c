@@ -165,6 +165,26 @@ static uint32_t highest(const float *x, uint32_t count) {
     return best;
 }
 
+/* x[highest(x, count)], without waiting for each comparison. */
+static float top_of(const float *x, uint32_t count) {
+#ifdef ROOMY
+    float tops[4] = {x[0], x[0], x[0], x[0]};
+    size_t done = 0U;
+    for (; (done + 4U) <= count; done += 4U) {
+        for (size_t i = 0U; i < 4U; i++) {
+            tops[i] = at_least(tops[i], x[done + i]);
+        }
+    }
+    for (size_t i = done; i < count; i++) {
+        tops[0] = at_least(tops[0], x[i]);
+    }
+    const float top = at_least(at_least(tops[0], tops[1]), at_least(tops[2], tops[3]));
+#else
+    const float top = x[highest(x, count)];
+#endif
+    return top;
+}
+
 /* ---- Linear maps. One is the address of its field: inputs, outputs, type, scales, biases, weights. ---- */
 
 static uint32_t inputs_of(const uint8_t *linear) { return u32_at(linear, 0U); }
@@ -366,23 +386,26 @@ static void pool(const plausi_monitor *monitor, const frame *from, uint32_t t, u
 }
 
 #ifdef ROOMY
-/* The next two do what `pool` does, for one type and for CELLS cells, whose corners and tops stay in registers. */
-#define CELLS 4U
+/* The next two do what `pool` does, for one type and CELLS cells at a time, which stay in registers. */
+#define CELLS 8U
 
-static inline void pool_floats(const plausi_private_tensor *tap, const uint8_t *raw, size_t first,
-                               float *restrict out) {
-    const uint8_t *corners[CELLS];
-    float tops[CELLS];
-    for (size_t i = 0U; i < CELLS; i++) {
-        corners[i] = &raw[4U * (size_t)u16_at(tap->corners, first + i)];
-        tops[i] = f32_at(corners[i], u16_at(tap->window, 0U));
-    }
-    for (size_t term = 1U; term < tap->terms; term++) {
+/* A constant for `terms` lets a compiler unroll the window. */
+static inline void pool_floats(const plausi_private_tensor *tap, const uint8_t *raw, size_t terms, size_t first,
+                               size_t count, float *restrict out) {
+    for (size_t done = 0U; done < count; done += CELLS) {
+        const uint8_t *corners[CELLS];
+        float tops[CELLS];
         for (size_t i = 0U; i < CELLS; i++) {
-            tops[i] = at_least(tops[i], f32_at(corners[i], u16_at(tap->window, term)));
+            corners[i] = &raw[4U * (size_t)u16_at(tap->corners, first + done + i)];
+            tops[i] = f32_at(corners[i], u16_at(tap->window, 0U));
         }
+        for (size_t term = 1U; term < terms; term++) {
+            for (size_t i = 0U; i < CELLS; i++) {
+                tops[i] = at_least(tops[i], f32_at(corners[i], u16_at(tap->window, term)));
+            }
+        }
+        (void)memcpy(&out[done], tops, sizeof tops);
     }
-    (void)memcpy(out, tops, sizeof tops);
 }
 
 static inline int32_t level_at(const uint8_t *raw, bool int8, size_t index) {
@@ -417,10 +440,14 @@ static uint32_t pool_quickly(const plausi_private_tensor *tap, const plausi_inpu
     if (input->type == PLAUSI_FLOAT32) {
         if (tap->terms == 0U) {
             (void)memcpy(out, &raw[4U * first], sizeof(float) * done);
+        } else if (tap->terms == 1U) {
+            pool_floats(tap, raw, 1U, first, done, out);
+        } else if (tap->terms == 2U) {
+            pool_floats(tap, raw, 2U, first, done, out);
+        } else if (tap->terms == 4U) {
+            pool_floats(tap, raw, 4U, first, done, out);
         } else {
-            for (size_t i = 0U; i < done; i += CELLS) {
-                pool_floats(tap, raw, first + i, &out[i]);
-            }
+            pool_floats(tap, raw, tap->terms, first, done, out);
         }
     } else if (tap->terms == 0U) {
         for (size_t i = 0U; i < done; i++) {
@@ -469,8 +496,10 @@ static float read_block(const plausi_monitor *monitor, const frame *from, uint32
             out[i] = at_most(at_least(rounded(out[i] / scale) + zero, tap->low), tap->high);
         }
     }
-    for (size_t i = 0U; i < count; i++) {
-        out[i] = (out[i] - zero) * scale;
+    if ((zero != 0.0F) || (scale != 1.0F)) {
+        for (size_t i = 0U; i < count; i++) {
+            out[i] = (out[i] - zero) * scale;
+        }
     }
     return sum_of_squares(out, count);
 }
@@ -544,7 +573,7 @@ static float log_odds(plausi_private *m, uint32_t chosen) {
     }
     const float own = logits[chosen];
     logits[chosen] = -INFINITY;
-    const float rival = logits[highest(logits, m->classes)];
+    const float rival = top_of(logits, m->classes);
     for (size_t c = 0U; c < classes; c++) {
         logits[c] = at_least(logits[c] - rival, -30.0F);
     }
@@ -577,7 +606,7 @@ static void compare(plausi_private *m, const plausi_private_tensor *tap, float *
     apply(m, tap->directions, m->point, m->along);
     signals[0] = floored_log(1.0F - (m->along[m->predicted] / length));
     m->along[m->predicted] = -INFINITY;
-    signals[1] = floored_log(1.0F - (m->along[highest(m->along, m->classes)] / length));
+    signals[1] = floored_log(1.0F - (top_of(m->along, m->classes) / length));
     signals[2] = logarithm(m->length);
     signals[3] = m->point[axes];
     apply(m, tap->templates, &m->point[axes + 1U], m->along);
