@@ -137,11 +137,11 @@ def _golden(name):
     return _ordinary(decode(data, name), data)
 
 
-def _eight_taps(dtype):
+def _eight_taps(dtype, terms=3):
     """The first is pooled, spans several of the C runtime's blocks, and ends in an odd number of cells."""
     contents = random_contents(width=603, dtype=dtype)
     wide = contents.taps[0].tensor._replace(shape=(1306,))
-    pooled = Pooling(wide, np.arange(603, dtype=np.uint16) * 2, np.array([0, 1, 101], np.uint16))
+    pooled = Pooling(wide, np.arange(603, dtype=np.uint16) * 2, np.array([0, 1, 101, 100][:terms], np.uint16))
     (first, second), reader, odds = contents.fusion
     fusion = contents.fusion._replace(
         opinions=(first, *[second] * 7),
@@ -358,6 +358,7 @@ VECTORS = {
     **{f"real values for {dtype}": partial(_real_values, dtype) for dtype in ("int8", "uint8", "int16")},
     **{f"bad input, {score}": partial(_poisoned, score) for score in SCORES},
     **{f"{dtype} at its zero point": partial(_at_the_zero_point, dtype) for dtype in ("int8", "uint8")},
+    **{f"windows of {terms}": partial(_eight_taps, "float32", terms) for terms in (1, 2, 4)},
     **{f"eight taps of {dtype}": partial(_eight_taps, dtype) for dtype in ("float32", "int8", "uint8")},
     **{
         f"values, axes and look {n}": partial(_opinions, *n)
