@@ -1,12 +1,12 @@
 import os
 import struct
-import zlib
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from conformance import resealed, with_word
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from monitors import file_of, random_contents, random_frame
@@ -22,10 +22,6 @@ CONTENTS = random_contents(width=5)
 @pytest.fixture(scope="module")
 def data():
     return file_of(CONTENTS)
-
-
-def resealed(data):
-    return bytes(data[:12]) + struct.pack("<I", zlib.crc32(data[16:])) + bytes(data[16:])
 
 
 def refusal(data):
@@ -82,12 +78,12 @@ def test_a_section_that_is_missing_short_or_long_is_refused(data, tag):
     [(20, 65, "bad header"), (24, 1, "bad header"), (28, 1, "bad header"), (36, 2, "table"), (40, 0, "table")],
 )
 def test_a_bad_header_is_refused_despite_its_checksum(data, offset, value, cause):
-    assert cause in refusal(resealed(data[:offset] + struct.pack("<I", value) + data[offset + 4 :]))
+    assert cause in refusal(with_word(data, offset, value))
 
 
 def test_a_section_past_the_end_is_refused(data):
     length_of_last = 32 + 16 * len(TAGS) - 4
-    assert "table" in refusal(resealed(data[:length_of_last] + struct.pack("<I", 1024) + data[length_of_last + 4 :]))
+    assert "table" in refusal(with_word(data, length_of_last, 1024))
 
 
 def test_a_bare_header_is_not_mistaken_for_a_cut_one():
@@ -113,7 +109,7 @@ def test_a_choice_past_the_last_is_refused():
 
 
 def test_bytes_outside_every_section_are_refused(data):
-    assert "outside" in refusal(resealed(data[:16] + struct.pack("<I", len(data) + 16) + data[20:] + bytes(16)))
+    assert "outside" in refusal(with_word(data + bytes(16), 16, len(data) + 16))
 
 
 KNOWLEDGE, (HIDDEN, MAP), MODEL = CONTENTS.knowledge, CONTENTS.taps, CONTENTS.model
