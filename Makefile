@@ -18,7 +18,8 @@ lint: .venv/.lint
 	mkdir -p build/typed/plausi
 	for folder in monitor export bench review cli; do ln -sfn ../../../$$folder build/typed/plausi/; done
 	MYPYPATH=build/typed $(BIN)/mypy -p plausi
-	MYPYPATH=build/typed $(BIN)/mypy benchmarks --ignore-missing-imports $(addprefix --disable-error-code=,$(LOOSE))
+	MYPYPATH=build/typed $(BIN)/mypy benchmarks --cache-dir .mypy_cache/benchmarks --ignore-missing-imports \
+		$(addprefix --disable-error-code=,$(LOOSE))
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
