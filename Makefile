@@ -16,7 +16,7 @@ lint: .venv/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	mkdir -p build/typed/plausi
-	for folder in monitor export bench review cli; do ln -sfn ../../../$$folder build/typed/plausi/; done
+	for folder in monitor data ros export bench review cli; do ln -sfn ../../../$$folder build/typed/plausi/; done
 	MYPYPATH=build/typed $(BIN)/mypy -p plausi
 	MYPYPATH=build/typed $(BIN)/mypy benchmarks --cache-dir .mypy_cache/benchmarks --ignore-missing-imports \
 		$(addprefix --disable-error-code=,$(LOOSE))

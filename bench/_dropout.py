@@ -11,9 +11,9 @@ from onnx import numpy_helper
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..export._gram import Doubles
-from ..monitor._contents import Floats
-from ..monitor._errors import InputError
+from ..export._fit.gram import Doubles
+from ..monitor._format.contents import Floats
+from ..monitor._format.errors import InputError
 from ._network import network
 
 _BLOCK = ["Conv", "Relu", "Conv", "Relu", "MaxPool"]

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ..export._knowledge_csv import read_knowledge
+from ..export._knowledge.sheet import read_knowledge
 from ..export._labelled import open_labelled
 from ..export._labels import NO_CLASS
-from ..monitor._files import replacing, require_writable
-from ..monitor._preprocessing import Preprocessing
-from ..monitor._tensor import Tensor
+from ..monitor._format.files import replacing, require_writable
+from ..monitor._format.tensor import Tensor
+from ..monitor._image.prepare import Preprocessing
 from ._network import SIDE, save_onnx, train
 
 

@@ -13,16 +13,16 @@ from unittest.mock import patch
 import numpy as np
 from graded import GTSRB, MODELS, ROOT, monitor_of
 
-from plausi.export import _copies
-from plausi.export._degrade import KINDS, degrade
-from plausi.export._features import Extractor, Sample
-from plausi.export._fusion import Table, choose_taps, cross_fit, distance_signal, joined, sample_count, tabulate
+from plausi.export._augment import stream as _copies
+from plausi.export._augment.degrade import KINDS, degrade
+from plausi.export._fit.features import Extractor, Sample
+from plausi.export._fit.fusion import Table, choose_taps, cross_fit, distance_signal, joined, sample_count, tabulate
+from plausi.export._fit.head import signals_of
+from plausi.export._fit.logistic import STRANGERS_PER_MISTAKE, auroc, fit_odds, fused_scores
 from plausi.export._labelled import open_labelled
-from plausi.export._odds import STRANGERS_PER_MISTAKE, auroc, fit_odds, fused_scores
-from plausi.export._opinion import signals_of
 from plausi.export._split import folds_of
-from plausi.monitor._contents import Floats
-from plausi.monitor._kernel_rule import FIRST_SIGNAL, SIGNALS
+from plausi.monitor._format.contents import Floats
+from plausi.monitor._kernel.rule import FIRST_SIGNAL, SIGNALS
 
 OF_EACH_TAP = ("gap to the prediction", "gap to the rival", "length", "strangeness", "resemblance")
 FITTED_KINDS, TRIED_KINDS = tuple(KINDS)[::2], tuple(KINDS)[1::2]

@@ -19,18 +19,18 @@ import numpy as np
 from graded import GTSRB, MODELS, ROOT
 
 from plausi.export import _export
-from plausi.export._degrade import KINDS, degrade
-from plausi.export._features import Sample
-from plausi.export._knowledge_csv import read_knowledge
+from plausi.export._augment.degrade import KINDS, degrade
+from plausi.export._fit.features import Sample
+from plausi.export._fit.logistic import auroc, log_odds
+from plausi.export._knowledge.sheet import read_knowledge
 from plausi.export._labelled import open_labelled
 from plausi.export._labels import NO_CLASS
-from plausi.export._odds import auroc, log_odds
-from plausi.monitor._backend import open_backend
-from plausi.monitor._contents import Contents
+from plausi.monitor._backend.loader import open_backend
 from plausi.monitor._explanation import UNCLEAR, _phrase
-from plausi.monitor._format import encode
-from plausi.monitor._knowledge import Knowledge
-from plausi.monitor._plan import Plan
+from plausi.monitor._format.contents import Contents
+from plausi.monitor._format.knowledge import Knowledge
+from plausi.monitor._format.sections import encode
+from plausi.monitor._kernel.plan import Plan
 from plausi.monitor._verdict import Verdict
 
 WRITTEN = read_knowledge("gtsrb")

@@ -19,19 +19,19 @@ from _timing import let_blas_run_freely, microseconds, plain_numpy
 from numba import carray, njit
 from scipy.linalg.blas import sgemv
 
-from plausi.bench._baselines import NearestNeighbours
-from plausi.bench._board import describe_board
 from plausi.bench._dropout import MonteCarloDropout
-from plausi.bench._latency_text import machine_name
-from plausi.export._features import Extractor, Sample
+from plausi.bench._evaluation.baselines import NearestNeighbours
+from plausi.bench._latency.board import describe_board
+from plausi.bench._latency.text import machine_name
+from plausi.export._fit.features import Extractor, Sample
 from plausi.monitor import Monitor
-from plausi.monitor._backend_onnx import open_session
-from plausi.monitor._contents import Contents, Floats
-from plausi.monitor._format import encode
-from plausi.monitor._kernel_lanes import LANES, pointer
-from plausi.monitor._kernel_linear import LINEAR, apply
-from plausi.monitor._plan import Plan, buffer_for
-from plausi.monitor._probe import SKETCH, run_self_tests
+from plausi.monitor._backend.onnx import open_session
+from plausi.monitor._format.contents import Contents, Floats
+from plausi.monitor._format.probe import SKETCH, run_self_tests
+from plausi.monitor._format.sections import encode
+from plausi.monitor._kernel.lanes import LANES, pointer
+from plausi.monitor._kernel.linear import LINEAR, apply
+from plausi.monitor._kernel.plan import Plan, buffer_for
 from plausi.monitor._session import Session
 
 FRAMES = 100

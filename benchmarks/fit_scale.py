@@ -19,13 +19,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from plausi.export._autoencoder import solve_autoencoder
 from plausi.export._export import open_graph
-from plausi.export._gram import Gram
-from plausi.export._knowledge_csv import read_knowledge
+from plausi.export._fit.autoencoder import solve_autoencoder
+from plausi.export._fit.gram import Gram
+from plausi.export._knowledge.sheet import read_knowledge
 from plausi.monitor import Monitor
-from plausi.monitor._backend import open_backend
-from plausi.monitor._preprocessing import Preprocessing
+from plausi.monitor._backend.loader import open_backend
+from plausi.monitor._image.prepare import Preprocessing
 
 WIDTH, BLOCK = 2048, 512
 IMAGES, FRAMES = 6000, 500

@@ -11,13 +11,13 @@ import os
 from pathlib import Path
 from timeit import timeit
 
-from plausi.bench._board import describe_board
-from plausi.bench._latency import against_bare
-from plausi.bench._latency_crops import frames_of, read_crops
-from plausi.bench._latency_stages import time_stages
-from plausi.bench._latency_statistics import fewest_samples, ratios, summarise
-from plausi.bench._latency_text import figure, machine_name
-from plausi.bench._latency_timing import Clock
+from plausi.bench._latency.board import describe_board
+from plausi.bench._latency.crops import frames_of, read_crops
+from plausi.bench._latency.measure import against_bare
+from plausi.bench._latency.stages import time_stages
+from plausi.bench._latency.statistics import fewest_samples, ratios, summarise
+from plausi.bench._latency.text import figure, machine_name
+from plausi.bench._latency.timing import Clock
 from plausi.monitor import attach
 
 COLUMNS = (

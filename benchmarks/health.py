@@ -15,8 +15,8 @@ import numpy as np
 from graded import GTSRB, MODELS, ROOT, monitor_of, tracks_of
 
 from plausi.monitor import Monitor, Verdict, attach
-from plausi.monitor._health import TRACK, WINDOW
-from plausi.monitor._watch import Watch
+from plausi.monitor._tracking.health import TRACK, WINDOW
+from plausi.monitor._tracking.watch import Watch
 
 ORDERS = 100
 Frames = list[tuple[int | None, Verdict]]  # each with its track

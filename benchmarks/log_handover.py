@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from plausi.monitor import Monitor
-from plausi.monitor._log import LogWriter
+from plausi.monitor._log.writer import LogWriter
 from plausi.monitor._session import Session
 
 SLOTS, RATE = 8, 30

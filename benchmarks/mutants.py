@@ -16,14 +16,14 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 TARGETS = {
     "rule": (
-        ["monitor/_kernel_rule.py", "monitor/_kernel_bind.py"],
+        ["monitor/_kernel/rule.py", "monitor/_kernel/bind.py"],
         [f"tests/monitor/test_{name}.py" for name in ("golden", "kernel", "check", "conformance", "attach")],
     ),
     "loader": (
-        ["monitor/_format.py", "monitor/_format_fields.py"],
+        ["monitor/_format/sections.py", "monitor/_format/fields.py"],
         [f"tests/monitor/test_{name}.py" for name in ("format", "conformance")],
     ),
-    "thresholds": (["export/_thresholds.py"], ["tests/export/test_thresholds.py", "-k", "not confidence"]),
+    "thresholds": (["export/_calibration/thresholds.py"], ["tests/export/test_thresholds.py", "-k", "not confidence"]),
 }
 SWAPS = {
     **{ast.Lt: ast.LtE, ast.LtE: ast.Lt, ast.Gt: ast.GtE, ast.GtE: ast.Gt, ast.Eq: ast.NotEq, ast.NotEq: ast.Eq},

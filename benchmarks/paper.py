@@ -14,20 +14,20 @@ from pathlib import Path
 
 import numpy as np
 
-from plausi.bench._baselines import fit_baselines
 from plausi.bench._dropout import MonteCarloDropout
-from plausi.bench._evaluation_text import figure, table
-from plausi.bench._metrics import compare
-from plausi.bench._plots import roc_plot, save
-from plausi.bench._scoring import TITLES, Scorer, units_of
+from plausi.bench._evaluation.baselines import fit_baselines
+from plausi.bench._evaluation.metrics import compare
+from plausi.bench._evaluation.plots import roc_plot, save
+from plausi.bench._evaluation.scoring import TITLES, Scorer, units_of
+from plausi.bench._evaluation.text import figure, table
 from plausi.cli._arguments import count
 from plausi.export._export import Options, export
-from plausi.export._gram import Doubles
-from plausi.export._knowledge_csv import read_knowledge
+from plausi.export._fit.gram import Doubles
+from plausi.export._knowledge.sheet import read_knowledge
 from plausi.export._labelled import Labelled, open_labelled
-from plausi.monitor._errors import InputError
-from plausi.monitor._files import require_writable
-from plausi.monitor._preprocessing import Preprocessing
+from plausi.monitor._format.errors import InputError
+from plausi.monitor._format.files import require_writable
+from plausi.monitor._image.prepare import Preprocessing
 
 PASSES = 100
 DROPOUT = f"MC-Dropout, {PASSES} passes"

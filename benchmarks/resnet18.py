@@ -20,16 +20,17 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
 
-from plausi.bench._latency_bare import preparer
-from plausi.export import _export, _fusion
+from plausi.bench._latency.bare import preparer
+from plausi.export import _export
 from plausi.export._export import Options, export
-from plausi.export._graph import read_graph
-from plausi.export._knowledge_csv import read_knowledge
+from plausi.export._fit import fusion as _fusion
+from plausi.export._graph.model import read_graph
+from plausi.export._knowledge.sheet import read_knowledge
 from plausi.export._preprocessing_search import SCALINGS, Overrides
-from plausi.monitor._backend_onnx import open_session
-from plausi.monitor._format import encode
-from plausi.monitor._preprocessing import Preprocessing
-from plausi.monitor._tensor import Tensor
+from plausi.monitor._backend.onnx import open_session
+from plausi.monitor._format.sections import encode
+from plausi.monitor._format.tensor import Tensor
+from plausi.monitor._image.prepare import Preprocessing
 
 Weights = dict[str, NDArray[Any]]
 

@@ -25,10 +25,10 @@ from mcap.records import Chunk
 from numpy.typing import NDArray
 
 from plausi.monitor import Monitor, Verdict, attach
-from plausi.monitor._log_crops import ACCEPT_PERIOD, Crop, CropSampler
-from plausi.monitor._log_files import LogFiles
-from plausi.monitor._log_format import FILE_NAME, SIGNATURE, encoded
-from plausi.monitor._log_records import Entry, crop_fields, start_fields, verdict_fields
+from plausi.monitor._log.crops import ACCEPT_PERIOD, Crop, CropSampler
+from plausi.monitor._log.files import LogFiles
+from plausi.monitor._log.format import FILE_NAME, SIGNATURE, encoded
+from plausi.monitor._log.records import Entry, crop_fields, start_fields, verdict_fields
 from plausi.review._mcap import chunk_at
 
 DATA = Path(os.environ["PLAUSI_DATA"])

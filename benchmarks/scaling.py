@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 from _timing import let_blas_run_freely, microseconds, plain_numpy
 
-from plausi.bench._board import describe_board
-from plausi.bench._latency_text import machine_name
+from plausi.bench._latency.board import describe_board
+from plausi.bench._latency.text import machine_name
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from monitors import loaded, random_contents, random_frame

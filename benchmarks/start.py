@@ -13,9 +13,9 @@ from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
 
-from plausi.bench._board import describe_board, memory_mib
-from plausi.bench._latency_crops import drawn_crops
-from plausi.bench._latency_text import figure, machine_name
+from plausi.bench._latency.board import describe_board, memory_mib
+from plausi.bench._latency.crops import drawn_crops
+from plausi.bench._latency.text import figure, machine_name
 from plausi.monitor import Monitor, attach
 
 STEPS = 10

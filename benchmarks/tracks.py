@@ -18,13 +18,14 @@ from unittest import mock
 import numpy as np
 from graded import GTSRB, MODELS, ROOT, Track, monitor_of, tracks_of
 
-from plausi.bench._evaluation_tracks import follow
-from plausi.export._calibrate import Request, calibrate
-from plausi.export._degrade import KINDS
+from plausi.bench._evaluation.tracks import follow
+from plausi.export._augment.degrade import KINDS
+from plausi.export._calibration.calibrate import Request, calibrate
 from plausi.export._export import split
 from plausi.export._labelled import open_labelled
-from plausi.monitor import Monitor, Verdict, _track_rule, attach
-from plausi.monitor._format import encode
+from plausi.monitor import Monitor, Verdict, attach
+from plausi.monitor._format.sections import encode
+from plausi.monitor._tracking import rule as _track_rule
 
 USUAL = (0.3, 1)  # the severities that the export and `plausi evaluate` draw from
 HEADINGS = (

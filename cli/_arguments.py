@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ..monitor._errors import InputError
+from ..monitor._format.errors import InputError
 
 DATA_HELP = "labelled images: a folder per class, a CSV manifest, GTSRB as downloaded, or an .npz"
 

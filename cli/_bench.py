@@ -10,8 +10,8 @@ import re
 from dataclasses import fields
 from pathlib import Path
 
-from ..bench._latency import Settings, measure, passed
-from ..bench._latency_text import result_lines
+from ..bench._latency.measure import Settings, measure, passed
+from ..bench._latency.text import result_lines
 from . import _arguments as shared
 
 
@@ -53,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(given: argparse.Namespace) -> int:
     if given.plot:
-        from ..bench._latency_plot import plot, require_plottable
+        from ..bench._latency.plot import plot, require_plottable
 
         require_plottable(given.plot)
         shared.require_distinct(given.plot, given.model, given.monitor, given.data, given.against)

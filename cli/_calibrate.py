@@ -6,13 +6,13 @@ example: plausi calibrate signs.onnx signs.plausi field/ --false-reject 0.02 -o 
 import argparse
 from pathlib import Path
 
-from ..export._calibrate import Request, calibrate
+from ..export._calibration.calibrate import Request, calibrate
 from ..export._labelled import open_labelled
 from ..monitor import Monitor
-from ..monitor._errors import InputError
-from ..monitor._files import require_writable, write_atomically
-from ..monitor._format import encode
-from ..monitor._summary import summary_lines
+from ..monitor._format.errors import InputError
+from ..monitor._format.files import require_writable, write_atomically
+from ..monitor._format.sections import encode
+from ..monitor._format.summary import summary_lines
 from . import _arguments as shared
 
 

@@ -8,7 +8,7 @@ import shlex
 from importlib.util import find_spec
 from pathlib import Path
 
-from ..bench._demo import LOG, MANIFEST, MODEL, MONITOR, REPORT, run_demo
+from ..bench._demo.run import LOG, MANIFEST, MODEL, MONITOR, REPORT, run_demo
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,10 +6,10 @@ example: plausi evaluate signs.onnx signs.plausi test/ --out results/
 import argparse
 from pathlib import Path
 
-from ..bench._evaluation import evaluate
-from ..bench._evaluation_files import prepare_folder, write_files
-from ..bench._evaluation_text import report_lines
-from ..export._degrade import KINDS
+from ..bench._evaluation.files import prepare_folder, write_files
+from ..bench._evaluation.measures import evaluate
+from ..bench._evaluation.text import report_lines
+from ..export._augment.degrade import KINDS
 from ..monitor import Monitor
 from . import _arguments as shared
 

@@ -7,15 +7,15 @@ import argparse
 import math
 from pathlib import Path
 
-from ..export._calibrate import Request
+from ..export._calibration.calibrate import Request
 from ..export._export import Options, export
-from ..export._knowledge_csv import read_knowledge
+from ..export._knowledge.sheet import read_knowledge
 from ..export._preprocessing_search import CLASS_ORDERS, SCALINGS, Overrides, scaling_from
-from ..monitor._contents import SCORES
-from ..monitor._files import require_writable, write_atomically
-from ..monitor._format import decode, encode
-from ..monitor._preprocessing import RESIZES, Triple
-from ..monitor._summary import summary_lines
+from ..monitor._format.contents import SCORES
+from ..monitor._format.files import require_writable, write_atomically
+from ..monitor._format.sections import decode, encode
+from ..monitor._format.summary import summary_lines
+from ..monitor._image.prepare import RESIZES, Triple
 from . import _arguments as shared
 
 

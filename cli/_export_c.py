@@ -9,8 +9,8 @@ import argparse
 import shlex
 from pathlib import Path
 
+from ..data._messages import warn
 from ..export._c_folder import write_c_folder
-from ..monitor._messages import warn
 from . import _arguments as shared
 
 

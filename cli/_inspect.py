@@ -6,9 +6,9 @@ example: plausi inspect signs.onnx
 import argparse
 from pathlib import Path
 
-from ..monitor._format import decode, read_monitor_bytes
-from ..monitor._format_fields import MAGIC
-from ..monitor._summary import summary, summary_lines
+from ..monitor._format.fields import MAGIC
+from ..monitor._format.sections import decode, read_monitor_bytes
+from ..monitor._format.summary import summary, summary_lines
 from . import _arguments as shared
 
 
@@ -25,8 +25,8 @@ def run(given: argparse.Namespace) -> None:
         contents = decode(read_monitor_bytes(given.file), str(given.file))
         facts, lines = summary(contents), summary_lines(contents)
     else:
-        from ..export._graph import read_graph
-        from ..export._graph_summary import graph_lines, graph_summary
+        from ..export._graph.model import read_graph
+        from ..export._graph.summary import graph_lines, graph_summary
 
         facts = graph_summary(read_graph(given.file, given.size))
         lines = graph_lines(facts)

@@ -10,20 +10,20 @@ from inspect import cleandoc
 from pathlib import Path
 from typing import Any
 
+from ..data._messages import warn
 from ..export._export import Options
-from ..export._knowledge_check import check_sheet
-from ..export._knowledge_csv import read_sheet
-from ..export._knowledge_extend import learn
-from ..export._knowledge_reading import (
+from ..export._knowledge.check import check_sheet
+from ..export._knowledge.extend import learn
+from ..export._knowledge.reading import (
     attribute_report,
     check_reading,
     confusion_report,
     read_attributes,
     reading_lines,
 )
-from ..monitor._errors import InputError
-from ..monitor._files import require_writable, write_atomically
-from ..monitor._messages import warn
+from ..export._knowledge.sheet import read_sheet
+from ..monitor._format.errors import InputError
+from ..monitor._format.files import require_writable, write_atomically
 from . import _arguments as shared
 from ._export import add_model_conventions, overrides
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from inspect import cleandoc
 from pathlib import Path
 
-from ..monitor._errors import InputError
+from ..monitor._format.errors import InputError
 from ..review._integrity import Integrity
 from ..review._replay import Replay, change_in_words, counts_in_words
 from . import _arguments as shared

@@ -68,7 +68,7 @@ def _refuse(problem: object) -> int:
 
 
 def _run(argv: Sequence[str]) -> int:
-    from ..monitor._errors import InputError
+    from ..monitor._format.errors import InputError
 
     try:
         arguments = _parser_for(argv).parse_args(argv)

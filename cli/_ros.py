@@ -5,7 +5,7 @@ example: plausi ros signs.onnx signs.plausi --topic /camera/image_raw --boxes /s
 
 import argparse
 
-from ..monitor._errors import InputError
+from ..monitor._format.errors import InputError
 from . import _arguments as shared
 
 
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(given: argparse.Namespace) -> None:
     try:
-        from ..monitor._ros_node import serve
+        from ..ros._node import serve
     except ImportError as error:
         cause = str(error).partition("\n")[0]
         raise InputError(

@@ -6,10 +6,10 @@ example: plausi run signs.onnx signs.plausi frames/ --json
 import argparse
 from pathlib import Path
 
+from ..data._messages import say, warn
+from ..data._recordings.opening import open_recording
+from ..data._recordings.tally import Tally, describe
 from ..monitor._classifier import attach_recorded
-from ..monitor._messages import say, warn
-from ..monitor._recording import open_recording
-from ..monitor._recording_tally import Tally, describe
 from . import _arguments as shared
 
 

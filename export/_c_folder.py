@@ -8,8 +8,8 @@ from pathlib import Path
 from string import Template
 
 from ..monitor import Monitor
-from ..monitor._errors import InputError
-from ..monitor._files import require_writable, write_atomically
+from ..monitor._format.errors import InputError
+from ..monitor._format.files import require_writable, write_atomically
 
 _RUNTIME = ("plausi.h", "plausi.c")
 _STARTERS = ("example.c", "CMakeLists.txt")  # a user may edit these, or have files of the same names

@@ -8,29 +8,29 @@ from pathlib import Path
 
 import numpy as np
 
-from ..monitor._backend import open_backend
-from ..monitor._contents import Calibration, Contents, Floats, Linear, Model, Pooling
-from ..monitor._dataset import open_dataset
-from ..monitor._errors import InputError
-from ..monitor._knowledge import Knowledge
-from ..monitor._limits import MAX_TAPS
-from ..monitor._messages import say, warn
-from ..monitor._model_file import model_digest
-from ..monitor._preprocessing import Preprocessing
-from ..monitor._probe import probe_image, run_self_tests, sketch
-from ..monitor._tensor import Tensor
-from ._autoencoder import solve_autoencoder
-from ._calibrate import Request, calibrate
-from ._features import Extractor, Indices, Sample, pooled
-from ._fusion import candidates, fit_fusion, observe
-from ._gram import Gram
-from ._graph import Graph, read_graph
-from ._knowledge_classes import find_classes
-from ._knowledge_learn import learn_attributes
-from ._knowledge_survey import survey
+from ..data._dataset import open_dataset
+from ..data._messages import say, warn
+from ..monitor._backend.loader import open_backend
+from ..monitor._backend.model_file import model_digest
+from ..monitor._format.contents import Calibration, Contents, Floats, Linear, Model, Pooling
+from ..monitor._format.errors import InputError
+from ..monitor._format.knowledge import Knowledge
+from ..monitor._format.limits import MAX_TAPS
+from ..monitor._format.probe import probe_image, run_self_tests, sketch
+from ..monitor._format.tensor import Tensor
+from ..monitor._image.prepare import Preprocessing
+from ._calibration.calibrate import Request, calibrate
+from ._fit.autoencoder import solve_autoencoder
+from ._fit.features import Extractor, Indices, Sample, pooled
+from ._fit.fusion import candidates, fit_fusion, observe
+from ._fit.gram import Gram
+from ._fit.linear import as_int8, linear
+from ._graph.model import Graph, read_graph
+from ._knowledge.classes import find_classes
+from ._knowledge.learn import learn_attributes
+from ._knowledge.survey import survey
 from ._labelled import Labelled, fingerprint, labelled, open_labelled
 from ._labels import NO_CLASS
-from ._linear import as_int8, linear
 from ._preprocessing_search import Overrides, class_order, find_convention
 from ._split import folds_of, hold_out, lone_classes
 

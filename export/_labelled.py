@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..monitor._dataset import Dataset, open_dataset
-from ..monitor._errors import InputError
-from ..monitor._knowledge import Knowledge
-from ..monitor._messages import progress, warn
-from ._degrade import Pixels
-from ._features import Indices, Sample
+from ..data._dataset import Dataset, open_dataset
+from ..data._messages import progress, warn
+from ..monitor._format.errors import InputError
+from ..monitor._format.knowledge import Knowledge
+from ._augment.degrade import Pixels
+from ._fit.features import Indices, Sample
 from ._labels import NO_CLASS, class_indices
 
 _NAMED = 5  # unreadable images that get a warning each

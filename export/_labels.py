@@ -5,10 +5,10 @@ from difflib import get_close_matches
 import numpy as np
 from numpy.typing import NDArray
 
-from ..monitor._dataset import Dataset
-from ..monitor._errors import InputError
-from ..monitor._knowledge import Knowledge
-from ..monitor._table import fold, whole_number
+from ..data._dataset import Dataset
+from ..data._table import fold, whole_number
+from ..monitor._format.errors import InputError
+from ..monitor._format.knowledge import Knowledge
 
 NO_CLASS = -1
 NO_CLASS_NAMES = ("unknown", "none")

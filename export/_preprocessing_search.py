@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..monitor._backend import Backend
-from ..monitor._errors import InputError
-from ..monitor._knowledge import Knowledge
-from ..monitor._messages import progress, say, warn
-from ..monitor._preprocessing import RESIZES, Preprocessing, Triple
-from ..monitor._tensor import Tensor
-from ._degrade import Pixels
+from ..data._messages import progress, say, warn
+from ..monitor._backend.loader import Backend
+from ..monitor._format.errors import InputError
+from ..monitor._format.knowledge import Knowledge
+from ..monitor._format.tensor import Tensor
+from ..monitor._image.prepare import RESIZES, Preprocessing, Triple
+from ._augment.degrade import Pixels
 
 _IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ._features import Indices
+from ._fit.features import Indices
 
 FOLDS = 4
 

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._backend import Provider
-from ._errors import InputError
-from ._health import Health
-from ._kernel_rule import BAD_INPUT
-from ._log import Log, LogWriter
+from ._backend.loader import Provider
+from ._format.errors import InputError
+from ._kernel.rule import BAD_INPUT
+from ._log.writer import Log, LogWriter
 from ._monitor import Monitor
 from ._session import Session
-from ._tracker import as_id, as_seconds
+from ._tracking.health import Health
+from ._tracking.tracker import as_id, as_seconds
+from ._tracking.watch import Watch
 from ._verdict import Verdict, unjudged
-from ._watch import Watch
 
 Box = Sequence[float]
 _PLAIN_IDS = (int, str, type(None))

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ._kernel_rule import INVALID_ATTRIBUTES, LOW_CONFIDENCE, OK
-from ._knowledge import Knowledge
+from ._format.knowledge import Knowledge
+from ._kernel.rule import INVALID_ATTRIBUTES, LOW_CONFIDENCE, OK
 
 UNCLEAR = 0.3  # a clarity below this names no value
 LEARNED = "learned "  # begins the name of a group that no person wrote

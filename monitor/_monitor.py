@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._contents import Contents
-from ._errors import InputError
-from ._format import decode, read_monitor_bytes
-from ._kernel_rule import BAD_INPUT
-from ._plan import Plan, buffer_for
-from ._probe import SKETCH, passes_self_tests, probe_image, sketch
-from ._tensor import Tensor
+from ._format.contents import Contents
+from ._format.errors import InputError
+from ._format.probe import SKETCH, passes_self_tests, probe_image, sketch
+from ._format.sections import decode, read_monitor_bytes
+from ._format.tensor import Tensor
+from ._kernel.plan import Plan, buffer_for
+from ._kernel.rule import BAD_INPUT
 from ._verdict import Verdict, unjudged
 
 # Of a tensor's length. Another precision stays well inside it; other weights or another layout do not.

@@ -6,14 +6,14 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ._backend import Provider, open_backend
-from ._contents import Contents
-from ._errors import InputError
-from ._kernel_linear import NATIVE_TYPES
-from ._kernel_rule import BAD_INPUT, FAULT
-from ._model_file import model_digest, model_format
-from ._plan import Plan, buffer_for
-from ._probe import probe_image
+from ._backend.loader import Provider, open_backend
+from ._backend.model_file import model_digest, model_format
+from ._format.contents import Contents
+from ._format.errors import InputError
+from ._format.probe import probe_image
+from ._kernel.linear import NATIVE_TYPES
+from ._kernel.plan import Plan, buffer_for
+from ._kernel.rule import BAD_INPUT, FAULT
 from ._verdict import Verdict, unjudged
 
 

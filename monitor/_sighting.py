@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._classifier import Box, Classifier
-from ._errors import InputError
+from ._format.errors import InputError
 from ._verdict import Verdict
 
 

@@ -5,9 +5,9 @@ from itertools import pairwise
 from typing import Any
 
 from ._explanation import explain
-from ._kernel_rule import BAD_INPUT, NO_CLASS
-from ._knowledge import Knowledge
-from ._track_rule import TrackVerdict
+from ._format.knowledge import Knowledge
+from ._kernel.rule import BAD_INPUT, NO_CLASS
+from ._tracking.rule import TrackVerdict
 
 REASONS = ("ok", "invalid_attributes", "other_class", "low_confidence", "bad_input", "fault")  # by code
 HEAD = struct.Struct("<4H2f")  # the kernel's RESULT

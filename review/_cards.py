@@ -8,7 +8,7 @@ from typing import Any
 from jinja2.utils import htmlsafe_json_dumps
 from PIL import Image
 
-from ..monitor._images import read_image
+from ..data._images import read_image
 from ._database import Database, asset
 from ._events import expected_of, finding
 from ._logs import Logs

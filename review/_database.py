@@ -9,8 +9,8 @@ from typing import Any
 
 import duckdb
 
-from ..monitor._errors import InputError
-from ..monitor._log_format import VERDICT, encoded
+from ..monitor._format.errors import InputError
+from ..monitor._log.format import VERDICT, encoded
 from ._fields import LARGEST, foreign
 from ._logs import LogFile
 from ._reading import Coverage, batches

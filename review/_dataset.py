@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..monitor._errors import InputError
-from ..monitor._files import replacing
-from ..monitor._messages import warn
+from ..data._messages import warn
+from ..monitor._format.errors import InputError
+from ..monitor._format.files import replacing
 from ._database import asset, scratch_database
 from ._events import load_events
 from ._integrity import Integrity

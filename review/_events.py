@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ..data._messages import progress
 from ..monitor._explanation import UNCLEAR, _phrase
-from ..monitor._knowledge import Knowledge
-from ..monitor._messages import progress
+from ..monitor._format.knowledge import Knowledge
 from ._database import Database, asset
 from ._integrity import Integrity, audit
 from ._logs import Logs

@@ -5,8 +5,8 @@ import math
 from pathlib import Path
 from typing import Any
 
-from ..monitor._errors import InputError
-from ..monitor._log_format import Topic
+from ..monitor._format.errors import InputError
+from ..monitor._log.format import Topic
 
 LARGEST = 2**53  # of an integer: what JavaScript holds exactly
 

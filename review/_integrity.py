@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from ..monitor._messages import warn
+from ..data._messages import warn
 from ._mcap import Damage
 from ._reading import Coverage
 

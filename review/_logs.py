@@ -8,11 +8,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ..monitor._contents import Contents
-from ..monitor._errors import InputError
-from ..monitor._format import decode
-from ..monitor._log_format import FILE_NAME, SIGNATURE, START, VERSION, file_name
-from ..monitor._messages import warn
+from ..data._messages import warn
+from ..monitor._format.contents import Contents
+from ..monitor._format.errors import InputError
+from ..monitor._format.sections import decode
+from ..monitor._log.format import FILE_NAME, SIGNATURE, START, VERSION, file_name
 from ._fields import fields_of, parsed
 from ._mcap import Chunk, MonitorFile, mapped, messages, pieces
 

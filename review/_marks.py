@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..monitor._errors import InputError
+from ..monitor._format.errors import InputError
 
 _VERSION = 1
 _MARKS = ("correct_reject", "false_reject", "correct_accept", "missed_error", "new_sign")

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import zstandard
 from mcap.opcode import Opcode
 
-from ..monitor._log_format import MAGIC, MONITOR_ATTACHMENT
+from ..monitor._log.format import MAGIC, MONITOR_ATTACHMENT
 
 Bytes = bytes | mmap.mmap
 

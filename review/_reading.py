@@ -8,8 +8,8 @@ from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from ..monitor._errors import InputError
-from ..monitor._log_format import CROP, DROPPED, END, VERDICT
+from ..monitor._format.errors import InputError
+from ..monitor._log.format import CROP, DROPPED, END, VERDICT
 from ._fields import fields_of, foreign
 from ._logs import LogFile, Logs
 from ._mcap import Chunk, Cut, Damage, chunk_at, mapped, messages, pieces

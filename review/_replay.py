@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..monitor._errors import InputError
-from ..monitor._images import read_image
-from ..monitor._log_format import VERDICT
+from ..data._images import read_image
+from ..monitor._format.errors import InputError
+from ..monitor._log.format import VERDICT
 from ..monitor._monitor import Monitor
 from ..monitor._session import Session
 from ._fields import fields_of

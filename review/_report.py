@@ -9,9 +9,9 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from ..monitor._errors import InputError
 from ..monitor._explanation import UNCLEAR
-from ..monitor._files import require_writable, write_atomically
+from ..monitor._format.errors import InputError
+from ..monitor._format.files import require_writable, write_atomically
 from ._cards import cards
 from ._database import asset, scratch_database
 from ._events import cluster_events, load_events

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..monitor._errors import InputError
-from ..monitor._knowledge import Knowledge
-from ..monitor._table import fold, read_table, whole_number
+from ..data._table import fold, read_table, whole_number
+from ..monitor._format.errors import InputError
+from ..monitor._format.knowledge import Knowledge
 
 _CLASS = ("class", "class id", "id", "label", "name", "class name")
 _SEVERITY = ("severity",)

@@ -5,7 +5,7 @@ from datetime import datetime, timezone
 from itertools import accumulate
 from typing import Any
 
-from ..monitor._summary import promise_in_words
+from ..monitor._format.summary import promise_in_words
 from ._database import Database
 from ._events import finding
 from ._integrity import Integrity

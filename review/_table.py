@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ..monitor._errors import InputError
-from ..monitor._files import replacing
-from ..monitor._log_format import file_name
-from ..monitor._messages import progress
+from ..data._messages import progress
+from ..monitor._format.errors import InputError
+from ..monitor._format.files import replacing
+from ..monitor._log.format import file_name
 from ._database import asset, scratch_database
 from ._integrity import Integrity, audit
 from ._logs import LogFile, open_logs

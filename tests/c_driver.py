@@ -12,8 +12,8 @@ from conformance import Outcome
 
 import plausi.export
 from plausi.monitor import InputError
-from plausi.monitor._format import decode
-from plausi.monitor._kernel_linear import NATIVE_TYPES
+from plausi.monitor._format.sections import decode
+from plausi.monitor._kernel.linear import NATIVE_TYPES
 
 RUNTIME = Path(plausi.export.__file__).parent / "c"
 PROGRAMS = Path(__file__).parent / "c"

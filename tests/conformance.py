@@ -15,13 +15,13 @@ import pytest
 from monitors import file_of, random_contents, random_frame, twin
 
 from plausi.monitor import InputError, Monitor
-from plausi.monitor._contents import Calibration, Linear, Opinion, Pooling
 from plausi.monitor._explanation import explain
-from plausi.monitor._format import TAGS, decode, encode
-from plausi.monitor._format_fields import join_sections, split_sections
-from plausi.monitor._kernel_rule import SIGNALS
-from plausi.monitor._knowledge import Knowledge
-from plausi.monitor._probe import SKETCH
+from plausi.monitor._format.contents import Calibration, Linear, Opinion, Pooling
+from plausi.monitor._format.fields import join_sections, split_sections
+from plausi.monitor._format.knowledge import Knowledge
+from plausi.monitor._format.probe import SKETCH
+from plausi.monitor._format.sections import TAGS, decode, encode
+from plausi.monitor._kernel.rule import SIGNALS
 from plausi.monitor._verdict import REASONS
 
 SCORES = ("fused", "distance", "attributes")

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from plausi.monitor import Monitor
-from plausi.monitor._contents import Calibration, Contents, Fusion, Linear, Model, Opinion, Pooling
-from plausi.monitor._format import encode
-from plausi.monitor._knowledge import Knowledge
-from plausi.monitor._preprocessing import Preprocessing
-from plausi.monitor._probe import SKETCH, run_self_tests
-from plausi.monitor._tensor import Tensor
+from plausi.monitor._format.contents import Calibration, Contents, Fusion, Linear, Model, Opinion, Pooling
+from plausi.monitor._format.knowledge import Knowledge
+from plausi.monitor._format.probe import SKETCH, run_self_tests
+from plausi.monitor._format.sections import encode
+from plausi.monitor._format.tensor import Tensor
+from plausi.monitor._image.prepare import Preprocessing
 
 
 def random_contents(seed=0, *, score="fused", classes=7, sizes=(3, 2, 4), width=70, dtype="float32", int8=True):

@@ -3,7 +3,7 @@
 import numpy as np
 from rosbags.rosbag2 import StoragePlugin, Writer
 
-from plausi.monitor._recording_bag import standard_types
+from plausi.data._recordings.bag import standard_types
 
 STORE = standard_types()
 

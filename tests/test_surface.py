@@ -56,10 +56,12 @@ ARGUMENTS = {
 }
 MAY_IMPORT = {
     "monitor": set(),
-    "export": {"monitor"},
-    "bench": {"export", "monitor"},
-    "review": {"monitor"},
-    "cli": {"bench", "export", "monitor", "review"},
+    "data": {"monitor"},
+    "ros": {"data", "monitor"},
+    "export": {"data", "monitor"},
+    "bench": {"data", "export", "monitor"},
+    "review": {"data", "monitor"},
+    "cli": {"bench", "data", "export", "monitor", "review", "ros"},
 }
 
 
@@ -112,9 +114,9 @@ def test_each_help_has_an_example(plausi, command):
 @pytest.mark.parametrize("folder", MAY_IMPORT)
 def test_imports_run_one_way(folder):
     imported = set()
-    for path in (ROOT / folder).glob("*.py"):
+    for path in (ROOT / folder).rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.level == 2:
+            if isinstance(node, ast.ImportFrom) and node.level == len(path.relative_to(ROOT).parts):
                 imported |= {node.module.partition(".")[0]} if node.module else {name.name for name in node.names}
             elif isinstance(node, ast.Import | ast.ImportFrom):
                 assert "plausi" not in ast.unparse(node), f"{path} should import relatively"

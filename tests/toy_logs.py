@@ -13,12 +13,12 @@ from mcap.records import Channel, Chunk, Message
 from mcap.stream_reader import StreamReader
 
 from plausi.monitor import Monitor, attach
-from plausi.monitor._format import encode
-from plausi.monitor._log import LogWriter
-from plausi.monitor._log_crops import Crop
-from plausi.monitor._log_files import LogFiles
-from plausi.monitor._log_format import encoded
-from plausi.monitor._log_records import Entry, crop_fields, start_fields, verdict_fields
+from plausi.monitor._format.sections import encode
+from plausi.monitor._log.crops import Crop
+from plausi.monitor._log.files import LogFiles
+from plausi.monitor._log.format import encoded
+from plausi.monitor._log.records import Entry, crop_fields, start_fields, verdict_fields
+from plausi.monitor._log.writer import LogWriter
 
 GOLDEN = toy.GOLDEN / "v1-log.mcap"
 EPOCH_NS = 1_700_000_000 * 10**9

@@ -12,10 +12,11 @@ import numpy as np
 import pytest
 from llvmlite.binding import get_host_cpu_name
 
-from plausi.bench._latency_against import TOLERANCE
-from plausi.monitor import Monitor, _kernel_rule
-from plausi.monitor._compile import compiled
-from plausi.monitor._kernel_lanes import LANES
+from plausi.bench._latency.against import TOLERANCE
+from plausi.monitor import Monitor
+from plausi.monitor._kernel import rule as _kernel_rule
+from plausi.monitor._kernel.compile import compiled
+from plausi.monitor._kernel.lanes import LANES
 
 RECORDED = Path(os.environ["PLAUSI_RECORDED"])
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from plausi.bench._latency_crops import drawn_crops, read_crops
+from plausi.bench._latency.crops import drawn_crops, read_crops
 from plausi.monitor import Monitor, attach
 
 

@@ -7,11 +7,11 @@ from scipy import special
 from sklearn.covariance import EmpiricalCovariance
 from sklearn.neighbors import KNeighborsClassifier
 
-from plausi.bench import _baselines
-from plausi.bench._baselines import Mahalanobis, NearestNeighbours, fit_baselines, logit_margin
-from plausi.bench._scoring import Scorer
-from plausi.export._features import Extractor, Sample
-from plausi.export._gram import Gram
+from plausi.bench._evaluation import baselines as _baselines
+from plausi.bench._evaluation.baselines import Mahalanobis, NearestNeighbours, fit_baselines, logit_margin
+from plausi.bench._evaluation.scoring import Scorer
+from plausi.export._fit.features import Extractor, Sample
+from plausi.export._fit.gram import Gram
 from plausi.export._labelled import open_labelled
 from plausi.monitor import Monitor, attach
 

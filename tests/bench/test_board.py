@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from plausi.bench._board import allowed_cpus, conditions, describe_board, is_emulated, pinned
+from plausi.bench._latency.board import allowed_cpus, conditions, describe_board, is_emulated, pinned
 
 
 def lay_out(root, files):

@@ -7,9 +7,9 @@ import onnxruntime
 import pytest
 from PIL import Image
 
-from plausi.bench._drawing import KNOWN, UNKNOWN, draw_sign
-from plausi.bench._drive import drive
-from plausi.monitor._errors import InputError
+from plausi.bench._demo.drawing import KNOWN, UNKNOWN, draw_sign
+from plausi.bench._demo.drive import drive
+from plausi.monitor._format.errors import InputError
 
 
 @pytest.fixture(scope="module")

@@ -34,7 +34,7 @@ def test_passes_through_the_export_vary_as_those_through_the_network_do(torch, t
 
 def test_another_architecture_is_refused(torch, toy):
     from plausi.bench._dropout import MonteCarloDropout
-    from plausi.monitor._errors import InputError
+    from plausi.monitor._format.errors import InputError
 
     with pytest.raises(InputError, match="three blocks"):
         MonteCarloDropout(toy.model)

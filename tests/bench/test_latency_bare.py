@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from plausi.bench._latency_bare import open_bare, preparer
+from plausi.bench._latency.bare import open_bare, preparer
 from plausi.monitor import attach
-from plausi.monitor._preprocessing import Preprocessing
-from plausi.monitor._tensor import Tensor
+from plausi.monitor._format.tensor import Tensor
+from plausi.monitor._image.prepare import Preprocessing
 
 PLANAR, PACKED = Tensor("", (3, 8, 10), "chw", "float32"), Tensor("", (8, 10, 3), "hwc", "float32")
 

@@ -5,8 +5,8 @@ from itertools import groupby
 import numpy as np
 import pytest
 
-from plausi.bench._latency_statistics import fewest_samples, histogram, ratios, summarise
-from plausi.bench._latency_timing import Clock, interleave, stream, timer_cost
+from plausi.bench._latency.statistics import fewest_samples, histogram, ratios, summarise
+from plausi.bench._latency.timing import Clock, interleave, stream, timer_cost
 
 MS = 1_000_000
 

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from plausi.bench import _metrics
-from plausi.bench._metrics import compare, curve, threshold_rejecting
-from plausi.export._odds import auroc
+from plausi.bench._evaluation import metrics as _metrics
+from plausi.bench._evaluation.metrics import compare, curve, threshold_rejecting
+from plausi.export._fit.logistic import auroc
 
 # Few distinct scores, so that there are ties; and both outcomes.
 FRAMES = st.lists(st.tuples(st.integers(0, 12), st.booleans()), max_size=40).map(lambda f: [(3, True), (5, False), *f])

@@ -10,8 +10,8 @@ from c_driver import CHOSEN, PROGRAMS, TARGETS, in_c
 from conformance import VECTORS, assert_conforms, in_python, with_word
 from monitors import file_of, random_contents
 
-from plausi.monitor._contents import Linear
-from plausi.monitor._knowledge import Knowledge
+from plausi.monitor._format.contents import Linear
+from plausi.monitor._format.knowledge import Knowledge
 
 
 @pytest.fixture(scope="module", params=CHOSEN)

@@ -6,13 +6,13 @@ from itertools import count
 import numpy as np
 import pytest
 
-from plausi.bench import _latency
-from plausi.bench._latency_against import TOLERANCE, Judged, compare_verdicts
-from plausi.bench._latency_start import measure_start
-from plausi.bench._latency_timing import Clock
+from plausi.bench._latency import measure as _latency
+from plausi.bench._latency.against import TOLERANCE, Judged, compare_verdicts
+from plausi.bench._latency.start import measure_start
+from plausi.bench._latency.timing import Clock
 from plausi.monitor import Classifier, InputError
-from plausi.monitor._backend_onnx import OnnxBackend
-from plausi.monitor._log import LogWriter
+from plausi.monitor._backend.onnx import OnnxBackend
+from plausi.monitor._log.writer import LogWriter
 
 MS = 1_000_000
 START = {"import_s": 1.0, "compile_s": 0, "load_s": 0.5, "first_frame_us": 900.0, "peak_memory_mib": 150.0}
@@ -194,7 +194,7 @@ def test_a_failing_model_is_not_passed_off_as_a_fast_one(bench, slow):
 
 
 def test_an_emulated_run_says_so(bench, monkeypatch):
-    monkeypatch.setattr("plausi.bench._board.is_emulated", lambda *_: True)
+    monkeypatch.setattr("plausi.bench._latency.board.is_emulated", lambda *_: True)
     assert "EMULATED: these times say nothing about a real board" in bench().out
 
 

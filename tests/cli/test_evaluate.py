@@ -7,13 +7,13 @@ import pytest
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
-from plausi.bench import _metrics
-from plausi.bench._evaluation import evaluate
-from plausi.bench._evaluation_text import report_lines
-from plausi.bench._plots import risk_coverage_plot, roc_plot
-from plausi.bench._sheet import examples
+from plausi.bench._evaluation import metrics as _metrics
+from plausi.bench._evaluation.measures import evaluate
+from plausi.bench._evaluation.plots import risk_coverage_plot, roc_plot
+from plausi.bench._evaluation.sheet import examples
+from plausi.bench._evaluation.text import report_lines
 from plausi.monitor import Monitor, attach
-from plausi.monitor._format import encode
+from plausi.monitor._format.sections import encode
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ from c_driver import WARNINGS
 from PIL import Image
 from toy_logs import messages
 
-from plausi.export._knowledge_csv import read_knowledge
+from plausi.export._knowledge.sheet import read_knowledge
 from plausi.monitor import Monitor, attach
 
 QUICK = "--score", "distance"

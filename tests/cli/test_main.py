@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from plausi.monitor._files import replacing
+from plausi.monitor._format.files import replacing
 
 COMMAND = [sys.executable, "-m", "plausi.cli"]
 

@@ -1,9 +1,9 @@
 import numpy as np
 from scipy import linalg
 
-from plausi.export._autoencoder import solve_autoencoder
-from plausi.export._gram import Gram
-from plausi.export._linear import as_int8, linear, mapped
+from plausi.export._fit.autoencoder import solve_autoencoder
+from plausi.export._fit.gram import Gram
+from plausi.export._fit.linear import as_int8, linear, mapped
 
 RANDOM = np.random.default_rng(0)
 LABELS = RANDOM.integers(0, 12, 500)

@@ -6,7 +6,7 @@ import pytest
 import toy_models
 from PIL import Image
 
-from plausi.export._odds import auroc, log_odds
+from plausi.export._fit.logistic import auroc, log_odds
 from plausi.monitor import Monitor, attach
 
 

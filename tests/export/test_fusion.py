@@ -3,16 +3,17 @@ import pytest
 from monitors import loaded, random_contents, random_frame
 from sklearn.metrics import roc_auc_score
 
-from plausi.export import _degrade, _strangers
-from plausi.export._features import MAX_WIDTH, narrowed, pooled
-from plausi.export._fusion import Table, choose_taps, cross_fit, distance_signal, fit_fusion, joined
-from plausi.export._gram import Gram
-from plausi.export._linear import linear
-from plausi.export._odds import auroc, fused_scores, log_odds, softmax_odds
-from plausi.export._opinion import most_useful, signals_of, unit_length
+from plausi.export._augment import degrade as _degrade
+from plausi.export._augment import outliers as _strangers
+from plausi.export._augment.style import variant
+from plausi.export._fit.features import MAX_WIDTH, narrowed, pooled
+from plausi.export._fit.fusion import Table, choose_taps, cross_fit, distance_signal, fit_fusion, joined
+from plausi.export._fit.gram import Gram
+from plausi.export._fit.head import most_useful, signals_of, unit_length
+from plausi.export._fit.linear import linear
+from plausi.export._fit.logistic import auroc, fused_scores, log_odds, softmax_odds
 from plausi.export._split import folds_of, hold_out, lone_classes
-from plausi.export._variants import variant
-from plausi.monitor._tensor import Tensor
+from plausi.monitor._format.tensor import Tensor
 
 
 def test_the_fit_works_with_the_score_that_the_kernel_gives():

@@ -7,11 +7,11 @@ import pytest
 from onnx import helper, numpy_helper
 from toy_models import Onnx, Tflite, forward, onnx_classifier, random_weights, tflite_classifier
 
-from plausi.export._graph import read_graph
-from plausi.export._tapped import tapped_model
-from plausi.monitor._backend import open_backend
-from plausi.monitor._errors import InputError
-from plausi.monitor._model_file import model_digest
+from plausi.export._graph.model import read_graph
+from plausi.export._graph.tapped import tapped_model
+from plausi.monitor._backend.loader import open_backend
+from plausi.monitor._backend.model_file import model_digest
+from plausi.monitor._format.errors import InputError
 
 WEIGHTS = random_weights()
 IMAGE = np.random.default_rng(2).random((8, 8, 3))

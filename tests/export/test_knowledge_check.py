@@ -1,7 +1,7 @@
 import pytest
 
-from plausi.export._knowledge_check import check_sheet, listed
-from plausi.export._knowledge_csv import read_knowledge, read_sheet
+from plausi.export._knowledge.check import check_sheet, listed
+from plausi.export._knowledge.sheet import read_knowledge, read_sheet
 
 
 @pytest.fixture

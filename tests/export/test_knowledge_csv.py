@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from plausi.export._knowledge_csv import problems, read_knowledge, read_sheet
-from plausi.monitor._errors import InputError
-from plausi.monitor._knowledge import Knowledge
+from plausi.export._knowledge.sheet import problems, read_knowledge, read_sheet
+from plausi.monitor._format.errors import InputError
+from plausi.monitor._format.knowledge import Knowledge
 
 CLEAN = "class,name,colour,number\n3,Straße,grün,30\n7,止まれ,red,none\n2147483647,twin,grün,30\n"
 EXPECTED = Knowledge(

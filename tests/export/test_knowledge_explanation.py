@@ -2,9 +2,9 @@
 
 import pytest
 
-from plausi.export._knowledge_csv import read_knowledge
+from plausi.export._knowledge.sheet import read_knowledge
 from plausi.monitor._explanation import explain
-from plausi.monitor._kernel_rule import OK
+from plausi.monitor._kernel.rule import OK
 
 SIGNS = "class,name,Pictogram,Number,{}\n0,limit 30,{},30,no\n1,no cars,cars,none,yes\n"
 

@@ -4,12 +4,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from plausi.export._features import Block
-from plausi.export._knowledge_csv import ClassRow, Sheet, as_csv, read_knowledge
-from plausi.export._knowledge_extend import filled
-from plausi.export._knowledge_learn import learn_attributes
-from plausi.export._knowledge_survey import Survey, directions, summarise
-from plausi.monitor._knowledge import Knowledge
+from plausi.export._fit.features import Block
+from plausi.export._knowledge.extend import filled
+from plausi.export._knowledge.learn import learn_attributes
+from plausi.export._knowledge.sheet import ClassRow, Sheet, as_csv, read_knowledge
+from plausi.export._knowledge.survey import Survey, directions, summarise
+from plausi.monitor._format.knowledge import Knowledge
 
 
 def classes(count, name="class {}"):

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from plausi.data._dataset import open_dataset
 from plausi.export._labels import class_indices
-from plausi.monitor._dataset import open_dataset
-from plausi.monitor._errors import InputError
-from plausi.monitor._knowledge import Knowledge
+from plausi.monitor._format.errors import InputError
+from plausi.monitor._format.knowledge import Knowledge
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from plausi.export._thresholds import (
+from plausi.export._calibration.thresholds import (
     CONFIDENCE,
     _last_certified,
     _p_value,

@@ -11,7 +11,7 @@ from itertools import count
 
 from toy_logs import good, send, strange, writer
 
-from plausi.monitor import _log_files
+from plausi.monitor._log import files as _log_files
 from plausi.review._integrity import audit
 from plausi.review._logs import open_logs
 from plausi.review._reading import Coverage, batches

@@ -24,7 +24,7 @@ def bare_prediction(model, image):
 
         session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
         return session.run(None, {"image": image.transpose(2, 0, 1)[None].astype(np.float32) / 255})[0].argmax()
-    from plausi.monitor._backend_tflite import _import_runtime
+    from plausi.monitor._backend.tflite import _import_runtime
 
     interpreter = _import_runtime(model).Interpreter(str(model))
     interpreter.allocate_tensors()

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from plausi.monitor._backend import open_backend
-from plausi.monitor._errors import InputError
-from plausi.monitor._tensor import Tensor
+from plausi.monitor._backend.loader import open_backend
+from plausi.monitor._format.errors import InputError
+from plausi.monitor._format.tensor import Tensor
 
 MODELS = Path(__file__).parents[1] / "models"
 EXPECTED = dict(np.load(MODELS / "expected.npz"))
@@ -175,8 +175,8 @@ def test_telemetry_is_off_before_the_runtime_is_imported(monkeypatch):
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
     script = f"""
 import os, sys
-from plausi.monitor._backend import open_backend
-from plausi.monitor._tensor import Tensor
+from plausi.monitor._backend.loader import open_backend
+from plausi.monitor._format.tensor import Tensor
 
 class Watch:
     def find_spec(self, name, *_):

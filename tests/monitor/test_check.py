@@ -7,7 +7,7 @@ from monitors import loaded, random_contents, random_frame
 from numba.core import event
 
 from plausi.monitor import InputError, Monitor
-from plausi.monitor._backend import open_backend
+from plausi.monitor._backend.loader import open_backend
 
 CONTENTS = random_contents()
 

@@ -3,8 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from plausi.monitor._dataset import open_dataset
-from plausi.monitor._errors import InputError
+from plausi.data._dataset import open_dataset
+from plausi.monitor._format.errors import InputError
 
 
 def write_images(root, *names):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from plausi.monitor._dataset import open_dataset
-from plausi.monitor._errors import InputError
+from plausi.data._dataset import open_dataset
+from plausi.monitor._format.errors import InputError
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (3, 40, 50, 3), np.uint8)
 

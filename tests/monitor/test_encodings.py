@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from recordings import compressed, padded, raw
 
+from plausi.data._recordings.encodings import decode
 from plausi.monitor import InputError
-from plausi.monitor._encodings import decode
 
 HEIGHT, WIDTH = 6, 10
 # The shape of the data, and OpenCV's conversion as the oracle.

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from monitors import file_of, random_contents, random_frame
 
 from plausi.monitor import InputError, Monitor
-from plausi.monitor._contents import Calibration
-from plausi.monitor._format import TAGS, decode, encode, read_monitor_bytes
-from plausi.monitor._format_fields import Reader, join_sections, split_sections
+from plausi.monitor._format.contents import Calibration
+from plausi.monitor._format.fields import Reader, join_sections, split_sections
+from plausi.monitor._format.sections import TAGS, decode, encode, read_monitor_bytes
 
 CONTENTS = random_contents(width=5)
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from plausi.monitor import attach
-from plausi.monitor._contents import Calibration
-from plausi.monitor._health import SILENCE, TRACK, WINDOW, Window, tolerance
-from plausi.monitor._watch import MOST_CAMERAS
+from plausi.monitor._format.contents import Calibration
+from plausi.monitor._tracking.health import SILENCE, TRACK, WINDOW, Window, tolerance
+from plausi.monitor._tracking.watch import MOST_CAMERAS
 
 USUAL = Calibration(reject_rate=0.04, track_deviation=0.12)
 

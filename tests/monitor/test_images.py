@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from plausi.monitor._errors import InputError
-from plausi.monitor._images import read_image
+from plausi.data._images import read_image
+from plausi.monitor._format.errors import InputError
 
 RGB = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8)
 GREY = RGB[:, :, 0]

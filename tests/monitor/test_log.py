@@ -15,8 +15,10 @@ from mcap.reader import make_reader
 from PIL import Image
 from toy_logs import good, messages, monitor, send, strange, writer
 
-from plausi.monitor import InputError, Log, _log, _log_files, attach
-from plausi.monitor._tracker import as_id
+from plausi.monitor import InputError, Log, attach
+from plausi.monitor._log import files as _log_files
+from plausi.monitor._log import writer as _log
+from plausi.monitor._tracking.tracker import as_id
 
 
 @pytest.fixture(autouse=True)

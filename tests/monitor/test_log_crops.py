@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from toy_logs import good, strange
 
-from plausi.monitor._log_crops import CropSampler
+from plausi.monitor._log.crops import CropSampler
 
 
 def kept_in(seconds, frame, tracks, side=12):

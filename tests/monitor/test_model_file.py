@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from plausi.monitor._errors import InputError
-from plausi.monitor._model_file import model_digest, model_format, with_outputs
-from plausi.monitor._tensor import Tensor
+from plausi.monitor._backend.model_file import model_digest, model_format, with_outputs
+from plausi.monitor._format.errors import InputError
+from plausi.monitor._format.tensor import Tensor
 
 MODELS = Path(__file__).parents[1] / "models"
 ONNX, TFLITE = (MODELS / "float.onnx").read_bytes(), (MODELS / "float.tflite").read_bytes()

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from plausi.monitor._preprocessing import Preprocessing
-from plausi.monitor._tensor import Tensor
+from plausi.monitor._format.tensor import Tensor
+from plausi.monitor._image.prepare import Preprocessing
 
 SIZES = [(30, 20), (32, 32), (60, 40), (31, 97), (9, 7), (1, 5), (5, 1), (240, 333)]
 FLOATS = Tensor("image", (3, 30, 20), "chw", "float32")

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from recordings import bgr8, boxes
 
+from plausi.data._recordings.messages import HELD, Matcher, Pair, sightings
 from plausi.monitor import InputError
-from plausi.monitor._ros_input import HELD, Matcher, Pair, sightings
 
 FRAME = np.random.default_rng(0).integers(0, 256, (20, 30, 3), np.uint8)
 

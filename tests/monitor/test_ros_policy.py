@@ -2,7 +2,7 @@ import pytest
 import toy_logs
 
 from plausi.monitor import Health, attach
-from plausi.monitor import _ros_policy as policy
+from plausi.ros import _policy as policy
 
 
 def test_a_rejection_is_unknown_except_in_shadow_mode(toy):

@@ -29,9 +29,12 @@ def python(code, folder, *arguments):
 
 @pytest.fixture
 def small(tmp_path):
-    shutil.copy(SOURCE / "_compile.py", tmp_path)
-    (tmp_path / "_kernel_small.py").write_text("def double(x):\n    return 2 * x\n")
-    return tmp_path
+    folder = tmp_path / "_kernel"
+    folder.mkdir()
+    shutil.copytree(SOURCE / "_image", tmp_path / "_image")
+    shutil.copy(SOURCE / "_kernel/compile.py", folder / "_compile.py")
+    (folder / "_kernel_small.py").write_text("def double(x):\n    return 2 * x\n")
+    return folder
 
 
 def test_a_damaged_cache_is_never_run_and_heals(small):

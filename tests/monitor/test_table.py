@@ -1,7 +1,7 @@
 import pytest
 
-from plausi.monitor._errors import InputError
-from plausi.monitor._table import fold, read_table, whole_number
+from plausi.data._table import fold, read_table, whole_number
+from plausi.monitor._format.errors import InputError
 
 
 @pytest.fixture

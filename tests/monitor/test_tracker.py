@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from toy_logs import good, judged, strange
 
 from plausi.monitor import InputError, Tracker, attach
-from plausi.monitor._tracker import MOST_TRACKS
+from plausi.monitor._tracking.tracker import MOST_TRACKS
 
 
 def frame(letter):

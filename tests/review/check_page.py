@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from toy_logs import drive, scripted, strange, writer
 
-from plausi.monitor._dataset import open_dataset
+from plausi.data._dataset import open_dataset
 from plausi.review._report import write_report
 
 HOSTILE = '</script><img src=x onerror="document.title=1"><!--'

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from toy_logs import GOLDEN, drive, scripted
 
-from plausi.monitor._dataset import open_dataset
+from plausi.data._dataset import open_dataset
 
 
 def saved(path, run, *marks):

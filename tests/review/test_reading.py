@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from toy_logs import GOLDEN, chunk_spans, good, monitor, scripted
 
-from plausi.monitor import InputError, _log_files, _log_records
-from plausi.monitor._images import read_image
+from plausi.data._images import read_image
+from plausi.monitor import InputError
+from plausi.monitor._log import files as _log_files
+from plausi.monitor._log import records as _log_records
 from plausi.review._integrity import audit
 from plausi.review._logs import open_logs
 from plausi.review._reading import Coverage, batches, png_of

@@ -27,8 +27,9 @@ from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 from vision_msgs.msg import Classification, Detection2D, Detection2DArray, ObjectHypothesisWithPose
 
-from plausi.bench._drive import drive
-from plausi.monitor import _ros_node, attach
+from plausi.bench._demo.drive import drive
+from plausi.monitor import attach
+from plausi.ros import _node as _ros_node
 
 SHIPPED = Path(_ros_node.__file__).parent / "ros"
 REFERENCE = Path(__file__).parents[2] / "bench/reference"

@@ -1,0 +1,99 @@
+"""The ROC and risk-coverage plots. Each has a logarithmic axis, since good scores differ only near 0."""
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
+
+from ...export._fit.gram import Doubles
+from ...export._fit.logistic import Mask, auroc
+from ...monitor._format.files import replacing
+from .metrics import REFERENCE, curve
+from .scoring import MONITOR, TITLES
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_COLOURS = dict(zip(TITLES, ("#0072b2", "k", "#999999", "#d55e00", "#e69f00", "#009e73", "#cc79a7"), strict=False))
+_OTHER_COLOUR = "#56b4e9"
+_PERCENT = FuncFormatter(lambda share, _: f"{100 * share:g}%")
+_POINTS = 4000  # along a curve
+
+
+def printable(text: str) -> str:
+    """A file's name may hold bytes that are no text, which the font engine refuses."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def save(figure: Figure, path: Path) -> None:
+    with replacing(path) as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")  # drawn as a box
+        figure.savefig(scratch, dpi=130, metadata={"Software": None})
+
+
+def _canvas(title: str, across: str, up: str) -> tuple[Figure, Axes]:
+    figure = Figure((8.6, 4.6), layout="constrained")
+    axes = figure.add_subplot(xlabel=across, ylabel=up)
+    axes.set_title(printable(title), parse_math=False)
+    axes.grid(color="0.9")
+    return figure, axes
+
+
+def _style(name: str) -> dict[str, Any]:
+    rank = {MONITOR: 2, REFERENCE: 1}.get(name, 0)
+    return {"color": _COLOURS.get(name, _OTHER_COLOUR), "linewidth": 1.1 + 0.55 * rank, "zorder": 2 + rank}
+
+
+def _finish(axes: Axes, point: tuple[float, float] | None) -> None:
+    if point:
+        axes.plot(
+            *point,
+            "o",
+            mfc="white",
+            mec=_COLOURS[MONITOR],
+            mew=2,
+            zorder=5,
+            label="the monitor's threshold",
+            clip_on=False,
+        )
+    axes.xaxis.set_major_formatter(_PERCENT)
+    axes.yaxis.set_major_formatter(_PERCENT)
+    axes.legend(loc="upper left", bbox_to_anchor=(1.02, 1), fontsize=9, frameon=False)
+
+
+def roc_plot(scores: Mapping[str, Doubles], wrong: Mask, accepted: Mask | None, title: str) -> Figure:
+    """`accepted` is the monitor's decision, to be marked."""
+    figure, axes = _canvas(title, "correct predictions rejected", "wrong predictions rejected")
+    if wrong.all() or not wrong.any():
+        axes.text(0.5, 0.5, "A ROC curve needs both correct and wrong predictions.", ha="center")
+        return figure
+    for name, values in scores.items():
+        rights, wrongs = curve(values, wrong)
+        # A tie is a straight line, which a logarithmic axis bends: so it needs points along it.
+        frames = rights + wrongs
+        along = np.union1d(frames, frames[-1] - np.geomspace(0.1, frames[-1], _POINTS))
+        rejected = [1 - np.interp(along, frames, counts) / counts[-1] for counts in (rights, wrongs)]
+        axes.plot(*rejected, label=f"{TITLES.get(name, name)}, AUROC {auroc(values, wrong):.4f}", **_style(name))
+    axes.set_xscale("symlog", linthresh=0.001, linscale=0.3)
+    axes.set(xlim=(0, 1), ylim=(0, 1.01))
+    point = None if accepted is None else (1 - accepted[~wrong].mean(), 1 - accepted[wrong].mean())
+    _finish(axes, point)
+    return figure
+
+
+def risk_coverage_plot(scores: Mapping[str, Doubles], wrong: Mask, accepted: Mask, title: str) -> Figure:
+    figure, axes = _canvas(title, "coverage: frames accepted", "risk: wrong among the accepted")
+    for name, values in scores.items():
+        rights, wrongs = curve(values, wrong)
+        frames = np.linspace(1, len(wrong), min(len(wrong), _POINTS))
+        risk = np.interp(frames, rights + wrongs, wrongs) / frames
+        axes.plot(frames / len(wrong), risk, label=TITLES[name], **_style(name))
+    if wrong.any():
+        axes.set_yscale("symlog", linthresh=10.0 ** np.floor(np.log10(wrong.mean() / 20)), linscale=0.5)
+    # With few errors the curves part only near full coverage.
+    axes.set(xlim=(max(0, 1 - max(0.25, 4 * wrong.mean(), 2 * (~accepted).mean())), 1), ylim=(0, None))
+    _finish(axes, (accepted.mean(), wrong[accepted].mean()) if accepted.any() else None)
+    return figure

@@ -1,0 +1,153 @@
+"""Gives each labelled frame the monitor's verdict and every baseline's score, from one pass through the model."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...data._messages import progress
+from ...export._augment.degrade import KINDS, Pixels, degrade
+from ...export._fit.features import Indices
+from ...export._fit.gram import Doubles
+from ...export._fit.logistic import Mask, log_odds
+from ...export._labelled import Labelled
+from ...export._labels import NO_CLASS
+from ...monitor._format.contents import Contents
+from ...monitor._format.errors import InputError
+from ...monitor._format.probe import probe_image
+from ...monitor._kernel.rule import BAD_INPUT
+from ...monitor._session import Session
+from ...monitor._verdict import Verdict, unjudged
+from .baselines import PaperScore, Trained, logit_margin
+
+MONITOR = "monitor"
+TITLES = {
+    MONITOR: "monitor",
+    "softmax": "softmax",
+    "margin": "logit margin",
+    "distance": "semantic distance",
+    "attributes": "attribute check",
+    "nn_distance": "NN-Distance",
+    "mahalanobis": "Mahalanobis",
+}
+_BLOCK = 512
+_TIMED_CALLS = 31
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """One item of each field for every frame of `data`."""
+
+    data: Labelled
+    verdicts: list[Verdict]
+    predicted: Indices
+    """A row of the knowledge base, or NO_CLASS where there was no prediction."""
+    scores: dict[str, Doubles]
+    """Infinite for bad input, which no threshold accepts."""
+
+    @property
+    def wrong(self) -> Mask:
+        return np.asarray((self.predicted != self.data.labels) | (self.predicted == NO_CLASS), np.bool_)
+
+    @property
+    def accepted(self) -> Mask:
+        return np.fromiter(map(bool, self.verdicts), np.bool_, len(self.verdicts))
+
+
+def units_of(data: Labelled) -> Indices:
+    """Numbers what is independent: each frame's track, or else the frame."""
+    return np.arange(len(data)) if data.tracks is None else np.unique(data.tracks, return_inverse=True)[1]
+
+
+def _median_seconds(call: Callable[[], object]) -> float:
+    times = []
+    for _ in range(_TIMED_CALLS):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+class Scorer:
+    def __init__(self, model: Path, contents: Contents, trained: Trained) -> None:
+        self._contents, self._trained = contents, trained
+        self._session = Session(model, contents)
+        self._paper = {name: PaperScore(contents, name) for name in ("distance", "attributes")}
+        self._names = [MONITOR, "softmax", "margin", *self._paper, *trained]
+        self._block_seconds: dict[str, float] = {}
+
+    def close(self) -> None:
+        self._session.backend.close()
+
+    def score(self, data: Labelled, kind: str | None = None) -> Scored:
+        """`kind` names a degradation."""
+        images = data.dataset.read(data.rows) if kind is None else self._degraded(data, kind)
+        frames = enumerate(progress(images, kind or "evaluating", "image", len(data)))
+        scores = {name: np.full(len(data), np.inf) for name in self._names}
+        scored = Scored(data, [], np.full(len(data), NO_CLASS), scores)
+        judged = self._judge(frames, scored)
+        while block := list(islice(judged, _BLOCK)):
+            self._score_block(scored, *map(np.array, zip(*block, strict=True)))
+        return scored
+
+    def costs(self) -> dict[str, float]:
+        """Microseconds a frame, for the classifier and for each score that `score` has computed."""
+        session = self._session
+        session(probe_image(*self._contents.model.preprocessing.input.extent[1:]))
+        calls: dict[str, Callable[[], object]] = {"classifier": session.backend.run, MONITOR: session.check}
+        for name, paper in self._paper.items():
+            paper(session.backend.tensors)
+            calls[name] = paper.check
+        seconds = {name: _median_seconds(call) for name, call in calls.items()} | self._block_seconds
+        return {name: round(1e6 * value, 2) for name, value in seconds.items()}
+
+    def _degraded(self, data: Labelled, kind: str) -> Iterator[Pixels | InputError]:
+        """A track keeps one draw, as a sign keeps its sticker and a drive its fog."""
+        resize, stream = self._contents.model.preprocessing.resizer(), list(KINDS).index(kind)
+        for image, unit in zip(data.dataset.read(data.rows), units_of(data), strict=True):
+            rng = np.random.default_rng([stream, unit])
+            yield image if isinstance(image, InputError) else degrade(resize(image), kind, rng)
+
+    def _judge(self, frames: Iterable[tuple[int, Pixels | InputError]], scored: Scored) -> Iterator[tuple[Any, ...]]:
+        """Fills in what the kernel gives. Yields what the other baselines need, of each frame that it could judge."""
+        knowledge, tap, tensors = self._contents.knowledge, self._contents.taps[0], self._session.backend.tensors
+        rows = {None: NO_CLASS} | {class_id: row for row, class_id in enumerate(knowledge.ids)}
+        cells = np.add.outer(tap.window, tap.corners, dtype=np.intp)
+        for position, image in frames:
+            unreadable = isinstance(image, InputError)
+            verdict = unjudged(BAD_INPUT, knowledge, str(image)) if unreadable else self._session(image)
+            if verdict.reason == "fault":
+                raise InputError(f"{scored.data.dataset.source(scored.data.rows[position])}: {verdict.explain()}")
+            scored.verdicts.append(verdict)
+            scored.predicted[position] = rows[verdict.class_id]
+            if verdict.score is None:
+                continue
+            scored.scores[MONITOR][position] = verdict.score
+            for name, paper in self._paper.items():
+                scored.scores[name][position] = paper(tensors)
+            output, logits, raw = tensors[:3]
+            yield position, output.argmax(), logits.copy(), raw.take(cells).max(axis=0) if cells.size else raw.copy()
+
+    def _score_block(
+        self, scored: Scored, positions: Indices, chosen: Indices, raw_logits: NDArray[Any], raw_tap: NDArray[Any]
+    ) -> None:
+        def keep(name: str, sign: int, score: Callable[[Any, Indices], Doubles], *given: NDArray[Any]) -> None:
+            start = time.perf_counter()
+            values = score(*given)
+            seconds = (time.perf_counter() - start) / len(positions)
+            self._block_seconds[name] = min(seconds, self._block_seconds.get(name, seconds))
+            scored.scores[name][positions] = sign * values
+
+        logits, features = self._contents.logits.decode(raw_logits), self._contents.taps[0].tensor.decode(raw_tap)
+        if self._contents.probabilities:
+            logits = np.log(np.maximum(logits, 1e-30))  # the kernel's floor
+        keep("softmax", -1, log_odds, logits, chosen)
+        keep("margin", -1, logit_margin, logits, chosen)
+        for name, baseline in self._trained.items():
+            keep(name, 1, baseline, features, scored.predicted[positions])

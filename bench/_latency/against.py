@@ -1,0 +1,102 @@
+"""Compares a result with an earlier one: the times, and the verdicts on the crops that both saw."""
+
+import json
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ...monitor._format.errors import InputError
+from ...monitor._verdict import Verdict
+from .bare import Crop
+from .statistics import PERCENTILES, ratios
+
+FORMAT = "plausi bench 1"
+TOLERANCE = 1e-3  # of a score; another CPU rounds in another order
+_MOST_BYTES = 64 << 20
+
+
+class Judged(NamedTuple):
+    class_id: int | None
+    accepted: bool
+    score: float | None
+
+
+class Earlier(NamedTuple):
+    """What a comparison needs of a result."""
+
+    cpu: str
+    emulated: bool
+    digests: tuple[str, str]
+    settings: dict[str, Any]
+    times: dict[str, dict[str, float | None]]
+    verdicts: dict[str, Judged]
+
+
+def record_verdicts(crops: Sequence[Crop], verdicts: Sequence[Verdict]) -> dict[str, Judged]:
+    """By the checksum of each crop, so that only verdicts on the very same pixels are ever compared."""
+    return {
+        f"{crop.shape[0]}x{crop.shape[1]}-{zlib.crc32(crop.tobytes()):08x}": Judged(v.class_id, v.accepted, v.score)
+        for crop, v in zip(crops, verdicts, strict=True)
+    }
+
+
+def _number(value: Any) -> float | None:
+    return None if value is None else float(value)
+
+
+def _essentials(result: dict[str, Any]) -> Earlier:
+    paced = {f"paced {name}": row for name, row in (result["paced"] or {}).items()}
+    rows = result["frame"] | result["stages"] | paced
+    return Earlier(
+        cpu=str(result["board"]["cpu"]),
+        emulated=bool(result["board"]["emulated"]),
+        digests=(result["model"]["sha256"], result["monitor"]["sha256"]),
+        settings={name: result["settings"][name] for name in ("crops", "threads", "rate", "providers", "delegates")},
+        times={name: {p: _number(row[p]) for p in PERCENTILES} for name, row in rows.items()},
+        verdicts={key: Judged(id, ok, _number(score)) for key, (id, ok, score) in result["verdicts"].items()},
+    )
+
+
+def read_earlier(path: Path) -> Earlier:
+    try:
+        with path.open("rb") as file:
+            result = json.loads(file.read(_MOST_BYTES))
+        if result["format"] == FORMAT:
+            return _essentials(result)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        pass
+    raise InputError(f"{path} is not a whole result of this benchmark: write one with `plausi bench ... --json`")
+
+
+def compare_verdicts(here: dict[str, Judged], there: dict[str, Judged], threshold: float) -> dict[str, Any]:
+    """A verdict differs in its class or its acceptance. The latter is excused if both scores touch the threshold."""
+    shared, borderline, different, gap = sorted(here.keys() & there.keys()), 0, 0, 0.0
+    for key in shared:
+        ours, theirs = here[key], there[key]
+        scores = [score for score in (ours.score, theirs.score) if score is not None]
+        if ours.class_id != theirs.class_id:
+            different += 1
+            continue
+        if len(scores) == 2:
+            gap = max(gap, abs(scores[0] - scores[1]))
+        if ours.accepted != theirs.accepted:
+            excused = sum(abs(score - threshold) <= TOLERANCE for score in scores) == 2
+            borderline += excused
+            different += not excused
+    return {"compared": len(shared), "borderline": borderline, "different": different, "largest_score_gap": gap}
+
+
+def compare(result: dict[str, Any], earlier: Earlier) -> dict[str, Any]:
+    """`verdicts` is None if the model or the monitor is another."""
+    now = _essentials(result)
+    verdicts = compare_verdicts(now.verdicts, earlier.verdicts, result["monitor"]["threshold"])
+    return {
+        "cpu": earlier.cpu,
+        "emulated": earlier.emulated,
+        "other_settings": {name: value for name, value in earlier.settings.items() if value != now.settings[name]},
+        "ratios": {name: ratios(row, earlier.times[name]) for name, row in now.times.items() if name in earlier.times},
+        "verdicts": verdicts if now.digests == earlier.digests else None,
+    }

@@ -1,0 +1,200 @@
+"""The latency benchmark from end to end. It needs only the plain install."""
+
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from ...data._messages import say
+from ...monitor import Classifier, InputError, Monitor, Verdict, attach
+from .against import FORMAT, compare, read_earlier, record_verdicts
+from .bare import Crop, open_bare
+from .board import allowed_cpus, conditions, describe_board, memory_mib, pinned
+from .crops import drawn_crops, frames_of, read_crops
+from .paced import Frames, count_misses, pace, soak
+from .stages import time_stages
+from .start import measure_start
+from .statistics import PERCENTILES, fewest_samples, histogram, ratios, summarise
+from .timing import Clock, Lane, interleave, timer_cost
+
+_MOST_FRAMES = 10_000_000
+_MOST_CROPS = 1024
+_USUAL_FRAMES = 3000  # enough for p99.9
+_BACK_TO_BACK_SECONDS = 4  # for each lane, unless the frames are given
+_PACED_SECONDS = 10
+_LOG_RATE = 30.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    data: Path | None = None
+    frames: int | None = None
+    crops: int = 1
+    rate: float | None = None
+    budget_ms: float | None = None
+    soak_minutes: float | None = None
+    log: Path | None = None
+    cold: bool = False
+    threads: int = 1
+    cpus: Sequence[int] | None = None
+    providers: Sequence[str] = ()
+    delegates: Sequence[str] = ()
+    against: Path | None = None
+
+    def __post_init__(self) -> None:
+        for flag, value, most in ("--frames", self.frames, _MOST_FRAMES), ("--crops", self.crops, _MOST_CROPS):
+            if value and value > most:
+                raise InputError(f"{flag} is {value:,}: give at most {most:,}")
+        if self.cpus and not hasattr(os, "sched_setaffinity"):
+            raise InputError("this system cannot pin a process: leave --cpus out")
+        if self.cpus and not set(self.cpus) <= set(range(os.cpu_count() or 1)):
+            raise InputError(f"there is no CPU {max(self.cpus)}: give --cpus from 0 to {(os.cpu_count() or 1) - 1}")
+        if self.log and not self.log.is_dir():
+            raise InputError(f"{self.log} is not a folder: give --log one on the disk that the real log will use")
+
+    @property
+    def runtime(self) -> dict[str, Any]:
+        return {"threads": self.threads, "providers": list(self.providers), "delegates": list(self.delegates)}
+
+
+class Measured(NamedTuple):
+    result: dict[str, Any]
+    """As `--json` prints it."""
+    back_to_back: dict[str, Sequence[int]]
+    paced: dict[str, Sequence[int]]
+
+
+def _each(classify: Callable[[Crop], object]) -> Lane:
+    return lambda frame: [classify(crop) for crop in frame]
+
+
+def against_bare(
+    classifier: Classifier, model: Path, runtime: dict[str, Any], frames: Frames, count: int, clock: Clock
+) -> dict[str, Sequence[int]]:
+    """The control is a second bare session: how far it lies from the first is noise."""
+    bound = classifier._monitor._contents.model
+    lanes = {name: _each(open_bare(model, bound, **runtime)) for name in ("bare", "control")}
+    return interleave(lanes | {"monitored": _each(classifier)}, frames, count, clock)
+
+
+def _judge_all(classifier: Classifier, crops: list[Crop], clock: Clock) -> tuple[list[Verdict], float]:
+    """Also returns the seconds that a crop takes."""
+    start = clock.now()
+    verdicts = classifier.batch(crops)
+    seconds = max(clock.now() - start, 1) / 1e9 / len(crops)
+    for verdict in verdicts:
+        if verdict.reason == "fault":
+            raise InputError(f"{verdict.explain()}; mend that first, since a failure is quicker than a verdict")
+    if all(verdict.reason == "bad_input" for verdict in verdicts):
+        raise InputError(f"no crop can be judged ({verdicts[0].explain()}): give --data real crops")
+    return verdicts, seconds
+
+
+def _fitting(seconds: float, each: float) -> int:
+    return min(max(round(seconds / each), fewest_samples(PERCENTILES["p90"])), _USUAL_FRAMES)
+
+
+def _summaries(samples: dict[str, Sequence[int]]) -> dict[str, dict[str, Any]]:
+    return {name: summarise(values) for name, values in samples.items()}
+
+
+def _measure(model: Path, path: Path, settings: Settings, log: str | None, clock: Clock) -> Measured:
+    crops = read_crops(settings.data) if settings.data else drawn_crops()
+    frames, rate = frames_of(crops, settings.crops), settings.rate or (_LOG_RATE if log else None)
+    date, before = datetime.now(timezone.utc).isoformat(timespec="seconds"), conditions()
+    start = measure_start(model, path, settings.runtime, settings.cold)
+    monitor = Monitor.load(path)
+    plain = partial(attach, model, monitor, **settings.runtime)
+    deployed = partial(plain, log=log)
+
+    with plain() as classifier:
+        verdicts, crop_seconds = _judge_all(classifier, crops, clock)
+        frame_seconds = crop_seconds * settings.crops
+        count = settings.frames or _fitting(_BACK_TO_BACK_SECONDS, frame_seconds)
+        whole = against_bare(classifier, model, settings.runtime, frames, count, clock)
+    with deployed() as classifier:
+        stages = time_stages(classifier, crops, count * settings.crops, clock)
+
+    paced, judged, dropped = None, whole["monitored"], 0
+    if rate:
+        openers = {"monitored": plain} | ({"control": plain, "logged": deployed} if log else {})
+        count = settings.frames or _fitting(_PACED_SECONDS, max(1 / rate, frame_seconds))
+        say(f"pacing {count:,} frames at {rate:g} Hz: about {len(openers) * count / rate:,.0f} s")
+        paced = pace(openers, frames, count, rate, clock)
+        judged, dropped = paced.done["logged" if log else "monitored"], paced.dropped
+    windows = []
+    if settings.soak_minutes:
+        with deployed() as classifier:
+            windows = soak(classifier, frames, 60 * settings.soak_minutes, rate, settings.budget_ms, clock)
+        dropped += classifier.health.dropped
+
+    result = {
+        "format": FORMAT,
+        "date": date,
+        "board": describe_board() | {"timer_ns": timer_cost(clock), "before": before, "after": conditions()},
+        "model": {"name": model.name, "sha256": monitor._contents.model.digest.hex()},
+        "monitor": {
+            "name": path.name,
+            "sha256": hashlib.sha256(monitor._bytes).hexdigest(),
+            "threshold": monitor.threshold,
+        },
+        "settings": {"data": settings.data and str(settings.data), "crops": settings.crops, "rate": rate}
+        | settings.runtime,
+        "start": start,
+        "peak_memory_mib": memory_mib("VmHWM"),
+        "frame": _summaries(whole),
+        "stages": _summaries(stages),
+        "paced": paced and _summaries(paced.done | {"late start": paced.late["logged" if log else "monitored"]}),
+        "dropped_records": dropped if log else None,
+        "histogram": histogram(judged),
+        "soak": windows or None,
+        "budget": _budget(settings.budget_ms, judged, windows),
+        "reasons": dict(Counter(verdict.reason for verdict in verdicts).most_common()),
+        "verdicts": record_verdicts(crops, verdicts),
+    }
+    return Measured(result | {"ratios": _ratios(result)}, whole, paced.done if paced else {})
+
+
+def _ratios(result: dict[str, Any]) -> dict[str, Any]:
+    frame, paced = result["frame"], result["paced"]
+    found = {f"{name} / bare": ratios(frame[name], frame["bare"]) for name in ("monitored", "control")}
+    if paced and "logged" in paced:
+        found |= {f"{name} / monitored": ratios(paced[name], paced["monitored"]) for name in ("logged", "control")}
+    return found
+
+
+def _budget(budget_ms: float | None, samples: Sequence[int], windows: list[dict[str, Any]]) -> dict[str, Any] | None:
+    if (misses := count_misses(samples, budget_ms)) is None:
+        return None
+    return {
+        "ms": budget_ms,
+        "frames": len(samples) + sum(window["count"] for window in windows),
+        "misses": misses + sum(window["misses"] for window in windows),
+    }
+
+
+def measure(model: Path, monitor: Path, settings: Settings, clock: Clock | None = None) -> Measured:
+    earlier = read_earlier(settings.against) if settings.against else None
+    with ExitStack() as stack:
+        stack.enter_context(pinned(settings.cpus))
+        if settings.cpus and (barred := set(settings.cpus) - set(allowed_cpus())):
+            raise InputError(f"CPU {min(barred)} is offline, or barred to this process: leave it out of --cpus")
+        # Made-up verdicts must never lie among those of a real drive.
+        log = stack.enter_context(TemporaryDirectory(prefix=".bench-", dir=settings.log)) if settings.log else None
+        measured = _measure(model, monitor, settings, log, clock or Clock())
+    measured.result["against"] = earlier and compare(measured.result, earlier)
+    return measured
+
+
+def passed(result: dict[str, Any]) -> bool:
+    """No frame was over budget, and no verdict differs from the earlier result's."""
+    over_budget = result["budget"] and result["budget"]["misses"]
+    verdicts = result["against"] and result["against"]["verdicts"]
+    return not over_budget and not (verdicts and verdicts["different"])

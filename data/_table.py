@@ -1,0 +1,163 @@
+"""Reading a CSV file as a spreadsheet saves it or a person types it."""
+
+import csv
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from ..monitor._format.errors import InputError
+
+_SEPARATORS = ",;\t"
+_HEADER_SEARCH_LINES = 100
+# "1.000" and "1,000" are left out: each is one in some countries and a thousand in others.
+_WHOLE_NUMBER = re.compile(r"(?![+-]?[1-9]\d{0,2}[.,]000$)([+-]?\d{1,18})(?:[.,]0+)?")
+_SCIENTIFIC = re.compile(r"-?\d(?:\.\d{1,18})?[eE]\+0\d")  # as numpy.savetxt writes every number
+_FAILED_FORMULA = re.compile(r"#(?:N/[ADB]|NV|[A-Z/0]+[!?])|Err:\d{3}")  # as #N/A, #REF! and #WERT!
+# What a spreadsheet would run as a formula, or turn into a number, a date or a truth value. Short integers survive.
+_NOT_TEXT = re.compile(
+    r"'*(?!'|-?[1-9]\d{0,10}$|0$)(?:[-=+@].*|(?=.*\d)(?:[\d\W]|e(?=[-+\d])|[ap]m$"
+    r"|(?:jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)(?![a-z]))+|true|false)",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+class Row(NamedTuple):
+    number: int  # the line of the file on which the row starts, from 1
+    cells: tuple[str, ...]  # one per column, stripped; "" where empty
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    header: tuple[str, ...]  # tidied, in lower case
+    rows: tuple[Row, ...]
+
+    def column(self, names: Sequence[str]) -> int | None:
+        """Finds the column called `names[0]`, or else the only one that has another of the names."""
+        for wanted in (names[:1], names):
+            found = _columns_called(wanted, self.header)
+            if len(found) > 1:
+                first, second = (self.header[index] for index in found[:2])
+                raise InputError(f"{self.path}: both {first!r} and {second!r} could be the {names[0]}: rename one")
+            if found:
+                return found[0]
+        return None
+
+    def required_column(self, names: Sequence[str]) -> int:
+        index = self.column(names)
+        if index is None:
+            raise InputError(f"{self.path} has no column {names[0]!r}: add one")
+        return index
+
+
+def tidy(text: str) -> str:
+    """The text with single spaces and composed accents."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def fold(text: str) -> str:
+    """A key that is equal for spellings which differ only in case, spacing, underscores or Unicode normal form."""
+    return tidy(unicodedata.normalize("NFKC", text).replace("_", " ").casefold())
+
+
+def whole_number(text: str) -> int | None:
+    """Reads 3, 003, 3.0, 3,0 and 3e+00 as 3. Anything else, or a number of over 18 digits, is None."""
+    text = text.strip().replace("\N{MINUS SIGN}", "-")
+    if _SCIENTIFIC.fullmatch(text):
+        text = format(Decimal(text).normalize(), "f")
+    match = _WHOLE_NUMBER.fullmatch(text)
+    return int(match[1]) if match else None
+
+
+def is_failed_formula(cell: str) -> bool:
+    return bool(_FAILED_FORMULA.fullmatch(cell))
+
+
+def as_text(cell: str) -> str:
+    """The cell as it must be written to stay text in a spreadsheet. `read_table` takes the apostrophe off again."""
+    return f"'{cell}" if _NOT_TEXT.fullmatch(cell) else cell
+
+
+def _as_meant(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _NOT_TEXT.fullmatch(cell[1:]) else cell
+
+
+def read_table(path: Path, *required: Sequence[str]) -> Table:
+    """Reads the rows under the header: the first row that has, for each required column, one of its names."""
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            top = list(islice(file, _HEADER_SEARCH_LINES))
+            separator, header = _find_header(path, top, required)
+            records = _records(path, chain(top[header.number :], file), separator, header.number + 1)
+            rows = [row for row in records if any(row.cells)]
+    except UnicodeDecodeError:
+        raise InputError(f'{path} is not UTF-8 text: save it as "CSV UTF-8"') from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
+    return _keep_named_columns(path, header, rows)
+
+
+def _columns_called(names: Sequence[str], header: Sequence[str]) -> list[int]:
+    def letters(name: str) -> str:
+        return re.sub(r"[ -]", "", fold(name))
+
+    wanted = {letters(name) for name in names}
+    return [index for index, name in enumerate(header) if letters(name) in wanted]
+
+
+def _find_header(path: Path, top: list[str], required: Sequence[Sequence[str]]) -> tuple[str, Row]:
+    """Returns the separator and the header, whose number is that of its last line."""
+    declared = re.match(r'"?sep=(.)', top[0], re.IGNORECASE) if top else None
+    found = []
+    for separator in declared[1] if declared else _SEPARATORS:
+        reader = csv.reader(top, delimiter=separator, skipinitialspace=separator != " ")
+        try:
+            header = next(cells for cells in reader if all(_columns_called(names, cells) for names in required))
+        except (StopIteration, csv.Error):
+            continue
+        found.append((separator, Row(reader.line_num, tuple(_as_meant(tidy(cell)).lower() for cell in header))))
+    if not found:
+        columns = " and ".join(repr(names[0]) for names in required)
+        raise InputError(
+            f"{path} has no header row with {columns}: add one, with commas, semicolons or tabs between the columns"
+        )
+    return max(found, key=lambda candidate: len(candidate[1].cells))
+
+
+def _records(path: Path, lines: Iterable[str], separator: str, first_line: int) -> Iterator[Row]:
+    # csv lets an unclosed quote swallow the rest of the file. The added empty line then fails to come out as a row.
+    reader = csv.reader(chain(lines, ["\n"]), delimiter=separator, skipinitialspace=separator != " ")
+    number = first_line
+    try:
+        for cells in reader:
+            row = Row(number, tuple(_as_meant(cell.strip()) for cell in cells))
+            yield row
+            number = first_line + reader.line_num
+    except csv.Error as error:
+        raise InputError(f"{path}, row {number}: {error}; look for a quote that is not closed") from None
+    if row.cells:
+        raise InputError(f"{path}, row {row.number}: a quote is not closed; close or remove it")
+
+
+def _keep_named_columns(path: Path, header: Row, rows: list[Row]) -> Table:
+    named = {index: name for index, name in enumerate(header.cells) if name}
+    seen = set()
+    for name in named.values():
+        if fold(name) in seen:
+            raise InputError(f"{path}, row {header.number}: two columns are called {name!r}; rename or remove one")
+        seen.add(fold(name))
+    for position, (number, cells) in enumerate(rows):
+        for index, cell in enumerate(cells):
+            # pandas and R write their row numbers in a first column with no name.
+            if cell and index not in named and not (index == 0 and cell.isdecimal()):
+                raise InputError(
+                    f"{path}, row {number}: {cell[:40]!r} is in column {index + 1}, which has no header; "
+                    "name the column, or put quotes round a cell that holds the separator"
+                )
+        rows[position] = Row(number, tuple(cells[index] if index < len(cells) else "" for index in named))
+    return Table(path, tuple(named.values()), tuple(rows))

@@ -1,0 +1,110 @@
+"""How an image flows through a model, in terms that ONNX and TFLite share."""
+
+from collections.abc import Mapping, Sequence
+from enum import Enum, auto
+from pathlib import Path
+from typing import NamedTuple
+
+from ...monitor._format.errors import InputError
+from ...monitor._format.limits import MAX_PIXELS
+from ...monitor._format.tensor import Layout, Tensor
+
+_INPUT_TYPES = ("float32", "float16", "float64", "uint8", "int8", "int16")
+
+
+class Role(Enum):
+    """What an operator means for the search for taps."""
+
+    DENSE = auto()
+    CONVOLUTION = auto()
+    POOL = auto()
+    PAD = auto()
+    COPY = auto()
+    """Keeps the values, in another shape or type."""
+    SQUASH = auto()
+    """May turn logits into probabilities."""
+    SELECT = auto()
+    """May change the order of the values."""
+    LABEL = auto()
+    SHAPE = auto()
+    """Reads only its input's shape."""
+    OTHER = auto()
+
+
+def roles(**operators: str) -> dict[str, Role]:
+    """A table by operator, from each role's space-separated operators."""
+    return {operator: Role[role.upper()] for role, names in operators.items() for operator in names.split()}
+
+
+class Node(NamedTuple):
+    role: Role
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    permutation: tuple[int, ...] = ()
+    """Of the axes, for a transposition."""
+
+
+class Value(NamedTuple):
+    """A tensor as a trial run showed it, batch included."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    quantisation: tuple[float, int] | None
+    """Scale and zero point, where the whole tensor has one fixed pair."""
+    slot: int = 0
+
+
+class Flow(NamedTuple):
+    input: Tensor
+    """With the size of the trial run."""
+    batch: int
+    nodes: Sequence[Node]
+    """Those that depend on the image, in order of execution, with only such inputs."""
+    values: Mapping[str, Value]
+    outputs: Sequence[str]
+    convolution_layout: Layout
+
+
+def fed_by(source: str, nodes: Sequence[Node]) -> list[Node]:
+    """The nodes that the values of `source` reach, without their weights and other constant inputs."""
+    reached, kept = {source}, []
+    for node in nodes:
+        inputs = tuple(name for name in node.inputs if name in reached)
+        if inputs and node.role is not Role.SHAPE:
+            kept.append(node._replace(inputs=inputs))
+            reached.update(node.outputs)
+    return kept
+
+
+def require_one_input(path: Path, names: Sequence[str]) -> None:
+    if len(names) != 1:
+        raise InputError(f"{path} has {len(names)} inputs {list(names)}; export it with the image as its only input")
+
+
+def image_input(path: Path, name: str, sizes: Sequence[int], dtype: str, usual: Layout) -> tuple[Tensor, int]:
+    """The input and the batch size, from declared `sizes` with 0 where free. `usual` settles a 3 x 3 x 3 input."""
+    layouts: list[Layout] = []
+    shape = tuple(sizes[1:])
+    if len(sizes) == 4:
+        layouts += ["chw"] if sizes[1] in (1, 3) else []
+        layouts += ["hwc"] if sizes[3] in (1, 3) else []
+    elif len(sizes) == 3 and sizes[0] <= 1 and not {1, 3} & set(shape):
+        layouts, shape = ["hwc"], (*shape, 1)
+    if not layouts:
+        shown = " x ".join(str(size or "?") for size in sizes) or "unknown"
+        raise InputError(
+            f"the input of {path} is not a batch of images: its shape is {shown};"
+            " export it with an N x C x H x W or N x H x W x C input of 1 or 3 channels"
+        )
+    if dtype not in _INPUT_TYPES:
+        raise InputError(f"the input of {path} has the type {dtype}; export it with one of: {', '.join(_INPUT_TYPES)}")
+    return Tensor(name, shape, usual if usual in layouts else layouts[0], dtype), sizes[0] or 1
+
+
+def with_size(input: Tensor, batch: int, height: int, width: int) -> Tensor:
+    """`input` with its free sizes filled in."""
+    channels, fixed_height, fixed_width = input.extent
+    height, width = fixed_height or height, fixed_width or width
+    if batch * height * width > MAX_PIXELS:
+        raise InputError(f"an input of {batch} x {height} x {width} is over {MAX_PIXELS:,} pixels; use a smaller one")
+    return input._replace(shape=(channels, height, width) if input.layout == "chw" else (height, width, channels))

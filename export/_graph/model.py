@@ -1,0 +1,136 @@
+"""What plausi needs to know of a model: its input, its class scores and the tensors worth tapping."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from ...monitor._backend.loader import open_backend
+from ...monitor._backend.model_file import Format, model_format
+from ...monitor._format.errors import InputError
+from ...monitor._format.limits import MAX_CLASSES, MAX_FEATURES
+from ...monitor._format.tensor import Tensor
+from .flow import Flow, with_size
+from .taps import find_head, find_taps, usable_tensors
+
+_TRIAL_SIZES = (32, 64, 128, 224)
+_TRIAL_FRAMES = 8
+
+
+@dataclass(frozen=True)
+class Graph:
+    format: Format
+    input: Tensor
+    """Its height or width is 0 where the model leaves it free. The taps' shapes are then those of a trial size."""
+    batch: int
+    output: Tensor
+    """The class scores, whose argmax is the model's prediction."""
+    logits: Tensor
+    taps: tuple[Tensor, ...]
+    """The last hidden layer, then the earlier layers from deep to shallow."""
+    external: tuple[str, ...]
+    """The files that hold weights, relative to the model's folder."""
+    _tensors: Mapping[str, Tensor] = field(repr=False, compare=False)
+
+    def tap(self, name: str) -> Tensor:
+        """Any computed tensor, by name."""
+        if name not in self._tensors:
+            similar = difflib.get_close_matches(name, self._tensors, n=1, cutoff=0.8)
+            listed = ", ".join(map(repr, dict.fromkeys([*similar, *(tap.name for tap in self.taps)])))
+            raise InputError(f"the model has no tensor {name!r} that can be tapped; use one of: {listed}")
+        if (width := self._tensors[name].size) > MAX_FEATURES:
+            raise InputError(f"{name!r} has {width:,} features, over the limit of {MAX_FEATURES:,}; tap a later layer")
+        return self._tensors[name]
+
+
+class _Reader(Protocol):
+    input: Tensor
+    batch: int
+    external: tuple[str, ...]
+
+    def trace(self, input: Tensor) -> Flow: ...
+
+
+def read_graph(path: str | Path, size: tuple[int, int] | None = None) -> Graph:
+    """Reads a classifier and tries it. `size` is the height and width for a model that leaves them free."""
+    path = Path(path)
+    format = model_format(path)
+    reader = _open_reader(path, format)
+    flow = _trace(path, reader, size)
+    tensors = usable_tensors(flow)
+    head = find_head(path, flow, tensors)
+    if head.output.size > MAX_CLASSES:
+        raise InputError(f"{path} has {head.output.size:,} classes; use a model with at most {MAX_CLASSES:,}")
+    taps = find_taps(head.body)
+    if not taps:
+        raise InputError(f"{path} has no hidden layer to tap; use a model with a layer before its last one")
+    if taps[0].size > MAX_FEATURES:
+        raise InputError(
+            f"the last hidden layer of {path} has {taps[0].size:,} features, over the limit of {MAX_FEATURES:,};"
+            " use a smaller input, or a model that pools before its last layer"
+        )
+    narrow = tuple(tap for tap in taps if tap.size <= MAX_FEATURES)
+    graph = Graph(format, flow.input, flow.batch, head.output, head.logits, narrow, reader.external, tensors)
+    input = flow.input if size else flow.input._replace(shape=reader.input.shape)
+    return replace(graph, input=input, taps=_harmless_taps(path, graph))
+
+
+def _open_reader(path: Path, format: Format) -> _Reader:
+    try:
+        if format == "onnx":
+            from .onnx_reader import OnnxReader
+
+            return OnnxReader(path)
+        from .tflite_reader import TfliteReader
+
+        return TfliteReader(path)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"reading {path} needs {error.name}: run pip install '.[export]' in plausi's folder"
+        ) from error
+
+
+def _trace(path: Path, reader: _Reader, size: tuple[int, int] | None) -> Flow:
+    if size:
+        if min(size) < 1:
+            raise InputError(f"the size {size[0]} x {size[1]} is empty; give a height and a width of 1 or more")
+        input = with_size(reader.input, reader.batch, *size)
+        _, height, width = input.extent
+        if (height, width) != tuple(size):
+            raise InputError(f"{path} takes {height} x {width} images, not {size[0]} x {size[1]}; give that size")
+        return reader.trace(input)
+    if reader.input.size:
+        return reader.trace(with_size(reader.input, reader.batch, 0, 0))
+    for side in _TRIAL_SIZES[:-1]:
+        with suppress(InputError):
+            return reader.trace(with_size(reader.input, reader.batch, side, side))
+    try:
+        return reader.trace(with_size(reader.input, reader.batch, _TRIAL_SIZES[-1], _TRIAL_SIZES[-1]))
+    except InputError as error:
+        raise InputError(f"{path} leaves the image's size free; give the size that it takes ({error})") from error
+
+
+def _harmless_taps(path: Path, graph: Graph) -> tuple[Tensor, ...]:
+    """Leaves out each earlier tap that changes the scores or the last hidden layer, by splitting a fused operator."""
+
+    def outputs(taps: Sequence[Tensor]) -> list[bytes]:
+        random = np.random.default_rng(0)
+        results = []
+        with closing(open_backend(path, graph.input, graph.batch, [graph.output, graph.logits, *taps])) as backend:
+            for frame in range(_TRIAL_FRAMES):
+                pixels = random.integers(0, 256, graph.input.shape)
+                # Whether a float model takes 0-1 or 0-255 is not known yet.
+                backend.input[...] = pixels / 255 if backend.input.dtype.kind == "f" and frame % 2 else pixels
+                backend.run()
+                results += [values.tobytes() for values in backend.tensors[:3]]
+        return results
+
+    last, *earlier = graph.taps
+    expected = outputs([last])
+    if outputs(graph.taps) == expected:
+        return graph.taps
+    return (last, *(tap for tap in earlier if outputs([last, tap]) == expected))

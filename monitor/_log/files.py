@@ -1,0 +1,163 @@
+"""The MCAP files of one run. Whatever `commit` has returned from is on the disk, and nothing else is."""
+
+import io
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from mcap.writer import Writer
+
+from .folder import hold, make_room
+from .format import (
+    CROP,
+    DROPPED,
+    END,
+    LIBRARY,
+    MONITOR_ATTACHMENT,
+    START,
+    TOPICS,
+    VERDICT,
+    Topic,
+    encoded,
+    file_name,
+)
+
+_FILE_BYTES = 32 << 20
+_FILE_CHUNKS = 2048  # the writer keeps an index entry for each
+_CHUNK_BYTES = 1 << 20  # before compression
+
+
+class _Outbox(io.BytesIO):
+    """What mcap has written since the last commit. It asks `tell` for offsets in the file."""
+
+    taken = 0
+
+    def tell(self) -> int:
+        return self.taken + super().tell()
+
+    def take(self) -> bytes:
+        data = self.getvalue()
+        self.taken += len(data)
+        self.seek(0)
+        self.truncate()
+        return data
+
+
+class LogFiles:
+    """One thread only. After an error, call `abandon`; the next message then starts another file."""
+
+    def __init__(self, folder: Path, start: dict[str, Any], monitor: bytes, cap: int | None) -> None:
+        self._folder, self._monitor, self._cap = folder, monitor, cap
+        self._start = start | {"run": os.urandom(8).hex(), "started": time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())}
+        self._file_bytes = min(_FILE_BYTES, cap // 8) if cap else _FILE_BYTES
+        self._part = 0
+        self._next = self._synced_next = 0  # every earlier sequence number is in the log, as written or as dropped
+        self._mcap: Writer | None = None
+        self._outbox = _Outbox()
+        self._descriptor: int | None = None
+        self._size = self._chunks = self._pending = self._room = 0
+
+    @property
+    def full(self) -> bool:
+        """Whether there is a chunk's worth to commit."""
+        return self._pending >= min(_CHUNK_BYTES, self._file_bytes)
+
+    @property
+    def _path(self) -> Path:
+        return self._folder / file_name(self._start["started"], self._start["run"], self._part)
+
+    def begin(self) -> Writer:
+        """Starts a file with what ran, unless one is open."""
+        if self._mcap is None:
+            self._outbox, now = _Outbox(), time.time_ns()
+            self._mcap = mcap = Writer(self._outbox, chunk_size=2**62)  # so that only `commit` ends a chunk
+            mcap.start(library=LIBRARY)
+            for topic in TOPICS:
+                schema = mcap.register_schema(topic.schema_name, "jsonschema", topic.schema())
+                mcap.register_channel(topic.name, "json", schema)
+            self._add(START, encoded(self._start | {"part": self._part, "first_sequence": self._next}), now)
+            mcap.flush()
+            mcap.add_attachment(now, now, MONITOR_ATTACHMENT, "application/octet-stream", self._monitor)
+        return self._mcap
+
+    def _add(self, topic: Topic, data: bytes, wall_ns: int, sequence: int = 0) -> None:
+        self.begin().add_message(topic.channel, wall_ns, data, wall_ns, sequence % 2**32)
+        self._pending += len(data)
+
+    def skip_to(self, sequence: int, wall_ns: int) -> None:
+        """Records as dropped every earlier verdict that is not in the log."""
+        if sequence > self._next:
+            self._add(DROPPED, encoded({"first_sequence": self._next, "count": sequence - self._next}), wall_ns)
+            self._next = sequence
+
+    def add(self, sequence: int, verdict: bytes, crop: bytes | None, wall_ns: int) -> None:
+        self.skip_to(sequence, wall_ns)
+        self._add(VERDICT, verdict, wall_ns, sequence)
+        if crop:
+            self._add(CROP, crop, wall_ns, sequence)
+        self._next = sequence + 1
+
+    def commit(self, last: bool = False) -> None:
+        """Writes and syncs one chunk. It ends the file if that is large enough, or the `last` of the run."""
+        if not (self._pending or last):
+            return
+        mcap = self.begin()
+        ending = last or self._size >= self._file_bytes + len(self._monitor) or self._chunks >= _FILE_CHUNKS
+        if ending:
+            self._add(END, encoded({"next_sequence": self._next, "last": last}), time.time_ns())
+            mcap.finish()
+        else:
+            mcap.flush()
+        self._write(self._outbox.take())
+        self._synced_next, self._pending = self._next, 0
+        if ending:
+            self._close()
+
+    def _write(self, data: bytes) -> None:
+        if self._cap and len(data) > self._room:
+            # Other writers may use the room up too, so it is counted again after each file's worth.
+            self._room = min(make_room(self._folder, self._cap, len(data)), len(data) + self._file_bytes)
+        self._room -= len(data)
+        if self._descriptor is None:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+            hold(self._descriptor)
+        rest = memoryview(data)
+        while rest:
+            rest = rest[os.write(self._descriptor, rest) :]
+        os.fsync(self._descriptor)
+        if not os.fstat(self._descriptor).st_nlink:
+            raise FileNotFoundError(f"{self._path} was deleted")
+        if not self._size:
+            self._sync_name()
+        self._size += len(data)
+        self._chunks += 1
+
+    def _sync_name(self) -> None:
+        with suppress(OSError):  # some file systems cannot sync a folder
+            descriptor = os.open(self._folder, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+    def abandon(self) -> None:
+        """Takes back all since the last commit, so that no verdict is both in the log and counted as dropped."""
+        if self._descriptor is not None:
+            with suppress(OSError):
+                if self._size:
+                    os.ftruncate(self._descriptor, self._size)
+                else:
+                    self._path.unlink()
+        self._next = self._synced_next
+        self._close()
+
+    def _close(self) -> None:
+        if self._descriptor is not None:
+            with suppress(OSError):
+                os.close(self._descriptor)
+        self._part += self._size > 0
+        self._mcap = self._descriptor = None
+        self._size = self._chunks = self._pending = self._room = 0

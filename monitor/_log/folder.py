@@ -1,0 +1,46 @@
+"""The disk cap of a folder that several writers may share."""
+
+import errno
+import fcntl
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from .format import FILE_NAME, SIGNATURE
+
+
+def hold(descriptor: int) -> None:
+    """Marks a file as being written, until it is closed or its process dies."""
+    with suppress(OSError):  # where a file system has no locks, `_delete` fails too
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+
+
+def _delete(path: Path) -> bool:
+    """Only a file that plausi wrote, and that nobody is writing."""
+    try:
+        with path.open("rb") as file:
+            if file.read(len(SIGNATURE)) != SIGNATURE:
+                return False
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            path.unlink()
+    except OSError as error:
+        return error.errno == errno.ENOENT  # another writer was quicker
+    return True
+
+
+def make_room(folder: Path, cap: int, needed: int) -> int:
+    """Deletes the oldest logs until `needed` more bytes fit under the cap. Returns how many do."""
+    files = []
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if FILE_NAME.fullmatch(entry.name) and entry.is_file(follow_symlinks=False):
+                with suppress(FileNotFoundError):
+                    status = entry.stat()
+                    files.append((status.st_mtime_ns, entry.name, status.st_size))
+    room = cap - sum(size for _, _, size in files)
+    for _, name, size in sorted(files):
+        if room < needed <= cap and _delete(folder / name):
+            room += size
+    if room < needed:
+        raise OSError(errno.ENOSPC, "the log is at its cap")
+    return room

@@ -1,0 +1,137 @@
+"""From what a frame hands over to the fields of the log's messages."""
+
+import base64
+import hashlib
+import io
+import math
+import platform
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .._monitor import Monitor
+from .._verdict import Verdict
+from .crops import Crop
+from .format import VERSION
+
+_MAX_TEXT = 256  # characters
+_PACKAGES = ("plausi", "numpy", "numba", "mcap", "onnxruntime", "onnxruntime-gpu", "ai-edge-litert", "tflite-runtime")
+
+
+class Entry(NamedTuple):
+    """One verdict on its way to the disk. The caller's metadata is checked late, to spare the frame."""
+
+    sequence: int
+    wall_ns: int
+    monotonic_ns: int
+    verdict: Verdict
+    crop: Crop | None
+    track: Any
+    stamp: Any
+    camera: Any
+    box: Any
+    latency_ns: Any
+    track_state: Any
+
+
+def as_text(given: Any) -> str | None:
+    try:
+        if given is None:
+            return None
+        # A tensor's own text is "tensor(17)", and a detector's array of floats makes 17.0 of the same id.
+        value = given.item() if hasattr(given, "item") else given
+        return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    except Exception:
+        return None
+
+
+def as_number(given: Any) -> float | None:
+    try:
+        return float(given) if given is not None and math.isfinite(given) else None
+    except Exception:
+        return None
+
+
+def as_box(given: Any) -> list[float] | None:
+    try:
+        if given is None:
+            return None
+        x, y, width, height = given
+        box = [float(x), float(y), float(width), float(height)]
+        return box if math.isfinite(sum(box)) else None
+    except Exception:
+        return None
+
+
+def _unicode(text: str | None) -> str | None:
+    """Cut short, and without lone surrogates, which a file name may hold and JSON readers refuse."""
+    return text and text[:_MAX_TEXT].encode(errors="replace").decode()
+
+
+def start_fields(monitor: Monitor, model: Path, *, crops: bool, live: bool) -> dict[str, Any]:
+    contents, versions = monitor._contents, {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    system = f"{platform.system()} {platform.release()}"
+    return {
+        "log_version": VERSION,
+        "model": {"name": _unicode(model.name), "sha256": contents.model.digest.hex()},
+        "monitor_sha256": hashlib.sha256(monitor._bytes).hexdigest(),
+        "score": contents.score,
+        "threshold": contents.threshold,
+        "groups": contents.knowledge.groups,
+        "crops": crops,
+        "live": live,
+        "device": {"host": _unicode(platform.node()), "system": system, "machine": platform.machine()},
+        "versions": versions,
+    }
+
+
+def verdict_fields(entry: Entry) -> dict[str, Any]:
+    verdict, latency = entry.verdict, as_number(entry.latency_ns)
+    fields = {
+        "sequence": entry.sequence,
+        "wall_us": entry.wall_ns // 1000,
+        "monotonic_us": entry.monotonic_ns // 1000,
+        "accepted": verdict.accepted,
+        "reason": verdict.reason,
+        "stamp": as_number(entry.stamp),
+        "camera": _unicode(as_text(entry.camera)),
+        "track": _unicode(as_text(entry.track)),
+        "track_state": _unicode(as_text(entry.track_state)),
+        "box": as_box(entry.box),
+        "latency_ns": int(latency) if latency is not None and 0 <= latency < 2**53 else None,
+        "class_id": verdict.class_id,
+        "label": verdict.label,
+        "score": verdict.score,
+        "distance": verdict.distance,
+        "consistent": verdict.consistent,
+        "problem": _unicode(verdict._problem) or None,
+        "crop": entry.crop and ("whole" if entry.crop.whole else "reduced"),
+    }
+    if verdict._judged:
+        seen = verdict._seen()
+        groups = zip(verdict._knowledge.values, seen, strict=True)
+        fields["attributes"] = [values[choice] for values, (choice, _) in groups]
+        fields["clarity"] = [int(1000 * clarity) / 1000 for _, clarity in seen]
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def crop_fields(entry: Entry, crop: Crop, bgr: bool) -> dict[str, Any]:
+    """PNG, since replay needs the very pixels."""
+    from PIL import Image
+
+    height, width, _ = crop.pixels.shape
+    png = io.BytesIO()
+    image = Image.frombytes("RGB", (width, height), crop.pixels.tobytes(), "raw", "BGR" if bgr else "RGB")
+    image.save(png, "PNG", compress_level=1)
+    seconds, nanoseconds = divmod(entry.wall_ns, 10**9)
+    return {
+        "sequence": entry.sequence,
+        "timestamp": {"sec": seconds, "nsec": nanoseconds},
+        "frame_id": _unicode(as_text(entry.camera)) or "",
+        "format": "png",
+        "data": base64.b64encode(png.getvalue()).decode(),
+    }

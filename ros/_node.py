@@ -1,0 +1,194 @@
+"""The ROS 2 node. One thread only receives, so that it sees and counts what the other has no time to judge."""
+
+import copy
+import signal
+import threading
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.parameter import Parameter
+from rclpy.qos import qos_profile_sensor_data
+from rclpy.signals import SignalHandlerOptions
+from sensor_msgs.msg import CompressedImage, Image
+
+from ..data._recordings.messages import Matcher, Pair, sightings
+from ..monitor._classifier import Classifier, attach
+from ..monitor._format.errors import InputError
+from ..monitor._log.writer import Log
+from . import _policy as policy
+
+try:
+    import vision_msgs.msg as vision
+except ModuleNotFoundError:  # it is no part of a base install
+    vision = None
+
+_DEPTH = 64  # messages that DDS keeps. The usual 5 would lose, uncounted, some crops of one frame.
+
+
+class Settings(NamedTuple):
+    """The node's parameters, with their defaults."""
+
+    topic: str = "image"
+    compressed: bool = False
+    boxes: str = ""
+    shadow: bool = False
+    queue: int = 16
+    threads: int = 1
+    provider: str = ""
+    log: str = ""
+    log_crops: bool = True
+    log_max_bytes: int = 0
+
+
+def _status(level: bytes, name: str, message: str, fields: Mapping[str, Any]) -> Any:
+    values = [KeyValue(key=key, value=value) for key, value in policy.as_texts(fields).items()]
+    return DiagnosticStatus(level=level, name=name, message=message, values=values)
+
+
+class _Wiring:
+    def __init__(self, node: Any, classifier: Classifier, settings: Settings) -> None:
+        self._node, self._classifier, self._settings = node, classifier, settings
+        self._matcher, self._backlog = Matcher(), policy.Backlog(settings.queue)
+        self._judged, self._image_came, self._losses, self._state = 0, False, (0, 0), "silent"
+        self._verdicts = node.create_publisher(DiagnosticArray, "~/verdicts", _DEPTH)
+        self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        qos = copy.copy(qos_profile_sensor_data)
+        qos.depth = _DEPTH
+        if settings.boxes:
+            self._results = node.create_publisher(vision.Detection2DArray, "~/detections", _DEPTH)
+            node.create_subscription(vision.Detection2DArray, settings.boxes, self._on_boxes, qos)
+        elif vision:
+            self._results = node.create_publisher(vision.Classification, "~/classification", _DEPTH)
+        else:
+            node.get_logger().warning("vision_msgs is not installed, so results appear on ~/verdicts alone")
+        topic = node.resolve_topic_name(settings.topic)
+        kind = CompressedImage if settings.compressed or topic.endswith("/compressed") else Image
+        node.create_subscription(kind, settings.topic, self._on_image, qos)
+        node.create_timer(1.0, self._diagnose)
+        node.get_logger().info(f"waiting for {kind.__name__} on {topic}{', in shadow mode' * settings.shadow}")
+
+    def _on_image(self, image: Any) -> None:
+        self._image_came = True
+        self._backlog.put(self._matcher.add_image(image) if self._settings.boxes else [Pair(image)])
+
+    def _on_boxes(self, boxes: Any) -> None:
+        self._backlog.put(self._matcher.add_boxes(boxes))
+
+    def judge(self) -> None:
+        """The second thread's loop."""
+        for pair in self._backlog:
+            statuses = []
+            for sighting in sightings(pair):
+                verdict = sighting.judged_by(self._classifier)
+                name, reason = policy.result(verdict, self._settings.shadow), policy.reason(verdict)
+                level = policy.OK if reason == "ok" else policy.WARN
+                statuses.append(_status(level, name, reason, sighting.report(verdict)))
+            if not statuses:
+                self._classifier.batch([])
+            if vision:
+                self._results.publish(_results(pair, [status.name for status in statuses]))
+            self._verdicts.publish(DiagnosticArray(header=pair.header, status=statuses))
+            self._judged += 1
+
+    def end(self) -> None:
+        self._backlog.put(self._matcher.flush())
+        self._backlog.end()
+
+    def _diagnose(self) -> None:
+        if not self._image_came:
+            self._backlog.put(self._matcher.flush())
+        self._image_came = False
+        health, (frames, records) = self._classifier.health, self._losses
+        self._losses = self._backlog.dropped, health.dropped
+        level, message = policy.diagnosis(
+            health, self._losses[0] > frames, self._losses[1] > records, self._settings.shadow
+        )
+        if health.state != self._state and health.state in ("implausible", "fault"):
+            self._node.get_logger().warning(message)
+        self._state = health.state
+        fields = {
+            "state": health.state,
+            "reject_rate": health.reject_rate,
+            "frames": self._judged,
+            "dropped_frames": self._backlog.dropped,
+            "unmatched_boxes": self._matcher.unmatched,
+            "dropped_log_records": health.dropped,
+            "shadow": self._settings.shadow,
+        }
+        status = _status(level, f"{self._node.get_fully_qualified_name()[1:]}: health", message, fields)
+        status.hardware_id = self._node.resolve_topic_name(self._settings.topic)
+        report = DiagnosticArray(status=[status])
+        report.header.stamp = self._node.get_clock().now().to_msg()
+        self._diagnostics.publish(report)
+
+
+def _results(pair: Pair, names: Sequence[str]) -> Any:
+    # A monitor's score is no probability, so a hypothesis only says yes or no.
+    hypotheses = [vision.ObjectHypothesis(class_id=name, score=float(name != policy.UNKNOWN)) for name in names]
+    if pair.boxes is None:
+        return vision.Classification(header=pair.header, results=hypotheses)
+    for detection, hypothesis in zip(pair.boxes.detections, hypotheses, strict=True):
+        result = detection.results[0] if detection.results else vision.ObjectHypothesisWithPose()  # keeps its pose
+        result.hypothesis = hypothesis
+        detection.results = [result]
+    return pair.boxes
+
+
+def _settings(node: Any) -> Settings:
+    fixed = ParameterDescriptor(read_only=True)
+    defaults = Settings()._asdict().items()
+    settings = Settings(*(node.declare_parameter(name, value, copy.copy(fixed)).value for name, value in defaults))
+    if settings.queue < 1:
+        raise InputError(f"the parameter queue is {settings.queue}: give 1 or more")
+    if settings.boxes and not hasattr(vision, "Point2D"):
+        raise InputError("boxes need vision_msgs 4 or later: install ros-$ROS_DISTRO-vision-msgs")
+    return settings
+
+
+def _start(stack: ExitStack, model: Path, monitor: Path, flags: Mapping[str, Any], ros_args: Sequence[str]) -> Any:
+    # rclpy's own signal handlers would end the context while results are still being published.
+    rclpy.init(args=["plausi", "--ros-args", *ros_args], signal_handler_options=SignalHandlerOptions.NO)
+    stack.callback(rclpy.try_shutdown)
+    node = rclpy.create_node("plausi", parameter_overrides=[Parameter(name, value=v) for name, v in flags.items()])
+    stack.callback(node.destroy_node)
+    settings = _settings(node)
+    log = Log(settings.log, crops=settings.log_crops, max_bytes=settings.log_max_bytes or None)
+    classifier = attach(
+        model,
+        monitor,
+        threads=settings.threads,
+        log=log if settings.log else None,
+        providers=[settings.provider] if settings.provider else None,
+    )
+    return node, _Wiring(node, stack.enter_context(classifier), settings)
+
+
+def serve(model: Path, monitor: Path, flags: Mapping[str, Any], ros_args: Sequence[str]) -> None:
+    """Runs until SIGINT or SIGTERM, then judges what is waiting and closes the log. `flags` override parameters."""
+    with ExitStack() as stack:
+        try:
+            node, wiring = _start(stack, model, monitor, flags, ros_args)
+        except (InputError, OSError):
+            raise
+        except Exception as error:  # rclpy's errors share no base class
+            raise InputError(f"ROS refuses to start the node ({error}): check the topics and --ros-args") from None
+        stop = threading.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: stop.set())
+        receiver = SingleThreadedExecutor()
+        receiver.add_node(node)
+        with ThreadPoolExecutor(1, "plausi judge") as pool:
+            judging = pool.submit(wiring.judge)
+            try:
+                while not (stop.is_set() or judging.done()):
+                    receiver.spin_once(timeout_sec=0.1)
+            finally:
+                wiring.end()
+            judging.result()

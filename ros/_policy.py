@@ -1,0 +1,71 @@
+"""What the node decides, apart from ROS: what to publish, what to drop and how to rate its health."""
+
+import json
+import threading
+from collections import deque
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..data._recordings.messages import Pair
+from ..monitor._tracking.health import Health
+from ..monitor._verdict import Verdict
+
+UNKNOWN = "UNKNOWN"
+OK, WARN, ERROR, STALE = (bytes([level]) for level in range(4))  # as in DiagnosticStatus
+_LEVELS = {"ok": OK, "implausible": WARN, "fault": ERROR, "silent": STALE}
+
+
+def result(verdict: Verdict, shadow: bool) -> str:
+    """The class to publish. A track speaks for its frames; in shadow mode the monitor has no say."""
+    decider = verdict if shadow or verdict.track is None else verdict.track
+    return str(decider.class_id) if decider.class_id is not None and (decider or shadow) else UNKNOWN
+
+
+def reason(verdict: Verdict) -> str:
+    """`ok`, or why the result is UNKNOWN outside shadow mode."""
+    if verdict.track is None:
+        return verdict.reason
+    return "ok" if verdict.track else f"track_{verdict.track.state}"
+
+
+def diagnosis(health: Health, frames_lost: bool, records_lost: bool, shadow: bool) -> tuple[bytes, str]:
+    """The level and its message. In shadow mode the level stays OK, since a vehicle may stop for any other."""
+    losses = ["; overloaded, dropping frames"] * frames_lost + ["; the log is dropping records"] * records_lost
+    level = max(_LEVELS[health.state], WARN if losses else OK)
+    return OK if shadow else level, f"{health.state}: {health.explain()}{''.join(losses)}"
+
+
+def as_texts(fields: Mapping[str, Any]) -> dict[str, str]:
+    return {key: value if isinstance(value, str) else json.dumps(value) for key, value in fields.items()}
+
+
+class Backlog:
+    """The inputs that wait for the model. When it is full the oldest makes way."""
+
+    def __init__(self, length: int) -> None:
+        self.dropped = 0
+        self._pairs: deque[Pair] = deque(maxlen=length)
+        self._changed = threading.Condition()
+        self._ended = False
+
+    def put(self, pairs: list[Pair]) -> None:
+        with self._changed:
+            for pair in pairs:
+                self.dropped += len(self._pairs) == self._pairs.maxlen
+                self._pairs.append(pair)
+            self._changed.notify()
+
+    def end(self) -> None:
+        with self._changed:
+            self._ended = True
+            self._changed.notify()
+
+    def __iter__(self) -> Iterator[Pair]:
+        """Waits for each input, and stops when all are taken after `end`."""
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._pairs or self._ended)
+                if not self._pairs:
+                    return
+                pair = self._pairs.popleft()
+            yield pair
