@@ -11,8 +11,7 @@ from onnx import numpy_helper
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..export._fit.gram import Doubles
-from ..monitor._format.contents import Floats
+from ..monitor._format.contents import Doubles, Floats
 from ..monitor._format.errors import InputError
 from ._network import network
 

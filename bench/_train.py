@@ -12,8 +12,9 @@ from ..export._knowledge.sheet import read_knowledge
 from ..export._labelled import open_labelled
 from ..export._labels import NO_CLASS
 from ..monitor._format.files import replacing, require_writable
+from ..monitor._format.preprocessing import Preprocessing
 from ..monitor._format.tensor import Tensor
-from ..monitor._image.prepare import Preprocessing
+from ..monitor._image.prepare import resizer
 from ._network import SIDE, save_onnx, train
 
 
@@ -26,7 +27,7 @@ def main() -> None:
     require_writable(given.output)
     data = open_labelled(given.data, read_knowledge("gtsrb"))
     data = data.where(data.labels != NO_CLASS)
-    resize = Preprocessing(Tensor("image", (3, SIDE, SIDE), "chw", "float32"), "linear").resizer()
+    resize = resizer(Preprocessing(Tensor("image", (3, SIDE, SIDE), "chw", "float32"), "linear"))
     positions, images = zip(*((position, resize(image)) for position, image in data.images("reading")), strict=True)
     model = train(np.stack(images), data.labels[list(positions)], given.epochs)
     with replacing(given.output) as scratch:

@@ -13,18 +13,29 @@ from unittest.mock import patch
 import numpy as np
 from graded import GTSRB, MODELS, ROOT, monitor_of
 
-from plausi.export._augment import stream as _copies
+from plausi.export._augment import stream
 from plausi.export._augment.degrade import KINDS, degrade
-from plausi.export._fit.features import Extractor, Sample
-from plausi.export._fit.fusion import Table, choose_taps, cross_fit, distance_signal, joined, sample_count, tabulate
-from plausi.export._fit.head import signals_of
-from plausi.export._fit.logistic import STRANGERS_PER_MISTAKE, auroc, fit_odds, fused_scores
-from plausi.export._labelled import open_labelled
+from plausi.export._fit.cost import work
+from plausi.export._fit.cross_fit import cross_fit
+from plausi.export._fit.features import Extractor
+from plausi.export._fit.logistic import OUTLIERS_PER_MISTAKE, auroc, fit_coefficients
+from plausi.export._fit.observe import sample_count
+from plausi.export._fit.selection import Offer, rank_taps
+from plausi.export._fit.table import Table, distance_signal, joined, tabulate
+from plausi.export._labelled import Sample, open_labelled
 from plausi.export._split import folds_of
+from plausi.monitor._format.codes import FIRST_SIGNAL, SIGNALS
 from plausi.monitor._format.contents import Floats
-from plausi.monitor._kernel.rule import FIRST_SIGNAL, SIGNALS
+from plausi.monitor._image.prepare import resizer
+from plausi.monitor._kernel.batch import fused_scores, signals_of
 
-OF_EACH_TAP = ("gap to the prediction", "gap to the rival", "length", "strangeness", "resemblance")
+OF_EACH_TAP = (
+    "cosine distance to the prediction",
+    "cosine distance to the rival",
+    "feature norm",
+    "outlier score",
+    "class-mean similarity",
+)
 FITTED_KINDS, TRIED_KINDS = tuple(KINDS)[::2], tuple(KINDS)[1::2]
 
 
@@ -32,7 +43,7 @@ class Ablation:
     def __init__(self, model: str, cache: Path) -> None:
         self._contents = contents = monitor_of(model, cache, calibrated=True)._contents
         self._extractor = Extractor(ROOT / "models" / model, contents.model, contents.logits)
-        self._prototypes, resize = contents.knowledge.prototypes(), contents.model.preprocessing.resizer()
+        self._prototypes, resize = contents.knowledge.prototypes(), resizer(contents.model.preprocessing)
         paths = *(GTSRB / f"{name}.npz" for name in ("train", "calibration", "test")), ROOT / "data/field/belgium.npz"
         train, development, *scored = (open_labelled(path, contents.knowledge) for path in paths)
         folds, rng = folds_of(train.labels, train.tracks), np.random.default_rng(0)
@@ -53,19 +64,18 @@ class Ablation:
 
     def fit(self, kinds: Sequence[str] = tuple(KINDS)) -> None:
         count = sample_count(self._originals, len(self._prototypes))
-        self._fitted = table = self._table(_copies.copies(self._originals, count, 2, kinds), count)
-        opinions, signals = zip(
-            *(cross_fit(table, i, self._prototypes) for i in range(len(table.features))), strict=True
-        )
+        self._fitted = table = self._table(stream.augmented(self._originals, count, 2, kinds), count)
+        fits = [cross_fit(table, tap, self._prototypes) for tap in range(len(table.features))]
+        self._heads, signals = zip(*fits, strict=True)
         self._signals, self._held_out = self._joined(table, signals), []
         for other in self._sets:
-            taps = zip(opinions, other.features, other.lengths.T, strict=True)
+            taps = zip(self._heads, other.features, other.lengths.T, strict=True)
             self._held_out.append(self._joined(other, [signals_of(*tap, other.predicted) for tap in taps]))
 
-    def areas(self, without: Sequence[int] | slice = (), prior: float = STRANGERS_PER_MISTAKE) -> Iterator[float]:
-        odds = fit_odds(np.delete(self._signals, without, axis=1), self._fitted.outcomes, prior)
+    def areas(self, without: Sequence[int] | slice = (), prior: float = OUTLIERS_PER_MISTAKE) -> Iterator[float]:
+        coefficients = fit_coefficients(np.delete(self._signals, without, axis=1), self._fitted.outcomes, prior)
         for table, signals in zip(self._sets, self._held_out, strict=True):
-            scores, wrong = fused_scores(odds, np.delete(signals, without, axis=1)), ~table.outcomes.right
+            scores, wrong = fused_scores(coefficients, np.delete(signals, without, axis=1)), ~table.outcomes.right
             yield (1 - auroc(scores, wrong)) / (1 - auroc(-table.log_odds, wrong))
 
     def beyond(self, most: int) -> list[int]:
@@ -73,7 +83,9 @@ class Ablation:
         columns = np.split(
             np.arange(1, self._signals.shape[1]), range(1 + SIGNALS, self._signals.shape[1] - 1, SIGNALS)
         )
-        chosen = choose_taps(self._fitted, [self._signals[:, tap] for tap in columns], most)
+        taps = zip(self._contents.taps, self._heads, columns, strict=True)
+        offers = [Offer(tap.tensor.name, self._signals[:, own], work(tap, head)) for tap, head, own in taps]
+        chosen = rank_taps(self._fitted, offers, most)
         return [column for tap, own in enumerate(columns) if tap not in chosen for column in own]
 
     def rows(self) -> Iterator[tuple[str, Iterator[float]]]:
@@ -83,12 +95,12 @@ class Ablation:
         yield "Without the semantic distance", self.areas([1])
         for index, name in enumerate(OF_EACH_TAP):
             yield f"Without the {name}", self.areas(slice(FIRST_SIGNAL + index, None, SIGNALS))
-        yield "Without the odds of a stranger", self.areas(prior=1e-30)
+        yield "Without the regression for outliers", self.areas(prior=1e-30)
         for most, name in enumerate(("One tap", "Two taps", "Three taps"), 1):
             yield name, self.areas(self.beyond(most))
-        with patch.object(_copies, "_VARIANTS", 0):
+        with patch.object(stream, "_RESTYLED", 0):
             self.fit()
-        yield "Fitted without variants", self.areas()
+        yield "Fitted without style augmentation", self.areas()
         self.fit(FITTED_KINDS)
         yield "Fitted without the development set's degradations", self.areas()
 

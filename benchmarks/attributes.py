@@ -20,16 +20,18 @@ from graded import GTSRB, MODELS, ROOT
 
 from plausi.export import _export
 from plausi.export._augment.degrade import KINDS, degrade
-from plausi.export._fit.features import Sample
-from plausi.export._fit.logistic import auroc, log_odds
+from plausi.export._fit.logistic import auroc
 from plausi.export._knowledge.sheet import read_knowledge
-from plausi.export._labelled import open_labelled
+from plausi.export._labelled import Sample, open_labelled
 from plausi.export._labels import NO_CLASS
+from plausi.export._options import Options
 from plausi.monitor._backend.loader import open_backend
 from plausi.monitor._explanation import UNCLEAR, _phrase
 from plausi.monitor._format.contents import Contents
 from plausi.monitor._format.knowledge import Knowledge
 from plausi.monitor._format.sections import encode
+from plausi.monitor._image.prepare import filler
+from plausi.monitor._kernel.batch import as_logits, log_odds
 from plausi.monitor._kernel.plan import Plan
 from plausi.monitor._verdict import Verdict
 
@@ -61,10 +63,10 @@ def once(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def export_all(model: Path) -> dict[str, Contents]:
     """Without thresholds, which no column depends on."""
-    shared = {name: once(getattr(_export, name)) for name in ("bind_model", "_gather", "observe")}
-    train, options = GTSRB / "train.npz", _export.Options(calibration=GTSRB / "calibration.npz")
+    shared = {name: once(getattr(_export, name)) for name in ("bind_model", "gather", "observe")}
+    train, options = GTSRB / "train.npz", Options(calibration=GTSRB / "calibration.npz")
     with patch.multiple(_export, calibrate=lambda model, contents, *_: contents, **shared):
-        return {kind: _export.export(model, train, base, options) for kind, base in knowledge_bases().items()}
+        return {kind: _export.fit_monitor(model, train, base, options) for kind, base in knowledge_bases().items()}
 
 
 def judge(model: Path, monitors: list[Contents], samples: Iterable[Sample]) -> tuple[Any, Any, list[list[Verdict]]]:
@@ -73,7 +75,7 @@ def judge(model: Path, monitors: list[Contents], samples: Iterable[Sample]) -> t
     tensors = [bound.output, *dict.fromkeys(tensor for contents in monitors for tensor in contents.tensors)]
     truth, softmax, verdicts = [], [], [[] for _ in monitors]
     with closing(open_backend(model, bound.preprocessing.input, bound.batch, tensors)) as backend:
-        fill, buffers = bound.preprocessing.filler(backend.input), dict(zip(tensors, backend.tensors, strict=True))
+        fill, buffers = filler(bound.preprocessing, backend.input), dict(zip(tensors, backend.tensors, strict=True))
         plans = [Plan(contents, [buffers[t] for t in contents.tensors], backend.tensors[0]) for contents in monitors]
         for sample in samples:
             if fill(sample.image):
@@ -81,7 +83,7 @@ def judge(model: Path, monitors: list[Contents], samples: Iterable[Sample]) -> t
             backend.run()
             truth.append(sample.label)
             scores = logits.decode(buffers[logits])[None]
-            scores = np.log(np.maximum(scores, 1e-30)) if monitors[0].probabilities else scores
+            scores = as_logits(scores, monitors[0].probabilities)
             softmax.append(-log_odds(scores, backend.tensors[0].argmax()[None])[0])
             for contents, plan, made in zip(monitors, plans, verdicts, strict=True):
                 plan.judge()

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 import plausi.export
 from plausi.monitor import Monitor
 from plausi.monitor._backend.loader import open_backend
+from plausi.monitor._image.prepare import filler
 from plausi.monitor._kernel.linear import NATIVE_TYPES
 
 ROOT = Path(os.environ["PLAUSI_DATA"])
@@ -71,7 +72,7 @@ def frames_of(model: str, monitor: Monitor, step: int = 1) -> Iterator[Frame]:
     preprocessing = contents.model.preprocessing
     backend = open_backend(ROOT / "models" / model, preprocessing.input, contents.model.batch, contents.tensors)
     with closing(backend):
-        fill = preprocessing.filler(backend.input)
+        fill = filler(preprocessing, backend.input)
         for image in np.load(ROOT / "data/gtsrb/test.npz")["images"][::step]:
             if problem := fill(image):
                 raise ValueError(problem)

@@ -27,7 +27,7 @@ def microseconds(runtimes: list[ctypes.CDLL], monitor: Monitor, frames: list[byt
     buffers = [buffer_for(tensor) for tensor in monitor._contents.tensors]
     plan = Plan(monitor._contents, buffers)
     (built,) = compiled(judge, SIGNATURE).overloads.values()
-    kernel = built.library.get_pointer_to_function(built.fndesc.llvm_cfunc_wrapper_name)
+    kernel = built.library.get_pointer_to_function(built.fndesc.llvm_func_name)
     in_c = [CMonitor(runtime, monitor) for runtime in runtimes]
     lanes = [(kernel, in_c[0]), *((None, each) for each in in_c)]
     recorded, times = b"".join(frames), np.zeros((ROUNDS, len(lanes), len(frames)), np.int64)

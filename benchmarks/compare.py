@@ -16,31 +16,35 @@ from unittest.mock import MagicMock
 import numpy as np
 import torch
 from _timing import let_blas_run_freely, microseconds, plain_numpy
-from numba import carray, njit
+from numba import njit
 from scipy.linalg.blas import sgemv
 
 from plausi.bench._dropout import MonteCarloDropout
 from plausi.bench._evaluation.baselines import NearestNeighbours
 from plausi.bench._latency.board import describe_board
 from plausi.bench._latency.text import machine_name
-from plausi.export._fit.features import Extractor, Sample
+from plausi.export._fit.features import Extractor
+from plausi.export._labelled import Sample
 from plausi.monitor import Monitor
 from plausi.monitor._backend.onnx import open_session
+from plausi.monitor._format.codes import SKETCH
 from plausi.monitor._format.contents import Contents, Floats
-from plausi.monitor._format.probe import SKETCH, run_self_tests
 from plausi.monitor._format.sections import encode
-from plausi.monitor._kernel.lanes import LANES, pointer
-from plausi.monitor._kernel.linear import LINEAR, apply
+from plausi.monitor._kernel.lanes import LANES
+from plausi.monitor._kernel.linear import LINEAR
+from plausi.monitor._kernel.memory import at, call, records, start_of
 from plausi.monitor._kernel.plan import Plan, buffer_for
+from plausi.monitor._kernel.self_test import run_self_tests
 from plausi.monitor._session import Session
 
 FRAMES = 100
 CLASSIFIER, NUMPY = "The classifier, `session.run`", "The paper's check in five lines of NumPy"
 
 
-@njit(fastmath={"reassoc", "contract"})  # type: ignore[untyped-decorator]
+@njit  # type: ignore[untyped-decorator]
 def project(address: int, features: Floats, out: Floats) -> None:
-    apply(carray(pointer(address), 1, LINEAR)[0], features, 1.0, out)
+    linear = at(LINEAR, address, 0)
+    call(linear.apply, (linear, start_of(features), 1.0, start_of(out)))
 
 
 def distance_monitor(fused: Contents) -> Monitor:
@@ -79,7 +83,8 @@ def main(model: Path, path: Path) -> None:
     knowledge, autoencoder = contents.knowledge, contents.autoencoder
     weights = np.ascontiguousarray((autoencoder.weights * autoencoder.scale).T)
     plan = Plan(contents, [buffer_for(tensor) for tensor in contents.tensors])
-    address, out = plan._place([plan._linear(autoencoder)], LINEAR), np.zeros(len(weights) + LANES, np.float32)
+    address = plan._keep(records(LINEAR, plan._linear(autoencoder)))
+    out = np.zeros(len(weights) + LANES, np.float32)
     bare, name = open_session(model, model.read_bytes()), contents.model.preprocessing.input.name
     softmax, mahalanobis = detectors(features, labels)
     last = [frame[:2] for frame in frames]

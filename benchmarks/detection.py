@@ -14,9 +14,10 @@ from graded import GTSRB, MODELS, ROOT, monitor_of
 from matplotlib.figure import Figure
 
 from plausi.bench._evaluation.baselines import fit_baselines
+from plausi.bench._evaluation.judged import MONITOR, TITLES
 from plausi.bench._evaluation.metrics import compare, curve, threshold_rejecting
 from plausi.bench._evaluation.plots import _PERCENT, _style, save
-from plausi.bench._evaluation.scoring import MONITOR, TITLES, Scored, Scorer, units_of
+from plausi.bench._evaluation.scoring import Scored, Scorer, units_of
 from plausi.export._labelled import open_labelled
 from plausi.export._labels import NO_CLASS
 

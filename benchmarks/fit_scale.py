@@ -19,13 +19,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from plausi.export._export import open_graph
+from plausi.export._binding import open_graph
 from plausi.export._fit.autoencoder import solve_autoencoder
 from plausi.export._fit.gram import Gram
 from plausi.export._knowledge.sheet import read_knowledge
 from plausi.monitor import Monitor
 from plausi.monitor._backend.loader import open_backend
-from plausi.monitor._image.prepare import Preprocessing
+from plausi.monitor._format.preprocessing import Preprocessing
+from plausi.monitor._image.prepare import filler
 
 WIDTH, BLOCK = 2048, 512
 IMAGES, FRAMES = 6000, 500
@@ -76,7 +77,7 @@ def write_images(model: Path, path: Path, count: int, seed: int) -> list[int]:
     graph, rng = open_graph(model, None), np.random.default_rng(seed)
     images, labels = np.empty((count, *graph.input.extent[1:], 3), np.uint8), []
     with closing(open_backend(model, graph.input, graph.batch, [graph.output])) as backend:
-        fill = Preprocessing(graph.input, divisor=127.5, mean=(1, 1, 1)).filler(backend.input)
+        fill = filler(Preprocessing(graph.input, divisor=127.5, mean=(1, 1, 1)), backend.input)
         for image in images:
             image[:] = scribble(rng, len(image))
             fill(image)

@@ -26,8 +26,8 @@ def first_warning(monitor: Monitor, frames: Frames) -> float:
     """The number of frames up to it, or infinity."""
     watch = Watch(monitor._contents.calibration)
     for number, (track, verdict) in enumerate(frames, 1):
-        watch.add(verdict, track, number / 30, None)
-        if watch._cameras[None][1].implausible:
+        watch.add_one(verdict, track, number / 30, None, 0.0)
+        if watch._cameras[None].window.implausible:
             return number
     return math.inf
 

@@ -16,14 +16,17 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 TARGETS = {
     "rule": (
-        ["monitor/_kernel/rule.py", "monitor/_kernel/bind.py"],
-        [f"tests/monitor/test_{name}.py" for name in ("golden", "kernel", "check", "conformance", "attach")],
+        [f"monitor/_kernel/{name}.py" for name in ("rule", "fused", "bind")],
+        [f"tests/monitor/{name}" for name in ("format/test_golden.py", "kernel", "test_check.py", "test_attach.py")],
     ),
     "loader": (
         ["monitor/_format/sections.py", "monitor/_format/fields.py"],
-        [f"tests/monitor/test_{name}.py" for name in ("format", "conformance")],
+        ["tests/monitor/format", "tests/monitor/kernel/test_conformance.py"],
     ),
-    "thresholds": (["export/_calibration/thresholds.py"], ["tests/export/test_thresholds.py", "-k", "not confidence"]),
+    "thresholds": (
+        ["export/_calibration/thresholds.py"],
+        ["tests/export/calibration/test_thresholds.py", "-k", "not confidence"],
+    ),
 }
 SWAPS = {
     **{ast.Lt: ast.LtE, ast.LtE: ast.Lt, ast.Gt: ast.GtE, ast.GtE: ast.Gt, ast.Eq: ast.NotEq, ast.NotEq: ast.Eq},
@@ -81,7 +84,7 @@ def main(target: str, *lines: str) -> None:
     files, tests = TARGETS[target]
     with tempfile.TemporaryDirectory() as name:
         folder, tried, survivors = Path(name), 0, 0
-        for package in ("monitor", "export"):
+        for package in ("monitor", "data", "export"):
             shutil.copytree(ROOT / package, folder / "plausi" / package, ignore=shutil.ignore_patterns("__pycache__"))
         if not passes(folder, tests):
             sys.exit("the tests fail without a mutation")

@@ -16,18 +16,22 @@ import numpy as np
 
 from plausi.bench._dropout import MonteCarloDropout
 from plausi.bench._evaluation.baselines import fit_baselines
+from plausi.bench._evaluation.judged import TITLES
 from plausi.bench._evaluation.metrics import compare
 from plausi.bench._evaluation.plots import roc_plot, save
-from plausi.bench._evaluation.scoring import TITLES, Scorer, units_of
-from plausi.bench._evaluation.text import figure, table
+from plausi.bench._evaluation.scoring import Scorer, units_of
+from plausi.bench._evaluation.tables import figure
+from plausi.bench._evaluation.text import table
 from plausi.cli._arguments import count
-from plausi.export._export import Options, export
-from plausi.export._fit.gram import Doubles
+from plausi.export._export import fit_monitor
 from plausi.export._knowledge.sheet import read_knowledge
 from plausi.export._labelled import Labelled, open_labelled
+from plausi.export._options import Options
+from plausi.monitor._format.contents import Doubles
 from plausi.monitor._format.errors import InputError
 from plausi.monitor._format.files import require_writable
-from plausi.monitor._image.prepare import Preprocessing
+from plausi.monitor._format.preprocessing import Preprocessing
+from plausi.monitor._image.prepare import filler
 
 PASSES = 100
 DROPOUT = f"MC-Dropout, {PASSES} passes"
@@ -35,7 +39,7 @@ DROPOUT = f"MC-Dropout, {PASSES} passes"
 
 def dropout_scores(dropout: MonteCarloDropout, preprocessing: Preprocessing, data: Labelled) -> Doubles:
     image, scores = np.empty(preprocessing.input.shape, np.float32), np.full(len(data), np.inf)
-    fill = preprocessing.filler(image)
+    fill = filler(preprocessing, image)
     for position, crop in data.images(DROPOUT):
         if not fill(crop):
             scores[position] = dropout.variance(image, PASSES)
@@ -48,7 +52,7 @@ def reproduce(model: Path, train: Path, test: Path, frames: int | None, plot: Pa
     dropout, knowledge = MonteCarloDropout(model), read_knowledge("gtsrb")
     training, data = open_labelled(train, knowledge), open_labelled(test, knowledge)
     data = data.where(np.sort(np.random.default_rng(0).permutation(len(data))[:frames]))
-    contents = export(model, train, knowledge, Options(score="distance", int8=False))
+    contents = fit_monitor(model, train, knowledge, Options(score="distance", int8=False))
     with closing(Scorer(model, contents, fit_baselines(model, contents, training))) as scorer:
         scored, costs = scorer.score(data), scorer.costs()
     start = time.perf_counter()

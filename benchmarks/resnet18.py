@@ -20,17 +20,18 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
 
-from plausi.bench._latency.bare import preparer
-from plausi.export import _export
-from plausi.export._export import Options, export
-from plausi.export._fit import fusion as _fusion
+from plausi.bench._latency.bare_input import preparer
+from plausi.export import _binding
+from plausi.export._conventions import SCALINGS, Overrides
+from plausi.export._export import fit_monitor
+from plausi.export._fit import observe, selection
 from plausi.export._graph.model import read_graph
 from plausi.export._knowledge.sheet import read_knowledge
-from plausi.export._preprocessing_search import SCALINGS, Overrides
+from plausi.export._options import Options
 from plausi.monitor._backend.onnx import open_session
+from plausi.monitor._format.preprocessing import Preprocessing
 from plausi.monitor._format.sections import encode
 from plausi.monitor._format.tensor import Tensor
-from plausi.monitor._image.prepare import Preprocessing
 
 Weights = dict[str, NDArray[Any]]
 
@@ -98,19 +99,19 @@ def make(folder: Path) -> tuple[Path, Path]:
     weights = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
     body = open_session(model, network(weights, np.eye(FEATURES)))
     prepare = preparer(Preprocessing(INPUT, mean=scaling.mean, deviation=scaling.deviation))
-    features = np.concatenate([body.run(None, {INPUT.name: prepare(image)[None]})[0] for image in images])
+    features = np.concatenate([body.run(None, {INPUT.name: prepare([image])})[0] for image in images])
     head = np.linalg.solve(features.T @ features + np.eye(FEATURES), features.T @ np.eye(CLASSES)[labels] * 10)
     model.write_bytes(network(weights, head.T))
 
     last, *earlier = read_graph(model, None).taps
-    taps = [tap.name for tap in (last, *_fusion.candidates(earlier))][: _fusion._MOST_TAPS]
+    taps = [tap.name for tap in (last, *observe.candidates(earlier))][: selection.MOST_TAPS]
     overrides = Overrides("rgb", scaling, "id", "antialias")
     options = Options(calibration=folder / "calibration.npz", taps=taps, overrides=overrides)
     with (
-        mock.patch.object(_fusion, "sample_count", return_value=SAMPLES),
-        mock.patch.object(_export, "_SEARCH_IMAGES", TRIALS),
+        mock.patch.object(observe, "sample_count", return_value=SAMPLES),
+        mock.patch.object(_binding, "_SEARCH_IMAGES", TRIALS),
     ):
-        monitor.write_bytes(encode(export(model, folder / "train.npz", read_knowledge("gtsrb"), options)))
+        monitor.write_bytes(encode(fit_monitor(model, folder / "train.npz", read_knowledge("gtsrb"), options)))
     return model, monitor
 
 

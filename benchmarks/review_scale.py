@@ -25,10 +25,10 @@ from mcap.records import Chunk
 from numpy.typing import NDArray
 
 from plausi.monitor import Monitor, Verdict, attach
-from plausi.monitor._log.crops import ACCEPT_PERIOD, Crop, CropSampler
+from plausi.monitor._log.crops import ACCEPT_PERIOD, FIRST, RANDOM, REJECTED, Crop, CropSampler
 from plausi.monitor._log.files import LogFiles
 from plausi.monitor._log.format import FILE_NAME, SIGNATURE, encoded
-from plausi.monitor._log.records import Entry, crop_fields, start_fields, verdict_fields
+from plausi.monitor._log.records import Entry, crop_fields, embedding_text, start_fields, verdict_fields
 from plausi.review._mcap import chunk_at
 
 DATA = Path(os.environ["PLAUSI_DATA"])
@@ -42,11 +42,13 @@ class Sample(NamedTuple):
     image: NDArray[np.uint8]
     score: float
     fields: bytes
+    sampled: bytes
+    """The further fields of a verdict that the log samples."""
     crop: bytes
 
 
 def sample_tracks(monitor: Monitor) -> list[list[Sample]]:
-    """50 German signs, and 5 tracks made of Belgian ones, about half of them unknown."""
+    """50 German tracks, and 5 tracks made of Belgian ones, about half of them unknown."""
     german = np.load(DATA / "data/gtsrb/calibration.npz")["images"][::4][: 50 * TRACK_FRAMES]
     belgian = np.load(DATA / "data/field/belgium.npz")["images"][::43][: 5 * TRACK_FRAMES]
     samples = []
@@ -56,7 +58,9 @@ def sample_tracks(monitor: Monitor) -> list[list[Sample]]:
             entry = Entry(0, 0, 0, verdict, None, None, None, "front", (812, 240, 32, 32), None, "confirmed")
             fields, crop = verdict_fields(entry), crop_fields(entry, Crop(image, True), bgr=False)
             del fields["sequence"], fields["wall_us"], fields["monotonic_us"], crop["sequence"]
-            samples.append(Sample(verdict, image, fields.pop("score"), encoded(fields)[1:], encoded(crop)[1:]))
+            fields.pop("embedding", None)
+            sampled = encoded({"crop": "whole", "embedding": embedding_text(verdict)})[1:-1] + b","
+            samples.append(Sample(verdict, image, fields.pop("score"), encoded(fields)[1:], sampled, encoded(crop)[1:]))
     return [samples[at : at + TRACK_FRAMES] for at in range(0, len(samples) - TRACK_FRAMES + 1, TRACK_FRAMES)]
 
 
@@ -68,13 +72,17 @@ def write_drive(folder: Path, monitor: Monitor) -> None:
         for sequence in range(DRIVE_VERDICTS):
             frame, slot = divmod(sequence, SLOTS)
             track, seconds = frame // TRACK_FRAMES * SLOTS + slot, frame / 30
-            verdict, image, score, fields, crop = tracks[track % len(tracks)][frame % TRACK_FRAMES]
-            offered = not (verdict and sequence % ACCEPT_PERIOD)
-            kept = sampler.sample(image, verdict, None, str(track), seconds) if offered else None
+            verdict, image, score, fields, sampled, crop = tracks[track % len(tracks)][frame % TRACK_FRAMES]
+            kind = REJECTED if not verdict else RANDOM if frame % TRACK_FRAMES else FIRST
+            offered = kind != RANDOM or not sequence % ACCEPT_PERIOD
+            if kept := offered and sampler.takes(kind, None, track, seconds):
+                sampler.took(kind, None, track, seconds, Crop(image, True))
             passed, jitter = int(seconds * 1e6) + 500 * slot, noise()
             values = sequence, began + passed, passed, seconds, track, 450_000 + 1e5 * jitter, score + jitter / 1e3
-            text = HEAD % (*values, b'"crop":"whole",' if kept else b"", fields)
-            files.add(sequence, text, kept and b'{"sequence":%d,%s' % (sequence, crop), 1000 * (began + passed))
+            text = HEAD % (*values, sampled if kept else b"", fields)
+            files.add(
+                sequence, text, b'{"sequence":%d,%s' % (sequence, crop) if kept else None, 1000 * (began + passed)
+            )
             if (sequence + 1) % CHUNK_VERDICTS == 0:
                 files.commit()
         files.commit(last=True)

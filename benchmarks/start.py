@@ -1,6 +1,8 @@
-"""A warm start against its floor, and memory over a million checks. For a float ONNX model.
+"""A first start against a warm one, a warm one against its floor, and memory over a million frames.
 
-usage: python benchmarks/start.py MODEL MONITOR [--starts 15] [--checks 1000000]
+The floor is timed for ONNX models with a float input.
+
+usage: python benchmarks/start.py MODEL MONITOR [--starts 15] [--frames 1000000]
 """
 
 import argparse
@@ -9,55 +11,61 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from collections.abc import Sequence
 from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 
 from plausi.bench._latency.board import describe_board, memory_mib
 from plausi.bench._latency.crops import drawn_crops
 from plausi.bench._latency.text import figure, machine_name
-from plausi.monitor import Monitor, attach
+from plausi.monitor import attach
 
 STEPS = 10
 
 
-def seconds_until_ready(script: str, *files: Path) -> float:
+def seconds_until_ready(script: str, files: Sequence[Path], **environment: str) -> float:
     """From before the interpreter starts to the script's first line. Its exit is not counted."""
     command = [sys.executable, str(Path(__file__).with_name(script)), *map(str, files)]
     start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"ORT_DISABLE_TELEMETRY": "1"}) as child:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | environment) as child:
         if not child.stdout or child.stdout.readline().strip() != b"ready":
             sys.exit(f"{script} failed")
         return time.perf_counter() - start
 
 
+def one_round(model: Path, monitor: Path) -> dict[str, float]:
+    with TemporaryDirectory() as cache:
+        took = {
+            name: seconds_until_ready("start_monitored.py", [model, monitor], NUMBA_CACHE_DIR=cache)
+            for name in ("first", "warm", "control")
+        }
+    if model.suffix == ".onnx":
+        took["floor"] = seconds_until_ready("start_floor.py", [model], ORT_DISABLE_TELEMETRY="1")
+    return took
+
+
 def report_start(model: Path, monitor: Path, starts: int) -> None:
-    scripts = {"floor": "start_floor.py", "plausi": "start_monitored.py", "control": "start_floor.py"}
-    rounds = [{name: seconds_until_ready(s, model, monitor) for name, s in scripts.items()} for _ in range(starts + 1)]
-    del rounds[0]  # it filled the caches
-    for name in scripts:
-        seconds, ratios = [row[name] for row in rounds], [row[name] / row["floor"] for row in rounds]
+    rounds = [one_round(model, monitor) for _ in range(starts + 1)][1:]  # the first fills the disk's cache
+    for name in rounds[0]:
+        seconds, ratios = [row[name] for row in rounds], [row[name] / row["warm"] for row in rounds]
         print(
-            f"{name:8} median {median(seconds):.3f} s, fastest {min(seconds):.3f} s; "
-            f"median ratio to the floor {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f}, {starts} starts)"
+            f"{name:8} median {median(seconds):.3f} s; median ratio to the warm start {median(ratios):.2f} "
+            f"({min(ratios):.2f} to {max(ratios):.2f}, {starts} starts)"
         )
 
 
-def report_memory(model: Path, path: Path, checks: int) -> None:
-    monitor, recorded = Monitor.load(path), []
+def report_memory(model: Path, monitor: Path, frames: int) -> None:
+    """Whole frames, with a new track id at every tenth."""
+    coming, reasons = enumerate(cycle(drawn_crops())), Counter[str]()
     with attach(model, monitor) as classifier:
-        for crop in drawn_crops():
-            classifier(crop)
-            tensors = zip(monitor._contents.tensors, classifier._session.backend.tensors[1:], strict=True)
-            recorded.append([values.reshape(tensor.shape).copy() for tensor, values in tensors])
-    reasons = Counter(monitor.check(*tensors).reason for tensors in recorded)
-    print(f"\nchecks cycle through {len(recorded)} frames: {dict(reasons)}")
-    coming = cycle(recorded)
-    for step in range(STEPS + 1):
-        for tensors in islice(coming, checks // STEPS if step else 0):
-            monitor.check(*tensors)
-        resident, blocks = figure(memory_mib(), 3), sys.getallocatedblocks()
-        print(f"after {step * (checks // STEPS):>9,} checks: {resident} MiB resident, {blocks:,} Python blocks")
+        for step in range(1, STEPS + 1):
+            for number, crop in islice(coming, frames // STEPS):
+                reasons[classifier(crop, track=number // 10, stamp=number / 30).reason] += 1
+            resident, blocks = figure(memory_mib(), 4), sys.getallocatedblocks()
+            print(f"after {step * (frames // STEPS):>9,} frames: {resident} MiB resident, {blocks:,} Python blocks")
+    print(dict(reasons))
 
 
 def main() -> None:
@@ -65,11 +73,12 @@ def main() -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("monitor", type=Path)
     parser.add_argument("--starts", type=int, default=15)
-    parser.add_argument("--checks", type=int, default=1_000_000)
+    parser.add_argument("--frames", type=int, default=1_000_000)
     given = parser.parse_args()
     print(machine_name(describe_board()))
     report_start(given.model, given.monitor, given.starts)
-    report_memory(given.model, given.monitor, given.checks)
+    if given.frames:
+        report_memory(given.model, given.monitor, given.frames)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ def increment(x: int) -> int:
 
 increment(1)
 options = onnxruntime.SessionOptions()
-options.intra_op_num_threads = 1
+options.intra_op_num_threads, options.log_severity_level = 1, 3
 session = onnxruntime.InferenceSession(sys.argv[1], options, providers=["CPUExecutionProvider"])
 (image,) = session.get_inputs()
 session.run(None, {image.name: np.zeros([side if isinstance(side, int) else 1 for side in image.shape], np.float32)})

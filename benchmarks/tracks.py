@@ -11,6 +11,7 @@ same for its whole length. "Vote" is the classifier's commonest prediction over 
 
 import argparse
 import statistics
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from unittest import mock
@@ -21,11 +22,11 @@ from graded import GTSRB, MODELS, ROOT, Track, monitor_of, tracks_of
 from plausi.bench._evaluation.tracks import follow
 from plausi.export._augment.degrade import KINDS
 from plausi.export._calibration.calibrate import Request, calibrate
-from plausi.export._export import split
 from plausi.export._labelled import open_labelled
+from plausi.export._split import split
 from plausi.monitor import Monitor, Verdict, attach
 from plausi.monitor._format.sections import encode
-from plausi.monitor._tracking import rule as _track_rule
+from plausi.monitor._tracking.rule import RULES
 
 USUAL = (0.3, 1)  # the severities that the export and `plausi evaluate` draw from
 HEADINGS = (
@@ -73,7 +74,7 @@ def compare_settings(monitors: Monitors) -> None:
     drives = judged(degraded(tracks, *USUAL), monitors)
     print(f"| Lead, doubt | {HEADINGS} |\n" + "|---" * 8 + "|")
     for lead, doubt in product((2, 3, 4, 5), (0, 0.125, 0.25, 0.5, 1)):
-        with mock.patch.multiple(_track_rule, CONFIRM=lead, DOUBT=doubt):
+        with mock.patch.dict(RULES, steady=replace(RULES["steady"], confirm=lead, doubt=doubt)):
             print(row(f"{lead}, {doubt}", *drives.values()))
 
 

@@ -1,11 +1,11 @@
 """Arguments that several commands share."""
 
 import argparse
+import inspect
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-
-from ..monitor._format.errors import InputError
 
 DATA_HELP = "labelled images: a folder per class, a CSV manifest, GTSRB as downloaded, or an .npz"
 
@@ -49,23 +49,23 @@ def add_track_pattern(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--track-pattern", metavar="REGEX", help=r"finds the track in a file's name, as '^(\d+)_' does")
 
 
-def add_promise(parser: argparse.ArgumentParser) -> None:
-    promise = parser.add_mutually_exclusive_group()
-    promise.add_argument(
+def add_guarantee(parser: argparse.ArgumentParser) -> None:
+    guarantee = parser.add_mutually_exclusive_group()
+    guarantee.add_argument(
         "--false-reject",
         type=share,
         metavar="R",
         help="reject at most this share of correct predictions (default 0.05)",
     )
-    promise.add_argument(
+    guarantee.add_argument(
         "--max-risk", type=share, metavar="R", help="let at most this share of accepted predictions be wrong"
     )
 
 
-def require_distinct(output: Path, *inputs: Path | None) -> None:
-    for path in inputs:
-        if path and path.exists() and output.exists() and output.samefile(path):
-            raise InputError(f"{output} is an input, and would be overwritten: name another file to write")
+def keywords(given: argparse.Namespace, function: Callable[..., Any]) -> dict[str, Any]:
+    """The flags that are keywords of a library function."""
+    parameters = inspect.signature(function).parameters.values()
+    return {p.name: getattr(given, p.name) for p in parameters if p.kind is p.KEYWORD_ONLY and p.name in given}
 
 
 def print_json(value: Any, indent: int | None = 2) -> None:

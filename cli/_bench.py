@@ -1,4 +1,4 @@
-"""Measures the latency of a classifier with and without its monitor, on this machine.
+"""Measures the latency of a classifier or a detector with and without its monitor, on this machine.
 
 The exit status is 1 if a frame is over budget, or if a verdict differs from the one in --against.
 
@@ -10,9 +10,11 @@ import re
 from dataclasses import fields
 from pathlib import Path
 
-from ..bench._latency.measure import Settings, measure, passed
+from ..bench._latency.measure import Settings, UsersFunction, measure, passed
 from ..bench._latency.text import result_lines
+from ..monitor._format.files import require_distinct
 from . import _arguments as shared
+from ._preprocess import add_decode, add_preprocess, load_function
 
 
 def amount(text: str) -> float:
@@ -32,14 +34,19 @@ def cpu_list(text: str) -> list[int]:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_model_and_monitor(parser)
     add = parser.add_argument_group("what to time").add_argument
-    add("--data", type=Path, help="your crops: a folder, a CSV manifest or an .npz (default: drawn signs)")
+    add("--data", type=Path, help="your crops, or a detector's frames, in any form of DATA (default: drawn ones)")
     add("--crops", type=shared.count, default=1, metavar="N", help="in each frame (default: 1)")
     add("--frames", type=shared.count, metavar="N", help="of each kind (default: 3000, or what fits in some seconds)")
     add("--rate", type=amount, metavar="HZ", help="also pace frames like a camera")
     add("--log", type=Path, metavar="DIR", help="also time a safety log on this disk, paced at --rate or 30 Hz")
     add("--soak", type=amount, dest="soak_minutes", metavar="MINUTES", help="then run on, and show the drift")
     add("--cold", action="store_true", help="time the start with an empty compile cache")
-    add = parser.add_argument_group("how to run").add_argument
+    group = parser.add_argument_group("how to run")
+    # The start is timed in another process, which has to find the user's function too.
+    parser.register("type", load_function, lambda text: UsersFunction(load_function(text), text))
+    add_preprocess(group)
+    add_decode(group)
+    add = group.add_argument
     add("--threads", type=shared.count, default=1, metavar="N", help="for the model (default: 1)")
     add("--cpus", type=cpu_list, metavar="LIST", help="run only on these, such as 3 or 0,2-3")
     add("--provider", action="append", default=[], dest="providers", metavar="NAME", help="of onnxruntime")
@@ -56,7 +63,7 @@ def run(given: argparse.Namespace) -> int:
         from ..bench._latency.plot import plot, require_plottable
 
         require_plottable(given.plot)
-        shared.require_distinct(given.plot, given.model, given.monitor, given.data, given.against)
+        require_distinct(given.plot, given.model, given.monitor, given.data, given.against)
     settings = Settings(**{field.name: getattr(given, field.name) for field in fields(Settings)})
     measured = measure(given.model, given.monitor, settings)
     if given.json:

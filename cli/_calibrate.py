@@ -1,4 +1,4 @@
-"""Gives a monitor a new threshold from your own labelled images. Nothing else in it changes.
+"""Gives a monitor a new threshold from your own labelled images, and shows what that changes on them.
 
 example: plausi calibrate signs.onnx signs.plausi field/ --false-reject 0.02 -o field.plausi
 """
@@ -6,33 +6,46 @@ example: plausi calibrate signs.onnx signs.plausi field/ --false-reject 0.02 -o 
 import argparse
 from pathlib import Path
 
-from ..export._calibration.calibrate import Request, calibrate
-from ..export._labelled import open_labelled
+from ..data._messages import warn
+from ..export._calibration.api import recalibrate
+from ..export._calibration.effect import effect_lines
 from ..monitor import Monitor
-from ..monitor._format.errors import InputError
-from ..monitor._format.files import require_writable, write_atomically
-from ..monitor._format.sections import encode
-from ..monitor._format.summary import summary_lines
+from ..monitor._format.files import require_distinct, require_writable
+from ..monitor._format.summary import summary, summary_lines
 from . import _arguments as shared
+from ._preprocess import add_decode, add_preprocess
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_model_and_monitor(parser)
-    parser.add_argument("data", type=Path, metavar="DATA", help=shared.DATA_HELP)
+    add = parser.add_argument
+    # With nargs="?", argparse would not find DATA behind a flag.
+    add("data", type=Path, metavar="DATA", help=f"{shared.DATA_HELP}; optional with --threshold").required = False
     shared.add_output(parser, "MONITOR", "the monitor file to write")
-    shared.add_promise(parser)
+    shared.add_guarantee(parser)
+    add("--threshold", type=float, metavar="SCORE", help="deploy this value, with no guarantee")
+    add("--costs", type=Path, metavar="CSV", help="columns class and cost: makes costly predictions stricter")
     shared.add_track_pattern(parser)
+    add_preprocess(parser)
+    add_decode(parser)
+    shared.add_json(parser)
 
 
 def run(given: argparse.Namespace) -> None:
     require_writable(given.output)
-    shared.require_distinct(given.output, given.model, given.data)
-    before = Monitor.load(given.monitor)._contents
-    if before.score == "attributes":
-        raise InputError(f"{given.monitor} has the attributes score, which has no threshold: export it with another")
-    data = open_labelled(given.data, before.knowledge, given.track_pattern)
-    request = Request(given.false_reject, given.max_risk)
-    request.check(before.score, data)
-    after = calibrate(given.model, before, data, request)
-    write_atomically(given.output, encode(after))
+    require_distinct(given.output, given.model, given.data, given.costs)
+    before = Monitor.load(given.monitor)
+    result = recalibrate(given.model, before, given.data, **shared.keywords(given, recalibrate))
+    result.monitor.save(given.output)
+    after = result.monitor._any
+    if given.json:
+        effects = {name: effect.as_json() for name, effect in result.effects.items()}
+        shared.print_json(summary(after) | {"previous_threshold": before.threshold} | effects)
+        if result.advice:
+            warn(result.advice)
+        return
     print(f"wrote {given.output} (the threshold was {before.threshold:.4g})", *summary_lines(after), sep="\n")
+    if result.effects:
+        print("", *effect_lines(result.effects), sep="\n")
+    if result.advice:
+        print(f"\n{result.advice}")

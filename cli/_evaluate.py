@@ -1,53 +1,64 @@
-"""Measures how well a monitor catches wrong predictions, beside softmax and other baselines.
+"""Measures how well a monitor catches wrong predictions, and checks it against your requirements.
 
-example: plausi evaluate signs.onnx signs.plausi test/ --out results/
+The exit status is 1 if a requirement is not met, or if the result is worse than the one in --against.
+
+example: plausi evaluate signs.onnx signs.plausi test/ --require 'false_rejects<=0.08' --out results/
 """
 
 import argparse
 from pathlib import Path
 
-from ..bench._evaluation.files import prepare_folder, write_files
-from ..bench._evaluation.measures import evaluate
-from ..bench._evaluation.text import report_lines
+from ..bench._evaluation.api import evaluate
+from ..bench._evaluation.requirements import NAMES
+from ..bench._evaluation.text import gate_lines, report_lines
+from ..data._messages import say
 from ..export._augment.degrade import KINDS
-from ..monitor import Monitor
 from . import _arguments as shared
-
-
-def kinds(text: str) -> list[str]:
-    named = [name.strip().lower().replace("_", "-") for name in text.split(",")]
-    for name in named:
-        if name not in (*KINDS, "all"):
-            raise argparse.ArgumentTypeError(f"{name!r} is no kind of degradation: use all, or {', '.join(KINDS)}")
-    return list(KINDS if "all" in named else dict.fromkeys(named))
+from ._preprocess import add_decode, add_preprocess
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_model_and_monitor(parser)
     parser.add_argument("data", type=Path, metavar="DATA", help=shared.DATA_HELP)
-    shared.add_json(parser)
-    parser.add_argument("--out", type=Path, metavar="DIR", help="write plots, a sheet of examples and every score here")
-    parser.add_argument("--train", type=Path, metavar="DATA", help="training images: adds NN-Distance and Mahalanobis")
-    parser.add_argument(
-        "--degrade",
-        type=kinds,
-        default=[],
-        metavar="KINDS",
-        help=f"also evaluate degraded copies: all, or with commas between them any of {', '.join(KINDS)}",
-    )
     shared.add_track_pattern(parser)
-
-
-def run(given: argparse.Namespace) -> None:
-    contents = Monitor.load(given.monitor)._contents
-    for output in prepare_folder(given.out) if given.out else ():
-        shared.require_distinct(output, given.model, given.monitor, given.data, given.train)
-    evaluation = evaluate(
-        given.model, contents, given.data, training=given.train, kinds=given.degrade, track_pattern=given.track_pattern
+    add_preprocess(parser)
+    add_decode(parser)
+    shared.add_json(parser)
+    add = parser.add_argument_group("the gate").add_argument
+    add(
+        "--require",
+        action="append",
+        default=[],
+        metavar="'NAME<=VALUE'",
+        help=f"a limit, also as 'NAME[COLUMN=SLICE]<=VALUE'; may be repeated. The names: {', '.join(NAMES)}",
     )
-    if given.out:
-        write_files(given.out, evaluation, contents)
+    add("--require-file", action="append", default=[], type=Path, metavar="FILE", help="one such limit on each line")
+    add("--against", type=Path, metavar="EARLIER.json", help="compare with an earlier --json on the same data")
+    add = parser.add_argument_group("what to report").add_argument
+    add("--out", type=Path, metavar="DIR", help="write evaluation.html, plots and every score here")
+    add(
+        "--by",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="break the figures down by a column of the data, or by class, predicted, size or brightness",
+    )
+    add("--bench", type=Path, metavar="RESULT.json", help="include the result of `plausi bench --json`")
+    add("--train", type=Path, metavar="DATA", help="training images: adds NN-Distance and Mahalanobis")
+    add(
+        "--degrade",
+        default=(),
+        metavar="KINDS",
+        help=f"also evaluate degraded images: all, or with commas between them any of {', '.join(KINDS)}",
+    )
+
+
+def run(given: argparse.Namespace) -> int:
+    report = evaluate(given.model, given.monitor, given.data, **shared.keywords(given, evaluate))
     if given.json:
-        shared.print_json(evaluation.report)
+        shared.print_json(report)
+        for line in gate_lines(report["gate"]):
+            say(line)
     else:
-        print(*report_lines(evaluation.report), sep="\n")
+        print(*report_lines(report), sep="\n")
+    return 1 if report["gate"]["passed"] is False else 0

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from ..data._messages import warn
-from ..export._export import Options
 from ..export._knowledge.check import check_sheet
 from ..export._knowledge.extend import learn
 from ..export._knowledge.reading import (
@@ -22,14 +21,16 @@ from ..export._knowledge.reading import (
     reading_lines,
 )
 from ..export._knowledge.sheet import read_sheet
+from ..export._options import Options, overrides_from
 from ..monitor._format.errors import InputError
-from ..monitor._format.files import require_writable, write_atomically
+from ..monitor._format.files import require_distinct, require_writable, write_atomically
 from . import _arguments as shared
-from ._export import add_model_conventions, overrides
+from ._export import add_model_conventions
 
 
 def _options(given: argparse.Namespace) -> Options:
-    return Options(overrides=overrides(given), size=given.size, track_pattern=given.track_pattern)
+    overrides = overrides_from(vars(given))
+    return Options(overrides=overrides, size=given.size, track_pattern=given.track_pattern, head=given.head)
 
 
 def _check(given: argparse.Namespace) -> int:
@@ -71,7 +72,7 @@ def _learn(given: argparse.Namespace) -> int:
     """
     require_writable(given.output)
     sheet = None if given.knowledge is None else read_sheet(given.knowledge)
-    shared.require_distinct(given.output, given.model, given.data, sheet.path if sheet else None)
+    require_distinct(given.output, given.model, given.data, sheet.path if sheet else None)
     knowledge, content = learn(given.model, given.data, sheet, _options(given))
     write_atomically(given.output, content)
     groups = (f"{group} ({len(values):,})" for group, values in zip(knowledge.groups, knowledge.values, strict=True))

@@ -10,26 +10,38 @@ from collections.abc import Callable
 from inspect import cleandoc
 from pathlib import Path
 
+from ..data._messages import one_line
+from ..data._page.words import counted
 from ..monitor._format.errors import InputError
 from ..review._integrity import Integrity
 from ..review._replay import Replay, change_in_words, counts_in_words
 from . import _arguments as shared
+from ._preprocess import add_preprocess
 
 
 def add_logs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("logs", type=Path, nargs="+", metavar="LOG", help="a log file, or a folder that holds some")
 
 
+def _add_marks(parser: argparse.ArgumentParser, required: bool) -> None:
+    text = "marks that the review page saved; may be repeated"
+    parser.add_argument("--marks", type=Path, action="append", required=required, metavar="JSON", help=text)
+
+
 def _replay(given: argparse.Namespace) -> Integrity:
     """Lists the verdicts that change under another threshold, or under another model and monitor on the stored crops.
+    With marks, it says which changes are fixes and which are regressions.
 
     example: plausi log replay drive/ --model new.onnx --monitor new.plausi
     """
     chosen = [option is not None for option in (given.threshold, given.model, given.monitor)]
     if chosen not in ([True, False, False], [False, True, True]):
         raise InputError("replay needs one thing to change: give either --threshold, or --model with --monitor")
-    replay = Replay(given.logs)
-    changes = replay.by_model(given.model, given.monitor) if given.model else replay.by_threshold(given.threshold)
+    replay = Replay(given.logs, given.marks or ())
+    if given.model:
+        changes = replay.by_model(given.model, given.monitor, given.preprocess)
+    else:
+        changes = replay.by_threshold(given.threshold)
     if given.json:  # piece by piece, since the changes may be millions
         print('{"changes": [', end="")
         for index, change in enumerate(changes):
@@ -55,14 +67,17 @@ def _table(given: argparse.Namespace) -> Integrity:
 
 
 def _dataset(given: argparse.Namespace) -> Integrity:
-    """Writes the crops of marked events as labelled images with tracks, for `calibrate`, `evaluate` and `export`.
+    """Writes the crops of marked events as labelled images with tracks, for `adapt` and `evaluate`.
 
     example: plausi log dataset drive/ --marks marks.json -o reviewed/
     """
     from ..review._dataset import write_dataset
 
     written = write_dataset(given.logs, given.marks, given.output)
-    print(f"wrote {written.images:,} images of {written.tracks:,} signs; use {written.manifest} as DATA")
+    extent = f"{counted(written.images, 'image')} of {counted(written.tracks, 'object')}"
+    print(f"wrote {extent}, listed in {written.manifest}")
+    if written.names:
+        print(one_line(f"new names: {', '.join(written.names)}"))
     return written.integrity
 
 
@@ -80,6 +95,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     replay.add_argument("--threshold", type=float, help="the highest score to accept")
     replay.add_argument("--model", type=Path, help="another classifier, or the same one")
     replay.add_argument("--monitor", type=Path, help="a monitor that was exported for it")
+    add_preprocess(replay)
+    _add_marks(replay, required=False)
     shared.add_json(replay)
 
     table = add(_table, "convert logs to Parquet or CSV")
@@ -88,9 +105,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     table.add_argument("--scheduler", metavar="ADDRESS", help="convert on this Dask cluster")
 
     dataset = add(_dataset, "turn marked events into labelled images")
-    dataset.add_argument(
-        "--marks", type=Path, action="append", required=True, metavar="JSON", help="saved by the page; may be repeated"
-    )
+    _add_marks(dataset, required=True)
     shared.add_output(dataset, "DIR", "a new folder to write")
 
 

@@ -3,13 +3,16 @@
 import argparse
 import importlib
 import io
-import logging
 import os
 import signal
 import sys
 from collections.abc import Sequence
 from importlib import metadata
+from pathlib import Path
 from typing import NoReturn
+
+from ..data._messages import one_line
+from ._terminal import reporting
 
 # A command's module is imported only to run it. Its docstring is its help, and ends with an example.
 _COMMANDS = {
@@ -17,6 +20,7 @@ _COMMANDS = {
     "inspect": "describe a model or a monitor",
     "export": "fit a monitor to a classifier",
     "calibrate": "give a monitor a new threshold",
+    "adapt": "refit a monitor from labelled field crops",
     "knowledge": "check a knowledge base, or learn one",
     "evaluate": "measure how well a monitor catches wrong predictions",
     "run": "judge images, a video or a ROS 2 bag",
@@ -24,13 +28,14 @@ _COMMANDS = {
     "bench": "measure latency on this machine",
     "review": "turn safety logs into a report",
     "log": "replay safety logs, or convert them",
+    "compile": "compile the kernels now, for a board with a read-only disk",
     "tap": "write a model with its taps as outputs, for other runtimes",
     "export-c": "write a monitor and its runtime as C",
 }
 # The extra that brings each package which a plain install lacks.
 _EXTRAS = {
-    **dict.fromkeys(["matplotlib", "onnx", "scipy", "tflite"], "export"),
-    **dict.fromkeys(["duckdb", "jinja2"], "review"),
+    **dict.fromkeys(["matplotlib", "onnx", "scipy", "tflite", "yaml"], "export"),
+    **dict.fromkeys(["duckdb", "jinja2", "zstandard"], "review"),
     **dict.fromkeys(["av", "rosbags"], "recordings"),
     **dict.fromkeys(["dask", "distributed"], "fleet"),
 }
@@ -39,7 +44,7 @@ _BAD_INPUT = 2
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(_BAD_INPUT, f"{self.prog}: {message}; see `{self.prog} --help`\n")
+        self.exit(_BAD_INPUT, f"{self.prog}: {one_line(message)}; see `{self.prog} --help`\n")
 
 
 def _parser_for(argv: Sequence[str]) -> argparse.ArgumentParser:
@@ -63,19 +68,20 @@ def _parser_for(argv: Sequence[str]) -> argparse.ArgumentParser:
 
 
 def _refuse(problem: object) -> int:
-    print("plausi:", " ".join(str(problem).splitlines()), file=sys.stderr)
+    print("plausi:", one_line(" ".join(str(problem).split("\n"))), file=sys.stderr)
     return _BAD_INPUT
 
 
 def _run(argv: Sequence[str]) -> int:
+    from ..monitor._backend.tflite import without_banner
     from ..monitor._format.errors import InputError
 
     try:
         arguments = _parser_for(argv).parse_args(argv)
-        status = arguments.run(arguments)
+        with reporting(), without_banner():
+            status = arguments.run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again as it exits
         return 128 + signal.SIGPIPE
     except (InputError, OSError) as error:
         return _refuse(error)
@@ -86,14 +92,25 @@ def _run(argv: Sequence[str]) -> int:
     return int(status or 0)
 
 
+def _flush_or_discard() -> None:
+    """A failure to write has been reported by now, and Python would meet it again as it exits."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    if sys.stderr is None:
+        sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115  # for the rest of the process
+    if sys.stdout is None:
+        return _refuse("stdout is closed, so the results would be lost: redirect it to a file, or to /dev/null")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    if sys.stderr.isatty():  # so that a person knows why the first start is slow
-        logging.basicConfig(format="%(message)s")
-        logging.getLogger("plausi").setLevel(logging.INFO)
     try:
         return _run(sys.argv[1:] if argv is None else argv)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+    finally:
+        _flush_or_discard()

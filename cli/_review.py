@@ -1,4 +1,5 @@
 """Turns safety logs into one HTML page that works offline, and prints a summary.
+The page groups look-alikes, so that you can name them for `plausi adapt`.
 The exit status is 1 if the logs are incomplete or damaged. The page is written all the same.
 
 example: plausi review drive/ -o report.html
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from . import _arguments as shared
 from ._log import add_logs
+from ._preprocess import add_preprocess
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--severity", type=Path, metavar="CSV", help="ranks events by its columns 'class' and 'severity', highest first"
     )
+    parser.add_argument("--model", type=Path, help="the classifier that ran, to group a log that has no embeddings")
+    add_preprocess(parser)
     shared.add_json(parser)
 
 
@@ -24,8 +28,7 @@ def run(given: argparse.Namespace) -> int:
     from ..review._report import write_report
     from ..review._summary import summary_lines
 
-    shared.require_distinct(given.output, given.severity)
-    summary = write_report(given.logs, given.output, given.severity)
+    summary = write_report(given.logs, given.output, given.severity, given.model, given.preprocess)
     if given.json:
         shared.print_json(summary)
     else:

@@ -1,41 +1,39 @@
-"""Classifies images, a video or a ROS 2 bag, and prints a verdict for each crop, in order.
+"""Runs a model on images, a video or a ROS 2 bag, and prints a verdict for each crop or box, in order.
 
 example: plausi run signs.onnx signs.plausi frames/ --json
 """
 
 import argparse
+from contextlib import closing
 from pathlib import Path
 
-from ..data._messages import say, warn
-from ..data._recordings.opening import open_recording
-from ..data._recordings.tally import Tally, describe
-from ..monitor._classifier import attach_recorded
+from ..data._recordings.run import run_recording
+from ..data._recordings.tally import describe
 from . import _arguments as shared
+from ._streams import add_stream_flags
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_model_and_monitor(parser)
     parser.add_argument(
-        "input", type=Path, metavar="INPUT", help="an image, a folder, a CSV manifest, an .npz, a video or a ROS 2 bag"
+        "input",
+        type=Path,
+        metavar="INPUT",
+        help="images in any form of DATA, a video or a ROS 2 bag",
     )
     shared.add_json(parser)
-    parser.add_argument("--log", type=Path, metavar="DIR", help="write a safety log into this folder")
     parser.add_argument("--topic", metavar="NAME", help="the bag's images, if it has several such topics")
-    parser.add_argument("--boxes", metavar="NAME", help="the bag's Detection2DArray topic, if the images are not crops")
+    add_stream_flags(parser)
+    parser.set_defaults(track_rule="steady")
     shared.add_track_pattern(parser)
     parser.add_argument("--threads", type=shared.count, default=1, help="for the model (default: 1)")
 
 
 def run(given: argparse.Namespace) -> None:
-    recording, tally = open_recording(given.input, given.topic, given.boxes, given.track_pattern), Tally()
-    with attach_recorded(given.model, given.monitor, threads=given.threads, log=given.log) as classifier:
-        for source, sighting in recording:
-            verdict = sighting.judged_by(classifier)
-            tally.add(source, sighting, verdict, classifier.health)
+    keywords = shared.keywords(given, run_recording)
+    with closing(run_recording(given.model, given.monitor, given.input, **keywords)) as verdicts:
+        for judged in verdicts:
             if given.json:
-                shared.print_json({"source": source} | sighting.report(verdict), indent=None)
+                shared.print_json({"source": judged.source} | judged.fields(), indent=None)
             else:
-                print(f"{source}: {describe(sighting, verdict)}")
-    say(tally.summary())
-    if dropped := classifier.health.dropped:
-        warn(f"the log in {given.log} lacks {dropped:,} verdicts: check the disk")
+                print(describe(judged))

@@ -9,7 +9,8 @@ import argparse
 
 from ..export._graph.tapped import tapped_model
 from ..monitor import Monitor
-from ..monitor._format.files import require_writable, write_atomically
+from ..monitor._format.detector import DetectorContents
+from ..monitor._format.files import require_distinct, require_writable, write_atomically
 from . import _arguments as shared
 
 
@@ -20,11 +21,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(given: argparse.Namespace) -> None:
     require_writable(given.output)
-    contents = Monitor.load(given.monitor)._contents
+    contents = Monitor.load(given.monitor)._any
     weights = (given.model.parent / name for name in contents.model.external)
-    shared.require_distinct(given.output, given.model, given.monitor, *weights)
+    require_distinct(given.output, given.model, given.monitor, *weights)
     write_atomically(given.output, tapped_model(given.model, contents))
-    print(f"wrote {given.output}; pass these outputs to Monitor.check, in this order:")
+    check = "Guard.boxes" if isinstance(contents, DetectorContents) else "Monitor.check"
+    print(f"wrote {given.output}; pass these outputs to {check}, in this order:")
     for tensor in contents.tensors:
         index = f", tensor {tensor.slot}" if contents.model.format == "tflite" else ""
         print(f"  {tensor.name}  ({' x '.join(map(str, tensor.shape))} {tensor.dtype}{index})")

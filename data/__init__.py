@@ -1,0 +1,1 @@
+"""Reads labelled images, tables, videos and bags. Every module is private."""

@@ -1,66 +1,62 @@
-"""A folder of images: flat, a folder per class, or any level of GTSRB's official and Kaggle layouts."""
+"""A folder of images: flat, a folder per class, with annotations, or any level of GTSRB's two layouts."""
 
-import os
-from collections.abc import Iterator
 from pathlib import Path
 
 from ..monitor._format.errors import InputError
-from ._dataset_listing import GTSRB_NAME, ImageFiles, Listing, natural_order
+from ._annotations.annotated import Annotated
+from ._annotations.find import annotations_in_folder
+from ._dataset_listing import GTSRB_NAME, ImageFiles, Listing
 from ._dataset_manifest import GTSRB_TEST_LABELS, list_manifest
 from ._images import IMAGE_SUFFIXES
+from ._messages import warn
+from ._walk import SPLITS, TRAINING, child, files_in, image_tree, subfolders
 
-_SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN"}
 _GTSRB_TRAINING = ("final_training", "gtsrb_final_training_images")
-_WRAPPERS = {"gtsrb", "final_test", "images"}
-_TRAINING = ("train", "training")
-_SPLITS = {*_TRAINING, "test", "testing", "val", "valid", "validation", "calibration", "meta"}
+_WRAPPERS = ("gtsrb", "final_test", "images")
+_MANIFESTS = ("_annotations.csv", "_classes.csv", "allAnnotations.csv")  # Roboflow's two, and LISA's
 
 
-def list_folder(path: Path) -> Listing:
-    folder = _image_folder(path)
-    files = tuple(sorted(_walk(folder, "", frozenset()), key=natural_order))
+def list_folder(folder: Path) -> Listing | Annotated:
+    if annotated := annotations_in_folder(folder):
+        return annotated
+    for manifest in filter(Path.is_file, (folder / name for name in _MANIFESTS)):
+        return list_manifest(manifest)
+    if below := _step_down(folder):
+        return list_folder(below)
+    files = tuple(image_tree(folder))
     if not files:
         raise InputError(f"{folder} holds no images: give a folder of PNG, JPEG or PPM files, or name the .csv or .npz")
     images = ImageFiles(folder, files)
     if any("/" in file for file in files):
-        return Listing(images, tuple(file.partition("/")[0] if "/" in file else "" for file in files))
-    return Listing(images, _gtsrb_labels(images))
+        _warn_of_unread_boxes(images)
+        return Listing(folder, images, tuple(file.partition("/")[0] if "/" in file else "" for file in files))
+    return Listing(folder, images, _gtsrb_labels(images))
 
 
-def _entries(folder: Path) -> tuple[list[str], list[str]]:
-    """The names of the subfolders and of the images."""
-    with os.scandir(folder) as scan:
-        entries = [entry for entry in scan if not entry.name.startswith(".") and entry.name not in _SYSTEM_FOLDERS]
-    return (
-        [entry.name for entry in entries if entry.is_dir()],
-        [entry.name for entry in entries if not entry.is_dir() and Path(entry.name).suffix.lower() in IMAGE_SUFFIXES],
-    )
+def _warn_of_unread_boxes(images: ImageFiles) -> None:
+    """Looks beside the first image of each subfolder."""
+    for file in {file.rpartition("/")[0]: file for file in reversed(images.files)}.values():
+        image = images.folder / file
+        beside = [image.with_suffix(".xml"), image.with_suffix(".txt"), *image.parent.glob("_annotations.*")]
+        for annotations in filter(Path.is_file, beside):
+            warn(
+                f"{annotations} is not read: subfolders are taken as classes, and their images as whole crops. "
+                f"To cut boxes out, name {image.parent} itself, or list all the boxes in one file"
+            )
+            return
 
 
-def _walk(folder: Path, prefix: str, ancestors: frozenset[Path]) -> Iterator[str]:
-    real = folder.resolve()
-    if real in ancestors:  # a link back up the tree
-        return
-    subfolders, images = _entries(folder)
-    yield from (prefix + name for name in images)
-    for name in subfolders:
-        yield from _walk(folder / name, f"{prefix}{name}/", ancestors | {real})
-
-
-def _image_folder(folder: Path) -> Path:
-    """Steps down from the root of a download to its training set, so that no other split is mixed in."""
-    subfolders, images = _entries(folder)
-    # Where both Train and train exist, Kaggle's spelling wins.
-    children = {name.lower(): folder / name for name in sorted(subfolders, reverse=True)}
-    steps = [name for name in _GTSRB_TRAINING if name in children]
+def _step_down(folder: Path) -> Path | None:
+    """From the root of a download towards its training set, so that no other split is mixed in."""
+    children, steps = {name.lower() for name in subfolders(folder)}, list(_GTSRB_TRAINING)
     if (folder / "GTSRB/Final_Training").is_dir():
         steps.append("gtsrb")
     # Among other names, "train" is a class of vehicle.
-    if children.keys() <= _SPLITS or (folder / "Train.csv").is_file():
-        steps += [name for name in _TRAINING if name in children]
-    if len(children) == 1 and not images:
-        steps += [name for name in children if name in _WRAPPERS]
-    return _image_folder(children[steps[0]]) if steps else folder
+    if children <= SPLITS or (folder / "Train.csv").is_file():
+        steps += TRAINING
+    if len(children) == 1 and not files_in(folder, IMAGE_SUFFIXES):
+        steps += _WRAPPERS
+    return child(folder, *steps)
 
 
 def _gtsrb_labels(images: ImageFiles) -> tuple[str, ...] | None:
@@ -75,7 +71,7 @@ def _gtsrb_labels(images: ImageFiles) -> tuple[str, ...] | None:
         manifests = [folder.parent / "Test.csv"]
     for manifest in filter(Path.is_file, manifests):
         listing = list_manifest(manifest)
-        if listing.labels:
+        if isinstance(listing, Listing) and listing.labels:
             names = (file.rpartition("/")[2] for file in listing.images.files)
             labels = dict(zip(names, listing.labels, strict=True))
             return tuple(labels.get(file, "") for file in images.files)

@@ -1,52 +1,96 @@
-"""A list of image files, from a folder or a manifest, and the tracks that they form."""
+"""A list of image files, or of boxes in them, and the tracks that they form."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..monitor._format.errors import InputError
-from ._images import read_image
-from ._table import fold, whole_number
+from ..monitor._image.frame import spans
+from ._annotations.annotated import Box
+from ._images import Unreadable, read_image
+from ._table import column_key, fold, whole_number
+from ._walk import natural_order
 
 # TRACK_FRAME.ppm in the official layout, CLASS_TRACK_FRAME.png in Kaggle's.
 GTSRB_NAME = re.compile(r"^((?:\d{5}_)?\d{5})_\d{5}\.\w+$")
+TRACK = ("track", "track id")
+
+Columns = Mapping[str, tuple[str, ...]]  # by name, one text for each row; "" where a row has none
 
 
 @dataclass(frozen=True)
 class ImageFiles:
     folder: Path
     files: tuple[str, ...]  # relative to the folder or absolute, with forward slashes
+    boxes: tuple[Box, ...] | None = None  # the part of each file that is meant
+    sizes: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # by file, as its annotations state them
 
     def __len__(self) -> int:
         return len(self.files)
 
     def source(self, row: int) -> str:
-        return str(self.folder / self.files[row])
+        path = str(self.folder / self.files[row])
+        return path if self.boxes is None else f"{path}[{','.join(f'{value:.0f}' for value in self.boxes[row])}]"
 
-    def read(self, rows: Iterable[int]) -> Iterator[NDArray[np.uint8] | InputError]:
+    def read(self, rows: Iterable[int]) -> Iterator[NDArray[np.uint8] | Unreadable]:
+        file = None
         for row in rows:
-            try:
-                yield read_image(self.source(row))
-            except InputError as error:
-                yield error
+            if self.boxes is None:
+                yield self.whole(row)
+                continue
+            if file != self.files[row]:  # the boxes of a frame follow each other, so it is decoded once
+                file, frame = self.files[row], self.whole(row)
+            yield (
+                frame if isinstance(frame, Unreadable) else _cut(frame, self.boxes[row], self.folder / self.files[row])
+            )
+
+    def whole(self, row: int) -> NDArray[np.uint8] | Unreadable:
+        path, stated = self.folder / self.files[row], self.sizes.get(self.files[row])
+        try:
+            pixels = read_image(path)
+        except InputError as error:
+            return Unreadable(str(error))
+        if stated not in (None, size := (pixels.shape[1], pixels.shape[0])):
+            return Unreadable(
+                f"{path} is {size[0]} x {size[1]}, but its boxes were drawn on {stated[0]} x {stated[1]}: "
+                "use the images that were labelled, or scale the annotations"
+            )
+        return pixels
+
+    def name_order(self) -> list[int]:
+        keys = {file: natural_order(file) for file in set(self.files)}
+        return sorted(range(len(self)), key=lambda row: (keys[self.files[row]], self.boxes and self.boxes[row]))
+
+    def reordered(self, order: Sequence[int]) -> "ImageFiles":
+        boxes = self.boxes and tuple(self.boxes[row] for row in order)
+        return replace(self, files=tuple(self.files[row] for row in order), boxes=boxes)
+
+
+def _cut(frame: NDArray[np.uint8], box: Box, path: Path) -> NDArray[np.uint8] | Unreadable:
+    try:
+        return frame[spans(box, frame.shape[1], frame.shape[0])].copy()
+    except InputError as error:
+        return Unreadable(f"{path}: {error}")
 
 
 @dataclass(frozen=True)
 class Listing:
+    path: Path  # what was read
     images: ImageFiles
     labels: tuple[str, ...] | None = None
     tracks: tuple[str, ...] | None = None  # a manifest's column
     names: Mapping[int, str] = field(default_factory=dict)  # by id, from a manifest that has both
+    columns: Columns = field(default_factory=dict)
 
 
-def natural_order(text: str) -> tuple[list[str | int], str]:
-    """A sort key that puts frame2 before frame10, the same on every system."""
-    parts = re.split(r"(\d{1,18})", text)
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], text
+def find_column(columns: Columns, *names: str) -> tuple[str, ...] | None:
+    """The first of the names that a column has, in any letter case and spacing."""
+    by_key = {column_key(name): cells for name, cells in columns.items()}
+    return next((by_key[key] for key in map(column_key, names) if key in by_key), None)
 
 
 def find_tracks(listing: Listing, pattern: str | None) -> NDArray[np.int64] | None:

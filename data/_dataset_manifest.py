@@ -1,39 +1,94 @@
-"""A CSV manifest: one image a row. GTSRB's own CSV files are manifests too."""
+"""A CSV manifest: one image or one box on each row. GTSRB's own CSV files are manifests too."""
 
 import os
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 from ..monitor._format.errors import InputError
-from ._dataset_listing import ImageFiles, Listing
-from ._table import Table, fold, is_failed_formula, read_table, whole_number
+from ._annotations.annotated import Annotated
+from ._annotations.table import box_columns, read_boxes
+from ._annotations.yolo import find_listed
+from ._dataset_list import read_list
+from ._dataset_listing import TRACK, ImageFiles, Listing
+from ._messages import warn
+from ._table import NoHeaderError, Table, column_key, fold, is_missing, read_table, whole_number
 
 MANIFEST_SUFFIXES = frozenset({".csv", ".tsv", ".txt"})
 GTSRB_TEST_LABELS = "GT-final_test.csv"
 
 _PATH = ("path", "file", "file name", "file path", "image", "image path")
+_OTHER_PATH = ("image name", "image file", "img", "img name", "img path", "image id", "frame")
 _LABEL = ("label", "class", "class id")
 _NAME = ("class name", "label name", "sign name")
-_TRACK = ("track", "track id")
-_MISSING = {"na", "n/a", "nan", "none", "null"}  # as R, pandas and databases write an empty cell
+_OTHER_LABEL = ("annotation tag", "category", "category name")
+_MARKS = {"": 0, "0": 0, "1": 1, "false": 0, "true": 1}
+_NO_CLASSES = (*TRACK, "prediction", "weight")
 
 
-def list_manifest(path: Path) -> Listing:
-    table = read_table(path, _PATH)
+def list_manifest(path: Path) -> Listing | Annotated:
+    table, column = _read(path)
     if not table.rows:
         raise InputError(f"{path} lists no images: add a row for each under the header")
-    column = table.required_column(_PATH)
     _require_filled(table, column)
     files = tuple(row.cells[column].replace("\\", "/") for row in table.rows)
-    tracks = _filled_column(table, table.column(_TRACK))
-    return Listing(ImageFiles(_image_folder(table, files), files), _labels(table), tracks, _names(table))
+    if boxes := box_columns(table):
+        labels = _labels(table) or ("",) * len(files)
+        annotated = read_boxes(table, boxes, files, labels, _columns(table, (column, *boxes.columns)))
+        return replace(annotated, names=_names(table))
+    images, columns = ImageFiles(_image_folder(table, files), files), _columns(table, (column,))
+    found = _labels(table) or _one_hot(table, column)
+    if found is None and path.suffix.lower() == ".txt" and (listed := find_listed(path, images.folder, files)):
+        return listed
+    return Listing(path, images, found, _filled_column(table, table.column(TRACK)), _names(table), columns)
+
+
+def _read(path: Path) -> tuple[Table, int]:
+    """The table and its column of paths. The rarer names count only where the usual ones are absent."""
+    try:
+        table = read_table(path, _PATH + _OTHER_PATH)
+    except NoHeaderError:
+        if (listed := read_list(path)) is None:
+            raise
+        return listed, 0
+    columns = [table.column(_PATH), *(table.column((name,)) for name in _OTHER_PATH)]
+    return table, next(column for column in columns if column is not None)
+
+
+def _columns(table: Table, used: Collection[int]) -> dict[str, tuple[str, ...]]:
+    others = [column for column in range(len(table.header)) if column not in used]
+    return {table.header[column]: tuple(row.cells[column] for row in table.rows) for column in others}
 
 
 def _labels(table: Table) -> tuple[str, ...] | None:
     """Gaps are kept, since only the commands that need labels refuse them."""
-    column = table.column(_LABEL)
-    column = table.column(_NAME) if column is None else column
+    columns = (table.column(names) for names in (_LABEL, _NAME, _OTHER_LABEL))
+    column = next((column for column in columns if column is not None), None)
     labels = () if column is None else tuple(row.cells[column] for row in table.rows)
     return labels if any(labels) else None
+
+
+def _one_hot(table: Table, path_column: int) -> tuple[str, ...] | None:
+    """Roboflow's `_classes.csv` has a column of 0 and 1 for each class. Other columns, such as notes, may be added."""
+    known, half = set(map(column_key, _NO_CLASSES)), len(table.rows) / 2
+    classes = {}
+    for column, name in enumerate(table.spelled):
+        if column != path_column and column_key(name) not in known:
+            marks = [_mark(row.cells[column]) for row in table.rows]
+            if marks.count(0) + marks.count(1) >= half and any(row.cells[column] for row in table.rows):
+                classes["" if fold(name) == "unlabeled" else name] = marks
+    rows = list(zip(*classes.values(), strict=True))
+    clear = [row.count(1) == 1 and row.count(0) == len(row) - 1 for row in rows]
+    if len(classes) < 2 or sum(clear) < half:
+        return None
+    if unclear := [row.number for row, is_clear in zip(table.rows, clear, strict=True) if not is_clear]:
+        warn(f"{table.path}: {len(unclear):,} rows do not mark exactly one class with 1, such as row {unclear[0]}")
+    names = list(classes)
+    return tuple(names[row.index(1)] if is_clear else "" for row, is_clear in zip(rows, clear, strict=True))
+
+
+def _mark(cell: str) -> int | None:
+    return _MARKS[cell.lower()] if cell.lower() in _MARKS else whole_number(cell)
 
 
 def _names(table: Table) -> dict[int, str]:
@@ -52,12 +107,8 @@ def _names(table: Table) -> dict[int, str]:
     return found
 
 
-def _is_missing(cell: str) -> bool:
-    return not cell or cell.lower() in _MISSING or is_failed_formula(cell)
-
-
 def _filled_column(table: Table, column: int | None) -> tuple[str, ...] | None:
-    if column is None or all(_is_missing(row.cells[column]) for row in table.rows):
+    if column is None or all(is_missing(row.cells[column]) for row in table.rows):
         return None
     _require_filled(table, column)
     return tuple(row.cells[column] for row in table.rows)
@@ -65,7 +116,7 @@ def _filled_column(table: Table, column: int | None) -> tuple[str, ...] | None:
 
 def _require_filled(table: Table, column: int) -> None:
     for row in table.rows:
-        if _is_missing(cell := row.cells[column]):
+        if is_missing(cell := row.cells[column]):
             raise InputError(
                 f"{table.path}, row {row.number}: {table.header[column]!r} is {repr(cell) if cell else 'empty'}; "
                 "fill it in or remove the row"

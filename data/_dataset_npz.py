@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from ..monitor._format.errors import InputError
 from ..monitor._format.limits import MAX_PIXELS
-from ._dataset_listing import number_tracks
+from ._dataset_arrays import KEYS, as_column, as_texts, as_tracks
+from ._dataset_listing import Columns
 
 _CHUNK_BYTES = 1 << 20
 
@@ -43,15 +44,24 @@ class NpzImages:
                 position = offset + size
 
 
-def open_npz(path: Path) -> tuple[NpzImages, tuple[int | str, ...] | None, NDArray[np.int64] | None]:
-    """Returns the images, labels and tracks."""
+def open_npz(path: Path) -> tuple[NpzImages, tuple[int | str, ...] | None, NDArray[np.int64] | None, Columns]:
+    """Returns the images, labels, tracks and further columns."""
     with _archive(path) as archive:
         images = _images(path, archive)
         labels = _per_image(archive, "labels", images)
         tracks = _per_image(archive, "tracks", images)
-    if tracks is not None and tracks.dtype.kind == "U":
-        tracks = number_tracks(tracks.tolist())
-    return images, None if labels is None else tuple(labels.tolist()), tracks
+        columns = dict(_further(archive, len(images)))
+    return images, None if labels is None else tuple(labels.tolist()), as_tracks(tracks), columns
+
+
+def _further(archive: zipfile.ZipFile, count: int) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """The other arrays that have one number or text for each image."""
+    for file in archive.namelist():
+        if file.endswith(".npy") and (name := file.removesuffix(".npy")) not in KEYS:
+            with archive.open(file) as member:
+                shape, _, dtype = _header(member)
+                if shape in ((count,), (count, 1)) and dtype.kind in "biufUS":
+                    yield name, as_texts(np.frombuffer(member.read(), dtype).reshape(count))
 
 
 @contextmanager
@@ -111,11 +121,4 @@ def _per_image(archive: zipfile.ZipFile, name: str, images: NpzImages) -> NDArra
                 f"{images.path}: {name!r} is {dtype} {shape}; store one integer or string for each image, ({count},)"
             )
         values = np.frombuffer(member.read(), dtype).reshape(count)
-    if dtype.kind in "US":
-        return np.char.decode(values, "utf-8") if dtype.kind == "S" else values
-    with np.errstate(invalid="ignore"):
-        integers = values.astype(np.int64)
-    wrong = np.flatnonzero(integers != values)
-    if wrong.size:
-        raise InputError(f"{images.path}: {name}[{wrong[0]}] is {values[wrong[0]]}; store whole numbers that fit int64")
-    return integers
+    return as_column(values, f"{images.path}: {name}")

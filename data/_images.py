@@ -2,11 +2,14 @@
 
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from ..monitor._format.errors import InputError
 from ..monitor._format.limits import MAX_PIXELS
@@ -20,8 +23,33 @@ IMAGE_SUFFIXES = frozenset(
 )
 
 
-def read_image(source: str | os.PathLike[str] | IO[bytes]) -> NDArray[np.uint8]:
+@dataclass(frozen=True)
+class Unreadable:
+    """Stands in a stream where an image could not be read."""
+
+    problem: str
+
+
+Source = str | os.PathLike[str] | IO[bytes]
+
+
+def read_image(source: Source) -> NDArray[np.uint8]:
     """Returns H x W x 3 RGB, upright. Alpha is dropped, as the usual training pipelines drop it."""
+    with _opened(source) as (image, name):
+        ImageOps.exif_transpose(image, in_place=True)
+        return _rgb(image, name)
+
+
+def image_size(source: Source) -> tuple[int, int]:
+    """The width and height of the upright image, from its header."""
+    with _opened(source) as (image, _):
+        # Pillow turns a TIFF's size itself. It would decode a whole PNG to look for an EXIF block at its end.
+        turned = "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return (image.height, image.width) if turned else image.size
+
+
+@contextmanager
+def _opened(source: Source) -> Iterator[tuple[Image.Image, str]]:
     if isinstance(source, os.PathLike):
         source = os.fspath(source)
     name = source if isinstance(source, str) else getattr(source, "name", "the image")
@@ -32,8 +60,7 @@ def read_image(source: str | os.PathLike[str] | IO[bytes]) -> NDArray[np.uint8]:
             with Image.open(source, formats=_FORMATS) as image:
                 if image.width * image.height > MAX_PIXELS:
                     raise InputError(too_large)
-                ImageOps.exif_transpose(image, in_place=True)
-                return _rgb(image, name)
+                yield image, name
     except InputError:
         raise
     except Image.DecompressionBombError:

@@ -1,6 +1,7 @@
 """Reading a CSV file as a spreadsheet saves it or a person types it."""
 
 import csv
+import math
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,16 +15,25 @@ from ..monitor._format.errors import InputError
 
 _SEPARATORS = ",;\t"
 _HEADER_SEARCH_LINES = 100
+_MAX_LINE = 1_000_000  # characters
+_MISSING = {"", "na", "n/a", "nan", "none", "null"}  # as R, pandas and databases write an empty cell
+_REAL_NUMBER = re.compile(r"(?![+-]?[1-9]\d{0,2},\d{3}$)[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?")
 # "1.000" and "1,000" are left out: each is one in some countries and a thousand in others.
 _WHOLE_NUMBER = re.compile(r"(?![+-]?[1-9]\d{0,2}[.,]000$)([+-]?\d{1,18})(?:[.,]0+)?")
 _SCIENTIFIC = re.compile(r"-?\d(?:\.\d{1,18})?[eE]\+0\d")  # as numpy.savetxt writes every number
 _FAILED_FORMULA = re.compile(r"#(?:N/[ADB]|NV|[A-Z/0]+[!?])|Err:\d{3}")  # as #N/A, #REF! and #WERT!
-# What a spreadsheet would run as a formula, or turn into a number, a date or a truth value. Short integers survive.
+# A whole cell that a spreadsheet would run as a formula. A negative integer is none. Python and DuckDB both read this.
+FORMULA = r"(?s:[\t\r].*|[ \n\f][ \t\r\n\f]*[-=+@].*|[=+@].*|-|-.*[^0-9].*)"
+# That, or what it would turn into a number, a date or a truth value. Short integers survive.
 _NOT_TEXT = re.compile(
-    r"'*(?!'|-?[1-9]\d{0,10}$|0$)(?:[-=+@].*|(?=.*\d)(?:[\d\W]|e(?=[-+\d])|[ap]m$"
+    rf"'*(?!'|-?[1-9]\d{{0,10}}$|0$)(?:{FORMULA}|(?=.*\d)(?:[\d\W]|e(?=[-+\d])|[ap]m$"
     r"|(?:jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)(?![a-z]))+|true|false)",
     re.IGNORECASE | re.DOTALL,
 )
+
+
+class NoHeaderError(InputError):
+    """No row of the file has the required columns."""
 
 
 class Row(NamedTuple):
@@ -36,6 +46,7 @@ class Table:
     path: Path
     header: tuple[str, ...]  # tidied, in lower case
     rows: tuple[Row, ...]
+    spelled: tuple[str, ...] = ()  # the header in its own letter case
 
     def column(self, names: Sequence[str]) -> int | None:
         """Finds the column called `names[0]`, or else the only one that has another of the names."""
@@ -65,6 +76,11 @@ def fold(text: str) -> str:
     return tidy(unicodedata.normalize("NFKC", text).replace("_", " ").casefold())
 
 
+def column_key(name: str) -> str:
+    """A key that is equal for `ClassId`, `class id` and `class-id`."""
+    return re.sub(r"[ -]", "", fold(name))
+
+
 def whole_number(text: str) -> int | None:
     """Reads 3, 003, 3.0, 3,0 and 3e+00 as 3. Anything else, or a number of over 18 digits, is None."""
     text = text.strip().replace("\N{MINUS SIGN}", "-")
@@ -74,8 +90,24 @@ def whole_number(text: str) -> int | None:
     return int(match[1]) if match else None
 
 
+def real_number(text: str) -> float | None:
+    """Reads a finite number with a decimal point or comma. 1,234 is None, since it has two readings."""
+    text = text.strip().replace("\N{MINUS SIGN}", "-")
+    value = float(text.replace(",", ".")) if _REAL_NUMBER.fullmatch(text) else math.nan
+    return value if math.isfinite(value) else None
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING or is_failed_formula(cell)
+
+
 def is_failed_formula(cell: str) -> bool:
     return bool(_FAILED_FORMULA.fullmatch(cell))
+
+
+def without_formula(cell: str) -> str:
+    """For results that programs read too: only what a spreadsheet would run gets an apostrophe."""
+    return f"'{cell}" if re.fullmatch(FORMULA, cell) else cell
 
 
 def as_text(cell: str) -> str:
@@ -87,27 +119,32 @@ def _as_meant(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _NOT_TEXT.fullmatch(cell[1:]) else cell
 
 
-def read_table(path: Path, *required: Sequence[str]) -> Table:
-    """Reads the rows under the header: the first row that has, for each required column, one of its names."""
+def text_lines(path: Path) -> Iterator[str]:
+    """The lines of a UTF-8 file, with their ends. One that is too long is refused before it fills the memory."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            top = list(islice(file, _HEADER_SEARCH_LINES))
-            separator, header = _find_header(path, top, required)
-            records = _records(path, chain(top[header.number :], file), separator, header.number + 1)
-            rows = [row for row in records if any(row.cells)]
+            for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE + 1), ""), 1):
+                if len(line) > _MAX_LINE:
+                    raise InputError(f"{path}, row {number} has over {_MAX_LINE:,} characters: is this the right file?")
+                yield line
     except UnicodeDecodeError:
-        raise InputError(f'{path} is not UTF-8 text: save it as "CSV UTF-8"') from None
+        raise InputError(f'{path} is not UTF-8 text: save it as UTF-8 (in Excel, "CSV UTF-8")') from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
-    return _keep_named_columns(path, header, rows)
+
+
+def read_table(path: Path, *required: Sequence[str]) -> Table:
+    """Reads the rows under the header: the first row that has, for each required column, one of its names."""
+    lines = text_lines(path)
+    top = list(islice(lines, _HEADER_SEARCH_LINES))
+    separator, header = _find_header(path, top, required)
+    records = _records(path, chain(top[header.number :], lines), separator, header.number + 1)
+    return _keep_named_columns(path, header, [row for row in records if any(row.cells)])
 
 
 def _columns_called(names: Sequence[str], header: Sequence[str]) -> list[int]:
-    def letters(name: str) -> str:
-        return re.sub(r"[ -]", "", fold(name))
-
-    wanted = {letters(name) for name in names}
-    return [index for index, name in enumerate(header) if letters(name) in wanted]
+    wanted = set(map(column_key, names))
+    return [index for index, name in enumerate(header) if column_key(name) in wanted]
 
 
 def _find_header(path: Path, top: list[str], required: Sequence[Sequence[str]]) -> tuple[str, Row]:
@@ -120,10 +157,10 @@ def _find_header(path: Path, top: list[str], required: Sequence[Sequence[str]]) 
             header = next(cells for cells in reader if all(_columns_called(names, cells) for names in required))
         except (StopIteration, csv.Error):
             continue
-        found.append((separator, Row(reader.line_num, tuple(_as_meant(tidy(cell)).lower() for cell in header))))
+        found.append((separator, Row(reader.line_num, tuple(_as_meant(tidy(cell)) for cell in header))))
     if not found:
         columns = " and ".join(repr(names[0]) for names in required)
-        raise InputError(
+        raise NoHeaderError(
             f"{path} has no header row with {columns}: add one, with commas, semicolons or tabs between the columns"
         )
     return max(found, key=lambda candidate: len(candidate[1].cells))
@@ -149,7 +186,9 @@ def _keep_named_columns(path: Path, header: Row, rows: list[Row]) -> Table:
     seen = set()
     for name in named.values():
         if fold(name) in seen:
-            raise InputError(f"{path}, row {header.number}: two columns are called {name!r}; rename or remove one")
+            raise InputError(
+                f"{path}, row {header.number}: two columns are called {name.lower()!r}; rename or remove one"
+            )
         seen.add(fold(name))
     for position, (number, cells) in enumerate(rows):
         for index, cell in enumerate(cells):
@@ -160,4 +199,4 @@ def _keep_named_columns(path: Path, header: Row, rows: list[Row]) -> Table:
                     "name the column, or put quotes round a cell that holds the separator"
                 )
         rows[position] = Row(number, tuple(cells[index] if index < len(cells) else "" for index in named))
-    return Table(path, tuple(named.values()), tuple(rows))
+    return Table(path, tuple(name.lower() for name in named.values()), tuple(rows), tuple(named.values()))

@@ -1,1 +1,24 @@
-"""The offline exporter. Its interface is the command line; every module is private."""
+"""Fits and calibrates monitors, on a workstation. Needs the `export` extra."""
+
+import importlib as _importlib
+import typing as _typing
+
+if _typing.TYPE_CHECKING:
+    from ._adapt.api import adapt
+    from ._api import export
+    from ._calibration.api import calibrate
+
+__all__ = ["adapt", "calibrate", "export"]
+
+# Imported on first use, since a plain install lacks what they need and still uses other parts of this package.
+_MODULES = {"adapt": "._adapt.api", "calibrate": "._calibration.api", "export": "._api"}
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(_importlib.import_module(_MODULES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*globals(), *__all__])

@@ -3,15 +3,17 @@
 No name from the monitor enters the C text. Names travel inside the array of bytes, where none can become code.
 """
 
+import re
 from importlib.resources import files
 from pathlib import Path
 from string import Template
 
 from ..monitor import Monitor
+from ..monitor._format.contents import Contents
+from ..monitor._format.detector import DetectorContents
 from ..monitor._format.errors import InputError
 from ..monitor._format.files import require_writable, write_atomically
 
-_RUNTIME = ("plausi.h", "plausi.c")
 _STARTERS = ("example.c", "CMakeLists.txt")  # a user may edit these, or have files of the same names
 _ROW = 24  # bytes on a line
 
@@ -20,22 +22,48 @@ def _shipped(name: str) -> str:
     return (files("plausi.export") / "c" / name).read_text(encoding="ascii")
 
 
-def _sources(monitor: Monitor) -> dict[str, str]:
-    contents, data = monitor._contents, monitor._bytes
+def _scratch(contents: Contents) -> str:
+    knowledge = contents.knowledge
+    sizes = f"{len(knowledge.ids)}U, {knowledge.offsets[-1]}U"
+    if contents.fusion and contents.fusion.adaptation:
+        return f"PLAUSI_ADAPTED_SCRATCH_FLOATS({sizes}, {len(knowledge.subjects)}U)"
+    return f"PLAUSI_SCRATCH_FLOATS({sizes})"
+
+
+def _for_classifier(contents: Contents, fields: dict[str, object]) -> dict[str, str]:
     tensors = (
         f" *   {index}: {'tap' if index else 'logits'}, {' x '.join(map(str, t.shape))} ({t.layout}), {t.dtype}"
+        + ". The model gives one logit z: pass zero and z" * t.single
         for index, t in enumerate(contents.tensors)
     )
-    rows = (f"0x{data[at : at + _ROW].hex(',').replace(',', ',0x')}," for at in range(0, len(data), _ROW))
-    fields = {
-        "size": len(data),
-        "classes": len(contents.knowledge.ids),
-        "values": contents.knowledge.offsets[-1],
-        "tensors": "\n".join(tensors),
-        "rows": "\n".join(rows),
+    header = Template(_shipped("plausi_file.h.in"))
+    return {"plausi_file.h": header.substitute(fields, scratch=_scratch(contents), tensors="\n".join(tensors))}
+
+
+def _for_detector(contents: DetectorContents, fields: dict[str, object]) -> dict[str, str]:
+    """The runtime stays one file, so the same build commands serve both kinds of monitor."""
+    tensors = (
+        f" *   {index}: {' x '.join(map(str, t.shape))} ({t.layout}), {t.dtype}"
+        for index, t in enumerate(contents.tensors)
+    )
+    before, _, after = re.split('(#include "plausi.c".*)', _shipped("plausi_boxes.c"))
+    return {
+        "plausi.c": before + _shipped("plausi.c") + after,
+        "plausi_boxes.h": _shipped("plausi_boxes.h"),
+        "plausi_file.h": Template(_shipped("plausi_boxes_file.h.in")).substitute(fields, tensors="\n".join(tensors)),
+        "example.c": _shipped("plausi_boxes_example.c"),
     }
-    made = {name: Template(_shipped(f"{name}.in")).substitute(fields) for name in ("plausi_file.h", "plausi_file.c")}
-    return {name: _shipped(name) for name in _RUNTIME} | made | {name: _shipped(name) for name in _STARTERS}
+
+
+def _sources(monitor: Monitor) -> dict[str, str]:
+    contents, data = monitor._any, monitor._bytes
+    rows = (f"0x{data[at : at + _ROW].hex(',').replace(',', ',0x')}," for at in range(0, len(data), _ROW))
+    fields = {"size": len(data), "input": contents.model.preprocessing.in_words(), "rows": "\n".join(rows)}
+    shared = {name: _shipped(name) for name in ("plausi.h", "plausi.c", *_STARTERS)}
+    shared["plausi_file.c"] = Template(_shipped("plausi_file.c.in")).substitute(fields)
+    if isinstance(contents, DetectorContents):
+        return shared | _for_detector(contents, fields)
+    return shared | _for_classifier(contents, fields)
 
 
 def write_c_folder(path: Path, folder: Path) -> list[str]:

@@ -1,17 +1,19 @@
 """Matching a data set's labels to the classes of a knowledge base."""
 
+from collections.abc import Collection
+from dataclasses import replace
 from difflib import get_close_matches
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..data._dataset import Dataset
-from ..data._table import fold, whole_number
+from ..data._table import fold, tidy, whole_number
 from ..monitor._format.errors import InputError
 from ..monitor._format.knowledge import Knowledge
 
 NO_CLASS = -1
-NO_CLASS_NAMES = ("unknown", "none")
+NO_CLASS_NAMES = ("unknown", "none", "background")
 
 
 def labels_of(dataset: Dataset) -> tuple[int | str, ...]:
@@ -26,6 +28,29 @@ def labels_of(dataset: Dataset) -> tuple[int | str, ...]:
     return dataset.labels
 
 
+def subject_name(label: int | str) -> str | None:
+    """NAME, of the label `new:NAME`. That is a subject which the model has no class for."""
+    prefix, colon, name = str(label).partition(":")
+    return tidy(name) if colon and fold(prefix) == "new" else None
+
+
+def label_groups(dataset: Dataset) -> NDArray[np.int64]:
+    """A number from 0 for each distinct label, or NO_CLASS. It needs no knowledge base."""
+    keys = {label: whole_number(str(label)) if subject_name(label) is None else -1 for label in set(labels_of(dataset))}
+    spelled = {label: fold(str(label)) if number is None else number for label, number in keys.items()}
+    known = sorted(set(spelled.values()) - {-1, *NO_CLASS_NAMES}, key=str)
+    groups = {key: group for group, key in enumerate(known)}
+    return np.array([groups.get(spelled[label], NO_CLASS) for label in labels_of(dataset)], np.int64)
+
+
+def without_labels(dataset: Dataset, names: Collection[str]) -> Dataset:
+    """With the images of those labels as images of no class."""
+    if not names:
+        return dataset
+    keys = set(map(fold, names))
+    return replace(dataset, labels=tuple("-1" if fold(str(label)) in keys else label for label in labels_of(dataset)))
+
+
 def class_indices(dataset: Dataset, knowledge: Knowledge) -> NDArray[np.int64]:
     """Each image's row in the knowledge base, or NO_CLASS for an image of none of the classes."""
     labels = labels_of(dataset)
@@ -34,6 +59,7 @@ def class_indices(dataset: Dataset, knowledge: Knowledge) -> NDArray[np.int64]:
     distinct = dict.fromkeys(labels)
     by_id = {label: ids[number] for label in distinct if (number := whole_number(str(label))) in ids}
     by_name = {label: names[key] for label in distinct if (key := _name(label)) in names}
+    by_name = {label: NO_CLASS for label in distinct if subject_name(label) is not None} | by_name
     for label in distinct:
         if label not in by_id and label not in by_name:
             raise InputError(_unmatched(dataset.source(labels.index(label)), label, knowledge))

@@ -1,192 +1,112 @@
-"""Works out what a model expects of its input, by trying the usual conventions on labelled images."""
+"""Works out what a model expects of its input, by trying the usual conventions on images of known classes."""
 
-import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import product
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..data._messages import progress, say, warn
-from ..monitor._backend.loader import Backend
+from ..data._messages import say, warn
+from ..monitor._format.contents import Indices, Mask
 from ..monitor._format.errors import InputError
 from ..monitor._format.knowledge import Knowledge
 from ..monitor._format.tensor import Tensor
-from ..monitor._image.prepare import RESIZES, Preprocessing, Triple
-from ._augment.degrade import Pixels
+from ._conventions import (
+    GEOMETRIES,
+    SCALINGS,
+    Convention,
+    Overrides,
+    distinct_orders,
+    geometries_for,
+    usual_conventions,
+)
+from ._trials import Trials
 
-_IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-
-
-class Scaling(NamedTuple):
-    name: str
-    divisor: float
-    mean: Triple = (0.0, 0.0, 0.0)  # red, green, blue
-    deviation: Triple = (1.0, 1.0, 1.0)
-
-
-# The most usual first: a tie goes to the earlier one.
-SCALINGS = {
-    scaling.name: scaling
-    for scaling in (
-        Scaling("0-1", 255),
-        Scaling("0-255", 1),
-        Scaling("signed", 127.5, (1, 1, 1)),
-        Scaling("imagenet", 255, *_IMAGENET),
-        Scaling("centred", 255, (0.5, 0.5, 0.5)),
-        Scaling("caffe", 1, (123.68, 116.779, 103.939)),
-        Scaling("int8", 1, (128, 128, 128)),
-    )
-}
-CLASS_ORDERS = ("id", "text", "name")
-_FIRST_LOOK = 64  # images that every convention is tried on; the few that do well see the rest
-_FINALISTS = 4
-_SATURATED_GAP = 60  # between the two highest logits. Training stops long before; input that is too large gets there.
+_REFINEMENTS = 2
+_NAMED_RIVALS = 3
 
 
-def scaling_from(name: str | None, mean: Triple | None, deviation: Triple | None) -> Scaling | None:
-    """What --scale, --mean and --std ask for."""
-    if mean is None and deviation is None:
-        return SCALINGS[name] if name else None
-    if name not in (None, "0-1", "0-255"):
-        raise InputError(f"--scale {name} has its own mean and deviation: use 0-1 or 0-255 with --mean and --std")
-    if deviation and min(deviation) <= 0:
-        raise InputError("--std must be above 0")
-    base = SCALINGS[name or "0-1"]
-    return Scaling(f"{base.name} with your mean and std", base.divisor, mean or base.mean, deviation or base.deviation)
+def search(trials: Trials, input: Tensor, knowledge: Knowledge, fixed: Overrides) -> list[list[Convention]]:
+    """Conventions that the flags allow, the best first: those that saw every image, and those that dropped out."""
+    images, orders = trials.evidence.images, distinct_orders(knowledge)
+    if fixed.function:
+        return list(trials.race(fixed.allowed(Convention("", SCALINGS["0-1"], order, "") for order in orders)))
+    geometries = GEOMETRIES if trials.evidence.exact else geometries_for(input, images)
+    finalists, out = trials.race(fixed.allowed(usual_conventions(input, orders, geometries)))
+    sizes = {image.shape[:2] for image in images}
+    if sizes == {input.extent[1:]} and finalists[0].geometry.crop_share == 1:
+        return [finalists, out]
+    # Crops of one size were resized before. That resize hides the model's own, so only accuracy may overrule the usual.
+    cautious = len(sizes) == 1 and not trials.evidence.exact
+    for _ in range(_REFINEMENTS):
+        leader = finalists[0]
+        close, more = trials.race([leader, *map(fixed.imposed_on, leader.variants())], detail=True)
+        if cautious and not trials.is_less_accurate(leader, close[0]):
+            close = [leader, *close]
+        finalists, out = list(dict.fromkeys([*close, *finalists])), more + out
+        if finalists[0] == leader:
+            break
+    return [finalists, out]
 
 
-class Convention(NamedTuple):
-    channels: str
-    scaling: Scaling
-    class_order: str
-    resize: str
-
-    def __str__(self) -> str:
-        return f"{self.channels}, scale {self.scaling.name}, classes by {self.class_order}, {self.resize} resize"
-
-    def preprocessing(self, input: Tensor) -> Preprocessing:
-        _, divisor, mean, deviation = self.scaling
-        if bgr := self.channels == "bgr":
-            mean, deviation = mean[::-1], deviation[::-1]
-        return Preprocessing(input, self.resize, bgr, divisor, mean, deviation)
-
-
-class Overrides(NamedTuple):
-    """What the user has fixed with flags."""
-
-    channels: str | None = None
-    scaling: Scaling | None = None
-    class_order: str | None = None
-    resize: str | None = None
-
-    def allow(self, convention: Convention) -> bool:
-        return all(fixed in (None, tried) for fixed, tried in zip(self, convention, strict=True))
-
-
-def class_order(name: str, knowledge: Knowledge) -> NDArray[np.int64]:
-    """The knowledge base's row for each output of the model."""
-    keys: Sequence[int] | Sequence[str] = (
-        knowledge.ids if name == "id" else list(map(str, knowledge.ids)) if name == "text" else knowledge.names
-    )
-    return np.array(sorted(range(len(keys)), key=keys.__getitem__), np.int64)
-
-
-@dataclass
-class _Trials:
-    """Runs each way of preparing the images once, however often it is asked about."""
-
-    backend: Backend  # with the output, then the logits
-    input: Tensor
-    logits: Tensor
-    images: Sequence[Pixels]
-    labels: NDArray[np.int64]
-    knowledge: Knowledge
-
-    def __post_init__(self) -> None:
-        self._seen: dict[Preprocessing, list[tuple[int, float]]] = {}
-
-    def _run(self, convention: Convention, count: int) -> NDArray[np.float64]:
-        preprocessing = convention.preprocessing(self.input)
-        seen = self._seen.setdefault(preprocessing, [])
-        if len(seen) < min(count, len(self.images)):
-            fill = preprocessing.filler(self.backend.input)
-            for image in self.images[len(seen) : count]:
-                fill(image)
-                self.backend.run()
-                second, first = np.sort(self.logits.decode(self.backend.tensors[1]))[-2:].tolist()
-                seen.append((int(self.backend.tensors[0].argmax()), first - second))
-        return np.array(seen[:count])
-
-    def right(self, convention: Convention, count: int) -> NDArray[np.bool_]:
-        outputs = self._run(convention, count)[:, 0].astype(int)
-        return np.asarray(class_order(convention.class_order, self.knowledge)[outputs] == self.labels[:count])
-
-    def ranked(self, conventions: Sequence[Convention], count: int) -> list[Convention]:
-        def merit(convention: Convention) -> float:
-            saturated = not np.median(self._run(convention, count)[:, 1]) < _SATURATED_GAP
-            return float(self.right(convention, count).mean()) - 0.03 * saturated
-
-        merits = {convention: merit(convention) for convention in progress(conventions, "trying inputs", "way")}
-        return sorted(merits, key=lambda convention: -merits[convention])
-
-    def clearly_better(self, challenger: Convention, holder: Convention) -> bool:
-        """A sign test on the images that only one of the two gets right."""
-        first, second = (self.right(convention, len(self.images)) for convention in (challenger, holder))
-        return bool(first.sum() - second.sum() > 2.5 * math.sqrt((first != second).sum()))
-
-
-def _conventions(input: Tensor, knowledge: Knowledge, fixed: Overrides) -> Iterator[Convention]:
-    channels = ("rgb", "bgr") if input.extent[0] == 3 else ("grey",)
-    if fixed.channels not in (None, *channels):
-        raise InputError("the model takes grey images: leave out --channels")
-    orders = {class_order(name, knowledge).tobytes(): name for name in (*CLASS_ORDERS[::-1], fixed.class_order) if name}
-    scalings = dict.fromkeys([*SCALINGS.values(), fixed.scaling or SCALINGS["0-1"]])
-    for scaling, channel, order in product(scalings, channels, sorted(orders.values(), key=CLASS_ORDERS.index)):
-        yield Convention(channel, scaling, order, fixed.resize or RESIZES[0])
-
-
-def find_convention(
-    backend: Backend,
-    input: Tensor,
-    logits: Tensor,
-    images: Sequence[Pixels],
-    labels: NDArray[np.int64],
-    knowledge: Knowledge,
-    fixed: Overrides,
-) -> Convention:
-    """`images` are of known classes, in random order."""
-    trials, count = _Trials(backend, input, logits, images, labels, knowledge), len(images)
-    first_look = trials.ranked(list(_conventions(input, knowledge, fixed)), _FIRST_LOOK)
-    allowed = [convention for convention in first_look if fixed.allow(convention)]
-    finalists = trials.ranked(list(dict.fromkeys(first_look[:_FINALISTS] + allowed[:2])), count)
-    chosen = next(convention for convention in finalists if fixed.allow(convention))
-
-    resized = [chosen._replace(resize=resize) for resize in RESIZES[:2] if resize != chosen.resize]
-    if any(image.shape[:2] != input.extent[1:] for image in images):
-        finalists = trials.ranked(finalists + resized, count)
-        # The kernels differ little, so the default yields only to clear evidence.
-        chosen = next((c for c in resized if fixed.allow(c) and trials.clearly_better(c, chosen)), chosen)
+def find_convention(trials: Trials, input: Tensor, knowledge: Knowledge, fixed: Overrides) -> Convention:
+    """The best that the flags allow. Says how sure that is, and raises InputError if the model seems to guess."""
+    (chosen, *close), out = search(trials, input, knowledge, fixed)
+    verb = "as deployed" if trials.evidence.exact else "right"
 
     def described(convention: Convention) -> str:
-        return f"{convention} ({trials.right(convention, count).mean():.1%} right)"
+        words = f"your own function, classes by {convention.class_order}" if fixed.function else convention
+        return f"{words} ({trials.right(convention).mean():.1%} {verb})"
 
-    rival = next(convention for convention in finalists if convention != chosen)
-    say(f"input: {described(chosen)}, on {count:,} images")
-    say(f"runner-up: {described(rival)}")
-    if trials.clearly_better(rival, chosen):
-        warn(f"{described(rival)} is clearly better than what the flags ask for: check them")
-    if _near_chance(trials.right(chosen, count), labels, len(knowledge.ids)):
+    say(f"input: {described(chosen)}, on {len(trials):,} images")
+    free = Overrides(function=fixed.function)
+    others = [] if fixed == free else [way for ways in search(trials, input, knowledge, free) for way in ways]
+    if rival := next((way for way in [*others[:1], *close, *out, *others] if way != chosen), None):
+        say(f"runner-up: {described(rival)}")
+    if others and trials.is_less_accurate(chosen, others[0]):
+        warn(f"{described(others[0])} is clearly better than what the flags ask for: check them")
+    if trials.evidence.exact:
+        if equal := [_flags_for(way, chosen) for way in close if trials.right(way).all()]:
+            say(f"these match every prediction too, and more rows may tell: {'; '.join(equal[:_NAMED_RIVALS])}")
+        return chosen
+    if _near_chance(trials.right(chosen), trials.evidence.classes, len(knowledge.ids)):
+        advice = "your function" if fixed.function else "--channels, --scale or --mean and --std, --fit or --preprocess"
         raise InputError(
             f"the model does little better than chance with {described(chosen)}: check that the labels and the "
-            "knowledge base are this model's, and set --channels, --scale or --mean and --std, and --class-order"
+            f"knowledge base are this model's, and check {advice}, and --class-order"
         )
+    _warn_of_rivals(trials, chosen, close)
+    if not (fixed.function or fixed.geometry) and len(geometries_for(input, trials.evidence.images)) == 1:
+        _note_unseen_geometry(trials, chosen)
     return chosen
 
 
-def _near_chance(right: NDArray[np.bool_], labels: NDArray[np.int64], classes: int) -> bool:
+def _note_unseen_geometry(trials: Trials, chosen: Convention) -> None:
+    """A tighter crop may also help a model that was never trained with one, so it is only pointed out."""
+    say("the images have the input's proportions and show no geometry: give --fit unless your node stretches")
+    tighter = chosen._replace(geometry=next(geometry for geometry in GEOMETRIES if geometry.crop_share < 1))
+    if trials.race([chosen, tighter])[0][0] == tighter and trials.is_less_accurate(chosen, tighter):
+        warn(f"the model does clearly better with {_flags_for(tighter, chosen)}: give that if your node crops so")
+
+
+def _flags_for(rival: Convention, chosen: Convention) -> str:
+    return " ".join(flag for flag in rival.flags() if flag not in chosen.flags())
+
+
+def _warn_of_rivals(trials: Trials, chosen: Convention, close: Sequence[Convention]) -> None:
+    doubts = []
+    for rival in close:
+        differing = int((trials.predicted(rival) != trials.predicted(chosen)).sum())
+        settled = trials.is_worse(rival, chosen) and trials.right(rival).sum() < trials.right(chosen).sum()
+        if differing and not settled and not trials.is_less_accurate(rival, chosen):
+            doubts.append(f"{_flags_for(rival, chosen)} (differs on {differing:,} of {len(trials):,} images)")
+    if doubts:
+        warn(
+            "the data cannot tell the chosen preprocessing from others that predict differently: "
+            f"{'; '.join(doubts[:_NAMED_RIVALS])}. Compare it with your training code and fix it with flags or "
+            "--preprocess, or add a `prediction` column from your node"
+        )
+
+
+def _near_chance(right: Mask, labels: Indices, classes: int) -> bool:
     """By the mean over classes, so that always naming the commonest class earns nothing."""
     recalls = [right[labels == label].mean() for label in np.unique(labels)]
     chance = 1 / (len(recalls) if len(recalls) > 1 else classes)

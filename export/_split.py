@@ -1,9 +1,16 @@
 """Splitting images by track, so that no physical subject is on both sides, with every class spread evenly."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
-from ._fit.features import Indices
+from ..data._messages import warn
+from ..monitor._format.contents import Indices
+from ..monitor._format.errors import InputError
+from ._labelled import Labelled
+from ._labels import NO_CLASS
 
 FOLDS = 4
 
@@ -37,3 +44,16 @@ def folds_of(labels: Indices, tracks: Indices | None) -> Indices:
     """A class with a single track is dealt out by frame: otherwise its fold would never have met the class."""
     track, rank, size = _ranks(labels, tracks)
     return np.asarray((np.where(size[track] > 1, rank[track], np.arange(len(labels))) + labels) % FOLDS, np.int64)
+
+
+def split(data: Labelled, rate: float) -> tuple[Labelled, Labelled]:
+    """The images to fit on, and those to set a threshold with that holds this `rate`."""
+    wanted = math.ceil(6 / rate)  # twice what a flawless classifier would need
+    held = hold_out(data.labels, data.tracks, wanted)
+    calibrating = (data.labels[held] != NO_CLASS).any()
+    if not calibrating and data.tracks is not None:
+        warn("each class has a single track, so the tracks are ignored")
+        return split(replace(data, tracks=None), rate)
+    if not calibrating:
+        raise InputError(f"{data.dataset.path} has one image a class, so none can be held out: add more")
+    return data.where(~held), data.where(held)

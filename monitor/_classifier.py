@@ -1,125 +1,133 @@
-"""`attach`: a classifier that judges its own predictions."""
+"""`attach`: plausi runs the model, and a guard watches it."""
 
 import os
-import threading
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
-from time import monotonic, perf_counter_ns
+from time import perf_counter_ns
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
+from ._attached import Attached
 from ._backend.loader import Provider
-from ._format.errors import InputError
-from ._kernel.rule import BAD_INPUT
-from ._log.writer import Log, LogWriter
-from ._monitor import Monitor
+from ._guard import Box, Guard, Pixels, attached_guard, is_bgr, one_each
+from ._image.frame import Frame, cut, glance
+from ._log.writer import Log
+from ._monitor import Monitor, as_monitor
 from ._session import Session
-from ._tracking.health import Health
-from ._tracking.tracker import as_id, as_seconds
-from ._tracking.watch import Watch
-from ._verdict import Verdict, unjudged
+from ._tracking.misuse import warn_caller
+from ._tracking.rule import rule_named
+from ._verdict import Verdict
 
-Box = Sequence[float]
-_PLAIN_IDS = (int, str, type(None))
+Preprocess = Callable[[Pixels], ArrayLike]
+_FRAME_AREAS = 3  # an array that holds the box at its place, and is this many times as large, is not the box's crop
 
 
-class Classifier:
+class Classifier(Attached):
     """A model with its monitor. Threads may share it; their frames take turns."""
 
-    def __init__(self, session: Session, monitor: Monitor, log: LogWriter | None = None, live: bool = True) -> None:
-        """Private: use `attach`. Frames that are not `live` have no time but their stamps."""
+    def __init__(self, session: Session, guard: Guard) -> None:
+        """Private: use `attach`."""
+        super().__init__(session.backend, guard)
         self._session = session
-        self._monitor = monitor
-        self._log = log
-        self._live = live
-        self._watch = Watch(monitor._contents.calibration)
-        self._lock = threading.Lock()
-        self._closed = False
+        self._input_size = self._monitor._contents.model.preprocessing.input.extent[1:]
+        self._warned_of_frame = False
 
     def __call__(
         self,
-        crop: NDArray[np.uint8],
+        crop: Pixels,
         *,
         track: Hashable = None,
         stamp: float | None = None,
         camera: str | None = None,
         box: Box | None = None,
     ) -> Verdict:
-        """Classifies and judges one H x W x 3 crop of any size. No crop makes it raise.
+        """Classifies and judges one H x W x 3 or grey crop of any size. No crop makes it raise.
 
-        `track` names the physical sign among those of `camera`, and gives the verdict its `track`. `stamp` is the
-        frame's time in seconds. `box` is the crop's x, y, width and height in the frame, for the log.
+        `track` names the object among those of `camera`, and gives the verdict its `track`. `stamp` is the frame's
+        time in seconds. `box` is the crop's x, y, width and height in the frame, for the log: `frame` cuts boxes.
         """
-        if type(track) not in _PLAIN_IDS:
-            track = as_id(track)
-        source = camera if type(camera) in _PLAIN_IDS else as_id(camera)
-        if stamp is not None:
-            stamp = as_seconds(stamp)
-        with self._lock:
-            if self._closed:
+        if box is not None:
+            self._warn_if_frame(crop, box)
+        guard = self._guard
+        with guard._lock:
+            if guard._closed:
                 raise ValueError("the classifier is closed")
-            start = perf_counter_ns()
-            verdict = self._unreadable(crop) if isinstance(crop, InputError) else self._session(crop)
-            latency = perf_counter_ns() - start
-            now = self._watch.heard = monotonic()
-            whole = self._watch.add(verdict, track, now * self._live if stamp is None else stamp, source)
-            if whole is not None:
-                verdict._track = whole
-            if self._log is not None:
-                state = None if whole is None else whole.state
-                self._log.write(verdict, crop, track, stamp, source, box, latency, state)
+            start = 0 if guard._log is None else perf_counter_ns()
+            verdict = self._session.one(crop)
+            guard._observe_one(verdict, crop, track, box, stamp, camera, start)
             return verdict
-
-    def _unreadable(self, problem: InputError) -> Verdict:
-        """The readers hand over the reason in place of a frame, so that it is tracked, counted and logged too."""
-        return unjudged(BAD_INPUT, self._monitor._knowledge, str(problem))
 
     def batch(
         self,
-        crops: Iterable[NDArray[np.uint8]],
+        crops: Iterable[Pixels],
         *,
         tracks: Iterable[Hashable] | None = None,
         stamp: float | None = None,
         camera: str | None = None,
         boxes: Iterable[Box | None] | None = None,
     ) -> list[Verdict]:
-        """One verdict for each crop of a frame, in order. An empty batch tells `health` that the camera is alive."""
+        """One verdict for each crop of a frame, in order. The model runs on many of them at once, if it can.
+
+        An empty batch tells `health` that the camera is alive.
+        """
         crops = list(crops)
-        ids = [None] * len(crops) if tracks is None else list(tracks)
-        places = [None] * len(crops) if boxes is None else list(boxes)
-        for name, given in ("tracks", ids), ("boxes", places):
-            if len(given) != len(crops):
-                raise ValueError(f"there are {len(crops)} crops and {len(given)} {name}: give one for each crop")
-        self._watch.heard = monotonic()
-        return [
-            self(crop, track=track, stamp=stamp, camera=camera, box=box)
-            for crop, track, box in zip(crops, ids, places, strict=True)
-        ]
+        places = one_each(len(crops), "boxes", boxes)
+        if boxes is not None:
+            for crop, box in zip(crops, places, strict=True):
+                self._warn_if_frame(crop, box)
+        return self._judge(crops, tracks, places, stamp, camera, None)
 
-    @property
-    def health(self) -> Health:
-        """The condition now. It never waits for a frame, so a watchdog may ask while the model hangs."""
-        return self._watch.health(monotonic(), 0 if self._log is None else self._log.dropped)
+    def frame(
+        self,
+        image: Pixels | Frame,
+        boxes: Iterable[Box],
+        *,
+        tracks: Iterable[Hashable] | None = None,
+        stamp: float | None = None,
+        camera: str | None = None,
+    ) -> list[Verdict]:
+        """Cuts each box (x, y, width, height) from a camera's whole picture, and gives one verdict for each.
 
-    def close(self) -> None:
-        """Frees the model, and writes what is left of the log."""
-        with self._lock:
-            if self._closed:
+        A box is clipped to the picture. One that holds no pixel is rejected.
+        """
+        boxes = boxes.tolist() if type(boxes) is np.ndarray and boxes.ndim == 2 else list(boxes)
+        return self._judge(cut(image, boxes, self._guard._bgr), tracks, boxes, stamp, camera, glance(image))
+
+    def _judge(
+        self,
+        crops: Sequence[Any],
+        tracks: Iterable[Hashable] | None,
+        boxes: Sequence[Box | None],
+        stamp: float | None,
+        camera: str | None,
+        sample: bytes | None,
+    ) -> list[Verdict]:
+        guard, ids = self._guard, one_each(len(crops), "tracks", tracks)
+        with guard._lock:
+            if guard._closed:
+                raise ValueError("the classifier is closed")
+            start = perf_counter_ns()
+            verdicts = self._session.batch(crops)
+            guard._observe(verdicts, crops, ids, boxes, stamp, camera, start, sample)
+            return verdicts
+
+    def _warn_if_frame(self, crop: Any, box: Any) -> None:
+        try:
+            x, y, width, height = box
+            if x + width / 2 >= crop.shape[1] or y + height / 2 >= crop.shape[0]:  # as for nearly every true crop
                 return
-            self._closed = True
-            try:
-                self._session.backend.close()
-            finally:
-                if self._log is not None:
-                    self._log.close()
-
-    def __enter__(self) -> "Classifier":
-        return self
-
-    def __exit__(self, *_: Any) -> None:
-        self.close()
+            size = crop.shape[:2]
+            whole = 1 < width * height <= size[0] * size[1] / _FRAME_AREAS and size != self._input_size
+        except Exception:  # whatever the two are
+            return
+        if whole and not self._warned_of_frame:
+            self._warned_of_frame = True
+            warn_caller(
+                f"the whole {size[1]} x {size[0]} array is judged, not its {float(width):g} x {float(height):g} box: "
+                "give the crop, or let classifier.frame(image, boxes) cut it"
+            )
 
 
 def attach(
@@ -131,32 +139,43 @@ def attach(
     log: str | os.PathLike[str] | Log | None = None,
     providers: Sequence[Provider] | None = None,
     delegates: Sequence[object] | None = None,
+    preprocess: Preprocess | None = None,
+    track_rule: str = "steady",
 ) -> Classifier:
     """Loads an ONNX or TFLite model with its monitor. Raises InputError if either cannot be trusted.
 
     `channels` is the order in your crops, whatever the model wants: "rgb", or "bgr" as OpenCV has it.
     `log` is a folder for the safety log, or a `Log`. `providers` are onnxruntime's and `delegates` are TFLite's.
+    `preprocess` is your own function from an RGB crop to the model's input.
+    `track_rule` is "steady", or "changing" for objects that change state, such as traffic lights.
     """
-    if str(channels).lower() not in ("rgb", "bgr"):
-        raise InputError(f"channels is {channels!r}: give 'rgb' or 'bgr'")
-    bgr = channels.lower() == "bgr"
-    return _open(Path(model), monitor, log, bgr, live=True, threads=threads, providers=providers, delegates=delegates)
+    runtime = {"preprocess": preprocess, "threads": threads, "providers": providers, "delegates": delegates}
+    return _open(Path(model), monitor, channels, log, track_rule, True, runtime)
 
 
-def attach_recorded(model: Path, monitor: Path, *, threads: int, log: Path | None) -> Classifier:
+def attach_recorded(
+    model: Path,
+    monitor: Path | Monitor,
+    *,
+    threads: int,
+    log: Path | None,
+    track_rule: str = "steady",
+    preprocess: Preprocess | None = None,
+) -> Classifier:
     """For frames from files: the log may slow them down, and no result depends on how fast they are read."""
-    return _open(model, monitor, log, False, live=False, threads=threads)
+    return _open(model, monitor, "rgb", log, track_rule, False, {"preprocess": preprocess, "threads": threads})
 
 
 def _open(
     model: Path,
     monitor: str | os.PathLike[str] | Monitor,
+    channels: str,
     log: str | os.PathLike[str] | Log | None,
-    frames_are_bgr: bool,
+    track_rule: str,
     live: bool,
-    **runtime: Any,
+    runtime: dict[str, Any],
 ) -> Classifier:
-    loaded = monitor if isinstance(monitor, Monitor) else Monitor.load(monitor)
-    session = Session(model, loaded._contents, frames_are_bgr=frames_are_bgr, **runtime)
-    writer = None if log is None else LogWriter(log, loaded, model, frames_are_bgr, wait=not live)
-    return Classifier(session, loaded, writer, live)
+    bgr, loaded = is_bgr(channels), as_monitor(monitor, checks=False)
+    rule_named(track_rule)  # refused before the model is loaded, which can take minutes
+    session = Session(model, loaded._contents, frames_are_bgr=bgr, batches=True, **runtime)
+    return Classifier(session, attached_guard(loaded, model, channels, log, track_rule, live))

@@ -1,17 +1,33 @@
 """A verdict: a copy of the kernel's record, decoded only when asked."""
 
-import struct
+import math
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from ._explanation import explain
-from ._format.knowledge import Knowledge
-from ._kernel.rule import BAD_INPUT, NO_CLASS
-from ._tracking.rule import TrackVerdict
+import numpy as np
 
-REASONS = ("ok", "invalid_attributes", "other_class", "low_confidence", "bad_input", "fault")  # by code
-HEAD = struct.Struct("<4H2f")  # the kernel's RESULT
-_CONSISTENT, _PREDICTED, _OTHER, _SCORE, _DISTANCE = range(1, 6)
+from ._explanation import OTHER, explain
+from ._format.codes import NO_CLASS, PACKED_RESULT, PACKED_SCORE, REASONS, RESULT_FIELDS, UNJUDGED, UNKNOWN_SUBJECT
+from ._format.contents import Floats
+from ._format.knowledge import Knowledge, Subject
+
+_CONSISTENT, _PREDICTED, _DISTANCE = map(RESULT_FIELDS.index, ("consistent", "predicted", "distance"))
+_OTHER = RESULT_FIELDS.index("other")
+
+
+@dataclass(frozen=True, slots=True)
+class TrackVerdict:
+    """What a track's frames add up to so far. True if it is confirmed."""
+
+    state: str
+    """`pending`, `confirmed` or `rejected`."""
+    class_id: int | None = None
+    """Like `label`, None unless the track is confirmed."""
+    label: str | None = None
+
+    def __bool__(self) -> bool:
+        return self.class_id is not None
 
 
 class Verdict:
@@ -41,44 +57,48 @@ class Verdict:
     @property
     def class_id(self) -> int | None:
         """The classifier's own prediction, as an id of the knowledge base."""
-        row = HEAD.unpack_from(self._record)[_PREDICTED]
+        row = PACKED_RESULT.unpack_from(self._record)[_PREDICTED]
         return None if row == NO_CLASS else self._knowledge.ids[int(row)]
 
     @property
     def label(self) -> str | None:
         """The name of `class_id`."""
-        row = HEAD.unpack_from(self._record)[_PREDICTED]
+        row = PACKED_RESULT.unpack_from(self._record)[_PREDICTED]
         return None if row == NO_CLASS else self._knowledge.names[int(row)]
+
+    @property
+    def subject(self) -> str | None:
+        """The name that a reviewer gave to what this is, where the reason is `unknown_subject`."""
+        return self._subject.name if self._subject else None
 
     @property
     def score(self) -> float | None:
         """Higher is more suspect. Not a probability."""
-        return float(HEAD.unpack_from(self._record)[_SCORE]) if self._judged else None
+        return float(PACKED_SCORE.unpack_from(self._record)[0]) if self._judged else None
 
     @property
     def distance(self) -> float | None:
         """The semantic distance from the predicted class's prototype, 0 to 2."""
-        return float(HEAD.unpack_from(self._record)[_DISTANCE]) if self._judged else None
+        return float(PACKED_RESULT.unpack_from(self._record)[_DISTANCE]) if self._judged else None
 
     @property
     def consistent(self) -> bool | None:
         """Whether `attributes` are those of the predicted class."""
-        return bool(HEAD.unpack_from(self._record)[_CONSISTENT]) if self._judged else None
+        return bool(PACKED_RESULT.unpack_from(self._record)[_CONSISTENT]) if self._judged else None
 
     @property
     def attributes(self) -> dict[str, str] | None:
-        """The value that was seen in each attribute group."""
+        """The value that was seen in each attribute group, or `other` where none of its values fits."""
         if not self._judged:
             return None
-        groups = zip(self._knowledge.groups, self._knowledge.values, self._seen(), strict=True)
-        return {group: values[choice] for group, values, (choice, _) in groups}
+        return {group: value for group, (value, _) in zip(self._knowledge.groups, self._sights(), strict=True)}
 
     @property
     def clarity(self) -> dict[str, float] | None:
         """How clearly each of `attributes` was seen, from 0 (a tie with another value) to 1."""
         if not self._judged:
             return None
-        return {group: clarity for group, (_, clarity) in zip(self._knowledge.groups, self._seen(), strict=True)}
+        return {group: clarity for group, (_, clarity) in zip(self._knowledge.groups, self._sights(), strict=True)}
 
     @property
     def track(self) -> TrackVerdict | None:
@@ -90,27 +110,55 @@ class Verdict:
         if not self._judged:
             problem = self._problem or "the model's tensors hold NaN, infinity or only zeros"
             return f"{self.label or 'frame'} rejected: {problem}"
-        reason, _, predicted, other, _, _ = HEAD.unpack_from(self._record)
+        reason, _, predicted, other, _, _ = PACKED_RESULT.unpack_from(self._record)
         return explain(self._knowledge, reason, predicted, other, self._seen())
 
     @property
     def _judged(self) -> bool:
-        return self._record[0] < BAD_INPUT
+        return self._record[0] not in UNJUDGED
+
+    @property
+    def _subject(self) -> Subject | None:
+        named = self._record[0] == UNKNOWN_SUBJECT
+        return self._knowledge.subjects[int(PACKED_RESULT.unpack_from(self._record)[_OTHER])] if named else None
+
+    def _embedding(self) -> Floats | None:
+        """Numbers that lie close together for crops that look alike, among the verdicts of one monitor.
+
+        They are the outputs of all heads, or the decoded attribute values where the score has no heads.
+        """
+        if not self._judged:
+            return None
+        numbers, values = (
+            np.frombuffer(self._record, np.float32, offset=PACKED_RESULT.size),
+            self._knowledge.offsets[-1],
+        )
+        outputs = numbers[: -values - len(self._knowledge.groups)]
+        return outputs if len(outputs) else numbers[-values:]
+
+    def _sights(self) -> list[tuple[str, float]]:
+        """For each group: the name of the value seen, and its clarity. A named subject has the values given to it."""
+        groups = zip(self._knowledge.values, self._seen(), strict=True)
+        sights = [(values[choice] if choice < len(values) else OTHER, clarity) for values, (choice, clarity) in groups]
+        if subject := self._subject:
+            return [(given, 1.0) if given else sight for given, sight in zip(subject.values, sights, strict=True)]
+        return sights
 
     def _seen(self) -> list[tuple[int, float]]:
-        """For each group: its highest value, and that value's lead over the next, capped at 1."""
-        reading = memoryview(self._record)[HEAD.size :].cast("f").tolist()
+        """For each group: its highest value, and that value's lead over the next, capped at 1. OTHER comes last."""
+        starts, numbers = self._knowledge.offsets, memoryview(self._record)[PACKED_RESULT.size :].cast("f")
+        reading, others = numbers[-starts[-1] :].tolist(), numbers[1 - starts[-1] - len(starts) : -starts[-1]].tolist()
         seen = []
-        for start, end in pairwise(self._knowledge.offsets):
-            group = reading[start:end]
-            top, *rest = sorted(group, reverse=True)
-            seen.append((group.index(top), min(top - rest[0], 1.0) if rest else 1.0))
+        for index, (start, end) in enumerate(pairwise(starts)):
+            group = [*reading[start:end], others[index] if others else -math.inf]
+            *_, second, top = sorted(group)
+            seen.append((group.index(top), min(top - second, 1.0)))
         return seen
 
     def _fields(self) -> dict[str, Any]:
         """Every public field, ready for JSON."""
         names = "class_id", "label", "accepted", "reason", "consistent", "score", "distance", "attributes", "clarity"
-        return {name: getattr(self, name) for name in names} | {"explanation": self.explain()}
+        return {name: getattr(self, name) for name in names} | {"subject": self.subject, "explanation": self.explain()}
 
     def __eq__(self, other: object) -> bool:
         return self._fields() == other._fields() if isinstance(other, Verdict) else NotImplemented
@@ -124,4 +172,4 @@ class Verdict:
 
 def unjudged(reason: int, knowledge: Knowledge, problem: str) -> Verdict:
     """The rejection of a frame that never reached the kernel."""
-    return Verdict(HEAD.pack(reason, 0, NO_CLASS, NO_CLASS, 0, 0), knowledge, problem)
+    return Verdict(PACKED_RESULT.pack(reason, 0, NO_CLASS, NO_CLASS, 0, 0), knowledge, problem)

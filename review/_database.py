@@ -29,11 +29,11 @@ def asset(name: str) -> str:
 
 
 class Database:
-    """The table `frames` has a row for each verdict, in the order of the files, with its `file` and `chunk`."""
+    """The table `verdicts` has a row for each verdict, in the order of the files, with its `file` and `chunk`."""
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, scratch: Path) -> None:
-        self.connection, self._scratch = connection, scratch
-        self._create("frames", _COLUMNS)
+    def __init__(self, connection: duckdb.DuckDBPyConnection, folder: Path) -> None:
+        self.connection, self.folder, self._scratch = connection, folder, folder / "rows.json"
+        self._create("verdicts", _COLUMNS)
 
     def _create(self, table: str, columns: dict[str, str]) -> None:
         self.connection.execute(f"CREATE TABLE {table} ({', '.join(map(' '.join, columns.items()))})")
@@ -66,7 +66,7 @@ class Database:
                     yield place.join([b"", *(verdict[1:] for verdict in batch.verdicts)])
 
         try:
-            self._insert("frames", _COLUMNS, lines())
+            self._insert("verdicts", _COLUMNS, lines())
         except (duckdb.InvalidInputException, duckdb.ConversionException):
             last = coverages[-1].file.path
             raise foreign(f"{last}, or a log before it," if coverages[1:] else last) from None
@@ -79,14 +79,23 @@ class Database:
         names = [column[0] for column in result.description]
         return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
 
+    def stream(self, query: str, **parameters: Any) -> Iterator[tuple[Any, ...]]:
+        """For results too large to hold. Other queries may run meanwhile."""
+        with self.connection.cursor() as cursor:
+            cursor.execute(query, parameters)
+            while rows := cursor.fetchmany(2048):
+                yield from rows
+
 
 @contextmanager
 def scratch_database() -> Iterator[Database]:
     with tempfile.TemporaryDirectory(prefix="plausi-") as folder:
+        if folder.encode(errors="replace").decode() != folder:
+            raise InputError(f"DuckDB cannot work in {folder}, whose name is not UTF-8: set TMPDIR to another folder")
         try:
             with duckdb.connect(str(Path(folder, "log.duckdb")), config=_SETTINGS) as connection:
                 connection.execute("SET enable_progress_bar = false")
-                yield Database(connection, Path(folder, "rows.json"))
+                yield Database(connection, Path(folder))
         except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as error:
             cause = str(error).splitlines()[0]
             raise InputError(f"{cause}: free some disk space, or set TMPDIR to a folder with more") from None

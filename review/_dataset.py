@@ -7,46 +7,46 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..data._messages import warn
+from ..data._page.words import counted
 from ..monitor._format.errors import InputError
 from ..monitor._format.files import replacing
 from ._database import asset, scratch_database
 from ._events import load_events
 from ._integrity import Integrity
 from ._logs import Logs, open_logs
-from ._marks import read_marks
+from ._marks import label_verdicts, read_marks
 from ._reading import Place, crops_at
-from ._summary import counted
 
 _MANIFEST = "labels.csv"
+_BOX = ("box_x", "box_y", "box_width", "box_height")
 
 
 class Written(NamedTuple):
     manifest: Path
     images: int
     tracks: int
+    names: list[str]
+    """Of the new subjects."""
     integrity: Integrity
 
 
 def write_dataset(paths: Sequence[Path], mark_files: Sequence[Path], folder: Path) -> Written:
-    marks = [mark for path in mark_files for mark in read_marks(path)]
+    marks = read_marks(mark_files)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is in use: name a new or empty folder")
     logs = open_logs(paths)
     with scratch_database() as database:
         integrity = load_events(database, logs)
-        columns = {"turn": "BIGINT", "run": "VARCHAR", "sequence": "BIGINT", "label": "BIGINT"}
-        database.add_table("marks", columns, ((turn, *mark) for turn, mark in enumerate(marks)))
-        crops = database.rows(asset("labelled.sql"))
-        [found] = database.rows(
-            "SELECT count(*) AS marks FROM frames JOIN files USING (file) JOIN marks USING (run, sequence)"
+        label_verdicts(database, marks)
+        crops = database.rows(asset("dataset.sql"))
+        [blind] = database.rows(
+            "SELECT count(*) AS objects FROM (SELECT object FROM labelled GROUP BY object HAVING NOT bool_or(pictured))"
         )
-    if found["marks"] < len(marks):
-        warn(f"left out {counted(len(marks) - found['marks'], 'mark')} on verdicts that are not in these logs")
-    if unlabelled := {crop["sign"] for crop in crops if crop["label"] is None}:
-        warn(f"left out {counted(len(unlabelled), 'sign')} marked as wrong with no true class")
-    labelled = {
-        Place(crop["file"], crop["chunk"], crop["sequence"]): crop for crop in crops if crop["label"] is not None
-    }
+    if blind["objects"]:
+        warn(f"left out {counted(blind['objects'], 'marked object')} of which the log has no crop")
+    if unlabelled := {crop["object"] for crop in crops if crop["true_class"] is None}:
+        warn(f"left out {counted(len(unlabelled), 'object')} marked as wrong with no true class")
+    labelled = {Place.of(crop): crop for crop in crops if crop["true_class"] is not None}
     if not labelled:
         raise InputError("no mark gives a stored crop a class: mark events that have crops, or give their own logs")
     (folder / "images").mkdir(parents=True)
@@ -55,19 +55,29 @@ def write_dataset(paths: Sequence[Path], mark_files: Sequence[Path], folder: Pat
     except BaseException:  # or the next try would find the folder in use
         shutil.rmtree(folder / "images")
         raise
-    return Written(folder / _MANIFEST, len(labelled), tracks, integrity)
+    names = sorted({crop["name"] for crop in labelled.values() if crop["name"]})
+    return Written(folder / _MANIFEST, len(labelled), tracks, names, integrity)
 
 
 def _write(logs: Logs, labelled: dict[Place, dict[str, Any]], folder: Path) -> int:
     """Returns the number of tracks."""
-    tracks: dict[tuple[int, int], str] = {}
+    tracks: dict[tuple[int, str], str] = {}
+    box_columns = _BOX if any(crop["crop_box"] for crop in labelled.values()) else ()
     with replacing(folder / _MANIFEST) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
-        table = csv.writer(file)
-        table.writerow(["path", "label", "track", "accepted"])
+        table = csv.DictWriter(file, ["path", "label", "track", "accepted", "weight", *box_columns])
+        table.writeheader()
         for place, png in crops_at(logs, labelled):
             crop = labelled[place]
             name = f"{crop['run']}-{place.sequence:09}"
-            track = tracks.setdefault((crop["sign"], crop["label"]), name)
+            label = f"new:{crop['name']}" if crop["name"] else str(crop["true_class"])
             (folder / "images" / f"{name}.png").write_bytes(png)
-            table.writerow([f"images/{name}.png", crop["label"], track, int(crop["accepted"])])
+            table.writerow(
+                {
+                    "path": f"images/{name}.png",
+                    "label": label,
+                    "track": tracks.setdefault((crop["object"], label), name),
+                }
+                | {"accepted": int(crop["accepted"]), "weight": f"{crop['weight']:.6g}"}
+                | dict(zip(_BOX, crop["crop_box"] or (), strict=False))
+            )
     return len(tracks)

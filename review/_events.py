@@ -1,24 +1,16 @@
-"""Turns loaded verdicts into signs, events and clusters. The queries are in assets/."""
+"""Turns loaded verdicts into objects and events. The queries are in assets/."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from ..data._messages import progress
-from ..monitor._explanation import UNCLEAR, _phrase
-from ..monitor._format.knowledge import Knowledge
 from ._database import Database, asset
 from ._integrity import Integrity, audit
 from ._logs import Logs
 
-_UNJUDGED = {"bad_input": "got bad input", "fault": "had a fault"}
-
-
-def expected(knowledge: Knowledge, row: int) -> list[str]:
-    return [values[choice] for values, choice in zip(knowledge.values, knowledge.choices[row], strict=True)]
-
 
 def load_events(database: Database, logs: Logs) -> Integrity:
-    """Makes the tables `files`, `frames`, `members`, `signs` and `shown`."""
+    """Makes the tables `files`, `verdicts`, `members`, `objects` and `shown`."""
     coverages = database.load(progress(logs.files, "reading", "file"))
     columns = {"file": "INTEGER", "run": "VARCHAR", "monitor": "VARCHAR", "host": "VARCHAR"}
     columns |= {"threshold": "DOUBLE", "calibrated": "DOUBLE", "live": "BOOLEAN"}
@@ -34,40 +26,3 @@ def load_events(database: Database, logs: Logs) -> Integrity:
     database.add_table("files", columns, rows())
     database.connection.execute(asset("events.sql"))
     return audit(coverages)
-
-
-def cluster_events(database: Database, logs: Logs, severities: Mapping[str, float]) -> None:
-    """Makes the table `events`. `severities` are by class name."""
-    classes = (
-        (digest, known.ids[row], expected(known, row), severities.get(name, 0))
-        for digest, contents in logs.monitors.items()
-        for known in [contents.knowledge]
-        for row, name in enumerate(known.names)
-    )
-    columns = {"monitor": "VARCHAR", "class_id": "BIGINT", "expected": "VARCHAR[]", "severity": "DOUBLE"}
-    database.add_table("classes", columns, classes)
-    database.connection.execute(asset("clusters.sql"), {"unclear": UNCLEAR})
-
-
-def expected_of(logs: Logs, frame: Mapping[str, Any]) -> list[str] | None:
-    """The prototype of a frame's predicted class."""
-    contents = logs.monitors.get(logs.files[frame["file"]].monitor)
-    if not contents or frame["class_id"] not in contents.knowledge.ids:
-        return None
-    return expected(contents.knowledge, contents.knowledge.ids.index(frame["class_id"]))
-
-
-def finding(logs: Logs, frame: Mapping[str, Any]) -> str:
-    """What all the events of a frame's cluster have in common, besides the prediction."""
-    if frame["attributes"] is None:
-        return _UNJUDGED.get(frame["reason"], frame["reason"])
-    if frame["accepted"] or not (prototype := expected_of(logs, frame)):
-        return "accepted" if frame["accepted"] else "rejected"
-    groups = zip(logs.groups(logs.files[frame["file"]]), frame["attributes"], frame["clarity"], prototype, strict=False)
-    clear, unclear = [], []
-    for group, got, clarity, due in groups:
-        if clarity < UNCLEAR:
-            unclear.append(_phrase(group, got, clarity, False, ()))
-        elif got != due:
-            clear.append(_phrase(group, got, clarity, False, ()))
-    return ", ".join(["saw " + ", ".join(clear), *unclear] if clear else unclear) or "weak evidence"

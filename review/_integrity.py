@@ -24,6 +24,8 @@ class Integrity(NamedTuple):
     missing: int
     """Verdicts of which there is no trace but a gap in the sequence."""
     problems: tuple[Problem, ...]
+    loss_known: bool
+    """False if the end of a run is lacking, so that any number of verdicts may be missing after the last one read."""
 
     @property
     def complete(self) -> bool:
@@ -64,6 +66,7 @@ def audit(coverages: Sequence[Coverage]) -> Integrity:
     """Takes them in the order of the logs' files."""
     problems: list[Problem] = []
     read = dropped = missing = 0
+    loss_known = True
     for name, parts in groupby(coverages, lambda coverage: coverage.file.run):
         run = list(parts)
         for part in run:
@@ -75,6 +78,7 @@ def audit(coverages: Sequence[Coverage]) -> Integrity:
             missing += len(gap)
             cause = ": an earlier file was deleted or not given" if gap.start == 0 and run[0].file.part else ""
             problems.append(Problem("gap", f"the log lacks {_verdicts(gap, name)}{cause}"))
+        loss_known &= run[-1].last
         if not (run[-1].last or run[-1].flaws):
             problems.append(Problem("unclosed", f"run {name} goes on past {run[-1].file.path.name}, the last given"))
-    return Integrity(read, dropped, missing, tuple(problems))
+    return Integrity(read, dropped, missing, tuple(problems), loss_known)

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from ..data._messages import warn
-from ..monitor._format.contents import Contents
+from ..monitor._format.detector import AnyContents
 from ..monitor._format.errors import InputError
-from ..monitor._format.sections import decode
+from ..monitor._format.sections import decode_any
 from ..monitor._log.format import FILE_NAME, SIGNATURE, START, VERSION, file_name
 from ._fields import fields_of, parsed
-from ._mcap import Chunk, MonitorFile, mapped, messages, pieces
+from ._file_bytes import HEAD_BYTES, file_bytes
+from ._mcap import Chunk, MonitorFile, messages, pieces
 
 _NO_TIME = "19700101T000000Z"
 
@@ -31,13 +32,15 @@ class LogFile:
     """What ran. Empty if no file of the run has a sound start."""
     monitor: str | None
     """The monitor's SHA-256."""
+    head: bytes
+    """The first bytes, which show whether it is still the same file."""
 
 
 @dataclass(frozen=True)
 class Logs:
     files: tuple[LogFile, ...]
     """By the start of their runs, and then in the order written."""
-    monitors: dict[str | None, Contents]
+    monitors: dict[str | None, AnyContents]
     """By SHA-256. A monitor that cannot be read from any file is missing."""
 
     def groups(self, file: LogFile) -> list[str]:
@@ -64,19 +67,21 @@ def _find(path: Path) -> Iterator[Path]:
         yield path
 
 
-def _opening(path: Path) -> tuple[dict[str, Any], bytes | None]:
+def _opening(path: Path) -> tuple[dict[str, Any], bytes | None, bytes]:
+    """The start record, the monitor and the head."""
     start, monitor = None, None
-    with mapped(path) as data:
+    with file_bytes(path) as data:
+        head = data[:HEAD_BYTES]
         for piece in list(islice(pieces(data), 4)):  # each of the two may follow damage
             if isinstance(piece, MonitorFile):
                 monitor = piece.data
             elif isinstance(piece, Chunk) and not (start or monitor):
                 start = next((text for channel, _, text in messages(piece) if channel == START.channel), None)
     if start is None:
-        return {}, monitor
+        return {}, monitor, head
     if (version := parsed(start, path).get("log_version", VERSION)) != VERSION:
         raise InputError(f"{path} is a log of version {version}, and this plausi reads {VERSION}: upgrade plausi")
-    return fields_of(START, start, path), monitor
+    return fields_of(START, start, path), monitor, head
 
 
 def _identity(path: Path, start: dict[str, Any]) -> re.Match[str]:
@@ -89,20 +94,20 @@ def _identity(path: Path, start: dict[str, Any]) -> re.Match[str]:
 def open_logs(paths: Sequence[Path]) -> Logs:
     """Folders are searched at any depth. Of several copies of one file, the longest is read."""
     files: dict[tuple[str, str, int], LogFile] = {}
-    monitors: dict[str | None, Contents] = {}
+    monitors: dict[str | None, AnyContents] = {}
     tried = set()
     for path in sorted((file for given in paths for file in _find(given)), key=lambda file: file.stat().st_size):
-        start, monitor = _opening(path)
+        start, monitor, head = _opening(path)
         digest = hashlib.sha256(monitor).hexdigest() if monitor else start.get("monitor_sha256")
         if monitor and digest not in tried:
             tried.add(digest)
             try:
-                monitors[digest] = decode(monitor, f"the monitor in {path}")
+                monitors[digest] = decode_any(monitor, f"the monitor in {path}")
             except InputError as error:  # the verdicts can be read without it
                 warn(str(error))
         name = _identity(path, start)
         key = name["started"], name["run"], int(name["part"])
-        files[key] = LogFile(path, *key, start.get("first_sequence"), start, digest)
+        files[key] = LogFile(path, *key, start.get("first_sequence"), start, digest, head)
     starts = {file.run: file.start for file in files.values() if file.start}
     digests = {file.run: file.monitor for file in files.values() if file.monitor}
     ordered = (files[key] for key in sorted(files))

@@ -3,21 +3,20 @@
 Only checksums are trusted: chunks are found by their look, not by the length of whatever lies before them.
 """
 
-import mmap
 import re
 import struct
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import NamedTuple
 
 import zstandard
 from mcap.opcode import Opcode
 
+from ..monitor._format.limits import MAX_FILE_BYTES
 from ..monitor._log.format import MAGIC, MONITOR_ATTACHMENT
+from ._file_bytes import FileBytes
 
-Bytes = bytes | mmap.mmap
+Bytes = bytes | FileBytes
 
 _RECORD = struct.Struct("<BQ")  # opcode, length
 _CHUNK = struct.Struct("<BQ16xQI8sQ")  # then uncompressed size, CRC, compression, compressed size
@@ -28,6 +27,7 @@ _NAME = struct.pack("<I", len(MONITOR_ATTACHMENT)) + MONITOR_ATTACHMENT.encode()
 _PLACES = {_ZSTD: 37, _NAME: 25}  # in a chunk and in the attachment
 _LOOKS = re.compile(b"|".join(map(re.escape, _PLACES)))
 _MAX_CHUNK_BYTES = 64 << 20
+_MAX_MONITOR = MAX_FILE_BYTES + 1024  # with the attachment's other fields
 _CHECKED = (Opcode.CHUNK, Opcode.ATTACHMENT)
 
 
@@ -51,20 +51,14 @@ class Cut(NamedTuple):
     size: int
 
 
-@contextmanager
-def mapped(path: Path) -> Iterator[Bytes]:
-    with path.open("rb") as file:
-        if not file.read(1):
-            yield b""
-        else:
-            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                yield data
+def _record_at(data: Bytes, start: int) -> tuple[int, ...]:
+    return _RECORD.unpack(data[start : start + _RECORD.size])
 
 
 def chunk_at(data: Bytes, start: int, zstd: zstandard.ZstdDecompressor | None = None) -> tuple[Chunk, int] | None:
     """The chunk and where it ends, if it is sound."""
     try:
-        opcode, length, size, crc, _, stored = _CHUNK.unpack_from(data, start)
+        opcode, length, size, crc, _, stored = _CHUNK.unpack(data[start : start + _CHUNK.size])
         end = start + _RECORD.size + length
         if opcode != Opcode.CHUNK or end != start + _CHUNK.size + stored or max(size, stored) > _MAX_CHUNK_BYTES:
             return None
@@ -78,9 +72,9 @@ def chunk_at(data: Bytes, start: int, zstd: zstandard.ZstdDecompressor | None = 
 
 
 def _monitor_at(data: Bytes, start: int) -> tuple[MonitorFile, int] | None:
-    opcode, length = _RECORD.unpack_from(data, start)
+    opcode, length = _record_at(data, start)
     end = start + _RECORD.size + length
-    if opcode != Opcode.ATTACHMENT or end > len(data) or length < _PLACES[_NAME] + len(_NAME):
+    if opcode != Opcode.ATTACHMENT or end > len(data) or not _PLACES[_NAME] + len(_NAME) <= length <= _MAX_MONITOR:
         return None
     if zlib.crc32(data[start + _RECORD.size : end - 4]) != int.from_bytes(data[end - 4 : end], "little"):
         return None
@@ -92,7 +86,7 @@ def _monitor_at(data: Bytes, start: int) -> tuple[MonitorFile, int] | None:
 def _past_indexes(data: Bytes, at: int, end: int) -> int:
     """Skips whole records of the kinds that hold no verdicts."""
     while at + _RECORD.size <= end:
-        opcode, length = _RECORD.unpack_from(data, at)
+        opcode, length = _record_at(data, at)
         is_index = Opcode.HEADER <= opcode <= Opcode.DATA_END and opcode not in _CHECKED
         in_disguise = any(data[at + to : at + to + len(look)] == look for look, to in _PLACES.items())
         if not is_index or in_disguise or at + _RECORD.size + length > end:
@@ -106,21 +100,21 @@ def _tail(data: Bytes, at: int) -> Iterator[Damage | Cut]:
     at = _past_indexes(data, at, size)
     if finished and at == size - len(MAGIC):
         return
-    torn = size - at < _RECORD.size or at + _RECORD.size + _RECORD.unpack_from(data, at)[1] > size
+    torn = size - at < _RECORD.size or at + _RECORD.size + _record_at(data, at)[1] > size
     if finished or not torn:
         yield Damage(at, size)
     if not finished:
         yield Cut(size)
 
 
-def pieces(data: Bytes) -> Iterator[Chunk | MonitorFile | Damage | Cut]:
+def pieces(data: FileBytes) -> Iterator[Chunk | MonitorFile | Damage | Cut]:
     if not MAGIC.startswith(data[: len(MAGIC)]):
         yield Damage(0, len(MAGIC))
     at = search = len(MAGIC)
     zstd = zstandard.ZstdDecompressor()
-    while look := _LOOKS.search(data, search):
-        is_chunk, search = look[0] == _ZSTD, look.end()
-        start = look.start() - _PLACES[look[0]]
+    while look := data.find(_LOOKS, search):
+        offset, text = look
+        is_chunk, start, search = text == _ZSTD, offset - _PLACES[text], offset + len(text)
         if start >= at and (found := chunk_at(data, start, zstd) if is_chunk else _monitor_at(data, start)):
             if (reached := _past_indexes(data, at, start)) != start:
                 yield Damage(reached, start)

@@ -1,18 +1,18 @@
 """Reads the verdicts and crops of one file, and keeps account of what it covers."""
 
 import base64
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..monitor._format.errors import InputError
 from ..monitor._log.format import CROP, DROPPED, END, VERDICT
 from ._fields import fields_of, foreign
+from ._file_bytes import changed, file_bytes
 from ._logs import LogFile, Logs
-from ._mcap import Chunk, Cut, Damage, chunk_at, mapped, messages, pieces
+from ._mcap import Chunk, Cut, Damage, chunk_at, messages, pieces
 
 
 @dataclass
@@ -60,7 +60,7 @@ def _batch(chunk: Chunk, coverage: Coverage) -> Batch:
 
 
 def batches(coverage: Coverage) -> Iterator[Batch]:
-    with mapped(coverage.file.path) as data:
+    with file_bytes(coverage.file.path, coverage.file.head) as data:
         for piece in pieces(data):
             if isinstance(piece, Chunk):
                 yield _batch(piece, coverage)
@@ -82,14 +82,18 @@ class Place(NamedTuple):
     chunk: int
     sequence: int
 
+    @classmethod
+    def of(cls, row: Mapping[str, Any]) -> "Place":
+        return cls(row["file"], row["chunk"], row["sequence"])
+
 
 def crops_at(logs: Logs, places: Iterable[Place]) -> Iterator[tuple[Place, bytes]]:
     """Each place with its PNG, in the order of the files."""
     for file, in_file in groupby(sorted(set(places)), itemgetter(0)):
-        with mapped(logs.files[file].path) as data:
+        with file_bytes(logs.files[file].path, logs.files[file].head) as data:
             for offset, in_chunk in groupby(in_file, itemgetter(1)):
                 if not (found := chunk_at(data, offset)):
-                    raise InputError(f"{logs.files[file].path} changed while it was read: work on a copy")
+                    raise changed(logs.files[file].path)
                 crops = {sequence: text for channel, sequence, text in messages(found[0]) if channel == CROP.channel}
                 for place in in_chunk:
                     yield place, png_of(crops, place.sequence % 2**32, logs.files[file].path)

@@ -5,39 +5,79 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..data._images import read_image
+from ..data._messages import one_line
+from ..monitor._format.contents import Contents
 from ..monitor._format.errors import InputError
 from ..monitor._log.format import VERDICT
 from ..monitor._monitor import Monitor
 from ..monitor._session import Session
 from ._fields import fields_of
 from ._integrity import Integrity, audit
-from ._logs import open_logs
+from ._logs import Logs, open_logs
 from ._reading import Coverage, batches, png_of
 
 Fields = dict[str, Any]
-_OUTCOME = ("accepted", "class_id", "label", "score")
+_OUTCOME = ("accepted", "class_id", "label", "score", "subject")
 _COUNTS = ("frames", "replayed", "now_accepted", "now_rejected", "other_class")
+_MARKED_COUNTS = ("marked", "fixes", "regressions")
+
+
+class _Truth(NamedTuple):
+    """What a mark says of the verdicts of its object."""
+
+    true_class: int | None
+    marked_prediction: int | None
+    """Wrong, if the mark gives no true class."""
+
+    def merit(self, outcome: Fields) -> int | None:
+        """1 for an accepted right prediction, 0 for a rejection, -1 for an accepted error. None if it cannot tell."""
+        if not outcome["accepted"]:
+            return 0
+        if self.true_class is None:
+            return -1 if outcome["class_id"] == self.marked_prediction else None
+        return 1 if outcome["class_id"] == self.true_class else -1
+
+    def effect(self, before: Fields, after: Fields) -> str | None:
+        old, new = self.merit(before), self.merit(after)
+        return None if old is None or new is None or old == new else "fix" if new > old else "regression"
+
+
+def _truths(logs: Logs, mark_files: Sequence[Path]) -> dict[tuple[str, int], _Truth]:
+    """By run and sequence number."""
+    from ._database import scratch_database  # only marks need DuckDB
+    from ._events import load_events
+    from ._marks import label_verdicts, read_marks
+
+    marks = read_marks(mark_files)
+    with scratch_database() as database:
+        load_events(database, logs)
+        label_verdicts(database, marks)
+        rows = database.stream("""
+            SELECT run, sequence, true_class, marked_prediction
+            FROM labelled JOIN verdicts ON verdicts.rowid = verdict JOIN files USING (file)""")
+        return {(run, sequence): _Truth(*truth) for run, sequence, *truth in rows}
 
 
 class Replay:
     """Iterate over `by_threshold` or `by_model`. After that, `counts` and `integrity` are final."""
 
-    def __init__(self, paths: Sequence[Path]) -> None:
+    def __init__(self, paths: Sequence[Path], mark_files: Sequence[Path] = ()) -> None:
         self._logs = open_logs(paths)
         self._coverages = [Coverage(file) for file in self._logs.files]
-        self.counts = Counter(dict.fromkeys(_COUNTS, 0))
+        self._truths = _truths(self._logs, mark_files) if mark_files else None
+        self.counts = Counter(dict.fromkeys(_COUNTS + (_MARKED_COUNTS if mark_files else ()), 0))
 
     @property
     def integrity(self) -> Integrity:
         return audit(self._coverages)
 
     def by_threshold(self, threshold: float) -> Iterator[Fields]:
-        """Covers every verdict. A frame that had no score stays rejected."""
+        """Covers every verdict. One that had no score stays rejected."""
         if not abs(threshold) <= float(np.finfo(np.float32).max):
             raise InputError(f"the threshold is {threshold}: give a finite number")
         if len({(f.start["model"]["sha256"], f.start["score"]) for f in self._logs.files if f.start}) > 1:
@@ -45,9 +85,12 @@ class Replay:
         stored = float(np.float32(threshold))  # as a monitor file would hold it
         return self._changes(lambda old, *_: old | {"accepted": "score" in old and old["score"] <= stored})
 
-    def by_model(self, model: Path, monitor: Path) -> Iterator[Fields]:
+    def by_model(self, model: Path, monitor: Path, preprocess: Callable[..., Any] | None = None) -> Iterator[Fields]:
         """Covers the verdicts whose crops were stored whole."""
-        session = Session(model, Monitor.load(monitor)._contents)
+        contents = Monitor.load(monitor)._contents
+        if not isinstance(contents, Contents) or any(file.start.get("task") == "detector" for file in self._logs.files):
+            raise InputError("a detector needs whole frames, which a log does not hold: replay with --threshold")
+        session = Session(model, contents, preprocess=preprocess)
 
         def judge(old: Fields, crops: dict[int, bytes], log: Path) -> Fields | None:
             if old.get("crop") != "whole":
@@ -67,32 +110,46 @@ class Replay:
                 self.counts["frames"] += len(batch.verdicts)
                 for text in batch.verdicts:
                     old = fields_of(VERDICT, text, coverage.file.path)
-                    if (new := judge(old, batch.crops, coverage.file.path)) is None:
-                        continue
-                    self.counts["replayed"] += 1
-                    if new["accepted"] != old["accepted"]:
-                        self.counts["now_accepted" if new["accepted"] else "now_rejected"] += 1
-                    elif new.get("class_id") != old.get("class_id"):
-                        self.counts["other_class"] += 1
-                    else:
-                        continue
-                    where = {name: old.get(name) for name in ("sequence", "stamp", "camera", "track")}
-                    before, after = ({name: side.get(name) for name in _OUTCOME} for side in (old, new))
-                    yield {"run": coverage.file.run, **where, "before": before, "after": after}
+                    new = judge(old, batch.crops, coverage.file.path)
+                    if new is not None and (change := self._compare(coverage.file.run, old, new)):
+                        yield change
+
+    def _compare(self, run: str, old: Fields, new: Fields) -> Fields | None:
+        """Counts one replayed verdict, and gives its change if it has one."""
+        self.counts["replayed"] += 1
+        if truth := self._truths and self._truths.get((run, old["sequence"])):
+            self.counts["marked"] += 1
+        if new["accepted"] != old["accepted"]:
+            self.counts["now_accepted" if new["accepted"] else "now_rejected"] += 1
+        elif new.get("class_id") != old.get("class_id"):
+            self.counts["other_class"] += 1
+        else:
+            return None
+        before, after = ({name: side.get(name) for name in _OUTCOME} for side in (old, new))
+        change = {"run": run, **{name: old.get(name) for name in ("sequence", "stamp", "camera", "track")}}
+        if self._truths is not None:
+            change["effect"] = truth.effect(before, after) if truth else None
+            if change["effect"]:
+                self.counts["fixes" if change["effect"] == "fix" else "regressions"] += 1
+        return change | {"before": before, "after": after}
 
 
 def change_in_words(change: Fields) -> str:
     def outcome(side: Fields) -> str:
         score = "" if side["score"] is None else f" ({side['score']:.4g})"
-        return f"{side['label'] or 'frame'} {'accepted' if side['accepted'] else 'rejected'}{score}"
+        subject = "" if side["subject"] is None else f" as {side['subject']!r}"
+        return f"{side['label'] or 'crop'} {'accepted' if side['accepted'] else 'rejected'}{subject}{score}"
 
     track = "" if change["track"] is None else f", track {change['track']}"
     where = f"run {change['run']}, verdict {change['sequence']}{track}"
-    return f"{where}: {outcome(change['before'])} -> {outcome(change['after'])}"
+    effect = f": a {change['effect']}" if change.get("effect") else ""
+    return one_line(f"{where}: {outcome(change['before'])} -> {outcome(change['after'])}{effect}")
 
 
 def counts_in_words(counts: Counter[str]) -> str:
     text = "replayed {replayed:,} of {frames:,} verdicts: {now_accepted:,} now accepted, {now_rejected:,} now rejected"
     text += ", {other_class:,} with another class only" if counts["other_class"] else ""
     text += "; the others have no whole crop" if counts["replayed"] < counts["frames"] else ""
+    if "marked" in counts:
+        text += "\nmarks cover {marked:,} of these verdicts; fixes: {fixes:,}, regressions: {regressions:,}"
     return text.format(**counts)

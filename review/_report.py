@@ -1,30 +1,25 @@
 """From logs to one HTML file that needs nothing else."""
 
-import base64
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined
-
+from ..data._page.render import render
 from ..monitor._explanation import UNCLEAR
 from ..monitor._format.errors import InputError
-from ..monitor._format.files import require_writable, write_atomically
-from ._cards import cards
+from ..monitor._format.files import require_distinct, require_writable, write_atomically
+from ._cards import cards, headings
+from ._clusters import cluster_events
 from ._database import asset, scratch_database
-from ._events import cluster_events, load_events
+from ._events import load_events
 from ._logs import Logs, is_log, open_logs
 from ._severity import read_severities
-from ._summary import counted, milliseconds, summarise
+from ._summary import grouping_note, losses_in_words, summarise, unit_of
 
-_SCRIPTS = ("elements.js", "marks.js", "detail.js", "review.js")
-
-
-def _source(text: str) -> str:
-    """For the content security policy, which lets the page run its own script and style, and load nothing."""
-    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+_SCRIPTS = ("elements.js", "marks.js", "picker.js", "filters.js", "board.js", "detail.js", "marking.js", "review.js")
+_ALARM = 2  # times the calibrated reject rate
 
 
 def _ticks(summary: dict[str, Any]) -> list[str]:
@@ -37,33 +32,52 @@ def _ticks(summary: dict[str, Any]) -> list[str]:
     stamps = [*(bar["first_stamp"] for bar in bars), bars[-1]["last_stamp"]]
     if summary["runs"] == 1 and None not in stamps:
         return [f"{stamp - stamps[0]:,.1f} s" for stamp in stamps]
-    return [f"frame {frame:,}" for frame in (*(bar["first_frame"] for bar in bars), summary["frames"])]
+    return [f"verdict {number:,}" for number in (*(bar["first_frame"] for bar in bars), summary["frames"])]
 
 
-def _page(logs: Logs, summary: dict[str, Any], events: list[dict[str, Any]], images: list[str]) -> str:
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    environment.filters |= {"counted": counted, "percent": "{:.1%}".format, "grouped": "{:,}".format}
-    environment.filters["milliseconds"] = milliseconds
-    script, style = "\n".join(map(asset, _SCRIPTS)), asset("review.css")
+def _excess(summary: dict[str, Any]) -> str | None:
+    """How far the reject rate is above the calibrated one, if that is alarming."""
+    rate, calibrated = summary["reject_rate"], summary["calibrated_reject_rate"]
+    if rate is None or calibrated is None or rate <= _ALARM * calibrated:
+        return None
+    return f"{rate / calibrated:.0f} times" if calibrated else "above"
+
+
+def _page(logs: Logs, summary: dict[str, Any], shown: dict[str, Any]) -> bytes:
     knowledges = [contents.knowledge for contents in logs.monitors.values()]
     classes = {name: class_id for known in knowledges for class_id, name in zip(known.ids, known.names, strict=True)}
     rates = [bar[rate] or 0 for bar in summary["timeline"] for rate in ("reject_rate", "calibrated_reject_rate")]
     runs = sorted({file.run for file in logs.files})
-    data = {"events": events, "images": images, "classes": list(classes.items()), "totals": summary["events"]}
-    return environment.from_string(asset("review.html")).render(
+    data = shown | {"classes": list(classes.items()), "totals": summary["events"], "detector": summary["detector"]}
+    data |= {"runs": runs, "id": hashlib.sha256("".join(runs).encode()).hexdigest()[:16], "unclear": UNCLEAR}
+    return render(
+        asset("review.html"),
+        script="\n".join(map(asset, _SCRIPTS)),
+        style=asset("review.css"),
         summary=summary,
-        data=data | {"unclear": UNCLEAR, "id": hashlib.sha256("".join(runs).encode()).hexdigest()[:16]},
+        data=data,
+        unit=unit_of(summary),
+        losses=losses_in_words(summary),
+        excess=_excess(summary),
+        grouping_note=grouping_note(summary),
         ceiling=max(1, math.ceil(10 * max(rates, default=0))) / 10,
         ticks=_ticks(summary),
-        script=script,
-        style=style,
-        policy=f"default-src 'none'; img-src data:; script-src {_source(script)}; style-src {_source(style)}",
     )
 
 
-def write_report(paths: Sequence[Path], output: Path, severity: Path | None = None) -> dict[str, Any]:
-    """Reviews the logs in `paths`, files or folders, into the page `output`. Returns the summary."""
+def write_report(
+    paths: Sequence[Path],
+    output: Path,
+    severity: Path | None = None,
+    model: Path | None = None,
+    preprocess: Callable[..., Any] | None = None,
+) -> dict[str, Any]:
+    """Reviews the logs in `paths`, files or folders, into the page `output`. Returns the summary.
+
+    With `model`, embeddings that the logs lack are computed from their crops.
+    """
     require_writable(output)
+    require_distinct(output, severity, model)
     if output.is_file() and is_log(output):
         raise InputError(f"{output} is a log, and would be overwritten: name an .html file to write")
     logs = open_logs(paths)
@@ -71,9 +85,10 @@ def write_report(paths: Sequence[Path], output: Path, severity: Path | None = No
     severities = read_severities(severity, knowledges) if severity else {}
     with scratch_database() as database:
         integrity = load_events(database, logs)
-        cluster_events(database, logs, severities)
+        cluster_events(database, logs, severities, model, preprocess)
         summary = summarise(database, logs, integrity)
-        events, images = cards(database, logs)
-    write_atomically(output, _page(logs, summary, events, images).encode(errors="replace"))
+        events, images = cards(database, logs, len(summary["timeline"]), summary["frames"])
+        shown = {"events": events, "images": images, "clusters": headings(database, logs)}
+    write_atomically(output, _page(logs, summary, shown))
     integrity.warn()
     return summary

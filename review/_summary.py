@@ -5,16 +5,19 @@ from datetime import datetime, timezone
 from itertools import accumulate
 from typing import Any
 
-from ..monitor._format.summary import promise_in_words
+from ..data._messages import one_line
+from ..data._page.words import counted, milliseconds
+from ..monitor._format.summary import guarantee_in_words
 from ._database import Database
-from ._events import finding
+from ._findings import finding
 from ._integrity import Integrity
 from ._logs import Logs
 
 _MAX_LISTED = 100  # problems, monitors, cameras or clusters
 _BARS = 72
-_LEAST_BAR = 20  # frames
-_RATE = "count(*) AS frames, count(*) FILTER (NOT accepted) AS rejected, avg((NOT accepted)::INTEGER) AS reject_rate"
+_LEAST_BAR = 20  # verdicts
+_REJECT_RATE = "avg(is_rejection(accepted, reason)::INTEGER) AS reject_rate"
+_RATE = f"count(*) AS frames, count(*) FILTER (is_rejection(accepted, reason)) AS rejected, {_REJECT_RATE}"
 
 
 def _time(microseconds: int | None) -> str | None:
@@ -26,8 +29,9 @@ def _time(microseconds: int | None) -> str | None:
 def _monitors(database: Database, logs: Logs) -> list[dict[str, Any]]:
     counts = database.rows(f"""
         SELECT monitor, min(file) AS file, any_value(threshold) AS threshold, any_value(calibrated) AS calibrated,
-            count(DISTINCT host) AS devices, count(sequence) AS frames, avg((NOT accepted)::INTEGER) AS reject_rate
-        FROM files LEFT JOIN frames USING (file) GROUP BY monitor ORDER BY frames DESC, monitor LIMIT {_MAX_LISTED}""")
+            count(DISTINCT host) AS devices, count(sequence) AS frames, {_REJECT_RATE}
+        FROM files LEFT JOIN verdicts USING (file)
+        GROUP BY monitor ORDER BY frames DESC, monitor LIMIT {_MAX_LISTED}""")
     described = []
     for row in counts:
         start, contents = logs.files[row["file"]].start, logs.monitors.get(row["monitor"])
@@ -35,7 +39,7 @@ def _monitors(database: Database, logs: Logs) -> list[dict[str, Any]]:
         described.append(
             {"sha256": row["monitor"], "model": start.get("model", model)}
             | {"score": contents.score if contents else start.get("score"), "threshold": row["threshold"]}
-            | {"promise": promise_in_words(contents.calibration) if contents else None}
+            | {"promise": guarantee_in_words(contents.calibration, contents.score) if contents else None}
             | {"calibrated_reject_rate": row["calibrated"]}
             | {name: row[name] for name in ("frames", "reject_rate", "devices")}
             | {name: start.get(name) for name in ("device", "versions")}
@@ -44,11 +48,11 @@ def _monitors(database: Database, logs: Logs) -> list[dict[str, Any]]:
 
 
 def _timeline(database: Database, frames: int) -> list[dict[str, Any]]:
-    """Stretches of equally many frames, so that days between two drives take no room."""
+    """Stretches of equally many verdicts, so that days between two drives take no room."""
     bars = database.rows(
-        f"""SELECT min(frames.rowid) AS first_frame, min(wall_us) AS start, max(wall_us) AS end, {_RATE},
+        f"""SELECT min(verdicts.rowid) AS first_frame, min(wall_us) AS start, max(wall_us) AS end, {_RATE},
             avg(calibrated) AS calibrated_reject_rate, min(stamp) AS first_stamp, max(stamp) AS last_stamp
-        FROM frames JOIN files USING (file) GROUP BY frames.rowid * $bars // $frames ORDER BY first_frame""",
+        FROM verdicts JOIN files USING (file) GROUP BY verdicts.rowid * $bars // $frames ORDER BY first_frame""",
         bars=max(1, min(_BARS, frames // _LEAST_BAR)),
         frames=frames,
     )
@@ -58,7 +62,7 @@ def _timeline(database: Database, frames: int) -> list[dict[str, Any]]:
 def _latency(database: Database) -> dict[str, float] | None:
     """In milliseconds. Percentiles come from bins 0.5% wide, whose highest value stands for them."""
     bins = database.rows("""
-        SELECT max(latency_ns) / 1e6 AS ms, count(*) AS frames FROM frames WHERE latency_ns IS NOT NULL
+        SELECT max(latency_ns) / 1e6 AS ms, count(*) AS frames FROM verdicts WHERE latency_ns IS NOT NULL
         GROUP BY floor(ln(latency_ns + 1) * 200) ORDER BY ms""")
     if not bins:
         return None
@@ -68,17 +72,15 @@ def _latency(database: Database) -> dict[str, float] | None:
 
 
 def _clusters(database: Database, logs: Logs) -> list[dict[str, Any]]:
+    """Those that have rejections, the most instructive first."""
     tops = database.rows(f"""
-        WITH top AS (
-            SELECT cluster, count(*) AS signs, sum(rejected)::BIGINT AS rejected, max(severity) AS severity,
-                min(frame) AS frame
-            FROM events JOIN signs USING (sign) WHERE NOT accepted GROUP BY cluster
-            ORDER BY severity DESC, signs DESC, frame LIMIT {_MAX_LISTED}
-        )
-        FROM top JOIN frames ON frames.rowid = frame ORDER BY severity DESC, signs DESC, frame""")
+        WITH top AS (FROM clusters WHERE rejections > 0 AND place <= {_MAX_LISTED})
+        FROM top JOIN verdicts ON verdicts.rowid = typical ORDER BY place""")
     return [
         {"id": f"{top['cluster']:016x}", "class_id": top["class_id"], "label": top["label"]}
-        | {"finding": finding(logs, top), "signs": top["signs"], "frames": top["rejected"], "severity": top["severity"]}
+        | {"finding": finding(logs, top), "signs": top["rejections"], "frames": top["rejected"]}
+        | {"severity": top["severity"], "sampled_accepts": top["accepts"], "predictions": top["predictions"]}
+        | {"by_embedding": top["alike"]}
         for top in tops
     ]
 
@@ -86,7 +88,7 @@ def _clusters(database: Database, logs: Logs) -> list[dict[str, Any]]:
 def _tracks(database: Database) -> dict[str, Any]:
     states = database.rows("""
         SELECT track_state, count(*) AS tracks, count(*) FILTER (rejected > 0) AS touched
-        FROM signs WHERE tracked GROUP BY track_state ORDER BY track_state""")
+        FROM objects WHERE tracked GROUP BY track_state ORDER BY track_state""")
     return {
         "count": sum(row["tracks"] for row in states),
         "with_rejections": sum(row["touched"] for row in states),
@@ -98,26 +100,32 @@ def summarise(database: Database, logs: Logs, integrity: Integrity) -> dict[str,
     [totals] = database.rows(f"""
         SELECT min(wall_us) AS start, max(wall_us) AS end, {_RATE}, avg(calibrated) AS calibrated_reject_rate,
             count(crop) AS crops
-        FROM frames JOIN files USING (file)""")
+        FROM verdicts JOIN files USING (file)""")
     [events] = database.rows("""
         SELECT count(*) FILTER (NOT accepted) AS rejections, count(*) FILTER (accepted) AS sampled_accepts
         FROM events""")
+    [plain] = database.rows("""
+        SELECT count(*) AS events, count(*) FILTER (pictured) AS pictured
+        FROM events WHERE oddness IS NULL AND margin IS NOT NULL""")
     reasons = database.rows(
-        "SELECT reason, count(*) AS frames FROM frames GROUP BY reason ORDER BY frames DESC, reason"
+        "SELECT reason, count(*) AS frames FROM verdicts GROUP BY reason ORDER BY frames DESC, reason"
     )
-    cameras = f"SELECT camera, {_RATE} FROM frames GROUP BY camera ORDER BY frames DESC, camera LIMIT {_MAX_LISTED}"
+    cameras = f"SELECT camera, {_RATE} FROM verdicts GROUP BY camera ORDER BY frames DESC, camera LIMIT {_MAX_LISTED}"
     return {
         "complete": integrity.complete,
         "dropped": integrity.dropped,
         "missing": integrity.missing,
+        "loss_known": integrity.loss_known,
         "problem_count": len(integrity.problems),
         "problems": [problem._asdict() for problem in integrity.problems[:_MAX_LISTED]],
         "files": len(logs.files),
         "runs": len({file.run for file in logs.files}),
+        "detector": any(file.start.get("task") == "detector" for file in logs.files),
         "live": any(file.start.get("live", True) for file in logs.files),
         **totals | {"start": _time(totals["start"]), "end": _time(totals["end"])},
         "reasons": {row["reason"]: row["frames"] for row in reasons},
         "events": events,
+        "without_embedding": plain,
         "tracks": _tracks(database),
         "latency_ms": _latency(database),
         "monitors": _monitors(database, logs),
@@ -127,33 +135,51 @@ def summarise(database: Database, logs: Logs, integrity: Integrity) -> dict[str,
     }
 
 
-def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'' if count == 1 else 's'}"
+def losses_in_words(summary: dict[str, Any]) -> str:
+    missing = f"{summary['missing']:,}"
+    if not summary["loss_known"]:
+        missing = f"at least {missing}" if summary["missing"] else "an unknown number"
+    return f"{counted(summary['dropped'], 'verdict')} dropped, {missing} missing"
 
 
-def milliseconds(value: float) -> str:
-    return f"{value:.3g} ms" if value < 100 else f"{value:,.0f} ms"
+def unit_of(summary: dict[str, Any]) -> str:
+    """What one verdict is about."""
+    return "box" if summary["detector"] else "crop"
+
+
+def _cluster_in_words(cluster: dict[str, Any]) -> str:
+    others = cluster["predictions"] - 1
+    predicted = (cluster["label"] or "nothing") + (f" and {counted(others, 'other class')}" if others > 0 else "")
+    return f"{counted(cluster['signs'], 'rejected object')}: predicted {predicted}, {cluster['finding']}"
 
 
 def summary_lines(summary: dict[str, Any]) -> list[str]:
-    extent = ", ".join(counted(summary[f"{thing}s"], thing) for thing in ("frame", "run", "file"))
-    losses = f"INCOMPLETE ({summary['dropped']:,} verdicts dropped, {summary['missing']:,} missing)"
-    rows = [("log", f"{'complete' if summary['complete'] else losses}: {extent}")]
+    extent = [counted(summary["frames"], "verdict"), counted(summary["runs"], "run"), counted(summary["files"], "file")]
+    state = "complete" if summary["complete"] else f"INCOMPLETE ({losses_in_words(summary)})"
+    rows = [("log", f"{state}: {', '.join(extent)}")]
     for monitor in summary["monitors"][:3]:
         digest = (monitor["sha256"] or "unknown")[:12]
         rows.append(("model", f"{monitor['model']['name'] or 'unknown'}, monitor {digest}"))
-    if summary["frames"]:
-        rate = summary["calibrated_reject_rate"]
+    if summary["reject_rate"] is not None:
+        rate, rejected = summary["calibrated_reject_rate"], counted(summary["rejected"], unit_of(summary))
         against = "" if rate is None else f", against {rate:.1%} in calibration"
-        rows.append(("rejected", f"{counted(summary['rejected'], 'frame')}: {summary['reject_rate']:.1%}{against}"))
+        rows.append(("rejected", f"{rejected}: {summary['reject_rate']:.1%}{against}"))
     if (tracks := summary["tracks"])["count"]:
         states = "".join(f", {count:,} ended {state}" for state, count in tracks["last_state"].items())
         rows.append(("tracks", f"{tracks['count']:,}: {tracks['with_rejections']:,} had a rejection{states}"))
     if latency := summary["latency_ms"]:
         median, tail, most = (milliseconds(latency[name]) for name in ("p50", "p99", "max"))
         rows.append(("latency", f"median {median}, p99 {tail}, observed maximum {most}"))
-    for top in summary["clusters"][:5]:
-        rows.append(
-            ("cluster", f"predicted {top['label'] or 'nothing'}, {top['finding']}, {counted(top['signs'], 'sign')}")
-        )
-    return [f"{name:<10}{text}" for name, text in rows]
+    rows += [("group", _cluster_in_words(cluster)) for cluster in summary["clusters"][:5]]
+    if note := grouping_note(summary):
+        rows.append(("note", note))
+    return [one_line(f"{name:<10}{text}") for name, text in rows]
+
+
+def grouping_note(summary: dict[str, Any]) -> str | None:
+    """Says so where a classifier's events could not be grouped by how they look."""
+    plain = summary["without_embedding"]
+    if summary["detector"] or not plain["events"]:
+        return None
+    note = f"{counted(plain['events'], 'event')} without an embedding: grouped by prediction, not by look"
+    return note + (". Give --model to compute embeddings from the crops" if plain["pictured"] else "")

@@ -1,11 +1,13 @@
 """Converts logs to Parquet or CSV: one table file for each log file, so that a repeat replaces and never adds."""
 
+import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from ..data._messages import progress
+from ..data._table import FORMULA
 from ..monitor._format.errors import InputError
 from ..monitor._format.files import replacing
 from ..monitor._log.format import file_name
@@ -32,11 +34,14 @@ def _convert(job: _Job) -> Coverage:
         [coverage] = database.load([file])
         columns = dict.fromkeys(ran, "VARCHAR") | {"threshold": "DOUBLE", "groups": "VARCHAR[]"}
         database.add_table("ran", columns, [[*ran.values(), start.get("threshold"), job.groups]])
+        database.connection.execute("SET VARIABLE formula = ?", [FORMULA])
         database.connection.execute(asset("table.sql"))
+        table = database.folder / "table"  # DuckDB takes only paths that are UTF-8
         if job.output.suffix == ".csv":
-            database.connection.table("for_csv").write_csv(str(scratch), header=True)
+            database.connection.table("for_csv").write_csv(str(table), header=True)
         else:
-            database.connection.table("for_parquet").write_parquet(str(scratch), compression="zstd")
+            database.connection.table("for_parquet").write_parquet(str(table), compression="zstd")
+        shutil.copyfile(table, scratch)
     return coverage
 
 

@@ -1,0 +1,1 @@
+"""The ROS 2 node and its policy. Every module is private."""

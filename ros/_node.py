@@ -18,10 +18,15 @@ from rclpy.qos import qos_profile_sensor_data
 from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import CompressedImage, Image
 
-from ..data._recordings.messages import Matcher, Pair, sightings
-from ..monitor._classifier import Classifier, attach
+from ..data._recordings.capture import Judged, judge, refuse_unused
+from ..data._recordings.encodings import ImageDecoder
+from ..data._recordings.messages import Matcher, Pair, captured
+from ..monitor._classifier import Classifier, Preprocess, attach
+from ..monitor._detector import Detector, attach_detector
+from ..monitor._format.detector import Decoder
 from ..monitor._format.errors import InputError
 from ..monitor._log.writer import Log
+from ..monitor._monitor import Monitor
 from . import _policy as policy
 
 try:
@@ -37,7 +42,10 @@ class Settings(NamedTuple):
 
     topic: str = "image"
     compressed: bool = False
+    channels: str = ""
     boxes: str = ""
+    ignore_ids: bool = False
+    track_rule: str = "steady"
     shadow: bool = False
     queue: int = 16
     threads: int = 1
@@ -53,21 +61,26 @@ def _status(level: bytes, name: str, message: str, fields: Mapping[str, Any]) ->
 
 
 class _Wiring:
-    def __init__(self, node: Any, classifier: Classifier, settings: Settings) -> None:
-        self._node, self._classifier, self._settings = node, classifier, settings
+    def __init__(self, node: Any, model: Classifier | Detector, settings: Settings) -> None:
+        self._node, self._model, self._settings = node, model, settings
+        self._detects = isinstance(model, Detector)
+        self._decode = ImageDecoder(settings.channels.lower() or None)
         self._matcher, self._backlog = Matcher(), policy.Backlog(settings.queue)
         self._judged, self._image_came, self._losses, self._state = 0, False, (0, 0), "silent"
         self._verdicts = node.create_publisher(DiagnosticArray, "~/verdicts", _DEPTH)
         self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         qos = copy.copy(qos_profile_sensor_data)
         qos.depth = _DEPTH
-        if settings.boxes:
+        if settings.boxes or self._detects:
+            if not hasattr(vision, "Point2D"):
+                raise InputError("boxes need vision_msgs 4 or later: install ros-$ROS_DISTRO-vision-msgs")
             self._results = node.create_publisher(vision.Detection2DArray, "~/detections", _DEPTH)
-            node.create_subscription(vision.Detection2DArray, settings.boxes, self._on_boxes, qos)
         elif vision:
             self._results = node.create_publisher(vision.Classification, "~/classification", _DEPTH)
         else:
             node.get_logger().warning("vision_msgs is not installed, so results appear on ~/verdicts alone")
+        if settings.boxes:
+            node.create_subscription(vision.Detection2DArray, settings.boxes, self._on_boxes, qos)
         topic = node.resolve_topic_name(settings.topic)
         kind = CompressedImage if settings.compressed or topic.endswith("/compressed") else Image
         node.create_subscription(kind, settings.topic, self._on_image, qos)
@@ -84,18 +97,22 @@ class _Wiring:
     def judge(self) -> None:
         """The second thread's loop."""
         for pair in self._backlog:
-            statuses = []
-            for sighting in sightings(pair):
-                verdict = sighting.judged_by(self._classifier)
-                name, reason = policy.result(verdict, self._settings.shadow), policy.reason(verdict)
-                level = policy.OK if reason == "ok" else policy.WARN
-                statuses.append(_status(level, name, reason, sighting.report(verdict)))
-            if not statuses:
-                self._classifier.batch([])
-            if vision:
+            verdicts = judge(self._model, captured(pair, self._decode), self._settings.ignore_ids)
+            statuses = [self._verdict_status(judged) for judged in verdicts]
+            if self._detects:
+                # An empty array would say that the road is clear, so a frame that was not judged gets none.
+                if not any(judged.box is None and judged.verdict.class_id is None for judged in verdicts):
+                    self._results.publish(_detections(pair.header, statuses, verdicts))
+            elif vision:
                 self._results.publish(_results(pair, [status.name for status in statuses]))
             self._verdicts.publish(DiagnosticArray(header=pair.header, status=statuses))
             self._judged += 1
+
+    def _verdict_status(self, judged: Judged) -> Any:
+        if self._detects:
+            return _status(*policy.advice(judged.verdict), judged.fields())
+        name, reason = policy.result(judged.verdict, self._settings.shadow), policy.reason(judged.verdict)
+        return _status(policy.OK if reason == "ok" else policy.WARN, name, reason, judged.fields())
 
     def end(self) -> None:
         self._backlog.put(self._matcher.flush())
@@ -105,16 +122,17 @@ class _Wiring:
         if not self._image_came:
             self._backlog.put(self._matcher.flush())
         self._image_came = False
-        health, (frames, records) = self._classifier.health, self._losses
+        health, (frames, records) = self._model.health, self._losses
         self._losses = self._backlog.dropped, health.dropped
         level, message = policy.diagnosis(
             health, self._losses[0] > frames, self._losses[1] > records, self._settings.shadow
         )
-        if health.state != self._state and health.state in ("implausible", "fault"):
+        if health.state != self._state and health.state not in ("ok", "silent"):
             self._node.get_logger().warning(message)
         self._state = health.state
         fields = {
             "state": health.state,
+            "cameras": {"" if camera is None else str(camera): state for camera, state in health.cameras.items()},
             "reject_rate": health.reject_rate,
             "frames": self._judged,
             "dropped_frames": self._backlog.dropped,
@@ -141,40 +159,75 @@ def _results(pair: Pair, names: Sequence[str]) -> Any:
     return pair.boxes
 
 
+def _detections(header: Any, statuses: Sequence[Any], verdicts: Sequence[Judged]) -> Any:
+    """Every box of a detector, with the model's own class and confidence."""
+    found = vision.Detection2DArray(header=header)
+    for status, judged in zip(statuses, verdicts, strict=True):
+        detection, result = vision.Detection2D(header=header), vision.ObjectHypothesisWithPose()
+        result.hypothesis.class_id, result.hypothesis.score = (
+            status.name,
+            getattr(judged.verdict, "confidence", None) or 0.0,
+        )
+        detection.results = [result]
+        box, (x, y, width, height) = detection.bbox, judged.box or (0.0,) * 4
+        box.center.position.x, box.center.position.y = x + width / 2, y + height / 2
+        box.size_x, box.size_y = width, height
+        found.detections.append(detection)
+    return found
+
+
 def _settings(node: Any) -> Settings:
     fixed = ParameterDescriptor(read_only=True)
     defaults = Settings()._asdict().items()
     settings = Settings(*(node.declare_parameter(name, value, copy.copy(fixed)).value for name, value in defaults))
     if settings.queue < 1:
         raise InputError(f"the parameter queue is {settings.queue}: give 1 or more")
-    if settings.boxes and not hasattr(vision, "Point2D"):
-        raise InputError("boxes need vision_msgs 4 or later: install ros-$ROS_DISTRO-vision-msgs")
     return settings
 
 
-def _start(stack: ExitStack, model: Path, monitor: Path, flags: Mapping[str, Any], ros_args: Sequence[str]) -> Any:
+def _start_ros(stack: ExitStack, flags: Mapping[str, Any], ros_args: Sequence[str]) -> Any:
     # rclpy's own signal handlers would end the context while results are still being published.
     rclpy.init(args=["plausi", "--ros-args", *ros_args], signal_handler_options=SignalHandlerOptions.NO)
     stack.callback(rclpy.try_shutdown)
-    node = rclpy.create_node("plausi", parameter_overrides=[Parameter(name, value=v) for name, v in flags.items()])
+    overrides = [Parameter(name, value=str(v) if isinstance(v, Path) else v) for name, v in flags.items()]
+    node = rclpy.create_node("plausi", parameter_overrides=overrides)
     stack.callback(node.destroy_node)
-    settings = _settings(node)
+    return node
+
+
+def _attach(
+    model: Path, monitor: Monitor, settings: Settings, preprocess: Preprocess | None, decode: Decoder | None
+) -> Classifier | Detector:
+    for_classifiers = {"boxes": settings.boxes, "ignore_ids": settings.ignore_ids, "preprocess": preprocess}
+    refuse_unused(monitor, **for_classifiers, track_rule=settings.track_rule != "steady", decode=decode)
     log = Log(settings.log, crops=settings.log_crops, max_bytes=settings.log_max_bytes or None)
-    classifier = attach(
-        model,
-        monitor,
-        threads=settings.threads,
-        log=log if settings.log else None,
-        providers=[settings.provider] if settings.provider else None,
-    )
-    return node, _Wiring(node, stack.enter_context(classifier), settings)
+    options: dict[str, Any] = {
+        "threads": settings.threads,
+        "log": log if settings.log else None,
+        "providers": [settings.provider] if settings.provider else None,
+    }
+    if monitor._boxes is not None:
+        return attach_detector(model, monitor, decode=decode, **options)
+    return attach(model, monitor, preprocess=preprocess, track_rule=settings.track_rule, **options)
 
 
-def serve(model: Path, monitor: Path, flags: Mapping[str, Any], ros_args: Sequence[str]) -> None:
+def serve(
+    model: Path,
+    monitor: Path,
+    flags: Mapping[str, Any],
+    ros_args: Sequence[str],
+    *,
+    preprocess: Preprocess | None = None,
+    decode: Decoder | None = None,
+) -> None:
     """Runs until SIGINT or SIGTERM, then judges what is waiting and closes the log. `flags` override parameters."""
     with ExitStack() as stack:
         try:
-            node, wiring = _start(stack, model, monitor, flags, ros_args)
+            node = _start_ros(stack, flags, ros_args)
+            settings = _settings(node)
+            attached = _attach(model, Monitor.load(monitor), settings, preprocess, decode)
+            stack.callback(attached.close)
+            wiring = _Wiring(node, attached, settings)
         except (InputError, OSError):
             raise
         except Exception as error:  # rclpy's errors share no base class

@@ -8,30 +8,46 @@ from typing import Any
 
 from ..data._recordings.messages import Pair
 from ..monitor._tracking.health import Health
-from ..monitor._verdict import Verdict
+from ..monitor._verdict import TrackVerdict, Verdict
 
 UNKNOWN = "UNKNOWN"
 OK, WARN, ERROR, STALE = (bytes([level]) for level in range(4))  # as in DiagnosticStatus
-_LEVELS = {"ok": OK, "implausible": WARN, "fault": ERROR, "silent": STALE}
+_LEVELS = {"ok": OK, "fault": ERROR, "silent": STALE, "frozen": STALE}  # any other state is WARN
+
+
+def _track(verdict: Verdict) -> TrackVerdict | None:
+    """The track that speaks for this verdict. What it has seen so far says nothing about a model that fails now."""
+    return None if verdict.reason == "fault" else verdict.track
 
 
 def result(verdict: Verdict, shadow: bool) -> str:
-    """The class to publish. A track speaks for its frames; in shadow mode the monitor has no say."""
-    decider = verdict if shadow or verdict.track is None else verdict.track
+    """The class to publish. In shadow mode the monitor has no say."""
+    track = _track(verdict)
+    decider = verdict if shadow or track is None else track
     return str(decider.class_id) if decider.class_id is not None and (decider or shadow) else UNKNOWN
 
 
 def reason(verdict: Verdict) -> str:
     """`ok`, or why the result is UNKNOWN outside shadow mode."""
-    if verdict.track is None:
+    if (track := _track(verdict)) is None:
         return verdict.reason
-    return "ok" if verdict.track else f"track_{verdict.track.state}"
+    return "ok" if track else f"track_{track.state}"
+
+
+def advice(verdict: Verdict) -> tuple[bytes, str, str]:
+    """The level, class and reason for a detector's box. The class stays the model's own, whatever the verdict."""
+    level = OK if verdict.reason in ("ok", "unmonitored") else WARN
+    return level, UNKNOWN if verdict.class_id is None else str(verdict.class_id), verdict.reason
+
+
+def level_of(state: str) -> bytes:
+    return _LEVELS.get(state, WARN)
 
 
 def diagnosis(health: Health, frames_lost: bool, records_lost: bool, shadow: bool) -> tuple[bytes, str]:
     """The level and its message. In shadow mode the level stays OK, since a vehicle may stop for any other."""
     losses = ["; overloaded, dropping frames"] * frames_lost + ["; the log is dropping records"] * records_lost
-    level = max(_LEVELS[health.state], WARN if losses else OK)
+    level = max(level_of(health.state), WARN if losses else OK)
     return OK if shadow else level, f"{health.state}: {health.explain()}{''.join(losses)}"
 
 

@@ -58,11 +58,12 @@ CHOSEN = os.environ.get("PLAUSI_C_TARGETS", "host").split()
 
 def _job(file, frames):
     try:
-        knowledge = decode(file, "").knowledge
-        sizes = len(knowledge.ids), knowledge.offsets[-1]
+        contents = decode(file, "")
+        knowledge, adapted = contents.knowledge, bool(contents.fusion and contents.fusion.adaptation)
+        sizes = len(knowledge.ids), knowledge.offsets[-1], adapted, len(knowledge.subjects)
     except InputError:
-        sizes = 4096, 4096
-    parts = [struct.pack("<3I", *sizes, len(file)), file, struct.pack("<I", len(frames))]
+        sizes = 4096, 4096, True, 1000
+    parts = [struct.pack("<5I", *sizes, len(file)), file, struct.pack("<I", len(frames))]
     for frame in frames:
         parts.append(struct.pack("<I", len(frame)))
         parts += [struct.pack("<2I", NATIVE_TYPES.index(raw.dtype.name), raw.size) + raw.tobytes() for raw in frame]
@@ -81,7 +82,7 @@ class _Results(io.BytesIO):
 
     def outcome(self):
         reason, (accepted, consistent, class_id, score, distance) = self.line(), self.fields("<3i2f")
-        label, text, attributes, clarity = self.text(), self.text(), {}, []
+        label, subject, text, attributes, clarity = self.text(), self.text(), self.text(), {}, []
         while self.fields("<i")[0]:
             attributes.update({self.text(): self.text()})
             clarity += self.fields("<f")
@@ -89,7 +90,7 @@ class _Results(io.BytesIO):
         head = (reason, None, label or None, text) if class_id == -1 else (reason, class_id, label, text)
         if (score, distance, consistent, attributes) == (math.inf, math.inf, False, {}):
             return Outcome(*head)
-        return Outcome(*head, score, distance, bool(consistent), attributes, clarity)
+        return Outcome(*head, score, distance, bool(consistent), attributes, clarity, subject or None)
 
 
 def in_c(driver, jobs):

@@ -7,24 +7,26 @@ import struct
 import zlib
 from dataclasses import replace
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import pytest
-from monitors import file_of, random_contents, random_frame, twin
+from monitors import file_of, random_contents, random_frame, twin, with_adaptation, with_novelty
 
 from plausi.monitor import InputError, Monitor
 from plausi.monitor._explanation import explain
-from plausi.monitor._format.contents import Calibration, Linear, Opinion, Pooling
+from plausi.monitor._format.codes import REASONS, SIGNALS, SKETCH
+from plausi.monitor._format.contents import Calibration, Head, Linear, Marked, Pooling
 from plausi.monitor._format.fields import join_sections, split_sections
-from plausi.monitor._format.knowledge import Knowledge
-from plausi.monitor._format.probe import SKETCH
+from plausi.monitor._format.knowledge import Knowledge, Subject
+from plausi.monitor._format.preprocessing import Geometry
 from plausi.monitor._format.sections import TAGS, decode, encode
-from plausi.monitor._kernel.rule import SIGNALS
-from plausi.monitor._verdict import REASONS
 
 SCORES = ("fused", "distance", "attributes")
+_LATER_TAGS = (b"PREP", b"SIGM", b"OFFS", b"ADPT", b"novl", b"trak")
 # Each way to be refused, with the words by which Python's message shows it.
 REFUSALS = {
     "not a monitor file": "is not a monitor file",
@@ -48,6 +50,7 @@ class Outcome(NamedTuple):
     consistent: bool | None = None
     attributes: dict | None = None
     clarity: list | None = None
+    subject: str | None = None
 
 
 class Vector(NamedTuple):
@@ -79,7 +82,7 @@ def in_python(file, frames=()):
     verdicts = [monitor.check(*frame) for frame in frames]
     assert all(v.accepted == (v.reason == "ok") for v in verdicts)
     fields = [(v.reason, v.class_id, v.label, v.explain(), v.score, v.distance, v.consistent) for v in verdicts]
-    sights = [(v.attributes, v.clarity and list(v.clarity.values())) for v in verdicts]
+    sights = [(v.attributes, v.clarity and list(v.clarity.values()), v.subject) for v in verdicts]
     return "loaded", [Outcome(*head, *sight) for head, sight in zip(fields, sights, strict=True)]
 
 
@@ -92,17 +95,33 @@ def with_word(data, offset, value):
 
 
 def _judged(contents, frame):
-    knowledge, (row, score, distance, groups) = contents.knowledge, twin(contents, *frame)
+    knowledge, (row, score, distance, groups, _, matches) = contents.knowledge, twin(contents, *frame)
     seen = tuple(int(group.argmax()) for group in groups)
     clarity = [min(np.diff(np.sort(group))[-1], 1) if len(group) > 1 else 1 for group in groups]
     wrong = sum(np.not_equal(seen, knowledge.choices[row]))
     score = wrong if contents.score == "attributes" else score
     other = knowledge.choices.index(seen) if seen in knowledge.choices else None
     reason = "low_confidence" if not wrong else "invalid_attributes" if other is None else "other_class"
+    if matches is not None:
+        best = matches[:-1].argmax()
+        if (
+            0 <= best - len(knowledge.ids) < len(knowledge.subjects)
+            and matches[best] >= contents.fusion.adaptation.least_match
+        ):
+            reason, other = "unknown_subject", best - len(knowledge.ids)
     reason = "ok" if score <= contents.threshold else reason
     text = explain(knowledge, REASONS.index(reason), row, other, list(zip(seen, clarity, strict=True)))
-    names = {group: values[at] for group, values, at in zip(knowledge.groups, knowledge.values, seen, strict=True)}
-    return Outcome(reason, knowledge.ids[row], knowledge.names[row], text, score, distance, not wrong, names, clarity)
+    names, subject = [(*values, "other")[at] for values, at in zip(knowledge.values, seen, strict=True)], None
+    if reason == "unknown_subject":
+        subject, _, given = knowledge.subjects[other]
+        names, clarity = zip(
+            *((g, 1) if g else (n, c) for g, n, c in zip(given, names, clarity, strict=True)), strict=True
+        )
+    head, attributes = (
+        (reason, knowledge.ids[row], knowledge.names[row]),
+        dict(zip(knowledge.groups, names, strict=True)),
+    )
+    return Outcome(*head, text, score, distance, not (wrong or subject), attributes, list(clarity), subject)
 
 
 def _unusable(contents, logits=None):
@@ -137,31 +156,145 @@ def _golden(name):
     return _ordinary(decode(data, name), data)
 
 
+def _showing(words, contents):
+    """Enough frames that some verdicts hold `words`, and some do not."""
+    vector = _ordinary(contents, count=24)
+    assert {words in due.text for _, due in vector.frames} == {True, False}
+    return vector
+
+
+def _offset(score):
+    return _showing("accepted", replace(random_contents(score=score), offsets=(-50, 0, 0.25, 50, -0.25, 50, -50)))
+
+
+def _novel(int8):
+    return _showing("another group 0", with_novelty(random_contents(), int8))
+
+
+def _adapted(subjects, **options):
+    contents = with_adaptation(with_novelty(random_contents()), subjects, **options)
+    middling = np.median([twin(contents, *raw).score for _, raw in _frames(contents, 24)])
+    return _showing("this is" if subjects else "accepted", replace(contents, threshold=float(np.float32(middling))))
+
+
+def _marked():
+    """Frame 0 is a marked crop. Frame 1 is just within reach of one, 2 just outside, and 3 is one of another class."""
+    contents = replace(with_adaptation(random_contents()), threshold=999.0)
+    twins = [twin(contents, *raw) for _, raw in _frames(contents, 4)]
+    rows, matches = np.array([t.row for t in twins]), np.float32([t.matches for t in twins])
+    rows[3], matches[1:3, -1] = (rows[3] + 1) % 7, matches[1:3, -1] + 0.1
+    adaptation = contents.fusion.adaptation._replace(
+        marked=Marked(rows, np.float32([1e-6, 0.011, 0.009, 1e-6]), matches)
+    )
+    vector = _ordinary(replace(contents, fusion=contents.fusion._replace(adaptation=adaptation)), count=4)
+    assert [due.score == 1000 for _, due in vector.frames] == [True, True, False, False]
+    return vector
+
+
+def _overflowing(adapted, row):
+    """A log-odds of minus infinity would leave a finite score, which the threshold would accept."""
+    contents = replace(random_contents(), threshold=1e30)
+    frame, _ = next(_frames(contents, 1))
+    frame[0] = np.float32([100, 0, 0, 0, 0, 0, 0])
+    if adapted:
+        contents = with_adaptation(contents, signals=(0,))
+        fused, coefficients = np.zeros((2, 13), np.float32), np.zeros((2, 2), np.float32)
+        fused[:, 1], coefficients[row, 1] = 1, -1e37
+        fusion = contents.fusion._replace(coefficients=fused)
+        fusion = fusion._replace(adaptation=fusion.adaptation._replace(coefficients=coefficients))
+    else:
+        coefficients = np.zeros((2, 13), np.float32)
+        coefficients[row, 1] = -1e37
+        fusion = contents.fusion._replace(coefficients=coefficients)
+    return Vector(file_of(contents, fusion=fusion), frames=((frame, _unusable(contents, frame[0])),))
+
+
+def _new_words(threshold, levels, subject_match, text):
+    """The decoder, the novelty and the matcher give their biases, so the text does not depend on the frame."""
+
+    def constant(linear, values):
+        return linear._replace(scale=0 * linear.scale, bias=np.float32(values))
+
+    contents = with_adaptation(with_novelty(random_contents(classes=2, sizes=(2, 2))), 2)
+    subjects = Subject("cycle path", "", ("", "")), Subject("parking", "square", ("square", ""))
+    values, choices = (("round", "triangle"), ("red", "blue")), ((0, 1), (0, 1))
+    knowledge = Knowledge((0, 1), ("keep right",) * 2, ("shape", "colour"), values, choices, subjects)
+    adaptation = contents.fusion.adaptation
+    fusion = contents.fusion._replace(
+        decoder=constant(contents.fusion.decoder, [1, 0, 0, 1]),
+        novelty=constant(contents.fusion.novelty, [levels[0], 9, 9, levels[1]]),
+        adaptation=adaptation._replace(matcher=constant(adaptation.matcher, [0.5, 0.5, *subject_match, 9])),
+    )
+    vector = _ordinary(replace(contents, knowledge=knowledge, fusion=fusion, threshold=threshold), count=1)
+    return vector._replace(
+        frames=tuple((frame, due._replace(text=f"keep right {text}")) for frame, due in vector.frames)
+    )
+
+
+def every_section():
+    """A small monitor that has them all."""
+    contents = with_adaptation(with_novelty(random_contents(classes=2, sizes=(1, 2), width=3), True), 1, (1,), True)
+    marked = Marked(np.array([1]), np.ones(1, np.float32), np.ones((1, 5), np.float32))
+    fusion = contents.fusion._replace(adaptation=contents.fusion.adaptation._replace(marked=marked))
+    logits, preprocessing = contents.logits._replace(single=True), contents.model.preprocessing
+    model = contents.model._replace(output=logits, preprocessing=preprocessing._replace(geometry=Geometry("crop", 0.5)))
+    made = Calibration(by_track=True)
+    return replace(contents, model=model, logits=logits, fusion=fusion, calibration=made, offsets=(0.5, 0.0))
+
+
+def _equalised(code, channels, status):
+    contents = every_section()
+    preprocessing = contents.model.preprocessing
+    preprocessing = preprocessing._replace(input=preprocessing.input._replace(shape=(channels, 8, 8)))
+    sections = split_sections(file_of(contents, model=contents.model._replace(preprocessing=preprocessing)), TAGS)
+    body = sections[b"PREP"]
+    return Vector(join_sections(sections | {b"PREP": body[:20] + bytes([code]) + body[21:]}), status)
+
+
+def _moved(tag, score):
+    """A section of a fused monitor, in a monitor that cannot have it."""
+    body = split_sections(file_of(every_section()), TAGS)[tag]
+    sections = split_sections(file_of(random_contents(score=score, classes=2, sizes=(1, 2))), TAGS)
+    return Vector(join_sections(sections | {tag: body}), "damaged file")
+
+
+def _edited(tag, change, status="damaged file"):
+    sections = split_sections(file_of(every_section()), TAGS)
+    return Vector(join_sections(sections | {tag: change(sections[tag])}), status)
+
+
+def _unknown_signal_and_damage(tag):
+    sections = split_sections(VECTORS["an unknown signal"]().file, TAGS)
+    return Vector(join_sections(sections | {tag: b"\xff" * len(sections[tag])}), "unknown required section")
+
+
 def _eight_taps(dtype, terms=3):
     """The first is pooled, spans several of the C runtime's blocks, and ends in an odd number of cells."""
     contents = random_contents(width=603, dtype=dtype)
     wide = contents.taps[0].tensor._replace(shape=(1306,))
     pooled = Pooling(wide, np.arange(603, dtype=np.uint16) * 2, np.array([0, 1, 101, 100][:terms], np.uint16))
-    (first, second), reader, odds = contents.fusion
+    (first, second), decoder, coefficients = contents.fusion[:3]
     fusion = contents.fusion._replace(
-        opinions=(first, *[second] * 7),
-        reader=reader._replace(weights=np.tile(reader.weights, (4, 1))),
-        odds=np.hstack([odds[:, :-SIGNALS], np.tile(odds[:, -SIGNALS:] / 7, 7)]),
+        heads=(first, *[second] * 7),
+        decoder=decoder._replace(weights=np.tile(decoder.weights, (4, 1))),
+        coefficients=np.hstack([coefficients[:, :-SIGNALS], np.tile(coefficients[:, -SIGNALS:] / 7, 7)]),
     )
     taps, probe = (pooled, *[contents.taps[1]] * 7), np.zeros(7 + 8 * SKETCH)
     return _ordinary(replace(contents, taps=taps, fusion=fusion, probe=probe), count=4)
 
 
-def _opinions(values, axes, look, status="loaded"):
-    """Both taps get that many axes and that long a look."""
+def _heads(values, axes, coordinates, status="loaded"):
+    """Both taps get that many axes and that many template coordinates."""
     contents, random = random_contents(sizes=(values - 2, 2)), np.random.default_rng(3)
 
     def linear(inputs, outputs):
         weights, bias = random.integers(-127, 128, (inputs, outputs), np.int8), random.normal(size=outputs) / 10
         return Linear(weights, np.full(outputs, 1 / 70 / (inputs + 1) ** 0.5, np.float32), np.float32(bias))
 
-    opinions = [Opinion(linear(t.width, axes + 1 + look), linear(axes, 7), linear(look, 7)) for t in contents.taps]
-    fusion = contents.fusion._replace(opinions=tuple(opinions), reader=linear(2 * axes, values))
+    heads = [
+        Head(linear(t.width, axes + 1 + coordinates), linear(axes, 7), linear(coordinates, 7)) for t in contents.taps
+    ]
+    fusion = contents.fusion._replace(heads=tuple(heads), decoder=linear(2 * axes, values))
     if status == "loaded":
         return _ordinary(replace(contents, fusion=fusion), count=4)
     return Vector(encode(replace(decode(file_of(contents), ""), fusion=fusion)), status)
@@ -302,6 +435,11 @@ def _sections(change, status="damaged file"):
     return Vector(join_sections({tag: body for tag, body in change(sections).items() if body is not None}), status)
 
 
+def _too_many_sections():
+    with mock.patch("plausi.monitor._format.fields._MAX_SECTIONS", 65):
+        return _sections(lambda s: s | {b"n%03d" % n: b"" for n in range(58)})
+
+
 def _named(name, status):
     return Vector(resealed(sound_file().replace(b"class 0", name.rjust(7))), status)
 
@@ -322,9 +460,22 @@ def _cells(cells, terms, status):
 
 def _sized(status, **shape):
     contents = random_contents(**{"score": "distance", "width": 1, "classes": 2, "sizes": (2,)} | shape)
-    return Vector(file_of(contents), status)
+    # A file past a limit gets true self-tests too, so that only the limit can refuse it.
+    with mock.patch("plausi.monitor._kernel.plan.validate"):
+        return Vector(file_of(contents), status)
 
 
+_UNKNOWN = "; that is like nothing that the model knows"
+_NEW_WORDS = [
+    (-1e9, (2, 0), (0, 0, 0), f"rejected: seen as another shape, blue{_UNKNOWN}"),
+    (-1e9, (1.25, 0.75), (0, 0, 0), f"rejected: seen as shape unclear, colour unclear{_UNKNOWN}"),
+    (-1e9, (1, 0), (0, 0, 0), "rejected: seen as shape unclear, blue; that fits, but the evidence is too weak"),
+    (1e9, (0, 2), (1, 0, 0), "accepted: seen as round, another colour"),
+    (-1e9, (0, 0), (1, 0, 0), "rejected: this is 'cycle path', which the model does not know"),
+    (-1e9, (2, 2), (1, 2, 0), "rejected: this is 'parking', which the model does not know (square)"),
+    (-1e9, (0, 2), (0.99, 0, 0), f"rejected: seen as round, another colour{_UNKNOWN}"),
+    (-1e9, (0, 2), (1, 0, 2), f"rejected: seen as round, another colour{_UNKNOWN}"),
+]
 _SHAPES = [
     {},
     {"int8": False},
@@ -354,37 +505,60 @@ _HEADER_WORDS = [
 # By name, a function that makes each vector.
 VECTORS = {
     **{f"{score} {shape}": partial(_shaped, score=score, **shape) for score in SCORES for shape in _SHAPES},
-    **{f"golden {name}": partial(_golden, name) for name in (*SCORES, "tflite")},
+    **{f"golden {name}": partial(_golden, name) for name in (*SCORES, "tflite", "adapted", "crop", "letterbox")},
     **{f"real values for {dtype}": partial(_real_values, dtype) for dtype in ("int8", "uint8", "int16")},
     **{f"bad input, {score}": partial(_poisoned, score) for score in SCORES},
     **{f"{dtype} at its zero point": partial(_at_the_zero_point, dtype) for dtype in ("int8", "uint8")},
     **{f"windows of {terms}": partial(_eight_taps, "float32", terms) for terms in (1, 2, 4)},
     **{f"eight taps of {dtype}": partial(_eight_taps, dtype) for dtype in ("float32", "int8", "uint8")},
     **{
-        f"values, axes and look {n}": partial(_opinions, *n)
+        f"values, axes and coordinates {n}": partial(_heads, *n)
         for n in ((9, 1, 0), (63, 63, 63), (64, 64, 63), (63, 63, 1))
     },
     **{
-        f"values, axes and look {n}": partial(_opinions, *n, "damaged file")
+        f"values, axes and coordinates {n}": partial(_heads, *n, "damaged file")
         for n in ((9, 0, 1), (9, 10, 0), (9, 9, 64))
     },
     "faint and huge features": _scaled_features,
     "tied and extreme logits": partial(_logits, False),
     "tied and extreme probabilities": partial(_logits, True),
+    **{f"offsets, {score}": partial(_offset, score) for score in SCORES[:2]},
+    **{f"other values, int8 {int8}": partial(_novel, int8) for int8 in (True, False)},
+    "other values in long groups": lambda: _ordinary(with_novelty(random_contents(classes=130, sizes=(70, 61)))),
+    **{f"{n} subjects": partial(_adapted, n) for n in (0, 3, 55, 56, 71, 72, 1000)},
+    **{f"{n} subjects, int8": partial(_adapted, n, int8=True) for n in (3, 56, 71)},
+    "signals in another order": partial(_adapted, 3, signals=(4, 0, 3, 3)),
+    "1001 subjects": lambda: Vector(file_of(with_adaptation(random_contents(), 1001)), "damaged file"),
+    "marked crops": _marked,
+    **{f"minus infinity {case}": partial(_overflowing, *case) for case in product((False, True), (0, 1))},
+    **{f"new words {n}": partial(_new_words, *case) for n, case in enumerate(_NEW_WORDS)},
+    "every section": lambda: _ordinary(every_section()),
+    **{
+        f"equalisation {case}": partial(_equalised, *case)
+        for case in ((3, 1, "loaded"), (4, 1, "damaged file"), (1, 3, "damaged file"))
+    },
+    "an unknown signal": partial(_edited, b"ADPT", lambda s: s[:4] + b"\5" + s[5:], "unknown required section"),
+    **{f"an unknown signal and a bad {tag}": partial(_unknown_signal_and_damage, tag) for tag in (b"KNOW", b"TEST")},
+    **{
+        f"{tag} with {score}": partial(_moved, tag, score)
+        for tag, score in ((b"OFFS", "attributes"), (b"ADPT", "distance"), (b"novl", "distance"))
+    },
+    **{f"short {tag}": partial(_edited, tag, lambda s: s[:-16]) for tag in _LATER_TAGS},
+    **{f"long {tag}": partial(_edited, tag, lambda s: s + bytes(16)) for tag in _LATER_TAGS},
     "words": _words,
     "odd names": _odd_names,
     "on the threshold": partial(_on_the_threshold, 1, "a accepted: seen as square"),
     "past the threshold": partial(_on_the_threshold, 1 - 2**-24, "a rejected: seen as square; that fits b better"),
     "projecting to nothing": _projecting_to_nothing,
     **{f"64 sections, int8 {int8}": partial(_rearranged, int8) for int8 in (True, False)},
-    "65 sections": partial(_sections, lambda s: s | {b"n%03d" % n: b"" for n in range(58)}),
+    "65 sections": _too_many_sections,
     "a tag twice": lambda: Vector(
         resealed(_sections(lambda s: s | {b"aaaa": b"", b"bbbb": b""}).file.replace(b"bbbb", b"aaaa")), "damaged file"
     ),
     "an unknown section": partial(_sections, lambda s: s | {b"NEXT": b""}, "unknown required section"),
-    **{f"no {tag}": partial(_sections, lambda s, t=tag: s | {t: None}) for tag in TAGS},
-    **{f"short {tag}": partial(_sections, lambda s, t=tag: s | {t: s[t][:-16]}) for tag in TAGS},
-    **{f"long {tag}": partial(_sections, lambda s, t=tag: s | {t: s[t] + bytes(16)}) for tag in TAGS},
+    **{f"no {tag}": partial(_sections, lambda s, t=tag: s | {t: None}) for tag in TAGS[:7]},
+    **{f"short {tag}": partial(_sections, lambda s, t=tag: s | {t: s[t][:-16]}) for tag in TAGS[:7]},
+    **{f"long {tag}": partial(_sections, lambda s, t=tag: s | {t: s[t] + bytes(16)}) for tag in TAGS[:7]},
     "empty": lambda: Vector(b"", "not a monitor file"),
     "another magic": lambda: Vector(sound_file().replace(b"\n", b"\r", 1), "not a monitor file"),
     "version 2": lambda: Vector(with_word(sound_file(), 8, 2), "unknown format version"),

@@ -1,16 +1,28 @@
 """Random monitors of any size, and the kernel's twin in NumPy."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from plausi.monitor import Monitor
-from plausi.monitor._format.contents import Calibration, Contents, Fusion, Linear, Model, Opinion, Pooling
-from plausi.monitor._format.knowledge import Knowledge
-from plausi.monitor._format.probe import SKETCH, run_self_tests
+from plausi.monitor._format.codes import SKETCH
+from plausi.monitor._format.contents import (
+    Adaptation,
+    Calibration,
+    Contents,
+    Fusion,
+    Head,
+    Linear,
+    Marked,
+    Model,
+    Pooling,
+)
+from plausi.monitor._format.knowledge import Knowledge, Subject
+from plausi.monitor._format.preprocessing import Preprocessing
 from plausi.monitor._format.sections import encode
 from plausi.monitor._format.tensor import Tensor
-from plausi.monitor._image.prepare import Preprocessing
+from plausi.monitor._kernel.self_test import run_self_tests
 
 
 def random_contents(seed=0, *, score="fused", classes=7, sizes=(3, 2, 4), width=70, dtype="float32", int8=True):
@@ -39,14 +51,14 @@ def random_contents(seed=0, *, score="fused", classes=7, sizes=(3, 2, 4), width=
     if score == "fused":
         corners = np.sort(random.choice(144 - 7, 20, replace=False)).astype(np.uint16)
         taps.append(Pooling(tensor("map", (4, 6, 6), "chw"), corners, np.array([0, 1, 6, 7], np.uint16)))
-        opinions = []
+        heads = []
         for tap in taps:
             directions = linear(values - 1, classes)
             unit = 1 / np.linalg.norm(directions.weights.astype(np.float32), axis=0)
             directions = directions._replace(scale=unit, bias=0 * unit)
-            look = 5 * len(opinions)
-            opinions.append(Opinion(linear(tap.width, values + look), directions, linear(look, classes)))
-        fusion = Fusion(tuple(opinions), linear(2 * values - 2, values), floats(2, 13) / 2)
+            coordinates = 5 * len(heads)
+            heads.append(Head(linear(tap.width, values + coordinates), directions, linear(coordinates, classes)))
+        fusion = Fusion(tuple(heads), linear(2 * values - 2, values), floats(2, 13) / 2)
     logits = tensor("logits", (classes,))
     model = Model(bytes(32), "onnx", (), 1, Preprocessing(Tensor("image", (3, 8, 8), "chw", "float32")), logits)
     return Contents(
@@ -54,6 +66,33 @@ def random_contents(seed=0, *, score="fused", classes=7, sizes=(3, 2, 4), width=
         *(linear(width, values), score, fusion, {"fused": 0.5, "distance": 0.875, "attributes": 0.0}[score]),
         *(Calibration(), floats(classes + SKETCH * len(taps)), ()),
     )
+
+
+def _map(random, inputs, outputs, gain, int8):
+    weights = random.integers(-127, 128, (inputs, outputs), np.int8)
+    scale, bias = np.full(outputs, gain / 70 / inputs**0.5, np.float32), np.float32(random.normal(size=outputs) / 10)
+    return Linear(weights if int8 else np.float32(weights), scale, bias)
+
+
+def with_novelty(contents, int8=False):
+    """Its levels are about as large as the decoded values, so that "other" is seen in some groups."""
+    novelty = _map(np.random.default_rng(4), 2 + 6 * len(contents.taps), contents.knowledge.offsets[-1], 1, int8)
+    return replace(contents, fusion=contents.fusion._replace(novelty=novelty))
+
+
+def with_adaptation(contents, subjects=3, signals=(0, 1, 2, 3, 4), int8=False):
+    """Every other subject has attributes, but not in the first group."""
+    random, groups = np.random.default_rng(5), len(contents.knowledge.groups)
+    attributes = [("", ("",) * groups), ("square, blue", ("", *(f"given {g}" for g in range(1, groups))))]
+    named = tuple(Subject(f"subject {s}", *attributes[s % 2]) for s in range(subjects))
+    matches = len(contents.knowledge.ids) + subjects + 2
+    unmarked = Marked(np.zeros(0, int), np.zeros(0, np.float32), np.zeros((0, matches), np.float32))
+    coefficients = np.float32(random.normal(size=(2, 1 + len(signals))) / 2)
+    adaptation = Adaptation(
+        _map(random, contents.fusion.outputs, matches, 1, int8), signals, coefficients, 1.0, unmarked
+    )
+    knowledge = replace(contents.knowledge, subjects=named)
+    return replace(contents, knowledge=knowledge, fusion=contents.fusion._replace(adaptation=adaptation))
 
 
 def file_of(contents, **changes):
@@ -72,8 +111,30 @@ def random_frame(contents, random):
     return [logits.encode(random.normal(size=logits.shape) * 2), *hidden]
 
 
+class Twin(NamedTuple):
+    row: int
+    score: float
+    distance: float
+    groups: list
+    """Each group's decoded values, and then its value "other" where the monitor has one."""
+    outputs: np.ndarray
+    matches: np.ndarray | None
+
+
+def _adapted(adaptation, matches, row, score, classes):
+    others = np.delete(matches[:-1], row)
+    by_id = [score, matches[row], np.log(others @ others + 1e-4), matches[classes:-1].max(), matches[-1]]
+    error, in_field = adaptation.coefficients @ [1, *(by_id[signal] for signal in adaptation.signals)]
+    chance = (1 + np.tanh(in_field / 2)) / 2
+    score = chance * error + (1 - chance) * score
+    near = [
+        at == row and ((point - matches) ** 2).sum() <= reach
+        for at, reach, point in zip(*adaptation.marked, strict=True)
+    ]
+    return max(score, 1000) if any(near) else score
+
+
 def twin(contents, logits, *raw):
-    """The predicted row, the score, the distance and the attribute values as read."""
 
     def through(linear, x):
         return x @ linear.weights * linear.scale + linear.bias
@@ -87,16 +148,26 @@ def twin(contents, logits, *raw):
     row, reading = contents.order[z.argmax()], through(contents.autoencoder, features[0])
     prototype = contents.knowledge.prototypes()[row]
     score = distance = 1 - reading @ prototype / np.linalg.norm(reading) / np.linalg.norm(prototype)
-    if contents.fusion:
-        signals, points = [1, z.max() - np.logaddexp.reduce(np.delete(z, z.argmax()))], []
+    fusion, all_outputs, matches = contents.fusion, [], None
+    if fusion:
+        signals, embeddings = [1, z.max() - np.logaddexp.reduce(np.delete(z, z.argmax()))], []
         signals.append(np.log(max(distance, 0) + 1e-4))
-        for opinion, f in zip(contents.fusion.opinions, features, strict=True):
-            outputs = through(opinion.projection, f / np.linalg.norm(f))
-            point, (strangeness, *look) = np.split(outputs, [opinion.axes])
-            gaps = 1 - through(opinion.directions, point) / (point @ point + 1e-4) ** 0.5
+        for head, f in zip(contents.fusion.heads, features, strict=True):
+            outputs = through(head.projection, f / np.linalg.norm(f))
+            embedding, (outlier_score, *coordinates) = np.split(outputs, [head.axes])
+            gaps = 1 - through(head.directions, embedding) / (embedding @ embedding + 1e-4) ** 0.5
             signals += [np.log(max(gap, 0) + 1e-4) for gap in (gaps[row], np.delete(gaps, row).min())]
-            signals += [np.log(np.linalg.norm(f)), strangeness, through(opinion.templates, np.array(look))[row]]
-            points.append(point)
-        score = np.logaddexp(*contents.fusion.odds @ signals)
-        reading = through(contents.fusion.reader, np.concatenate(points))
-    return row, score, distance, np.split(reading, contents.knowledge.offsets[1:-1])
+            signals += [np.log(np.linalg.norm(f)), outlier_score, through(head.templates, np.array(coordinates))[row]]
+            embeddings.append(embedding)
+            all_outputs.append(outputs)
+        score = np.logaddexp(*contents.fusion.coefficients @ signals)
+        reading = through(contents.fusion.decoder, np.concatenate(embeddings))
+    groups, outputs = np.split(reading, contents.knowledge.offsets[1:-1]), np.concatenate(all_outputs or [reading])
+    if fusion and fusion.novelty:
+        levels = through(fusion.novelty, np.array([*signals[1:], *(last for *_, last in all_outputs)]))
+        by_group = zip(groups, np.split(levels, contents.knowledge.offsets[1:-1]), strict=True)
+        groups = [np.append(group, levels[group.argmax()]) for group, levels in by_group]
+    if fusion and fusion.adaptation:
+        matches = through(fusion.adaptation.matcher, outputs)
+        score = _adapted(fusion.adaptation, matches, row, score, len(z))
+    return Twin(row, score + (contents.offsets[row] if contents.offsets else 0), distance, groups, outputs, matches)

@@ -1,7 +1,7 @@
 """ROS messages and bags for tests, made with no ROS installed."""
 
 import numpy as np
-from rosbags.rosbag2 import StoragePlugin, Writer
+from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 
 from plausi.data._recordings.bag import standard_types
 
@@ -45,10 +45,12 @@ def boxes(tick, *places):
     return make("vision_msgs/Detection2DArray", header(tick), detections)
 
 
-def write_bag(path, messages, storage="mcap"):
+def write_bag(path, messages, storage="mcap", compression=None):
     """`messages` are pairs of a topic and a message. Bytes stand for a message of the topic's type."""
-    links = {}
-    with Writer(path, version=8, storage_plugin=StoragePlugin[storage.upper()]) as bag:
+    links, bag = {}, Writer(path, version=8, storage_plugin=StoragePlugin[storage.upper()])
+    if compression:
+        bag.set_compression(CompressionMode[compression.upper()], CompressionFormat.ZSTD)
+    with bag:
         for time, (topic, message) in enumerate(messages, 1):
             if topic not in links:
                 links[topic] = bag.add_connection(topic, message.__msgtype__, typestore=STORE)

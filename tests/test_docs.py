@@ -44,7 +44,7 @@ def test_the_readme_lists_every_page():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["README.md", "python.md"])
+@pytest.mark.parametrize("page", ["README.md", "python.md", "library.md"])
 def test_the_examples_run_in_the_demos_folder(plausi, tmp_path, monkeypatch, capsys, page):
     assert plausi("demo", "--out", tmp_path).status == 0
     monkeypatch.chdir(tmp_path)

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -60,4 +61,6 @@ def test_the_tutorial_leads_from_crops_to_a_monitor_and_a_report(tmp_path):
     lights, others = ([int(row["accepted"]) for row in rows if row["correct"] == flag] for flag in "10")
     assert (len(lights), len(others)) == (75, 25)
     assert np.mean(lights) > 0.85 > 0.15 > np.mean(others)
-    assert [line.split()[0] for line in run(sys.executable, "-c", *blocks("python")).splitlines()] == ["red"] * 3
+    told = [line.split()[0] for line in run(sys.executable, "-c", *blocks("python")).splitlines()]
+    assert [word for word, _ in groupby(told)] == ["unknown", "green", "unknown", "red"]
+    assert "green" not in told[6:]

@@ -1,0 +1,1 @@
+"""The demo, and the signs that are drawn for it."""

@@ -1,5 +1,6 @@
 """The demo's drive: drawn signs that grow as they near, some of them hard to read."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,10 @@ _ROUTE = (
     ("no U-turn", "never learnt"),
     ("end of all limits", "clean"),
 )
+#: The drive after the monitor was taught: the new subject, between signs that it could be taken for.
+SECOND_ROUTE = tuple(
+    (f"speed limit {speed}", "never learnt" if speed == 40 else "clean") for speed in (30, 40, 60, 40, 80, 40)
+)
 _SIZES = (30, 32, 35, 38, 41, 45, 50, 57, 65, 76)  # pixels; inverse to a steadily falling distance
 _FRAME_SECONDS = 1 / 30
 _SIGN_SECONDS = 3.0  # from the first sight of one sign to that of the next
@@ -45,13 +50,13 @@ class Frame(NamedTuple):
     stamp: float  # seconds from the start
 
 
-def drive() -> list[Frame]:
-    """Return the drive's frames in order of time, the same at every call."""
+def drive(route: Sequence[tuple[str, str]] = _ROUTE, seed: int = 0) -> list[Frame]:
+    """Return the drive's frames in order of time, the same at every call. Each track takes the next seed."""
     frames = []
-    for track, (name, condition) in enumerate(_ROUTE):
+    for track, (name, condition) in enumerate(route):
         for step, size in enumerate(_SIZES):
             # Seeding each frame by its track keeps the scene the same all along the track.
-            image = draw_sign(name, np.random.default_rng(track), size)
+            image = draw_sign(name, np.random.default_rng(seed + track), size)
             if condition == "fogged":
                 image = _fog(image, _FOG_DEPTH * _SIZES[0] / size)
             elif condition == "occluded":

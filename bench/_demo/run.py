@@ -18,12 +18,13 @@ from .drive import Frame, drive
 
 REFERENCE = Path(__file__).parents[1] / "reference"
 MODEL, MONITOR, FRAMES, MANIFEST = "signs.onnx", "signs.plausi", "frames", "frames.csv"
-LOG, REPORT = "log", "report.html"
+LOG, REPORT, MARKS, ADAPTED = "log", "report.html", "demo-marks.json", "adapted.plausi"
 _MARK = "DRAWN.txt"
 
 
 class Demo(NamedTuple):
     lines: list[str]
+    judged: list[tuple[Frame, Verdict]]
     logs: list[Path]
     """The files of this drive, and not those of an earlier one."""
 
@@ -32,7 +33,11 @@ def _lay_out(folder: Path, frames: Sequence[Frame]) -> None:
     """Overwrites only what an earlier demo wrote."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file: give a folder as --out")
-    taken = [name for name in (MODEL, MONITOR, FRAMES, MANIFEST, REPORT, "NOTICE") if (folder / name).exists()]
+    taken = [
+        name
+        for name in (MODEL, MONITOR, FRAMES, MANIFEST, REPORT, MARKS, ADAPTED, "NOTICE")
+        if (folder / name).exists()
+    ]
     if taken and not (folder / FRAMES / _MARK).exists():
         raise InputError(f"{folder} already holds {taken[0]}, which the demo would overwrite: give another --out")
     (folder / FRAMES).mkdir(parents=True, exist_ok=True)
@@ -51,7 +56,7 @@ def _lay_out(folder: Path, frames: Sequence[Frame]) -> None:
 
 
 def _account(judged: Sequence[tuple[Frame, Verdict]]) -> Iterator[str]:
-    yield "A drive of drawn signs, not photographs. One telling frame of each sign is explained."
+    yield "A drive of drawn signs, not photographs. One telling crop of each sign is explained."
     for _, frames in groupby(judged, key=lambda pair: pair[0].track):
         track = list(frames)
         wrong = [verdict for frame, verdict in track if verdict.class_id != frame.label]
@@ -79,4 +84,4 @@ def run_demo(folder: Path) -> Demo:
         judged = [(frame, classifier(frame.image, track=frame.track, stamp=frame.stamp)) for frame in frames]
     if classifier.health.dropped:
         raise InputError(f"cannot write the log in {folder / LOG}: free some disk space, or give another --out")
-    return Demo(list(_account(judged)), sorted(set((folder / LOG).glob("*.mcap")) - earlier))
+    return Demo(list(_account(judged)), judged, sorted(set((folder / LOG).glob("*.mcap")) - earlier))

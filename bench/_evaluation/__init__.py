@@ -1,0 +1,1 @@
+"""Measures how well a monitor catches wrong predictions."""

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...data._messages import say
-from ...export._fit.features import Extractor, Indices, Sample
-from ...export._fit.gram import Doubles, Gram
-from ...export._labelled import Labelled
+from ...export._fit.features import Extractor
+from ...export._fit.gram import Gram
+from ...export._labelled import Labelled, Sample
 from ...export._labels import NO_CLASS
-from ...monitor._format.contents import Contents, Floats
+from ...monitor._format.contents import Contents, Doubles, Floats, Indices
 from ...monitor._format.errors import InputError
 from ...monitor._kernel.plan import Plan, buffer_for
 from ...monitor._verdict import Verdict
@@ -34,7 +34,7 @@ class PaperScore:
     """The `distance` or the `attributes` score, from any monitor's autoencoder and by the monitor's own kernel."""
 
     def __init__(self, contents: Contents, score: str) -> None:
-        plain = replace(contents, score=score, fusion=None, taps=contents.taps[:1])
+        plain = replace(contents, score=score, fusion=None, offsets=(), taps=contents.taps[:1])
         self._buffers = [buffer_for(tensor) for tensor in (plain.model.output, *plain.tensors)]
         self._plan = Plan(plain, self._buffers[1:], self._buffers[0])
         self._knowledge = contents.knowledge
@@ -66,7 +66,7 @@ class NearestNeighbours:
         self.nbytes = features.nbytes + labels.nbytes + self._squares.nbytes
 
     def __call__(self, features: Floats, predicted: Indices) -> Doubles:
-        """Frames x width, and each frame's row in the knowledge base."""
+        """Frames x width, and each crop's row in the knowledge base."""
         step = max(1, _MOST_DISTANCES // len(self._labels))
         starts = range(0, len(features), step)
         return np.concatenate([self._shares(features[i : i + step], predicted[i : i + step]) for i in starts])

@@ -7,16 +7,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...data._messages import say
+from ...data._table import without_formula
 from ...export._labels import NO_CLASS
-from ...monitor._format.contents import Contents
 from ...monitor._format.errors import InputError
 from ...monitor._format.files import replacing, require_writable, write_atomically
-from ...monitor._format.knowledge import Knowledge
-from .measures import Evaluation
-from .scoring import Scored
+from .judged import Judged, Report
+from .report import Findings
 
-_FILES = ("evaluation.json", "scores.csv", "roc.png", "risk-coverage.png", "sheet.png")
-_FRAME_COLUMNS = ("source", "degradation", "track", "true_id", "true_label", "class_id", "label", "correct", "accepted")
+_FILES = ("evaluation.html", "evaluation.json", "scores.csv", "roc.png", "risk-coverage.png", "sheet.png")
+_COLUMNS = ("source", "degradation", "track", "true_id", "true_label", "class_id", "label", "correct", "accepted")
 
 
 def prepare_folder(folder: Path) -> list[Path]:
@@ -29,39 +28,37 @@ def prepare_folder(folder: Path) -> list[Path]:
     return [folder / name for name in _FILES]
 
 
-def _text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+def _rows(judged: Judged, kind: str) -> Iterator[list[object]]:
+    classes = [(class_id, without_formula(name)) for class_id, name in judged.classes]
+    for item in range(len(judged)):
+        truth = (NO_CLASS, "") if judged.truth[item] == NO_CLASS else classes[judged.truth[item]]
+        predicted = (None, "") if judged.predicted[item] == NO_CLASS else classes[judged.predicted[item]]
+        outcome = int(not judged.wrong[item]), int(judged.accepted[item]), judged.reasons[item]
+        scores = (float(values[item]) if math.isfinite(values[item]) else None for values in judged.scores.values())
+        track = None if judged.tracks is None else judged.tracks[item]
+        yield [without_formula(judged.source(item)), kind, track, *truth, *predicted, *outcome, *scores]
 
 
-def _rows(scored: Scored, kind: str, knowledge: Knowledge) -> Iterator[list[object]]:
-    data, wrong = scored.data, scored.wrong
-    for i, verdict in enumerate(scored.verdicts):
-        row, track = data.labels[i], None if data.tracks is None else data.tracks[i]
-        truth = (NO_CLASS, "") if row == NO_CLASS else (knowledge.ids[row], _text(knowledge.names[row]))
-        outcome = verdict.class_id, _text(verdict.label or ""), int(not wrong[i]), int(verdict.accepted), verdict.reason
-        scores = (float(values[i]) if math.isfinite(values[i]) else None for values in scored.scores.values())
-        yield [_text(data.dataset.source(data.rows[i])), kind, track, *truth, *outcome, *scores]
-
-
-def write_files(folder: Path, evaluation: Evaluation, contents: Contents) -> None:
+def write_files(folder: Path, report: Report, findings: Findings, command: str) -> None:
     # Only now, since matplotlib takes a second to load.
+    from .page import page
     from .plots import risk_coverage_plot, roc_plot, save
     from .sheet import sheet
 
-    report, scores, roc, risk, examples = prepare_folder(folder)
-    clean, knowledge = evaluation.clean, contents.knowledge
-    write_atomically(report, json.dumps(evaluation.report, indent=2, allow_nan=False).encode() + b"\n")
+    html, figures, scores, roc, risk, examples = prepare_folder(folder)
+    judged = findings.judged
+    write_atomically(figures, json.dumps(report, indent=2, allow_nan=False).encode() + b"\n")
     with (
         replacing(scores) as scratch,
         scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
         writer = csv.writer(file)
-        writer.writerow([*_FRAME_COLUMNS, "reason", *clean.scores])
-        for kind, scored in ({"": clean} | evaluation.degraded).items():
-            writer.writerows(_rows(scored, kind, knowledge))
-    title = " on ".join(Path(evaluation.report[name]).name for name in ("model", "data"))
-    save(roc_plot(clean.scores, clean.wrong, clean.accepted, title), roc)
-    save(risk_coverage_plot(clean.scores, clean.wrong, clean.accepted, title), risk)
-    save(sheet(clean, knowledge), examples)
+        writer.writerow([*_COLUMNS, "reason", *judged.scores])
+        for kind, items in {"": judged, **findings.degraded}.items():
+            writer.writerows(_rows(items, kind))
+    title = " on ".join(Path(report[name]).name for name in ("model", "data"))
+    save(roc_plot(judged.scores, judged.wrong, judged.accepted, title), roc)
+    save(risk_coverage_plot(judged.scores, judged.wrong, judged.accepted, title), risk)
+    save(sheet(judged, report["data"]), examples)
+    write_atomically(html, page(report, judged, command, roc.read_bytes(), risk.read_bytes()))
     say(f"wrote {', '.join(_FILES)} in {folder}")

@@ -1,6 +1,6 @@
 """How well scores tell wrong predictions from correct ones, with paired bootstrap intervals.
 
-Each score is sorted once. A resample only reweights its units (tracks, or else frames), which is one sparse product.
+Each score is sorted once. A resample only reweights its units (tracks, or else crops), which is one sparse product.
 """
 
 import math
@@ -11,12 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ...export._fit.features import Indices
-from ...export._fit.gram import Doubles
-from ...export._fit.logistic import Mask
+from ...export._calibration.bounds import CONFIDENCE, Shares
+from ...monitor._format.contents import Doubles, Indices, Mask
 
 RESAMPLES = 1000
-CONFIDENCE = 0.95
 REFERENCE = "softmax"
 _MOST_WEIGHTS = 1 << 20  # in one batch of resamples
 
@@ -29,9 +27,9 @@ def threshold_rejecting(scores: Doubles, most: int) -> float:
 
 
 def _steps(scores: Doubles, wrong: Mask) -> Indices:
-    """Each frame's step on the curve, lowest score first.
+    """Each crop's step on the curve, lowest score first.
 
-    Tied frames share a step. So do neighbours with the same outcome, since their order changes no area.
+    Tied crops share a step. So do neighbours with the same outcome, since their order changes no area.
     """
     level = np.unique(scores, return_inverse=True)[1]
     share = np.bincount(level, wrong) / np.bincount(level)
@@ -47,16 +45,16 @@ def curve(scores: Doubles, wrong: Mask) -> tuple[Doubles, Doubles]:
 
 def _areas(rights: Doubles, wrongs: Doubles) -> dict[str, Doubles]:
     """From counts of steps x resamples. Within a step the errors accrue evenly, so ties count half."""
-    frames = rights + wrongs
-    before, errors_before = frames.cumsum(axis=0) - frames, wrongs.cumsum(axis=0) - wrongs
-    total, errors, midway = frames.sum(axis=0), wrongs.sum(axis=0), errors_before + wrongs / 2
+    crops = rights + wrongs
+    before, errors_before = crops.cumsum(axis=0) - crops, wrongs.cumsum(axis=0) - wrongs
+    total, errors, midway = crops.sum(axis=0), wrongs.sum(axis=0), errors_before + wrongs / 2
     # The integral of errors(n) / n over a step. Where nothing lies before it, the logarithm's factor is 0.
-    offset = errors_before - wrongs / np.maximum(frames, 1) * before
-    risk = wrongs + offset * np.log1p(frames / np.maximum(before, 1))
+    offset = errors_before - wrongs / np.maximum(crops, 1) * before
+    risk = wrongs + offset * np.log1p(crops / np.maximum(before, 1))
     return {
         "auroc": 1 - (rights * midway).sum(axis=0) / (errors * (total - errors)),
         "aurc": risk.sum(axis=0) / total,
-        "augrc": (frames * midway).sum(axis=0) / total**2,
+        "augrc": (crops * midway).sum(axis=0) / total**2,
     }
 
 
@@ -105,8 +103,18 @@ def _estimate(values: Doubles) -> dict[str, Any]:
     return {"value": finite(values[0]), "interval": interval}
 
 
+def _interval_by_unit(events: Mask, unit: Indices) -> list[float]:
+    """For a share that resampling cannot move, such as that of no accepted error. It needs no events."""
+    shares, level, share = Shares.of_crops(events, unit), (1 + CONFIDENCE) / 2, float(events.mean())
+    return [min(shares.lower(level), share), max(shares.upper(level), share)]
+
+
 def compare(
-    scores: Mapping[str, Doubles], accepted: Mapping[str, Mask], wrong: Mask, units: NDArray[Any]
+    scores: Mapping[str, Doubles],
+    accepted: Mapping[str, Mask],
+    wrong: Mask,
+    units: NDArray[Any],
+    reference: str = REFERENCE,
 ) -> dict[str, Figures]:
     """Every figure of every score, all from the same resamples. A score that `accepted` lacks has no threshold."""
     unit = np.unique(units, return_inverse=True)[1]
@@ -117,13 +125,16 @@ def compare(
             for name, tally in tallies.items():
                 batches[name].append(tally.figures(weights))
         drawn = {name: {key: np.concatenate([b[key] for b in of]) for key in of[0]} for name, of in batches.items()}
-        reference = drawn[REFERENCE]["auroc"]
+        theirs = drawn[reference]["auroc"]
         for figures in drawn.values():
-            figures["missed_area"] = (1 - figures["auroc"]) / (1 - reference)
-            figures["auroc_gain"] = figures["auroc"] - reference
+            figures["missed_area"] = (1 - figures["auroc"]) / (1 - theirs)
+            figures["auroc_gain"] = figures["auroc"] - theirs
     results = {name: {key: _estimate(values) for key, values in figures.items()} for name, figures in drawn.items()}
     for name, result in results.items():
         passed = accepted.get(name)
-        result["wrong_accepted"]["count"] = None if passed is None else int((wrong & passed).sum())
-        result["correct_rejected"]["count"] = None if passed is None else int((~wrong & ~passed).sum())
+        for key, among in ("wrong_accepted", wrong), ("correct_rejected", ~wrong):
+            events = None if passed is None else (passed == wrong)[among]
+            result[key]["count"] = None if events is None else int(events.sum())
+            if events is not None and len(events) and result[key]["interval"] is None:
+                result[key]["interval"] = _interval_by_unit(events, unit[among])
     return results

@@ -10,11 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-from ...export._fit.gram import Doubles
-from ...export._fit.logistic import Mask, auroc
+from ...export._fit.logistic import auroc
+from ...monitor._format.contents import Doubles, Mask
 from ...monitor._format.files import replacing
+from .judged import MONITOR, TITLES
 from .metrics import REFERENCE, curve
-from .scoring import MONITOR, TITLES
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = dict(zip(TITLES, ("#0072b2", "k", "#999999", "#d55e00", "#e69f00", "#009e73", "#cc79a7"), strict=False))
@@ -43,6 +43,7 @@ def _canvas(title: str, across: str, up: str) -> tuple[Figure, Axes]:
 
 
 def _style(name: str) -> dict[str, Any]:
+    name = REFERENCE if name == "confidence" else name  # a detector's own, as softmax is a classifier's
     rank = {MONITOR: 2, REFERENCE: 1}.get(name, 0)
     return {"color": _COLOURS.get(name, _OTHER_COLOUR), "linewidth": 1.1 + 0.55 * rank, "zorder": 2 + rank}
 
@@ -73,9 +74,9 @@ def roc_plot(scores: Mapping[str, Doubles], wrong: Mask, accepted: Mask | None, 
     for name, values in scores.items():
         rights, wrongs = curve(values, wrong)
         # A tie is a straight line, which a logarithmic axis bends: so it needs points along it.
-        frames = rights + wrongs
-        along = np.union1d(frames, frames[-1] - np.geomspace(0.1, frames[-1], _POINTS))
-        rejected = [1 - np.interp(along, frames, counts) / counts[-1] for counts in (rights, wrongs)]
+        crops = rights + wrongs
+        along = np.union1d(crops, crops[-1] - np.geomspace(0.1, crops[-1], _POINTS))
+        rejected = [1 - np.interp(along, crops, counts) / counts[-1] for counts in (rights, wrongs)]
         axes.plot(*rejected, label=f"{TITLES.get(name, name)}, AUROC {auroc(values, wrong):.4f}", **_style(name))
     axes.set_xscale("symlog", linthresh=0.001, linscale=0.3)
     axes.set(xlim=(0, 1), ylim=(0, 1.01))
@@ -85,12 +86,12 @@ def roc_plot(scores: Mapping[str, Doubles], wrong: Mask, accepted: Mask | None, 
 
 
 def risk_coverage_plot(scores: Mapping[str, Doubles], wrong: Mask, accepted: Mask, title: str) -> Figure:
-    figure, axes = _canvas(title, "coverage: frames accepted", "risk: wrong among the accepted")
+    figure, axes = _canvas(title, "coverage: predictions accepted", "risk: wrong among the accepted")
     for name, values in scores.items():
         rights, wrongs = curve(values, wrong)
-        frames = np.linspace(1, len(wrong), min(len(wrong), _POINTS))
-        risk = np.interp(frames, rights + wrongs, wrongs) / frames
-        axes.plot(frames / len(wrong), risk, label=TITLES[name], **_style(name))
+        crops = np.linspace(1, len(wrong), min(len(wrong), _POINTS))
+        risk = np.interp(crops, rights + wrongs, wrongs) / crops
+        axes.plot(crops / len(wrong), risk, label=TITLES.get(name, name), **_style(name))
     if wrong.any():
         axes.set_yscale("symlog", linthresh=10.0 ** np.floor(np.log10(wrong.mean() / 20)), linscale=0.5)
     # With few errors the curves part only near full coverage.

@@ -1,4 +1,4 @@
-"""What a vehicle would make of each sign: its frames' verdicts, folded by the tracker in the data's order."""
+"""What a vehicle would make of each object: its crops' verdicts, folded by the tracker in the data's order."""
 
 import statistics
 from collections.abc import Sequence
@@ -15,24 +15,24 @@ from .scoring import Scored
 OUTCOMES = ("confirmed_right", "confirmed_wrong", "rejected", "pending")
 
 
-class Sign(NamedTuple):
+class Followed(NamedTuple):
     known: bool
     outcome: str
-    """After its last frame."""
+    """After its last crop."""
     frames: int
-    """Until that outcome was reached for good. For a pending sign, all that it had."""
+    """Until that outcome was reached for good. For a pending object, all that it had."""
     ever_wrong: bool
     first_accepted: bool | None
     """Whether the first accepted frame was right."""
 
 
-def follow(verdicts: Sequence[Verdict], truth: int | None) -> Sign:
+def follow(verdicts: Sequence[Verdict], truth: int | None) -> Followed:
     tracker = Tracker()
     states = [tracker.update(0, verdict, stamp=0.0) for verdict in verdicts]  # no time passes, so nothing is forgotten
     last = states[-1]
     outcome = last.state if not last else "confirmed_right" if last.class_id == truth else "confirmed_wrong"
     unsettled = max((count for count, state in enumerate(states, 1) if state != last), default=0)
-    return Sign(
+    return Followed(
         known=truth is not None,
         outcome=outcome,
         frames=len(states) if outcome == "pending" else unsettled + 1,
@@ -41,27 +41,27 @@ def follow(verdicts: Sequence[Verdict], truth: int | None) -> Sign:
     )
 
 
-def _summary(signs: Sequence[Sign]) -> dict[str, Any]:
-    summary: dict[str, Any] = {"signs": len(signs)}
+def _summary(objects: Sequence[Followed]) -> dict[str, Any]:
+    summary: dict[str, Any] = {"signs": len(objects)}
     for outcome in OUTCOMES:
-        frames = [sign.frames for sign in signs if sign.outcome == outcome]
+        frames = [one.frames for one in objects if one.outcome == outcome]
         median, most = (statistics.median(frames), max(frames)) if frames else (None, None)
         summary[outcome] = {"count": len(frames), "median_frames": median, "most_frames": most}
-    firsts = [sign.first_accepted for sign in signs]
+    firsts = [one.first_accepted for one in objects]
     return summary | {
-        "ever_confirmed_wrong": sum(sign.ever_wrong for sign in signs),
+        "ever_confirmed_wrong": sum(one.ever_wrong for one in objects),
         "first_accepted_frame": {"right": firsts.count(True), "wrong": firsts.count(False), "none": firsts.count(None)},
     }
 
 
 def by_track(scored: Scored, knowledge: Knowledge) -> dict[str, Any] | None:
     """A track's true class is its commonest label."""
-    tracks, signs = scored.data.tracks, []
+    tracks, objects = scored.data.tracks, []
     if tracks is None:
         return None
     order = np.argsort(tracks, kind="stable")
     for frames in np.split(order, np.flatnonzero(np.diff(tracks[order])) + 1):
         row = statistics.mode(scored.data.labels[frames].tolist())
-        signs.append(follow([scored.verdicts[i] for i in frames], None if row == NO_CLASS else knowledge.ids[row]))
-    unknown = [sign for sign in signs if not sign.known]
-    return _summary(signs) | {"unknown": _summary(unknown) if unknown else None}
+        objects.append(follow([scored.verdicts[i] for i in frames], None if row == NO_CLASS else knowledge.ids[row]))
+    unknown = [one for one in objects if not one.known]
+    return _summary(objects) | {"unknown": _summary(unknown) if unknown else None}

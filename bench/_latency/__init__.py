@@ -1,0 +1,1 @@
+"""The latency benchmark. It needs only the plain install."""

@@ -1,14 +1,12 @@
 """Compares a result with an earlier one: the times, and the verdicts on the crops that both saw."""
 
 import json
-import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...monitor._format.errors import InputError
 from ...monitor._verdict import Verdict
-from .bare import Crop
 from .statistics import PERCENTILES, ratios
 
 FORMAT = "plausi bench 1"
@@ -33,12 +31,8 @@ class Earlier(NamedTuple):
     verdicts: dict[str, Judged]
 
 
-def record_verdicts(crops: Sequence[Crop], verdicts: Sequence[Verdict]) -> dict[str, Judged]:
-    """By the checksum of each crop, so that only verdicts on the very same pixels are ever compared."""
-    return {
-        f"{crop.shape[0]}x{crop.shape[1]}-{zlib.crc32(crop.tobytes()):08x}": Judged(v.class_id, v.accepted, v.score)
-        for crop, v in zip(crops, verdicts, strict=True)
-    }
+def record_verdicts(keyed: Iterable[tuple[str, Verdict]]) -> dict[str, Judged]:
+    return {key: Judged(verdict.class_id, verdict.accepted, verdict.score) for key, verdict in keyed}
 
 
 def _number(value: Any) -> float | None:

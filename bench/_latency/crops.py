@@ -1,15 +1,16 @@
-"""The crops that are timed."""
+"""The crops that are timed, or a detector's frames."""
 
 from pathlib import Path
 
 import numpy as np
 
 from ...data._dataset import open_dataset
+from ...data._images import Unreadable
 from ...data._messages import warn
 from ...monitor._format.errors import InputError
 from ...monitor._format.probe import noise, probe_image
 from .._demo.drive import drive
-from .bare import Crop
+from .bare_input import Crop
 
 _MOST_CROPS = 500
 _MOST_BYTES = 64 << 20
@@ -23,20 +24,27 @@ def drawn_crops() -> list[Crop]:
     return _shuffled([frame.image for frame in drive()] + [ring.astype(np.uint8) for ring in rings])
 
 
-def read_crops(path: Path) -> list[Crop]:
+def drawn_frames() -> list[Crop]:
+    """Rings of a camera's size, at several shifts."""
+    return [np.roll(probe_image(720, 1280), shift, axis=1) for shift in range(0, 1280, 160)]
+
+
+def read_crops(path: Path, whole_frames: bool = False) -> list[Crop]:
     """Evenly spread images of a data set, few enough for a board's memory."""
-    dataset = open_dataset(path)
-    rows = np.unique(np.linspace(0, len(dataset) - 1, _MOST_CROPS).round().astype(int))
+    dataset = open_dataset(path, whole_frames=whole_frames)
+    first = next(iter(dataset.read(np.zeros(1, int))))
+    most = _MOST_CROPS if isinstance(first, Unreadable) else min(_MOST_BYTES // first.nbytes + 1, _MOST_CROPS)
+    rows = np.unique(np.linspace(0, len(dataset) - 1, most).round().astype(int))
     crops, unreadable, held = [], [], 0
     for image in dataset.read(rows):
-        if isinstance(image, InputError):
-            unreadable.append(image)
+        if isinstance(image, Unreadable):
+            unreadable.append(image.problem)
             continue
         crops.append(np.array(image, order="C"))
         if (held := held + image.nbytes) > _MOST_BYTES:
             break
     if not crops:
-        raise unreadable[0]
+        raise InputError(unreadable[0])
     if unreadable:
         warn(f"unreadable images left out: {len(unreadable):,}. The first: {unreadable[0]}")
     return _shuffled(crops)

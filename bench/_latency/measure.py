@@ -7,22 +7,21 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import datetime, timezone
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from ...data._messages import say
-from ...monitor import Classifier, InputError, Monitor, Verdict, attach
+from ...monitor import InputError, Monitor, Verdict
 from .against import FORMAT, compare, read_earlier, record_verdicts
-from .bare import Crop, open_bare
+from .bare_input import Crop, library_of
 from .board import allowed_cpus, conditions, describe_board, memory_mib, pinned
-from .crops import drawn_crops, frames_of, read_crops
+from .crops import frames_of
 from .paced import Frames, count_misses, pace, soak
-from .stages import time_stages
+from .rigs import Attached, Rig, rig_for
 from .start import measure_start
 from .statistics import PERCENTILES, fewest_samples, histogram, ratios, summarise
-from .timing import Clock, Lane, interleave, timer_cost
+from .timing import Clock, interleave, timer_cost
 
 _MOST_FRAMES = 10_000_000
 _MOST_CROPS = 1024
@@ -30,6 +29,12 @@ _USUAL_FRAMES = 3000  # enough for p99.9
 _BACK_TO_BACK_SECONDS = 4  # for each lane, unless the frames are given
 _PACED_SECONDS = 10
 _LOG_RATE = 30.0
+
+
+class UsersFunction(NamedTuple):
+    call: Callable[..., Any]
+    origin: str
+    """FILE.py:FUNCTION, for the process that times the start."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,8 @@ class Settings:
     providers: Sequence[str] = ()
     delegates: Sequence[str] = ()
     against: Path | None = None
+    preprocess: UsersFunction | None = None
+    decode: UsersFunction | None = None
 
     def __post_init__(self) -> None:
         for flag, value, most in ("--frames", self.frames, _MOST_FRAMES), ("--crops", self.crops, _MOST_CROPS):
@@ -63,6 +70,10 @@ class Settings:
     def runtime(self) -> dict[str, Any]:
         return {"threads": self.threads, "providers": list(self.providers), "delegates": list(self.delegates)}
 
+    @property
+    def functions(self) -> dict[str, UsersFunction]:
+        return {name: given for name, given in (("preprocess", self.preprocess), ("decode", self.decode)) if given}
+
 
 class Measured(NamedTuple):
     result: dict[str, Any]
@@ -71,30 +82,25 @@ class Measured(NamedTuple):
     paced: dict[str, Sequence[int]]
 
 
-def _each(classify: Callable[[Crop], object]) -> Lane:
-    return lambda frame: [classify(crop) for crop in frame]
-
-
-def against_bare(
-    classifier: Classifier, model: Path, runtime: dict[str, Any], frames: Frames, count: int, clock: Clock
-) -> dict[str, Sequence[int]]:
+def against_bare(rig: Rig, attached: Attached, frames: Frames, count: int, clock: Clock) -> dict[str, Sequence[int]]:
     """The control is a second bare session: how far it lies from the first is noise."""
-    bound = classifier._monitor._contents.model
-    lanes = {name: _each(open_bare(model, bound, **runtime)) for name in ("bare", "control")}
-    return interleave(lanes | {"monitored": _each(classifier)}, frames, count, clock)
+    lanes = {"bare": rig.bare(), "control": rig.bare(), "monitored": rig.monitored(attached)}
+    return interleave(lanes, frames, count, clock)
 
 
-def _judge_all(classifier: Classifier, crops: list[Crop], clock: Clock) -> tuple[list[Verdict], float]:
-    """Also returns the seconds that a crop takes."""
+def _judge_all(
+    rig: Rig, attached: Attached, images: list[Crop], clock: Clock
+) -> tuple[list[tuple[str, Verdict]], float]:
+    """Also returns the seconds that an image takes."""
     start = clock.now()
-    verdicts = classifier.batch(crops)
-    seconds = max(clock.now() - start, 1) / 1e9 / len(crops)
-    for verdict in verdicts:
+    keyed = list(rig.judged(attached, images))
+    seconds = max(clock.now() - start, 1) / 1e9 / len(images)
+    for _, verdict in keyed:
         if verdict.reason == "fault":
             raise InputError(f"{verdict.explain()}; mend that first, since a failure is quicker than a verdict")
-    if all(verdict.reason == "bad_input" for verdict in verdicts):
-        raise InputError(f"no crop can be judged ({verdicts[0].explain()}): give --data real crops")
-    return verdicts, seconds
+    if len(keyed) >= len(images) and all(verdict.reason == "bad_input" for _, verdict in keyed):
+        raise InputError(f"no image can be judged ({keyed[0][1].explain()}): give --data real ones")
+    return keyed, seconds
 
 
 def _fitting(seconds: float, each: float) -> int:
@@ -106,46 +112,48 @@ def _summaries(samples: dict[str, Sequence[int]]) -> dict[str, dict[str, Any]]:
 
 
 def _measure(model: Path, path: Path, settings: Settings, log: str | None, clock: Clock) -> Measured:
-    crops = read_crops(settings.data) if settings.data else drawn_crops()
-    frames, rate = frames_of(crops, settings.crops), settings.rate or (_LOG_RATE if log else None)
+    monitor, functions = Monitor.load(path), settings.functions
+    calls: dict[str, Any] = {name: function.call for name, function in functions.items()}
+    rig = rig_for(model, monitor, settings.crops, **calls, **settings.runtime)
+    images = rig.images(settings.data)
+    frames, rate = frames_of(images, settings.crops), settings.rate or (_LOG_RATE if log else None)
     date, before = datetime.now(timezone.utc).isoformat(timespec="seconds"), conditions()
-    start = measure_start(model, path, settings.runtime, settings.cold)
-    monitor = Monitor.load(path)
-    plain = partial(attach, model, monitor, **settings.runtime)
-    deployed = partial(plain, log=log)
+    origins = {name: function.origin for name, function in functions.items()}
+    start = measure_start(model, path, settings.runtime, settings.cold, origins)
 
-    with plain() as classifier:
-        verdicts, crop_seconds = _judge_all(classifier, crops, clock)
-        frame_seconds = crop_seconds * settings.crops
+    with rig.open() as attached:
+        keyed, image_seconds = _judge_all(rig, attached, images, clock)
+        frame_seconds = image_seconds * settings.crops
         count = settings.frames or _fitting(_BACK_TO_BACK_SECONDS, frame_seconds)
-        whole = against_bare(classifier, model, settings.runtime, frames, count, clock)
-    with deployed() as classifier:
-        stages = time_stages(classifier, crops, count * settings.crops, clock)
+        whole = against_bare(rig, attached, frames, count, clock)
+    with rig.open(log) as attached:
+        stages = rig.stages(attached, images, count, clock)
 
     paced, judged, dropped = None, whole["monitored"], 0
     if rate:
-        openers = {"monitored": plain} | ({"control": plain, "logged": deployed} if log else {})
+        logs: dict[str, str | None] = {"monitored": None} | ({"control": None, "logged": log} if log else {})
         count = settings.frames or _fitting(_PACED_SECONDS, max(1 / rate, frame_seconds))
-        say(f"pacing {count:,} frames at {rate:g} Hz: about {len(openers) * count / rate:,.0f} s")
-        paced = pace(openers, frames, count, rate, clock)
+        say(f"pacing {count:,} frames at {rate:g} Hz: about {len(logs) * count / rate:,.0f} s")
+        paced = pace(rig, logs, frames, count, rate, clock)
         judged, dropped = paced.done["logged" if log else "monitored"], paced.dropped
     windows = []
     if settings.soak_minutes:
-        with deployed() as classifier:
-            windows = soak(classifier, frames, 60 * settings.soak_minutes, rate, settings.budget_ms, clock)
-        dropped += classifier.health.dropped
+        with rig.open(log) as attached:
+            windows = soak(rig, attached, frames, 60 * settings.soak_minutes, rate, settings.budget_ms, clock)
+        dropped += attached.health.dropped
 
     result = {
         "format": FORMAT,
         "date": date,
         "board": describe_board() | {"timer_ns": timer_cost(clock), "before": before, "after": conditions()},
-        "model": {"name": model.name, "sha256": monitor._contents.model.digest.hex()},
+        "model": {"name": model.name, "sha256": monitor._any.model.digest.hex(), "kind": rig.kind},
         "monitor": {
             "name": path.name,
             "sha256": hashlib.sha256(monitor._bytes).hexdigest(),
             "threshold": monitor.threshold,
         },
         "settings": {"data": settings.data and str(settings.data), "crops": settings.crops, "rate": rate}
+        | {"bare_resize": library_of(rig.preprocessing)}
         | settings.runtime,
         "start": start,
         "peak_memory_mib": memory_mib("VmHWM"),
@@ -156,8 +164,8 @@ def _measure(model: Path, path: Path, settings: Settings, log: str | None, clock
         "histogram": histogram(judged),
         "soak": windows or None,
         "budget": _budget(settings.budget_ms, judged, windows),
-        "reasons": dict(Counter(verdict.reason for verdict in verdicts).most_common()),
-        "verdicts": record_verdicts(crops, verdicts),
+        "reasons": dict(Counter(verdict.reason for _, verdict in keyed).most_common()),
+        "verdicts": record_verdicts(keyed),
     }
     return Measured(result | {"ratios": _ratios(result)}, whole, paced.done if paced else {})
 

@@ -12,7 +12,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from ...monitor._format.errors import InputError
 from ...monitor._format.files import replacing, require_writable
 from .measure import Measured
-from .text import machine_name
+from .text import frames_title, machine_name, unit
 
 _COLOURS = {"bare": "#444444", "control": "#aaaaaa", "monitored": "#0072b2", "logged": "#d55e00"}
 _SUFFIXES = (".png", ".svg", ".pdf")
@@ -44,13 +44,13 @@ def _tails(axes: Axes, lanes: dict[str, Sequence[int]], title: str, budget: dict
     axes.legend(frameon=False)
 
 
-def _stages(axes: Axes, stages: dict[str, dict[str, Any]]) -> None:
+def _stages(axes: Axes, stages: dict[str, dict[str, Any]], title: str) -> None:
     rows = {name: row for name, row in stages.items() if row["count"]}
     for key, marker in ("p50", "o"), ("p99", "|"), ("max", "x"):
         values = [row[key] or np.nan for row in rows.values()]
         axes.semilogx(values, list(rows), marker, color=_COLOURS["monitored"], label=key)
     _plain_ticks(axes)
-    axes.set(title="stages of one crop", xlabel="µs", ylim=(len(rows) - 0.5, -1.5))
+    axes.set(title=title, xlabel="µs", ylim=(len(rows) - 0.5, -1.5))
     axes.legend(loc="upper center", ncols=3)
 
 
@@ -78,9 +78,9 @@ def plot(measured: Measured, path: Path) -> None:
     figure = Figure(figsize=(11, 0.4 + 3.4 * rows), layout="constrained")
     figure.suptitle(f"{result['model']['name']} on {machine_name(result['board'])}", parse_math=False)
     grid = figure.subplots(rows, 2, squeeze=False)
-    title = f"back to back, crops a frame: {result['settings']['crops']}"
+    title = f"{frames_title(result)}, back to back"
     _tails(grid[0, 0], measured.back_to_back, title, None if measured.paced else result["budget"])
-    _stages(grid[0, 1], result["stages"])
+    _stages(grid[0, 1], result["stages"], f"stages of one {unit(result)}")
     if measured.paced:
         _tails(grid[1, 0], measured.paced, f"paced at {result['settings']['rate']:g} Hz", result["budget"])
         _timeline(grid[1, 1], measured.paced)

@@ -5,21 +5,28 @@ That process runs this module, so nothing at the top may import NumPy, numba or 
 
 import json
 import os
+import runpy
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from .board import memory_mib
 
 
-def measure_start(model: Path, monitor: Path, settings: dict[str, Any], cold: bool) -> dict[str, float | None]:
-    """`settings` go to `attach`. A `cold` start has an empty compile cache; the real cache is left alone."""
+def measure_start(
+    model: Path, monitor: Path, settings: dict[str, Any], cold: bool, functions: Mapping[str, str] | None = None
+) -> dict[str, float | None]:
+    """`settings` go to `attach`, and so do `functions`, each given as FILE.py:FUNCTION.
+
+    A `cold` start has an empty compile cache; the real cache is left alone.
+    """
     from ...monitor._format.errors import InputError
 
-    command = [sys.executable, "-m", __name__, str(model), str(monitor), json.dumps(settings)]
+    command = [sys.executable, "-m", __name__, str(model), str(monitor), json.dumps([settings, functions or {}])]
     with tempfile.TemporaryDirectory() as empty:
         environment = os.environ | ({"NUMBA_CACHE_DIR": empty} if cold else {})
         child = subprocess.run(command, env=environment, capture_output=True, text=True, errors="replace", check=False)
@@ -31,33 +38,42 @@ def measure_start(model: Path, monitor: Path, settings: dict[str, Any], cold: bo
     return dict(json.loads(child.stdout.splitlines()[-1]))
 
 
-def _start(model: str, monitor: str, settings: dict[str, Any]) -> dict[str, float | None]:
+def _function(origin: str) -> Any:
+    file, _, name = origin.rpartition(":")
+    sys.path.append(str(Path(file).absolute().parent))
+    return runpy.run_path(file)[name]
+
+
+def _start(model: str, path: str, settings: dict[str, Any], functions: dict[str, str]) -> dict[str, float | None]:
     began = time.perf_counter()
     from numba.core import event
 
-    from ...monitor import InputError, attach
+    from ...monitor import InputError, Monitor, attach, attach_detector
     from ...monitor._format.probe import probe_image
 
     imported = time.perf_counter()
+    settings |= {name: _function(origin) for name, origin in functions.items()}
+    loading = time.perf_counter()  # the user's own imports are not plausi's cost
     compiling: list[float] = []
     try:
         with event.install_timer("numba:compile", compiling.append):
-            classifier = attach(model, monitor, **settings)
+            monitor = Monitor.load(path)
+            attached = (attach_detector if monitor._boxes else attach)(model, monitor, **settings)
     except InputError as error:
         sys.exit(str(error))
-    loaded, crop = time.perf_counter(), probe_image(48, 48)
-    with classifier:
+    loaded, image = time.perf_counter(), probe_image(720, 1280) if monitor._boxes else probe_image(48, 48)
+    with attached:
         before = time.perf_counter()
-        classifier(crop)
+        attached(image)
         first_frame = time.perf_counter() - before
     return {
         "import_s": imported - began,
         "compile_s": sum(compiling),
-        "load_s": loaded - imported - sum(compiling),
+        "load_s": loaded - loading - sum(compiling),
         "first_frame_us": first_frame * 1e6,
         "peak_memory_mib": memory_mib("VmHWM"),
     }
 
 
 if __name__ == "__main__":
-    print(json.dumps(_start(sys.argv[1], sys.argv[2], json.loads(sys.argv[3]))))
+    print(json.dumps(_start(sys.argv[1], sys.argv[2], *json.loads(sys.argv[3]))))

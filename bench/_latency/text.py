@@ -50,6 +50,15 @@ def machine_name(board: Result) -> str:
     return ", ".join(filter(None, [board["model"], board["cpu"], board["machine"]])) + kind
 
 
+def unit(result: Result) -> str:
+    """What one image is to the model."""
+    return "frame" if result["model"]["kind"] == "detector" else "crop"
+
+
+def frames_title(result: Result) -> str:
+    return "whole frames" if unit(result) == "frame" else f"frames of {_plural(result['settings']['crops'], 'crop')}"
+
+
 def _head(result: Result) -> Iterator[str]:
     board, settings, start = result["board"], result["settings"], result["start"]
     drift = partial(_drift, board["before"], board["after"])
@@ -62,7 +71,8 @@ def _head(result: Result) -> Iterator[str]:
     yield f"          governor {board['governor'] or 'unknown'}, frequency {drift('frequency_mhz', ' MHz', 0)}"
     yield f"          temperature {drift('temperature_c', ' C')}, load {drift('load', '', 2)}"
     yield "versions  " + ", ".join(f"{name} {version}" for name, version in board["versions"].items())
-    yield f"crops     {settings['data'] or 'drawn'}: {reasons}"
+    yield f"{unit(result) + 's':<10}{settings['data'] or 'drawn'}: {reasons or 'no boxes'}"
+    yield f"bare      resized by {settings['bare_resize']}"
     compiling = f"compile {start['compile_s']:.1f} s" if start["compile_s"] else "compile cached"
     yield (
         f"start     import {start['import_s']:.2f} s, {compiling}, load {start['load_s']:.2f} s, "
@@ -132,9 +142,9 @@ def _foot(result: Result) -> Iterator[str]:
 def result_lines(result: Result) -> Iterator[str]:
     settings, ratios = result["settings"], result["ratios"]
     yield from _head(result)
-    yield from _times(f"frames of {_plural(settings['crops'], 'crop')}, us", result["frame"])
+    yield from _times(f"{frames_title(result)}, us", result["frame"])
     yield from _ratio_lines({name: row for name, row in ratios.items() if name.endswith("bare")})
-    yield from _times("stages of one crop, us", result["stages"])
+    yield from _times(f"stages of one {unit(result)}, us", result["stages"])
     if result["paced"]:
         yield from _times(f"paced at {settings['rate']:g} Hz, us", result["paced"])
         yield from _ratio_lines({name: row for name, row in ratios.items() if name.endswith("monitored")})

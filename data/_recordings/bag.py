@@ -4,89 +4,97 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from rosbags.highlevel import AnyReader, AnyReaderError
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
+from ... import monitor
 from ...monitor._format.errors import InputError
-from ...monitor._sighting import Sighting
+from .._images import Unreadable
 from .._messages import warn
-from .messages import Matcher, Pair, sightings
-from .opening import BAG_SUFFIXES, Recording
+from .capture import Capture, Observation, Recording
+from .encodings import ImageDecoder
+from .messages import Matcher, Pair, captured
+from .storage import Bag, Topic, open_bag
 
 _IMAGES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 _BOXES = ("vision_msgs/msg/Detection2DArray",)
 
 
 def standard_types() -> Typestore:
-    """For the SQLite bags of Humble and before, which do not define their types."""
+    """For bags that do not define their types, such as the SQLite bags of Humble."""
     store = get_typestore(Stores.ROS2_HUMBLE)
-    for file in (Path(__file__).parents[2] / "monitor/ros/vision_msgs/msg").glob("*.msg"):
+    for file in (Path(monitor.__file__).parent / "ros/vision_msgs/msg").glob("*.msg"):
         store.register(get_types_from_msg(file.read_text("utf-8"), f"vision_msgs/msg/{file.stem}"))
     return store
 
 
-def read_bag(path: Path, topic: str | None, boxes: str | None) -> Recording:
-    if path.is_dir() and not (path / "metadata.yaml").exists():
-        files = " or ".join(BAG_SUFFIXES)
-        raise InputError(f"{path} has no metadata.yaml: name one {files} file in it, or run `ros2 bag reindex`")
+def read_bag(path: Path, topic: str | None, boxes: str | None, channels: str | None, whole_frames: bool) -> Recording:
+    decode = ImageDecoder(channels)
     try:
-        with AnyReader([path], default_typestore=standard_types()) as bag:
-            topic = _choose(bag, _IMAGES, topic, "--topic")
-            if boxes is None and (unused := _topics(bag, _BOXES)):
+        with open_bag(path) as bag:
+            topic = _choose(path, bag, _IMAGES, topic, "--topic")
+            if boxes is None and not whole_frames and (unused := _topics(bag, _BOXES)):
                 warn(f"judging whole images as crops; to judge the boxes in them, add --boxes {unused[0]}")
-            boxes = boxes and _choose(bag, _BOXES, boxes, "--boxes")
-            for number, pair in enumerate(_inputs(bag, topic, boxes)):
+            boxes = boxes and _choose(path, bag, _BOXES, boxes, "--boxes")
+            for number, pair in enumerate(_inputs(path, bag, topic, boxes)):
                 source = f"{path}:{boxes or topic}[{number}]"
-                if isinstance(pair, InputError):
-                    yield source, Sighting(pair)
-                    continue
-                for index, sighting in enumerate(sightings(pair)):
-                    yield f"{source}[{index}]" if boxes else source, sighting
-    except (InputError, OSError):
+                if isinstance(pair, Unreadable):
+                    yield Capture([Observation(source, pair)])
+                else:
+                    yield captured(pair, decode, source)
+    except (InputError, PermissionError):
         raise
-    except Exception as error:  # rosbags passes on what SQLite, zstd, lz4 and struct raise
+    except Exception as error:  # SQLite, MCAP, YAML, zstd, lz4 and struct each have errors of their own
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
         raise InputError(
-            f"{path} is not a whole ROS 2 bag ({error}): copy it again, or mend it with `mcap recover` "
+            f"{path} is not a whole ROS 2 bag ({cause}): copy it again, or mend it with `mcap recover` "
             "and `ros2 bag reindex`"
         ) from None
 
 
-def _topics(bag: AnyReader, types: Collection[str]) -> list[str]:
-    return sorted({link.topic for link in bag.connections if link.msgtype in types and link.msgcount})
+def _topics(bag: Bag, types: Collection[str]) -> list[str]:
+    return sorted({topic.name for topic, count in bag.counts.items() if topic.type in types and count})
 
 
-def _choose(bag: AnyReader, types: Collection[str], wanted: str | None, flag: str) -> str:
+def _choose(path: Path, bag: Bag, types: Collection[str], wanted: str | None, flag: str) -> str:
     topics = _topics(bag, types)
     chosen = [topic for topic in topics if wanted is None or topic.strip("/") == wanted.strip("/")]
     if len(chosen) == 1:
         return chosen[0]
     kinds = " or ".join(name.rpartition("/")[2] for name in types)
     if not topics:
-        raise InputError(f"{bag.paths[0]} holds no {kinds} message: record a topic of that type")
+        raise InputError(f"{path} holds no {kinds} message: record a topic of that type")
     problem = f"several {kinds} topics" if wanted is None else f"no {kinds} message on {wanted}"
-    raise InputError(f"{bag.paths[0]} has {problem}: give {flag} with one of {', '.join(topics)}")
+    raise InputError(f"{path} has {problem}: give {flag} with one of {', '.join(topics)}")
 
 
-def _inputs(bag: AnyReader, topic: str, boxes: str | None) -> Iterator[Pair | InputError]:
-    wanted = {topic: _IMAGES, boxes: _BOXES}
-    links = [link for link in bag.connections if link.msgtype in wanted.get(link.topic, ())]
-    if boxes and "vision_msgs/msg/Point2D" not in bag.typestore.fielddefs:
-        raise InputError(f"the boxes on {boxes} are older than vision_msgs 4 (ROS 2 Humble): convert them")
+def _types(bag: Bag, name: str) -> Typestore:
+    if not (definition := bag.definitions.get(name)):
+        return standard_types()
+    store = get_typestore(Stores.EMPTY)
+    store.register(get_types_from_msg(definition, name))
+    if name in _BOXES and "vision_msgs/msg/Point2D" not in store.fielddefs:
+        raise InputError("the bag's boxes are older than vision_msgs 4 (ROS 2 Humble): convert them")
+    return store
+
+
+def _inputs(path: Path, bag: Bag, images: str, boxes: str | None) -> Iterator[Pair | Unreadable]:
+    wanted = [Topic(name, kind) for name, kinds in ((images, _IMAGES), (boxes, _BOXES)) if name for kind in kinds]
+    types = {topic: _types(bag, topic.type) for topic in wanted if bag.counts[topic]}
     matcher, read = Matcher(), 0
-    for link, _, data in bag.messages(links):
+    for topic, data in bag.messages(types):
         read += 1
         try:
-            message: Any = bag.deserialize(data, link.msgtype)
-        except (AnyReaderError, ValueError):
-            if link.topic == (boxes or topic):  # else the boxes of this image are rejected for want of it
+            message: Any = types[topic].deserialize_cdr(data, topic.type)
+        except Exception:  # which one depends on the version of rosbags, and on where the message breaks off
+            if topic.name == (boxes or images):  # else the boxes of this image are rejected for want of it
                 yield from matcher.flush()
-                yield InputError(f"the message is not a valid {link.msgtype}")
+                yield Unreadable(f"the message is not a valid {topic.type}")
             continue
         if not boxes:
             yield Pair(message)
         else:
-            yield from matcher.add_boxes(message) if link.topic == boxes else matcher.add_image(message)
+            yield from matcher.add_boxes(message) if topic.type in _BOXES else matcher.add_image(message)
     yield from matcher.flush()
-    if (due := sum(link.msgcount for link in links)) > read:
-        raise InputError(f"{bag.paths[0]} lists {due:,} messages and holds {read:,}: copy it again")
+    if (due := sum(bag.counts[topic] for topic in types)) > read:
+        raise InputError(f"{path} lists {due:,} messages and holds {read:,}: copy it again")

@@ -1,97 +1,107 @@
 """The pixels of a ROS image message, from rclpy or from a bag, as RGB."""
 
 import io
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import re
+from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
+from ...monitor._format.contents import Pixels
 from ...monitor._format.errors import InputError
-from ...monitor._format.limits import MAX_PIXELS
+from ...monitor._image.frame import Frame
 from .._images import read_image
+from .._messages import warn
+from .bayer import PATTERNS, Mosaic
 
-Pixels = NDArray[np.uint8]
+Picture = Frame | Mosaic  # converts only the regions that are asked for, since an object is a small part of a frame
 
-# Bytes for each pixel, and which of them are red, green and blue.
-_PACKED = {
-    "rgb8": (3, slice(0, 3)),
-    "bgr8": (3, slice(2, None, -1)),
-    "rgba8": (4, slice(0, 3)),
-    "bgra8": (4, slice(2, None, -1)),
-    "mono8": (1, slice(0, 1)),
+CHANNELS = ("rgb", "bgr")
+_FORMATS = {
+    **{f"{name}8": name for name in ("rgb", "bgr", "rgba", "bgra")},
+    **dict.fromkeys(("mono8", "8uc1"), "grey"),
+    **dict.fromkeys(("uyvy", "yuv422"), "uyvy"),
+    **dict.fromkeys(("yuyv", "yuv422_yuy2"), "yuyv"),
+    "nv12": "nv12",
+    "nv21": "nv21",
 }
-# Where Y and U first occur in the four bytes of two pixels. The second name of each is ROS's older one.
-_YUV422 = {"uyvy": (1, 0), "yuv422": (1, 0), "yuyv": (0, 1), "yuv422_yuy2": (0, 1)}
-_SUPPORTED = ", ".join([*_PACKED, "uyvy", "yuyv", "nv12"])
+_UNORDERED = {"8uc3": "", "8uc4": "a"}
+_BAYER = re.compile(rf"bayer_({'|'.join(PATTERNS)})(8|16)")
+_SUPPORTED = "rgb8, bgr8, rgba8, bgra8, mono8, mono16, 8UC1, 8UC3, 8UC4, uyvy, yuyv, nv12, nv21 or a Bayer encoding"
 
 
-class Picture(NamedTuple):
-    height: int
-    width: int
-    region: Callable[[slice, slice], Pixels]
-    """Given rows and columns. Only these are converted, since a sign is a small part of a frame."""
+class ImageDecoder:
+    """For one topic. It gives each warning once."""
+
+    def __init__(self, channels: str | None = None) -> None:
+        """`channels` is the order in the publisher's array, for messages that do not settle it."""
+        if channels not in (None, *CHANNELS):
+            raise InputError(f"channels is {channels!r}: give 'rgb' or 'bgr'")
+        self._channels = channels
+        self._warned: set[str] = set()
+
+    def __call__(self, message: Any) -> Picture:
+        """Takes a sensor_msgs Image or CompressedImage. Raises InputError for one that cannot be trusted."""
+        return self._compressed(message) if hasattr(message, "format") else self._raw(message)
+
+    def _raw(self, message: Any) -> Picture:
+        encoding = message.encoding.strip().lower()
+        if encoding in _FORMATS:
+            return _frame(message, _FORMATS[encoding], int(message.width))
+        if encoding in _UNORDERED:
+            if self._channels is None:
+                raise InputError(
+                    f"the encoding {message.encoding!r} does not name its channel order: "
+                    "give --channels bgr (as OpenCV has it) or --channels rgb"
+                )
+            return _frame(message, self._channels + _UNORDERED[encoding], int(message.width))
+        if bayer := _BAYER.fullmatch(encoding):
+            return Mosaic(self._samples(message, int(bayer[2]) // 8), bayer[1])
+        if encoding == "mono16":
+            return Frame(self._samples(message, 2), "grey", int(message.width), int(message.height))
+        raise InputError(f"the encoding {message.encoding[:40]!r} is not supported: publish {_SUPPORTED}")
+
+    def _samples(self, message: Any, size: int) -> Pixels:
+        """The highest byte of each sample of `size` bytes."""
+        rows = _frame(message, "grey", size * int(message.width)).cut()[..., 0]
+        highest = rows[:, 0 if message.is_bigendian else size - 1 :: size]
+        if size > 1 and highest.max() < 16:
+            self._warn(f"a {message.encoding} image is nearly black: scale 10-bit and 12-bit samples to 16 bits")
+        return highest
+
+    def _compressed(self, message: Any) -> Picture:
+        """image_transport's format is "SOURCE; CODEC compressed TARGET". An empty TARGET is the SOURCE, unconverted."""
+        format = message.format.lower()
+        if "depth" in format:
+            raise InputError(f"the format {message.format[:60]!r} is not supported: publish a colour or grey image")
+        data = io.BytesIO(message.data)
+        data.name = f"the {message.format[:60]!r} image"
+        pixels = read_image(data)
+        source, _, rest = format.partition(";")
+        _, is_transport, target = (part.strip() for part in rest.partition("compressed"))
+        if not target and (bayer := _BAYER.fullmatch(source.strip())):
+            return Mosaic(pixels[..., 0], bayer[1])
+        # OpenCV's encoder takes any array for BGR. So a file that it made from RGB has red and blue swapped.
+        swapped = bool(is_transport) and (target or source.strip()).startswith("rgb")
+        if self._channels is not None:
+            swapped = self._channels == "rgb"
+        elif swapped and target:
+            self._warn(
+                f"publishers use the format {message.format[:60]!r} for both channel orders. It is read with red and "
+                "blue swapped, as image_transport reads it (--channels rgb). If the files are ordinary ones, whose "
+                "colours are right in any viewer, give --channels bgr"
+            )
+        return Frame(pixels, "bgr" if swapped else "rgb", pixels.shape[1], pixels.shape[0])
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warned and len(self._warned) < 10:
+            self._warned.add(text)
+            warn(text)
 
 
-def decode(message: Any) -> Picture:
-    """Takes a sensor_msgs Image or CompressedImage. Raises InputError for one that cannot be trusted."""
-    if hasattr(message, "format"):
-        return _viewing(_decompressed(message))
-    encoding, height, width = message.encoding.strip().lower(), int(message.height), int(message.width)
-    if encoding not in (*_PACKED, *_YUV422, "nv12"):
-        raise InputError(f"the encoding {message.encoding[:40]!r} is not supported: publish one of {_SUPPORTED}")
-    if not 0 < height * width <= MAX_PIXELS:
-        raise InputError(f"the image is {width} x {height}: publish 1 to {MAX_PIXELS:,} pixels")
-    if encoding in _PACKED:
-        depth, colours = _PACKED[encoding]
-        pixels = _rows(message, height, width * depth).reshape(height, width, depth)[..., colours]
-        return _viewing(np.broadcast_to(pixels, (height, width, 3)))
-    if width % 2 or (encoding == "nv12" and height % 2):
-        raise InputError(f"the {encoding} image is {width} x {height}: its colour needs an even size")
-    if encoding == "nv12":
-        # Spare bytes may lie between the planes, which would shift the colours.
-        rows = _rows(message, height * 3 // 2, width, exact=True)
-        return _converting(rows[:height], rows[height:, 0::2], rows[height:, 1::2])
-    rows, (y, u) = _rows(message, height, 2 * width), _YUV422[encoding]
-    return _converting(rows[:, y::2], rows[:, u::4], rows[:, u + 2 :: 4])
-
-
-def _rows(message: Any, count: int, length: int, exact: bool = False) -> Pixels:
-    """The data as `count` rows of `length` bytes, without their padding."""
-    size, step = len(message.data), int(message.step)
-    if not step:  # as some drivers send
-        step, exact = size // count, True
-    if step < length or (size != step * count if exact else size < step * (count - 1) + length):
-        raise InputError(
-            f"{size:,} bytes with a step of {message.step:,} are not a {message.width} x {message.height} "
-            f"{message.encoding} image: fix the publisher"
-        )
-    return np.ndarray((count, length), np.uint8, message.data, strides=(step, 1))
-
-
-def _decompressed(message: Any) -> Pixels:
-    format = message.format.lower()
-    if "depth" in format or "bayer" in format:
-        raise InputError(f"the format {message.format[:60]!r} is not supported: publish a colour or grey JPEG or PNG")
-    data = io.BytesIO(message.data)
-    data.name = f"the {message.format[:60]!r} image"
-    pixels = read_image(data)
-    # image_transport names the order that it handed to OpenCV's encoder, which takes any for BGR.
-    return pixels[..., ::-1] if "compressed rgb" in format else pixels
-
-
-def _viewing(pixels: Pixels) -> Picture:
-    return Picture(pixels.shape[0], pixels.shape[1], lambda rows, columns: pixels[rows, columns])
-
-
-def _converting(y: Pixels, u: Pixels, v: Pixels) -> Picture:
-    """BT.601 with levels from 16 to 235, as cv_bridge reads it. `u` and `v` have half the width, and maybe height."""
-
-    def region(rows: slice, columns: slice) -> Pixels:
-        chroma = np.ix_(np.arange(y.shape[0])[rows] // (len(y) // len(u)), np.arange(y.shape[1])[columns] // 2)
-        grey = 1.164 * np.maximum(y[rows, columns].astype(np.float32) - 16, 0) + 0.5
-        blue, red = (plane[chroma].astype(np.float32) - 128 for plane in (u, v))
-        rgb = np.stack([grey + 1.596 * red, grey - 0.813 * red - 0.391 * blue, grey + 2.018 * blue], axis=2)
-        return np.asarray(rgb.clip(0, 255), np.uint8)
-
-    return Picture(y.shape[0], y.shape[1], region)
+def _frame(message: Any, format: str, width: int) -> Frame:
+    height, size = int(message.height), len(message.data)
+    rows = height * 3 // 2 if format.startswith("nv") else height
+    # Some drivers send a step of 0. The rows then share the data evenly.
+    step = int(message.step) or (size // rows if rows and size and size % rows == 0 else None)
+    try:
+        return Frame(message.data, format, width, height, step)
+    except InputError as error:
+        raise InputError(f"the {message.width} x {height} {message.encoding} image is malformed ({error})") from None

@@ -4,11 +4,15 @@ import math
 from collections import OrderedDict, deque
 from typing import Any, NamedTuple
 
+from ...monitor._format.contents import Pixels
 from ...monitor._format.errors import InputError
-from ...monitor._sighting import Sighting
-from .encodings import Picture, Pixels, decode
+from ...monitor._image.frame import spans
+from .._images import Unreadable
+from .capture import Capture, Observation
+from .encodings import ImageDecoder, Picture
 
 HELD = 30  # images that wait for their boxes, and boxes that wait for their image
+_Key = tuple[int, str]  # an image's stamp in nanoseconds, and its camera
 
 
 class Pair(NamedTuple):
@@ -31,13 +35,15 @@ class Matcher:
 
     def __init__(self) -> None:
         self.unmatched = 0  # arrays of boxes
-        self._images: OrderedDict[int, Any] = OrderedDict()
+        self._images: OrderedDict[_Key, Any] = OrderedDict()
+        self._cameras: deque[str] = deque(maxlen=HELD)  # of the latest images
         self._waiting: deque[Any] = deque()
         self._latest = -math.inf
 
     def add_image(self, image: Any) -> list[Pair]:
         self._latest = stamp = _nanoseconds(image)
-        self._images[stamp] = image
+        self._images[stamp, image.header.frame_id] = image
+        self._cameras.append(image.header.frame_id)
         if len(self._images) > HELD:
             self._images.popitem(last=False)
         return self._ready()
@@ -50,58 +56,62 @@ class Matcher:
         """Gives up on the boxes that still wait."""
         return [self._next() for _ in range(len(self._waiting))]
 
+    def _key(self, boxes: Any) -> _Key:
+        """Cameras that share a topic may share stamps. Only with a single camera may the boxes name another frame."""
+        alone = len(set(self._cameras)) == 1
+        return _nanoseconds(boxes), self._cameras[0] if alone else boxes.header.frame_id
+
     def _ready(self) -> list[Pair]:
-        stamps = [_nanoseconds(boxes) for boxes in self._waiting]
+        keys = [self._key(boxes) for boxes in self._waiting]
         # A camera's images come in order, so one that a later image has passed will not come.
-        settled = [place for place, stamp in enumerate(stamps, 1) if stamp in self._images or stamp < self._latest]
-        return [self._next() for _ in range(max([len(stamps) - HELD, *settled]))]
+        settled = [place for place, key in enumerate(keys, 1) if key in self._images or key[0] < self._latest]
+        return [self._next() for _ in range(max([len(keys) - HELD, *settled]))]
 
     def _next(self) -> Pair:
         boxes = self._waiting.popleft()
-        image = self._images.pop(_nanoseconds(boxes), None)
+        image = self._images.pop(self._key(boxes), None)
         self.unmatched += image is None
         return Pair(image, boxes)
 
 
-def sightings(pair: Pair) -> list[Sighting]:
-    """One for a crop, or one for each box. What is wrong with a message takes the place of its crops."""
-    if pair.boxes is not None and not len(pair.boxes.detections):
-        return []
+def captured(pair: Pair, decode: ImageDecoder, source: str = "") -> Capture:
+    """One observation for an image, or one for each box. What is wrong with a message takes the place of pixels."""
     # A stamp of 0 means that the publisher set none.
     stamp, camera = _nanoseconds(pair) / 1e9 or None, pair.header.frame_id or None
-    picture = _picture(pair.image)
+    if pair.boxes is not None and not len(pair.boxes.detections):
+        return Capture([], stamp, camera)
+    picture = _picture(pair.image, decode)
     if pair.boxes is None:
-        crop = picture if isinstance(picture, InputError) else picture.region(slice(None), slice(None))
-        return [Sighting(crop, None, stamp, camera)]
+        pixels = picture if isinstance(picture, Unreadable) else picture._region(slice(None), slice(None))
+        return Capture([Observation(source, pixels)], stamp, camera)
     found = []
-    for detection in pair.boxes.detections:
-        crop, box = (picture, None) if isinstance(picture, InputError) else _cut(picture, detection.bbox)
-        found.append(Sighting(crop, detection.id or None, stamp, camera, box))
-    return found
+    for index, detection in enumerate(pair.boxes.detections):
+        crop, box = (picture, None) if isinstance(picture, Unreadable) else _cut(picture, detection.bbox)
+        found.append(Observation(f"{source}[{index}]", crop, detection.id or None, box))
+    return Capture(found, stamp, camera)
 
 
-def _picture(image: Any) -> Picture | InputError:
+def _picture(image: Any, decode: ImageDecoder) -> Picture | Unreadable:
     if image is None:
-        return InputError("no image has the stamp of these boxes: the detector must copy its input's header")
+        return Unreadable("no image has the stamp of these boxes: the detector must copy its input's header")
     try:
         return decode(image)
-    except InputError as problem:
-        return problem
+    except InputError as error:
+        return Unreadable(str(error))
 
 
-def _cut(picture: Picture, box: Any) -> tuple[Pixels | InputError, tuple[int, int, int, int] | None]:
+def _cut(picture: Picture, box: Any) -> tuple[Pixels | Unreadable, tuple[int, int, int, int] | None]:
     """The upright rectangle around the box, clipped to the frame."""
-    x, y, angle, wide, tall = box.center.position.x, box.center.position.y, box.center.theta, box.size_x, box.size_y
-    if all(map(math.isfinite, (x, y, angle, wide, tall))) and wide > 0 and tall > 0:
+    angle, wide, tall = box.center.theta, box.size_x, box.size_y
+    if not math.isfinite(angle):
+        return Unreadable(f"the box is turned by {angle}: give an angle in radians, or 0"), None
+    if min(wide, tall) > 0:
         cos, sin = abs(math.cos(angle)), abs(math.sin(angle))
-        left, right = _span(x, wide * cos + tall * sin, picture.width)
-        top, bottom = _span(y, wide * sin + tall * cos, picture.height)
-        if left < right and top < bottom:
-            return picture.region(slice(top, bottom), slice(left, right)), (left, top, right - left, bottom - top)
-    problem = f"the {wide:g} x {tall:g} box at ({x:g}, {y:g}) holds no pixel of the frame: give boxes in pixels"
-    return InputError(problem), None
-
-
-def _span(centre: float, length: float, limit: int) -> tuple[int, int]:
-    start, end = (int(min(max(centre + side * length / 2, 0), limit) + 0.5) for side in (-1, 1))
-    return start, end
+        wide, tall = wide * cos + tall * sin, wide * sin + tall * cos
+    upright = box.center.position.x - wide / 2, box.center.position.y - tall / 2, wide, tall
+    try:
+        rows, columns = spans(upright, picture.width, picture.height)
+    except InputError as error:
+        return Unreadable(str(error)), None
+    place = columns.start, rows.start, columns.stop - columns.start, rows.stop - rows.start
+    return picture._region(rows, columns), place

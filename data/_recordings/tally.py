@@ -1,43 +1,58 @@
-"""What a person is told about a recording: by frame, by track and in all."""
+"""What a person is told about a recording: by verdict, by track and in all."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
-from ...monitor._sighting import Sighting
 from ...monitor._tracking.health import Health
-from ...monitor._verdict import Verdict
-from .._messages import warn
+from .._messages import one_line, warn
+from .capture import Judged
 
 
-def describe(sighting: Sighting, verdict: Verdict) -> str:
-    whole = verdict.track
-    if whole is None:
-        return verdict.explain()
-    return f"{verdict.explain()} [track {sighting.track} {f'confirmed as {whole.label}' if whole else whole.state}]"
+def describe(judged: Judged) -> str:
+    box = "" if judged.box is None else f" ({', '.join(f'{value:.0f}' for value in judged.box)})"
+    line = f"{judged.source}{box}: {judged.verdict.explain()}"
+    if (whole := judged.verdict.track) is not None:
+        line += f" [track {judged.track} {f'confirmed as {whole.label}' if whole else whole.state}]"
+    return one_line(line)
 
 
 class Tally:
-    def __init__(self) -> None:
+    def __init__(self, boxes: bool) -> None:
+        self._frames = 0
         self._reasons = Counter[str]()
         self._tracks: dict[Hashable, str] = {}
-        self._warned = {"ok", "silent"}
+        self._warned: set[object] = set()
+        self._boxes = boxes  # whether verdicts are counted as boxes, and not as frames
 
-    def add(self, source: str, sighting: Sighting, verdict: Verdict, health: Health) -> None:
-        """Warns the first time that health takes a bad state."""
-        self._reasons[verdict.reason] += 1
-        if verdict.track is not None:
-            self._tracks[sighting.camera, sighting.track] = verdict.track.state
-        if health.state not in self._warned:
-            self._warned.add(health.state)
-            warn(f"at {source}, {health.explain()}")
+    def add(self, verdicts: Sequence[Judged], health: Health) -> None:
+        """Takes one frame's verdicts. Warns the first time that the model or a camera is in each kind of trouble."""
+        self._frames += 1
+        self._boxes |= len(verdicts) != 1 or verdicts[0].box is not None
+        for judged in verdicts:
+            self._reasons[judged.verdict.reason] += 1
+            if judged.verdict.track is not None:
+                self._tracks[judged.camera, judged.track] = judged.verdict.track.state
+        # Misuse has a warning of its own.
+        troubles = set(health.cameras.items()) or {(None, health.state)}
+        troubles = {trouble for trouble in troubles if trouble[1] not in ("ok", "misused")} - self._warned
+        if troubles:
+            self._warned |= troubles
+            warn(f"at {verdicts[0].source if verdicts else f'frame {self._frames:,}'}, {health.explain()}")
 
     def summary(self) -> str:
-        lines = [_counted(self._reasons, "frame")]
+        if self._boxes:
+            lines = [_counted(self._reasons, "box", "boxes", f" in {_counted_alone(self._frames, 'frame', 'frames')}")]
+        else:
+            lines = [_counted(self._reasons, "frame", "frames")]
         if self._tracks:
-            lines.append(_counted(Counter(self._tracks.values()), "track"))
+            lines.append(_counted(Counter(self._tracks.values()), "track", "tracks"))
         return "\n".join(lines)
 
 
-def _counted(counts: Counter[str], unit: str) -> str:
+def _counted_alone(count: int, one: str, many: str) -> str:
+    return f"{count:,} {one if count == 1 else many}"
+
+
+def _counted(counts: Counter[str], one: str, many: str, where: str = "") -> str:
     parts = ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
-    return f"{counts.total():,} {unit}{'s' * (counts.total() != 1)}{': ' * bool(parts)}{parts}"
+    return f"{_counted_alone(counts.total(), one, many)}{where}{': ' * bool(parts)}{parts}"

@@ -1,0 +1,1 @@
+"""Makes the augmented images and the outliers that a fit learns from."""

@@ -6,32 +6,42 @@ so a kind looks the same at every resolution.
 
 import io
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 
-Pixels = NDArray[np.uint8]
+from ...monitor._format.contents import Pixels
+
 Field = NDArray[np.floating]
 
 
 def as_pixels(values: Field) -> Pixels:
-    return np.asarray(np.clip(values + 0.5, 0, 255), np.uint8)
+    return np.asarray((values + 0.5).clip(0, 255), np.uint8)
+
+
+@lru_cache(256)
+def _axis(side: int) -> Field:
+    places = (np.arange(side, dtype=np.float32) * 2 + 1) / side - 1
+    places.flags.writeable = False
+    return places
 
 
 def grid(image: Pixels | Field) -> tuple[Field, Field]:
     """Each pixel's y and x from -1 to 1, shaped to broadcast against the image."""
-    height, width = image.shape[:2]
-    y, x = ((np.arange(n, dtype=np.float32) * 2 + 1) / n - 1 for n in (height, width))
-    return y[:, None, None], x[None, :, None]
+    return _axis(image.shape[0])[:, None, None], _axis(image.shape[1])[None, :, None]
+
+
+def _picked(image: Pixels, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> Pixels:
+    """Outside the image, its edge repeats."""
+    return image.take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip")
 
 
 def _shifted(image: Pixels, down: float, right: float) -> Pixels:
     height, width = image.shape[:2]
-    rows = np.clip(np.arange(height) - round(down * height), 0, height - 1)
-    columns = np.clip(np.arange(width) - round(right * width), 0, width - 1)
-    return np.asarray(image[rows][:, columns])
+    return _picked(image, np.arange(height) - round(down * height), np.arange(width) - round(right * width))
 
 
 def _across(image: Pixels, rng: Generator) -> Field:
@@ -122,7 +132,7 @@ def _framing(image: Pixels, severity: float, rng: Generator) -> Pixels:
     linear *= np.exp([zoom + stretch, zoom - stretch])
     size = np.array([width, height])
     offset = size * (1 + np.array([right, down])) - linear @ size / 2
-    padded = Image.fromarray(np.pad(image, ((height // 2,) * 2, (width // 2,) * 2, (0, 0)), mode="edge"))
+    padded = Image.fromarray(_picked(image, *(np.arange(-(n // 2), n + n // 2) for n in (height, width))))
     affine = tuple(np.column_stack([linear, offset]).flat)
     return np.asarray(padded.transform((width, height), Image.Transform.AFFINE, affine, Image.Resampling.BILINEAR))
 

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageDraw
 
-from .degrade import Field, Pixels, as_pixels, grid
+from ...monitor._format.contents import Pixels
+from .degrade import Field, as_pixels, grid
 
 
 def _middle(image: Pixels, rng: Generator) -> Field:
@@ -30,7 +31,7 @@ def _turned(image: Pixels, rng: Generator) -> Pixels:
 
 def _grafted(image: Pixels, other: Pixels, rng: Generator) -> Pixels:
     """The middle of another image, turned and lit to match."""
-    mask, graft = _middle(image, rng), _turned(other, rng)
+    mask, graft = _middle(image, rng), _resized(_turned(other, rng), image)
     gain = ((image * mask).sum() + 1) / ((graft * mask).sum() + 1)
     return as_pixels(image * (1 - mask) + graft * gain * mask)
 

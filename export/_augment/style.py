@@ -1,46 +1,49 @@
 """The same class as another maker would draw it, or another camera see it.
 
-Early layers notice every such change. Without variants among the correct examples, the fusion would take each
+Early layers notice every such change. Without such images among the correct examples, the fusion would take each
 for a sign of error.
 """
 
+import math
+
 import numpy as np
 from numpy.random import Generator
-from scipy import ndimage
 
-from .degrade import Field, Pixels, as_pixels, grid
+from ...monitor._format.contents import Pixels
+from .degrade import Field, grid
+from .planes import as_planes, filtered, from_planes, sampled
 
 
-def _reshaped(image: Field, rng: Generator) -> Field:
+def _reshaped(planes: Field, rng: Generator) -> Field:
     """Other proportions: the middle swells or shrinks, everything bends a little, and the box sits differently."""
-    height, width = image.shape[:2]
-    y, x = (axis[..., 0] for axis in grid(image))
+    y, x = (axis[..., 0] for axis in grid(planes[0]))
     swell = np.exp(rng.uniform(-0.3, 0.3) * np.exp(-3 * (x**2 + y**2)) + rng.uniform(-0.12, 0.12))
     places = []
-    for own, other, side in (y, x, height), (x, y, width):
-        (fy, fx), phase = rng.uniform(-4, 4, 2), rng.uniform(0, 2 * np.pi)
-        stretch, shear, shift, bend = rng.uniform(-1, 1, 4) * (0.1, 0.1, 0.07, 0.06)
-        place = own * swell * (1 + stretch) + shear * other + shift + bend * np.sin(fy * y + fx * x + phase)
-        places.append(((place + 1) * side - 1) / 2)
-    return np.stack([ndimage.map_coordinates(image[..., c], places, order=1, mode="nearest") for c in range(3)], axis=2)
+    for own, other in (y, x), (x, y):
+        (fy, fx), phase = rng.uniform(-4, 4, 2).tolist(), rng.uniform(0, 2 * np.pi)
+        stretch, shear, shift, bend = (rng.uniform(-1, 1, 4) * (0.1, 0.1, 0.07, 0.06)).tolist()
+        places.append(own * (1 + stretch) * swell + (shear * other + shift) + bend * np.sin(fy * y + (fx * x + phase)))
+    return sampled(planes, *places)
 
 
-def _restroked(image: Field, rng: Generator) -> Field:
+def _restroked(planes: Field, rng: Generator) -> Field:
     """Bolder or thinner strokes, and sharper edges."""
-    reach = 2 * max(1, len(image) // 32) + 1
-    extreme = (ndimage.minimum_filter, ndimage.maximum_filter)[rng.integers(2)](image, (reach, reach, 1))
-    stroked = image + (extreme - image) * rng.uniform(0, 0.6)
-    return np.asarray(stroked + (stroked - ndimage.uniform_filter(stroked, (reach, reach, 1))) * rng.uniform(0, 2))
+    radius = max(1, planes.shape[1] // 32)
+    extreme = filtered(planes, radius, (np.minimum, np.maximum)[rng.integers(2)])
+    stroked = planes + (extreme - planes) * rng.uniform(0, 0.6)
+    blurred = filtered(stroked, radius, np.add) / (2 * radius + 1) ** 2
+    return np.asarray(stroked + (stroked - blurred) * rng.uniform(0, 2))
 
 
-def _toned(image: Field, rng: Generator) -> Field:
+def _toned(planes: Field, rng: Generator) -> Field:
     """Other paint, and another camera's curve."""
-    grey = image.mean(axis=2, keepdims=True)
-    painted = grey + (image - grey) @ (np.eye(3) * np.exp(rng.uniform(-0.4, 0.6)) + rng.uniform(-0.2, 0.2, (3, 3)))
-    curved = (np.maximum(painted, 0) / (image.max() + 1)) ** np.exp(rng.uniform(-0.4, 0.4))
-    balanced, kept = curved * np.exp(rng.uniform(-0.1, 0.1, 3)), rng.random()
-    return np.asarray(balanced * (image.max() + 1) ** kept * 255 ** (1 - kept))
+    paint, white = np.eye(3) * math.exp(rng.uniform(-0.4, 0.6)) + rng.uniform(-0.2, 0.2, (3, 3)), planes.max() + 1.0
+    mixing = 1 / 3 + (np.eye(3) - 1 / 3) @ paint  # the paint changes only what differs from grey
+    painted = (mixing.T / white).astype(np.float32) @ planes.reshape(3, -1)
+    curved = np.maximum(painted, 1e-9) ** math.exp(rng.uniform(-0.4, 0.4))
+    balance, kept = np.exp(rng.uniform(-0.1, 0.1, (3, 1))), rng.random()
+    return np.asarray(curved * (balance * white**kept * 255 ** (1 - kept)).astype(np.float32)).reshape(planes.shape)
 
 
-def variant(image: Pixels, rng: Generator) -> Pixels:
-    return as_pixels(_toned(_restroked(_reshaped(image.astype(np.float32), rng), rng), rng))
+def restyled(image: Pixels, rng: Generator) -> Pixels:
+    return from_planes(_toned(_restroked(_reshaped(as_planes(image), rng), rng), rng))

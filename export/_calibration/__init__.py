@@ -1,0 +1,1 @@
+"""Sets a monitor's threshold."""

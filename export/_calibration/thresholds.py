@@ -1,4 +1,4 @@
-"""Thresholds that keep a stated promise at 95% confidence. A track is one sample, however many frames it has."""
+"""Thresholds that keep a guarantee at 95% confidence. Each track is one sample and weighs the same, however long."""
 
 import bisect
 import math
@@ -8,60 +8,73 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from ...monitor._format.contents import Doubles, Indices, Mask
 from ...monitor._format.errors import InputError
+from .bounds import CONFIDENCE, Shares, fewest_tracks, numbered
 
 Scores = NDArray[np.float32]
-Tracks = NDArray[np.int64]
 
-CONFIDENCE = 0.95
-_DRAWS = 20_000
 _COVERAGES = np.arange(1, 201) / 200
 _STARTS = (0.95, 0.8, 0.6, 0.35, 0.1)  # the coverages at which a sequence of tests may begin
 
 
-def _numbered(tracks: Tracks | None, frames: int) -> Tracks:
-    return np.arange(frames) if tracks is None else np.unique(tracks, return_inverse=True)[1]
+def _samples(tracks: Indices | None) -> str:
+    return "crops" if tracks is None else "tracks"
 
 
-def _samples(tracks: Tracks | None) -> str:
-    return "frames" if tracks is None else "tracks"
+def _require_reachable(flag: str, rate: float) -> None:
+    if fewest_tracks(rate) is None:
+        raise InputError(f"{flag} {rate:g} would need over a billion tracks for calibration: ask for more")
 
 
-def false_reject_bound(rejected: NDArray[np.bool_], tracks: Tracks | None) -> float:
-    """An upper bound on the share of correct predictions that are rejected.
+def false_reject_bound(rejected: Mask, tracks: Indices | None, weights: Doubles | None = None) -> float:
+    """An upper bound on the share of a track's correct predictions that are rejected, averaged over the tracks.
 
-    The tracks are resampled with exponential weights, beside one imagined track that is rejected whole. That track
-    keeps the bound honest for few tracks, and makes it Clopper and Pearson's where each track is one frame.
+    Where crops were sampled unevenly, each one's weight is 1 / its chance of being sampled.
     """
-    track = _numbered(tracks, len(rejected))
-    sizes = np.bincount(track)
-    if sizes.max() == 1:
-        return 1.0 if rejected.all() else float(special.betaincinv(rejected.sum() + 1, (~rejected).sum(), CONFIDENCE))
-    kinds, counts = np.unique(np.column_stack([np.bincount(track, rejected), sizes]), axis=0, return_counts=True)
-    rng = np.random.default_rng(0)
-    lost = rng.exponential(np.average(sizes, weights=sizes), _DRAWS)
-    total = lost.copy()
-    for (rejects, size), count in zip(kinds, counts, strict=True):
-        weight = rng.gamma(count, size=_DRAWS)  # the sum of that many exponential weights
-        lost += weight * rejects
-        total += weight * size
-    return float(np.quantile(lost / total, CONFIDENCE))
+    return Shares.of_crops(rejected, tracks, weights).upper()
 
 
-def for_false_reject(scores: Scores, tracks: Tracks | None, rate: float) -> float:
-    """The lowest threshold that rejects at most `rate` of correct predictions, given the scores of such."""
+def _lowest(scores: Scores, enough: Callable[[Mask], bool]) -> float | None:
+    """The lowest finite score that is enough as a threshold, judged by what it would reject."""
     candidates = np.unique(scores[np.isfinite(scores)])
-    first = bisect.bisect_left(candidates, True, key=lambda t: false_reject_bound(scores > t, tracks) <= rate)
-    if first < len(candidates):
-        return float(candidates[first])
-    sizes = np.bincount(_numbered(tracks, len(scores)))
-    unevenness = np.average(sizes, weights=sizes) / sizes.mean()
-    needed = max(math.ceil(unevenness * math.log(1 - CONFIDENCE) / math.log1p(-rate)), len(sizes) + 1)
+    first = bisect.bisect_left(candidates, True, key=lambda threshold: enough(scores > threshold))
+    return float(candidates[first]) if first < len(candidates) else None
+
+
+def for_false_reject(scores: Scores, tracks: Indices | None, rate: float, weights: Doubles | None = None) -> float:
+    """The lowest threshold whose `false_reject_bound` is at most `rate`, from the scores of correct predictions."""
+    _require_reachable("--false-reject", rate)
+    threshold = _lowest(scores, lambda rejected: false_reject_bound(rejected, tracks, weights) <= rate)
+    if threshold is not None:
+        return threshold
+    best = Shares.of_crops(~np.isfinite(scores), tracks, weights)
+    least = f"ask for {math.ceil(best.upper() * 1000) / 1000:g} or more"
+    if (needed := best.needed(rate)) is None:
+        raise InputError(
+            f"--false-reject {rate:g} is out of reach, since {best.mean:.1%} of the correct predictions are rejected "
+            f"at any threshold: {least}"
+        )
     raise InputError(
         f"--false-reject {rate:g} needs about {needed:,} correctly classified {_samples(tracks)} for calibration and "
-        f"there are {len(sizes):,}: add {needed - len(sizes):,} more, or ask for "
-        f"{math.ceil(false_reject_bound(np.zeros(len(scores), bool), tracks) * 1000) / 1000:g} or more"
+        f"there are {best.tracks:,}: add {needed - best.tracks:,} more, or {least}"
     )
+
+
+def aim_for_false_reject(
+    scores: Scores, tracks: Indices | None, rate: float, weights: Doubles | None = None
+) -> tuple[float, float]:
+    """A threshold and its bound, from at least one finite score.
+
+    The bound is `rate` where the data can support that. Otherwise the threshold rejects that share of this data, and
+    the bound is higher.
+    """
+    finite = np.isfinite(scores)
+    if false_reject_bound(~finite, tracks, weights) <= rate:
+        return for_false_reject(scores, tracks, rate, weights), rate
+    aimed = _lowest(scores, lambda rejected: Shares.of_crops(rejected, tracks, weights).mean <= rate)
+    threshold = float(scores[finite].max()) if aimed is None else aimed
+    return threshold, false_reject_bound(scores > threshold, tracks, weights)
 
 
 def _binomial_tail(events: float, trials: float, chance: float) -> float:
@@ -98,9 +111,10 @@ def _last_certified(p_value: Callable[[int], float], flawless: Callable[[int], f
     return certified
 
 
-def for_max_risk(scores: Scores, wrong: NDArray[np.bool_], tracks: Tracks | None, risk: float) -> float:
+def for_max_risk(scores: Scores, wrong: Mask, tracks: Indices | None, risk: float) -> float:
     """The highest threshold at which at most `risk` of accepted predictions are wrong, by Learn-then-Test."""
-    track = _numbered(tracks, len(scores))
+    _require_reachable("--max-risk", risk)
+    track = numbered(tracks, len(scores))
     sizes = np.bincount(track)
     share, whole = 1 / sizes[track], bool(sizes.max() == 1)
     thresholds = np.quantile(scores[np.isfinite(scores)], _COVERAGES, method="inverted_cdf")

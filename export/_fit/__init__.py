@@ -1,0 +1,1 @@
+"""Fits the projections and the fused score."""

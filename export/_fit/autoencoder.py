@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from ...monitor._format.contents import Floats
-from .gram import Doubles, Gram
+from ...monitor._format.contents import Doubles, Floats, Linear
+from .gram import Gram
+from .linear import linear
 
 LAMBDA = 0.1
 
@@ -24,3 +25,7 @@ def solve_autoencoder(gram: Gram, prototypes: Floats) -> Doubles:
     weights = np.zeros((prototypes.shape[1], len(gram.products)))
     weights[:, alive] = left_basis @ solution @ right_basis.T
     return weights
+
+
+def fit_autoencoder(gram: Gram, prototypes: Floats) -> Linear:
+    return linear(solve_autoencoder(gram, prototypes).T)

@@ -6,10 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...monitor._format.contents import Floats
-from .features import Indices
-
-Doubles = NDArray[np.float64]
+from ...monitor._format.contents import Doubles, Indices
 
 
 def add_by_class(sums: Doubles, rows: NDArray[np.floating[Any]], labels: Indices) -> None:
@@ -24,11 +21,17 @@ class Gram:
         self.sums = np.zeros((classes, width))
         self.counts = np.zeros(classes)
 
-    def add(self, features: Floats | Doubles, labels: Indices) -> None:
+    def add(self, features: NDArray[np.floating[Any]], labels: Indices) -> None:
         rows = features.astype(self.products.dtype, copy=False)
         self.products += rows.T @ rows
         add_by_class(self.sums, rows, labels)
         self.counts += np.bincount(labels, minlength=len(self.counts))
+
+    def only(self, kept: Indices) -> "Gram":
+        """As if there had been no other features."""
+        part = Gram(0, 0)
+        part.products, part.sums, part.counts = self.products[np.ix_(kept, kept)], self.sums[:, kept], self.counts
+        return part
 
     def scatter(self) -> tuple[Doubles, Doubles, Doubles]:
         """The mean, then `products` and `sums` as if it had been taken off every sample."""

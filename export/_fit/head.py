@@ -1,20 +1,14 @@
-"""One tap's opinion: a ridge projection onto the attributes, measured in units of the spread within a class."""
+"""One tap's head: a ridge projection onto the attributes, measured in units of the spread within a class."""
 
 import numpy as np
 from scipy import linalg
 
-from ...monitor._format.contents import Floats, Opinion
-from ...monitor._kernel.rule import FLOOR
-from .features import Indices
-from .gram import Doubles, Gram
-from .linear import linear, mapped
+from ...monitor._format.contents import Doubles, Floats, Head, Indices, Linear
+from .gram import Gram
+from .linear import linear
 
-LOOK = 23  # outputs. With GTSRB's 40 axes and the strangeness, they fill the kernel's 64 lanes.
+COORDINATES = 22  # With GTSRB's 40 axes, the outlier score and the outline score, they fill the kernel's 64 lanes.
 _SHRINK = 0.7  # of the features survive each round of pruning
-
-
-def unit_length(features: Floats) -> Floats:
-    return np.asarray(features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), np.float32(1e-30)))
 
 
 def _with_ridge(scatter: Doubles, strength: float) -> Doubles:
@@ -33,34 +27,35 @@ def most_useful(gram: Gram, count: int) -> Indices:
         lower = linalg.cholesky(scatter[np.ix_(kept, kept)].T, lower=True, overwrite_a=True)
         root = linalg.get_lapack_funcs("trtri", (lower,))(lower, lower=True, overwrite_c=True)[0]
         weights = root.T @ (root @ targets[kept])
-        loss = np.einsum("ij,ij->i", weights, weights) / np.einsum("ij,ij->j", root, root)  # if that one went
+        # The increase in loss if a feature is removed.
+        loss = np.einsum("ij,ij->i", weights, weights) / np.einsum("ij,ij->j", root, root)
         kept = np.sort(kept[np.argsort(-loss, kind="stable")[: max(count, int(len(kept) * _SHRINK))]])
     return np.asarray(kept, np.int64)
 
 
-def _strangeness(known: Gram, strangers: Gram, ridge: float) -> tuple[Doubles, float]:
-    """Weights and bias of a ridge regression onto 1 for a stranger and 0 for a known class."""
+def two_way_ridge(known: Gram, outliers: Gram, ridge: float) -> tuple[Doubles, float]:
+    """Weights and bias of a ridge regression onto 1 for the outliers and 0 for the known."""
     both = Gram(len(known.products), 2)
-    both.products = known.products + strangers.products
-    both.sums = np.stack([known.sums.sum(axis=0), strangers.sums.sum(axis=0)])
-    both.counts = np.array([known.counts.sum(), strangers.counts.sum()])
+    both.products = known.products + outliers.products
+    both.sums = np.stack([known.sums.sum(axis=0), outliers.sums.sum(axis=0)])
+    both.counts = np.array([known.counts.sum(), outliers.counts.sum()])
     mean, scatter, sums = both.scatter()
     weights = linalg.cho_solve(linalg.cho_factor(_with_ridge(scatter, ridge)), sums[1])
     return weights, both.counts[1] / both.counts.sum() - mean @ weights
 
 
-def _templates(sums: Doubles, look: int) -> tuple[Doubles, Doubles]:
-    """The direction of each class's mean features, as the product of two matrices with `look` columns and rows.
+def _templates(sums: Doubles, coordinates: int) -> tuple[Doubles, Doubles]:
+    """The direction of each class's mean features, as the product of two matrices with `coordinates` columns and rows.
 
-    A resemblance to the class is no evidence by itself. It tells the fusion how much of a small gap is owed to
-    lighting and outline, which a stranger may share.
+    A similarity to the class is no evidence by itself. It tells the fusion how much of a small cosine distance is
+    owed to lighting and outline, which an outlier may share.
     """
     units = sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-30)
-    axes = linalg.svd(units, full_matrices=False)[2][:look] if look else units[:0]
+    axes = linalg.svd(units, full_matrices=False)[2][:coordinates] if coordinates else units[:0]
     return axes.T, axes @ units.T
 
 
-def fit_opinion(known: Gram, strangers: Gram, prototypes: Floats, ridge: float, look: int) -> Opinion:
+def fit_head(known: Gram, outliers: Gram, prototypes: Floats, ridge: float, coordinates: int) -> Head:
     """Both Grams are of unit-length features."""
     mean, scatter, sums = known.scatter()
     counts, total = known.counts, known.counts.sum()
@@ -78,17 +73,31 @@ def fit_opinion(known: Gram, strangers: Gram, prototypes: Floats, ridge: float, 
     whitening = axes @ turn / np.sqrt(np.maximum(within, 0) + 1e-3 * abs(within.mean()) + 1e-12)
     weights, centres = weights @ whitening, centres @ whitening
     directions = centres.T / np.maximum(np.linalg.norm(centres, axis=1), 1e-30)
-    strange, offset = _strangeness(known, strangers, ridge)
-    looks, templates = _templates(sums, look)
-    projection = linear(np.column_stack([weights, strange, looks]), np.r_[-mean @ weights, offset, -mean @ looks])
-    return Opinion(projection, linear(directions), linear(templates))
+    outlier, offset = two_way_ridge(known, outliers, ridge)
+    template_axes, templates = _templates(sums, coordinates)
+    projection = linear(
+        np.column_stack([weights, outlier, template_axes]), np.r_[-mean @ weights, offset, -mean @ template_axes]
+    )
+    return Head(projection, linear(directions), linear(templates))
 
 
-def signals_of(opinion: Opinion, features: Floats, lengths: Floats, predicted: Indices) -> Floats:
-    """Samples x SIGNALS, as the kernel works them out, from unit-length features and the lengths that they had."""
-    point, strangeness, look = np.split(mapped(opinion.projection, features), [opinion.axes, opinion.axes + 1], axis=1)
-    squares, own = np.einsum("ij,ij->i", point, point)[:, None] + np.float32(FLOOR), (np.arange(len(point)), predicted)
-    gaps = np.log(np.maximum(1 - mapped(opinion.directions, point) / np.sqrt(squares), 0) + np.float32(FLOOR))
-    own_gap, gaps[own] = gaps[own], np.inf
-    length = np.log(np.maximum(lengths, np.float32(1e-20)))
-    return np.column_stack([own_gap, gaps.min(axis=1), length, strangeness, mapped(opinion.templates, look)[own]])
+def with_outputs(head: Head, added: Linear, last: bool = False) -> Head:
+    """The head with further template coordinates that the templates ignore, so that its signals stay as they are.
+
+    The head's last coordinate keeps its place, which the novelty relies on, unless the new ones are to come `last`.
+    """
+    coordinates = len(head.templates.weights)
+    at = np.full(len(added.bias), coordinates if last else max(coordinates - 1, 0))
+    parts = zip(head.projection, added, strict=True)
+    projection = Linear(*(np.insert(ours, head.axes + 1 + at, theirs, axis=-1) for ours, theirs in parts))
+    templates = head.templates._replace(weights=np.insert(head.templates.weights, at, 0, axis=0))
+    return Head(projection, head.directions, templates)
+
+
+def without_added_outputs(head: Head, keep_last: bool) -> Head:
+    """Undoes `with_outputs`."""
+    used = np.asarray(head.templates.weights.any(axis=1))
+    used[-1:] |= keep_last
+    kept = np.r_[np.ones(head.axes + 1, bool), used]
+    projection = Linear(*(part[..., kept] for part in head.projection))
+    return Head(projection, head.directions, head.templates._replace(weights=head.templates.weights[used]))

@@ -1,20 +1,16 @@
-"""Making, shrinking and applying the linear maps of a monitor."""
+"""Making and quantising the linear maps of a monitor."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ...monitor._format.contents import Floats, Linear
+from ...monitor._format.contents import Linear
 
 
 def linear(weights: NDArray[Any], bias: ArrayLike = 0) -> Linear:
     ones = np.ones(weights.shape[1], np.float32)
     return Linear(np.ascontiguousarray(weights, np.float32), ones, ones * np.asarray(bias, np.float32))
-
-
-def mapped(through: Linear, rows: Floats) -> Floats:
-    return np.asarray(rows @ through.weights.astype(np.float32) * through.scale + through.bias, np.float32)
 
 
 def as_int8(exact: Linear, mean_input: NDArray[Any] | None = None) -> Linear:

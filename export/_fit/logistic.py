@@ -1,18 +1,16 @@
-"""Joins signals into one score: the log of the odds that a prediction is a mistake or a stranger."""
+"""Fits the regressions that join signals into one score: the log-odds of a mistake or an outlier."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from ...monitor._format.contents import Floats
-from .features import Indices
-from .gram import Doubles
+from ...monitor._format.contents import Doubles, Floats, Mask
 
-Mask = NDArray[np.bool_]
-
-STRANGERS_PER_MISTAKE = 0.3  # the prior odds between the two ways of being wrong
+OUTLIERS_PER_MISTAKE = 0.2  # the prior odds between the two ways of being wrong
+LEAST_GAIN = 0.01  # of the missed area. Less is chance.
 _PENALTY = 10.0
 _FEWEST = 20  # examples that a regression is trusted with
 
@@ -20,14 +18,14 @@ _FEWEST = 20  # examples that a regression is trusted with
 class Outcomes(NamedTuple):
     mistaken: Mask
     """Of a known class, and predicted as another."""
-    strange: Mask
+    outlier: Mask
 
     @property
     def right(self) -> Mask:
-        return ~(self.mistaken | self.strange)
+        return ~(self.mistaken | self.outlier)
 
     def of(self, rows: NDArray[Any]) -> "Outcomes":
-        return Outcomes(self.mistaken[rows], self.strange[rows])
+        return Outcomes(self.mistaken[rows], self.outlier[rows])
 
 
 def auroc(scores: NDArray[Any], wrong: Mask) -> float:
@@ -37,56 +35,60 @@ def auroc(scores: NDArray[Any], wrong: Mask) -> float:
     return float((below + not_above) / 2 / len(right))
 
 
-def log_odds(logits: Floats, chosen: Indices) -> Doubles:
-    """Softmax in log space: log(p / (1 - p)) for the chosen class."""
-    own, others = (np.arange(len(logits)), chosen), logits.astype(np.float64)
-    others[own] = -np.inf
-    return np.asarray(logits[own] - special.logsumexp(others, axis=1), np.float64)
-
-
-def softmax_odds(signals: int) -> Floats:
+def softmax_coefficients(signals: int) -> Floats:
     """The coefficients whose score is softmax's alone: minus the first signal."""
-    odds = np.zeros((2, 1 + signals), np.float32)
-    odds[:, 0], odds[:, 1] = -np.log(2), -1
-    return odds
+    coefficients = np.zeros((2, 1 + signals), np.float32)
+    coefficients[:, 0], coefficients[:, 1] = -np.log(2), -1
+    return coefficients
 
 
-def _logistic(signals: Floats, positive: Mask) -> Doubles:
-    """A constant and the coefficients, by Newton's method on standardised signals."""
+def logistic(
+    signals: NDArray[Any],
+    positive: Mask,
+    weights: Doubles | float = 1.0,
+    strength: float = _PENALTY,
+    given: NDArray[Any] | float = 0.0,
+) -> Doubles:
+    """A constant and the coefficients, by Newton's method on standardised signals. `given` adds to the log-odds."""
     mean, spread = signals.mean(axis=0, dtype=np.float64), signals.std(axis=0, dtype=np.float64) + 1e-6
     rows = np.column_stack([np.ones(len(signals)), (signals - mean) / spread])
-    penalty = np.r_[1e-6, np.full(len(mean), _PENALTY)]
+    penalty = np.r_[1e-6, np.full(len(mean), strength)]
     beta = np.zeros(len(penalty))
     for _ in range(30):
-        chance = special.expit(rows @ beta)
-        scaled = rows * np.sqrt(chance * (1 - chance))[:, None]
-        step = np.linalg.solve(scaled.T @ scaled + np.diag(penalty), rows.T @ (chance - positive) + penalty * beta)
+        chance = special.expit(rows @ beta + given)
+        scaled = rows * np.sqrt(weights * chance * (1 - chance))[:, None]
+        gradient = rows.T @ (weights * (chance - positive)) + penalty * beta
+        step = np.linalg.solve(scaled.T @ scaled + np.diag(penalty), gradient)
         beta -= step / max(1, np.abs(step).max() / 2)
         if np.abs(step).max() < 1e-2:
             break
     return np.asarray(np.r_[beta[0] - beta[1:] @ (mean / spread), beta[1:] / spread], np.float64)
 
 
-def fit_odds(signals: Floats, outcomes: Outcomes, stranger_prior: float = STRANGERS_PER_MISTAKE) -> Floats:
+def fit_coefficients(signals: Floats, outcomes: Outcomes, outlier_prior: float = OUTLIERS_PER_MISTAKE) -> Floats:
     """One regression for each way of being wrong. A single one would trade the two against each other."""
-    odds = softmax_odds(signals.shape[1])
-    for head, wrong in zip(odds, outcomes, strict=True):
+    coefficients = softmax_coefficients(signals.shape[1])
+    for head, wrong in zip(coefficients, outcomes, strict=True):
         if min(wrong.sum(), outcomes.right.sum()) >= _FEWEST:
             rows = wrong | outcomes.right
-            head[:] = _logistic(signals[rows], wrong[rows])
-    odds[1, 0] += np.log(stranger_prior * max(outcomes.mistaken.sum(), _FEWEST) / max(outcomes.strange.sum(), _FEWEST))
-    return odds
-
-
-def fused_scores(odds: Floats, signals: Floats) -> Doubles:
-    return np.asarray(np.logaddexp(*(odds[:, :1] + odds[:, 1:].astype(np.float64) @ signals.T)), np.float64)
+            head[:] = logistic(signals[rows], wrong[rows])
+    coefficients[1, 0] += np.log(
+        outlier_prior * max(outcomes.mistaken.sum(), _FEWEST) / max(outcomes.outlier.sum(), _FEWEST)
+    )
+    return coefficients
 
 
 def missed_areas(scores: NDArray[Any], softmax: NDArray[Any], outcomes: Outcomes) -> list[float]:
-    """(1 - AUROC) / (1 - AUROC of softmax), for mistakes and for strangers. 1 where too few were seen."""
+    """(1 - AUROC) / (1 - AUROC of softmax), for mistakes and for outliers. 1 where too few were seen."""
     areas = []
     for wrong in outcomes:
         rows, enough = wrong | outcomes.right, min(wrong.sum(), outcomes.right.sum()) >= _FEWEST // 4
         ours, theirs = (1e-5 + 1 - auroc(s[rows], wrong[rows]) if enough else 1.0 for s in (scores, softmax))
         areas.append(ours / theirs)
     return areas
+
+
+def overall(areas: Sequence[float]) -> float:
+    """One figure from `missed_areas`. Synthetic outliers count for less."""
+    mistakes, outliers = areas
+    return float(mistakes**0.75 * outliers**0.25)

@@ -1,0 +1,1 @@
+"""Reads a model's graph, and finds its class scores and taps."""

@@ -26,6 +26,7 @@ class Role(Enum):
     SELECT = auto()
     """May change the order of the values."""
     LABEL = auto()
+    """Picks the highest values, or their places."""
     SHAPE = auto()
     """Reads only its input's shape."""
     OTHER = auto()
@@ -42,6 +43,8 @@ class Node(NamedTuple):
     outputs: tuple[str, ...]
     permutation: tuple[int, ...] = ()
     """Of the axes, for a transposition."""
+    operator: str = ""
+    """As the model's format names it."""
 
 
 class Value(NamedTuple):
@@ -90,11 +93,13 @@ def image_input(path: Path, name: str, sizes: Sequence[int], dtype: str, usual: 
         layouts += ["hwc"] if sizes[3] in (1, 3) else []
     elif len(sizes) == 3 and sizes[0] <= 1 and not {1, 3} & set(shape):
         layouts, shape = ["hwc"], (*shape, 1)
+    elif len(sizes) == 3 and sizes[1] != 1 and (sizes[0] == 3 or sizes[2] in (1, 3)):  # one image with no batch axis
+        return image_input(path, name, [1, *sizes], dtype, usual)
     if not layouts:
         shown = " x ".join(str(size or "?") for size in sizes) or "unknown"
         raise InputError(
             f"the input of {path} is not a batch of images: its shape is {shown};"
-            " export it with an N x C x H x W or N x H x W x C input of 1 or 3 channels"
+            " export it with an N x C x H x W or N x H x W x C input of 1 or 3 channels, where N may be left out"
         )
     if dtype not in _INPUT_TYPES:
         raise InputError(f"the input of {path} has the type {dtype}; export it with one of: {', '.join(_INPUT_TYPES)}")

@@ -10,12 +10,14 @@ from typing import Protocol
 import numpy as np
 
 from ...monitor._backend.loader import open_backend
-from ...monitor._backend.model_file import Format, model_format
+from ...monitor._backend.model_file import model_format
+from ...monitor._format.contents import Format
 from ...monitor._format.errors import InputError
 from ...monitor._format.limits import MAX_CLASSES, MAX_FEATURES
 from ...monitor._format.tensor import Tensor
 from .flow import Flow, with_size
-from .taps import find_head, find_taps, usable_tensors
+from .heads import choose_head, distinct_heads
+from .taps import find_heads, find_taps, usable_tensors
 
 _TRIAL_SIZES = (32, 64, 128, 224)
 _TRIAL_FRAMES = 8
@@ -34,6 +36,8 @@ class Graph:
     """The last hidden layer, then the earlier layers from deep to shallow."""
     external: tuple[str, ...]
     """The files that hold weights, relative to the model's folder."""
+    heads: tuple[str, ...]
+    """The outputs that could be class scores, the chosen one first."""
     _tensors: Mapping[str, Tensor] = field(repr=False, compare=False)
 
     def tap(self, name: str) -> Tensor:
@@ -55,14 +59,32 @@ class _Reader(Protocol):
     def trace(self, input: Tensor) -> Flow: ...
 
 
-def read_graph(path: str | Path, size: tuple[int, int] | None = None) -> Graph:
-    """Reads a classifier and tries it. `size` is the height and width for a model that leaves them free."""
+def trace_model(path: Path, size: tuple[int, int] | None = None) -> tuple[Format, Flow, tuple[str, ...]]:
+    """Any model's format, flow and weight files."""
+    format = model_format(path)
+    reader = _open_reader(path, format)
+    return format, _trace(path, reader, size), reader.external
+
+
+def leaves_size_free(path: Path) -> bool:
+    return not _open_reader(path, model_format(path)).input.size
+
+
+def read_graph(
+    path: str | Path, size: tuple[int, int] | None = None, head_name: str | None = None, classes: int | None = None
+) -> Graph:
+    """Reads a classifier and tries it.
+
+    `size` is the height and width for a model that leaves them free. The other two choose among several heads.
+    """
     path = Path(path)
     format = model_format(path)
     reader = _open_reader(path, format)
     flow = _trace(path, reader, size)
     tensors = usable_tensors(flow)
-    head = find_head(path, flow, tensors)
+    heads = find_heads(flow, tensors)
+    head = choose_head(path, flow, heads, head_name, classes)
+    names = (head.name, *(other.name for other in distinct_heads(heads) if other.layer != head.layer))
     if head.output.size > MAX_CLASSES:
         raise InputError(f"{path} has {head.output.size:,} classes; use a model with at most {MAX_CLASSES:,}")
     taps = find_taps(head.body)
@@ -74,7 +96,7 @@ def read_graph(path: str | Path, size: tuple[int, int] | None = None) -> Graph:
             " use a smaller input, or a model that pools before its last layer"
         )
     narrow = tuple(tap for tap in taps if tap.size <= MAX_FEATURES)
-    graph = Graph(format, flow.input, flow.batch, head.output, head.logits, narrow, reader.external, tensors)
+    graph = Graph(format, flow.input, flow.batch, head.output, head.logits, narrow, reader.external, names, tensors)
     input = flow.input if size else flow.input._replace(shape=reader.input.shape)
     return replace(graph, input=input, taps=_harmless_taps(path, graph))
 

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError, Message  # type: ignore[import-untyped]
 
-from ...monitor._backend.base import refusing
+from ...monitor._backend.base import fed_shape, refusing
 from ...monitor._backend.model_file import weight_files, with_onnx_outputs
 from ...monitor._backend.onnx import open_session
 from ...monitor._format.errors import InputError
@@ -23,8 +23,8 @@ _ROLES = roles(
     pad="Pad",
     copy="Reshape Flatten Squeeze Unsqueeze Transpose Identity Dropout Cast CastLike QuantizeLinear DequantizeLinear",
     squash="Softmax LogSoftmax Sigmoid Exp QLinearSoftmax QLinearSigmoid",
-    select="Gather GatherElements GatherND Slice Split Concat QLinearConcat TopK",
-    label="ArgMax ZipMap",
+    select="Gather GatherElements GatherND Slice Split Concat QLinearConcat",
+    label="ArgMax TopK ZipMap",
     shape="Shape Size",
 )
 # Which input is the scale of the output. The zero point follows it.
@@ -54,7 +54,7 @@ class OnnxReader:
         sizes = [max(size.dim_value, 0) for size in declared.shape.dim]
         known = declared.elem_type in onnx.helper.get_all_tensor_dtypes()
         dtype = onnx.helper.tensor_dtype_to_np_dtype(declared.elem_type).name if known else "unknown"
-        self._rank = len(sizes)
+        self._sizes = sizes
         self.input, self.batch = image_input(path, inputs[0].name, sizes, dtype, "chw")
         self.external = tuple(sorted(set(_external_files(model))))
         for name, file in zip(self.external, weight_files(path, self.external), strict=True):
@@ -68,7 +68,7 @@ class OnnxReader:
         moving = {input.name, *computed}
         parameters = {name: pair for name, pair in parameters.items() if name in moving and moving.isdisjoint(pair)}
         wanted = dict.fromkeys([*computed, *(name for pair in parameters.values() for name in pair)], "")
-        frames = np.zeros((self.batch, *input.shape)[: self._rank], input.dtype)
+        frames = np.zeros(fed_shape(input, self.batch, self._sizes), input.dtype)
         with refusing(self._path, "onnxruntime"):
             session = open_session(self._path, with_onnx_outputs(self._bytes, wanted), optimise=False)
             results = dict(zip(wanted, session.run(list(wanted), {input.name: frames}), strict=False))
@@ -88,7 +88,7 @@ def _node(node: onnx.NodeProto) -> Node:
     permutation = next((tuple(item.ints) for item in node.attribute if item.name == "perm"), ())
     outputs = node.output[:1] if node.op_type == "Dropout" else node.output  # Old opsets leave its mask unset.
     role = _ROLES.get(node.op_type, Role.OTHER)
-    return Node(role, tuple(reads(node)), tuple(name for name in outputs if name), permutation)
+    return Node(role, tuple(reads(node)), tuple(name for name in outputs if name), permutation, node.op_type)
 
 
 def reads(node: onnx.NodeProto) -> Iterator[str]:

@@ -16,6 +16,7 @@ def graph_summary(graph: Graph) -> dict[str, Any]:
         "input": _described(graph.input),
         "classes": graph.output.size,
         "logits": graph.logits.name,
+        "other_heads": list(graph.heads[1:]),
         "taps": [_described(tap) | {"width": tap.size} for tap in graph.taps],
     }
 
@@ -28,6 +29,7 @@ def graph_lines(facts: dict[str, Any]) -> list[str]:
         f"format   {facts['format']}",
         f"input    {facts['input']['name']} ({shape(facts['input'])})",
         f"logits   {facts['logits']} ({facts['classes']:,} classes)",
+        *([f"heads    --head also takes: {', '.join(facts['other_heads'])}"] if facts["other_heads"] else []),
         "taps, from the last hidden layer back:",
         *(f"{tap['width']:>7,}  {tap['name']} ({shape(tap)})" for tap in facts["taps"]),
     ]

@@ -6,30 +6,33 @@ from pathlib import Path
 
 import onnx
 
-from ...monitor._backend.model_file import ONNX_TYPES, weight_files, with_outputs
-from ...monitor._backend.qdq_branch import with_relays
-from ...monitor._format.contents import Contents
+from ...monitor._backend.model_file import ONNX_TYPES, ModelFile, sealed, with_outputs
+from ...monitor._backend.qdq_branch import with_branches
+from ...monitor._format.detector import AnyContents
 from ...monitor._format.errors import InputError
 from ...monitor._format.tensor import Tensor
-from ...monitor._session import require_same_model
+from ...monitor._session import checked_model
 from .onnx_reader import reads
 
 
-def tapped_model(path: Path, contents: Contents) -> bytes:
+def tapped_model(path: Path, contents: AnyContents) -> bytes:
     """One file that needs no other. Its outputs are the model's own, then those of `contents.tensors` that are new."""
-    require_same_model(path, contents)
-    if contents.model.format == "tflite":
-        return with_outputs(path.read_bytes(), "tflite", contents.tensors)
-    parts = [path, *weight_files(path, contents.model.external)]
-    if sum(part.stat().st_size for part in parts) > onnx.checker.MAXIMUM_PROTOBUF - (1 << 20):
+    file = checked_model(path, contents.model)
+    tapped = with_outputs(file.data, "tflite", contents.tensors) if file.format == "tflite" else _onnx(file, contents)
+    return sealed(tapped, contents.model.digest)
+
+
+def _onnx(file: ModelFile, contents: AnyContents) -> bytes:
+    path = file.path
+    if sum(map(len, [file.data, *file.weights.values()])) > onnx.checker.MAXIMUM_PROTOBUF - (1 << 20):
         raise InputError(f"{path} and its weights pass the 2 GB of one ONNX file: add the outputs with onnx yourself")
     # Unlike onnxruntime, other tools may insist on sorted nodes and on outputs that have a shape.
-    model = onnx.load_model_from_string(path.read_bytes())
+    model = onnx.load_model_from_string(file.data)
     own = {output.name for output in model.graph.output}
     new = list({tensor.name: tensor for tensor in contents.tensors if tensor.name not in own}.values())
-    relayed, renamed = with_relays(path.read_bytes(), new)
+    branched, renamed = with_branches(file.data, new)
     if renamed != new:
-        model = onnx.load_model_from_string(relayed)
+        model = onnx.load_model_from_string(branched)
         _swap_names(model.graph, [(a.name, b.name) for a, b in zip(new, renamed, strict=True)])
         _sort(model.graph)
     try:
@@ -45,11 +48,12 @@ def tapped_model(path: Path, contents: Contents) -> bytes:
 def _output(tensor: Tensor, inferred: onnx.ValueInfoProto | None) -> onnx.ValueInfoProto:
     if inferred and inferred.type.tensor_type.HasField("shape"):
         return inferred
-    return onnx.helper.make_tensor_value_info(tensor.name, ONNX_TYPES[tensor.dtype], [None, *tensor.shape])
+    shape = (1,) if tensor.single else tensor.shape
+    return onnx.helper.make_tensor_value_info(tensor.name, ONNX_TYPES[tensor.dtype], [None, *shape])
 
 
 def _swap_names(graph: onnx.GraphProto, pairs: Sequence[tuple[str, str]]) -> None:
-    """Gives each relay's output the name that the monitor lists."""
+    """Gives each branch's output the name that the monitor lists."""
     other = dict(pairs) | {second: first for first, second in pairs}
     for node in graph.node:
         for names in (node.input, node.output):

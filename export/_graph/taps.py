@@ -5,11 +5,9 @@ block, a squeeze-and-excite gate or a dynamically quantised product is one step 
 """
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from ...monitor._backend.model_file import ONNX_TYPES
-from ...monitor._format.errors import InputError
 from ...monitor._format.tensor import Tensor
 from .flow import Flow, Node, Role
 
@@ -28,6 +26,11 @@ class Head(NamedTuple):
     logits: Tensor
     body: list[Step]
     """The trunk up to the last layer with weights."""
+    name: str
+    """Of the model's output, which may lie behind `output`."""
+    softmax: bool
+    layer: Step
+    """The last layer with weights. Outputs that share it are forms of one head."""
 
 
 def usable_tensors(flow: Flow) -> dict[str, Tensor]:
@@ -77,41 +80,40 @@ def _channel_axes(flow: Flow) -> dict[str, int]:
     return axes
 
 
-def find_head(path: Path, flow: Flow, tensors: Mapping[str, Tensor]) -> Head:
-    """The one classification head among the model's outputs."""
+def find_heads(flow: Flow, tensors: Mapping[str, Tensor]) -> list[Head]:
+    """Each of the model's outputs that could be class scores, or that picks the highest of such."""
     makers = {name: node for node in flow.nodes for name in node.outputs}
     # Scores that are outputs come first, so that a label stands in only where they are not.
-    names = [*flow.outputs, *(_scores_behind(name, makers) for name in flow.outputs)]
-    heads: dict[tuple[Step, ...], Head] = {}
-    for name in names:
-        if name in tensors and _is_row(tensors[name], flow.values[name].shape):
-            trunk = _trunk(makers, tensors, name)
+    behind = sorted(
+        ((_scores_behind(name, makers), name) for name in flow.outputs), key=lambda pair: pair[0] != pair[1]
+    )
+    heads = []
+    for scores, name in behind:
+        if scores in tensors and _is_row(tensors[scores], flow.values[scores].shape):
+            trunk = _trunk(makers, tensors, scores)
             weighted = [index for index, step in enumerate(trunk) if step.roles & _WEIGHTED]
-            if weighted:
-                head = Head(tensors[name], _logits(trunk), trunk[: weighted[-1]])
-                heads.setdefault(tuple(trunk[: weighted[-1] + 1]), head)
-    # An output that a further layer reads is an embedding.
-    final = [head for own, head in heads.items() if not any(own[-1] in other.body for other in heads.values())]
-    final = [head for head in final if head.logits != head.output] or final
-    if len(final) > 1:
-        listed = ", ".join(repr(head.output.name) for head in final)
-        raise InputError(f"{path} has several outputs that could be class scores ({listed}); export it with only one")
-    if not final:
-        shapes = ", ".join(str(list(flow.values[name].shape)) for name in flow.outputs if name in flow.values)
-        raise InputError(
-            f"{path} is not a classifier: no output ({shapes}) is a row of class scores from a dense or convolutional"
-            " layer; use a model that gives one score for each of two or more classes"
-        )
-    return final[0]
+            if not weighted:
+                continue
+            output, logits, tail = tensors[scores], _logits(trunk), trunk[weighted[-1] + 1 :]
+            if output.size == 1:
+                # A score that is picked from several, or turned round, is not the logit of class 1.
+                after = trunk[[step.tensor.name for step in trunk].index(logits.name) + 1 :]
+                if trunk[weighted[-1]].tensor.extent[0] > 1 or any(s.roles - {Role.COPY, Role.SQUASH} for s in after):
+                    continue
+                output = logits = logits._replace(shape=(2,), single=True)
+            softmax = any("softmax" in makers[step.tensor.name].operator.lower() for step in tail)
+            heads.append(Head(output, logits, trunk[: weighted[-1]], name, softmax, trunk[weighted[-1]]))
+    return heads
 
 
 def _is_row(tensor: Tensor, shape: tuple[int, ...]) -> bool:
-    return tensor.size > 1 and tensor.size in (shape[1:] or shape)
+    return tensor.size == 1 or tensor.size in (shape[1:] or shape)
 
 
 def _scores_behind(label: str, makers: Mapping[str, Node]) -> str:
+    """What an ArgMax or TopK chooses from, or else the output itself."""
     name = label
-    while name in makers and makers[name].role is Role.COPY:
+    while name in makers and makers[name].role in (Role.COPY, Role.SQUASH, Role.SELECT):
         name = makers[name].inputs[0]
     return makers[name].inputs[0] if name in makers and makers[name].role is Role.LABEL else label
 

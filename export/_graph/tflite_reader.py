@@ -22,8 +22,8 @@ _ROLES = roles(
     pad="PAD PADV2 MIRROR_PAD",
     copy="RESHAPE SQUEEZE EXPAND_DIMS TRANSPOSE CAST QUANTIZE DEQUANTIZE",
     squash="SOFTMAX LOG_SOFTMAX LOGISTIC EXP",
-    select="GATHER GATHER_ND SLICE STRIDED_SLICE SPLIT SPLIT_V CONCATENATION REVERSE_V2 TOPK_V2",
-    label="ARG_MAX",
+    select="GATHER GATHER_ND SLICE STRIDED_SLICE SPLIT SPLIT_V CONCATENATION REVERSE_V2",
+    label="ARG_MAX TOPK_V2",
     shape="SHAPE RANK",
 )
 _BUILTIN_CODE = 10  # Its entry in an OperatorCode's vtable.
@@ -75,6 +75,7 @@ class TfliteReader:
             tuple(self._names[slot] for slot in inputs if slot >= 0),
             tuple(self._names[slot] for slot in outputs),
             permutation,
+            kind or "",
         )
 
     def trace(self, input: Tensor) -> Flow:

@@ -45,6 +45,8 @@ def check_sheet(sheet: Sheet) -> Iterator[Finding]:
         yield Finding("error", "unusable", (int(row[1]),) if row else (), problem)
     if len(sheet.rows) > MAX_CLASSES or len(sheet.groups) > MAX_VALUES:
         return
+    if not sheet.groups:
+        yield Finding("note", "names_only", (), f"{sheet.path} has no attribute groups, so an export learns them")
     # Names that are read as one are errors already.
     yield from (f for f in _spellings(sheet, "the name", [row.name for row in sheet.rows]) if f.level != "note")
     for index, group in enumerate(sheet.groups):

@@ -1,63 +1,143 @@
-"""The classes of a model that has no knowledge base, from the labels of its data."""
+"""The names of a model's outputs: from a label file, from the model's metadata, or from the labels of its data."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing
-from itertools import product
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from ...data._dataset import Dataset
-from ...data._messages import progress, say
+from ...data._messages import say, warn
 from ...data._table import fold, whole_number
-from ...monitor._backend.loader import Backend, open_backend
+from ...monitor._format.contents import Doubles
 from ...monitor._format.errors import InputError
 from ...monitor._format.knowledge import Knowledge
 from ...monitor._format.limits import MAX_CLASSES
-from ...monitor._image.prepare import RESIZES, Preprocessing
-from .._fit.features import Indices, Sample
-from .._fit.gram import Doubles
+from .._conventions import Overrides
+from .._graph.metadata import class_names
 from .._graph.model import Graph
-from .._labelled import Labelled, labelled
-from .._labels import NO_CLASS_NAMES, labels_of
-from .._preprocessing_search import SCALINGS, Convention, Overrides
+from .._labelled import labelled
+from .._labels import NO_CLASS_NAMES, class_indices, labels_of, subject_name
+from .._votes import count_votes
+from .label_file import distinct_names
 from .sheet import MAX_ID, plain, text_problems
 
-_FIRST_LOOK = 160  # images that every way of preparing them is tried on
-_FIRST_LOOK_CLASSES = 20
-_VOTERS = 40  # images of a class, at most
-_ALL_VOTERS = 6000
 _HABIT = 1.5  # votes for a name's place in sorted order, so that no single image can overturn it
+# Folders of these names often hold what the model has no class for.
+_JUNK = (*NO_CLASS_NAMES, "other", "others", "misc", "junk", "negative", "negatives")
+_PLACEHOLDERS = (*NO_CLASS_NAMES, "dummy", "???", "unlabeled")  # in a label file
+# The share of a label's images that have to go to an output, for the label to name it.
+_SUPPORT, _JUNK_SUPPORT = 0.15, 0.75
+_IMAGENET = 1000
 
 
-def find_classes(model: Path, graph: Graph, dataset: Dataset, fixed: Overrides) -> Knowledge:
+class Classes(NamedTuple):
+    knowledge: Knowledge
+    outside: tuple[str, ...] = ()
+    """Labels of the data that turn out to be none of the model's classes."""
+
+
+def classes_for(model: Path, graph: Graph, dataset: Dataset, given: Knowledge | None, fixed: Overrides) -> Classes:
+    """The knowledge base that was `given`, or else one with no groups."""
+    if given:
+        return Classes(given if given.groups else _aligned(given, model, graph, dataset, fixed))
+    # Ultralytics names each class after its folder. Where those are numbers, the labels say more.
+    if (names := class_names(model)) and not all(whole_number(name) is not None for name in names):
+        try:
+            carried = _aligned(_classes(model, dict(enumerate(distinct_names(names))), 0), model, graph, dataset, fixed)
+            class_indices(dataset, carried)
+        except InputError as error:
+            warn(f"the class names in the model's metadata are not used, since {error}")
+        else:
+            say(f"by the model's metadata, its outputs are {_listed(carried.names)}")
+            return Classes(carried)
+    return find_classes(model, graph, dataset, fixed)
+
+
+def _aligned(listed: Knowledge, model: Path, graph: Graph, dataset: Dataset, fixed: Overrides) -> Knowledge:
+    """A list of names may have a background class that the model lacks, or lack one that the model has."""
+    names, outputs = listed.names, graph.output.size
+    if len(names) == outputs + 1 and (ends := [end for end in (0, outputs) if fold(names[end]) in _PLACEHOLDERS]):
+        warn(f"there is one name more than the model has outputs, so {names[ends[0]]!r} is left out")
+        return _classes(model, dict(enumerate(names[: ends[0]] + names[ends[0] + 1 :])), 0)
+    if len(names) == outputs - 1 and (first := _first_named(listed, model, graph, dataset, fixed)) is not None:
+        warn(f"there is one name fewer than the model has outputs, so output {0 if first else outputs - 1} has no name")
+        return _classes(model, dict(enumerate(names, first)), outputs)
+    if len(names) != outputs:
+        fix = ", or choose another output with --head" * (len(graph.heads) > 1)
+        raise InputError(
+            f"{model} has {outputs:,} classes and there are {len(names):,} names ({_listed(names)}): "
+            f"give one line for each output, in their order{fix}"
+        )
+    return listed
+
+
+def _first_named(listed: Knowledge, model: Path, graph: Graph, dataset: Dataset, fixed: Overrides) -> int | None:
+    """The output of the first name, 0 or 1, where a list is one short. None if that cannot be told."""
+    count = len(listed.ids)
+    if all(whole_number(str(label)) is not None for label in set(labels_of(dataset))):
+        return 1 if listed.ids == tuple(range(1, count + 1)) or count == _IMAGENET else None
+    votes = count_votes(model, graph, labelled(dataset, listed), fixed)
+    shifts = (votes.argmax(axis=1) - np.arange(len(votes)))[votes.any(axis=1)]
+    at = [int((shifts == first).sum()) for first in (0, 1)]
+    # Where both occur, the missing name is one from the middle.
+    return int(at[1] > at[0]) if max(at) > len(shifts) / 2 and min(at) <= len(shifts) // 50 else None
+
+
+def find_classes(model: Path, graph: Graph, dataset: Dataset, fixed: Overrides) -> Classes:
     """A knowledge base with no groups. Labels that are numbers are the ids; names get their output's index as id."""
     outputs = graph.output.size
     if not 2 <= outputs <= MAX_CLASSES:
         raise InputError(f"{model} has {outputs:,} outputs: give a classifier with 2 to {MAX_CLASSES:,} classes")
-    counts = Counter(map(str, labels_of(dataset)))
+    counts = Counter(str(label) for label in labels_of(dataset) if subject_name(label) is None)
     labels = [label for label in sorted(counts, key=lambda label: (-counts[label], label)) if whole_number(label) != -1]
     known = [label for label in labels if fold(label) not in NO_CLASS_NAMES]
     ids = {number for label in known if (number := whole_number(label)) is not None}
     if not known:
         raise InputError(f"{dataset.path} has no image of a known class: label each with its class's name or number")
     if all(whole_number(label) is not None for label in known):
-        return _numbered(dataset, ids, outputs)
+        return Classes(_numbered(dataset, ids, outputs))
     # "unknown" is a class only if the model has an output to spare for it.
     spellings = known if len({fold(plain(label)) for label in known}) >= outputs else labels
     names = sorted({fold(plain(label)): label for label in reversed(spellings)}.values())  # each in its commonest
     if not outputs / 2 <= len(names) <= outputs:
         raise InputError(_miscounted(dataset, names, outputs))
-    in_order = _classes(dataset, dict(enumerate(names)), len(names))
+    in_order = _classes(dataset.path, dict(enumerate(names)), len(names))
     if fixed.class_order and len(names) == outputs:
-        return in_order
-    places = _outputs_of(model, graph, labelled(dataset, in_order), fixed)
-    classes = _classes(dataset, dict(zip(places.tolist(), in_order.names, strict=True)), outputs)
+        return Classes(in_order)
+    places = _outputs_of(count_votes(model, graph, labelled(dataset, in_order), fixed), in_order.names)
+    if len(places) < len(names) / 2:
+        raise InputError(
+            f"the model does little better than chance: only {len(places):,} of the {len(names):,} labels of "
+            f"{dataset.path} have an output of their own. Check the labels, and the flags for the model's input"
+        )
+    classes = _classes(dataset.path, {place: name for name, place in places.items()}, outputs)
     if classes != in_order:
-        say(f"by what the model predicts, its outputs are {_listed(list(classes.names))}")
-    return classes
+        say(f"by what the model predicts, its outputs are {_listed(classes.names)}")
+    outside = tuple(name for name in names if plain(name) not in places)
+    if outside:
+        warn(f"no output of the model stands for the images labelled {_listed(outside)}, so they count as of no class")
+    if unnamed := [classes.names[output] for output in range(outputs) if output not in places.values()]:
+        warn(f"no label shows what these outputs mean, so they stay unnamed: {_listed(unnamed)}. Name them with -k")
+    return Classes(classes, outside)
+
+
+def _outputs_of(votes: Doubles, names: Sequence[str]) -> dict[str, int]:
+    """The output of each name that its own images vouch for. To be left over is not enough."""
+    habit = np.eye(*votes.shape) * _HABIT * (len(names) == votes.shape[1])
+    shares, places = votes / np.maximum(votes.sum(axis=1, keepdims=True), 1), dict[str, int]()
+    for junk, support in (False, _SUPPORT), (True, _JUNK_SUPPORT):
+        rows = np.array([row for row, name in enumerate(names) if (fold(name) in _JUNK) == junk], int)
+        free = np.setdiff1d(np.arange(votes.shape[1]), list(places.values()))
+        chosen, taken = linear_sum_assignment((votes + habit)[np.ix_(rows, free)], maximize=True)
+        for row, output in zip(rows[chosen].tolist(), free[taken].tolist(), strict=True):
+            if (share := shares[row, output]) >= support:
+                places[names[row]] = output
+                if junk or share <= 0.5:
+                    warn(f"output {output} is named {names[row]!r}, as it gets {share:.0%} of those images: check that")
+    return places
 
 
 def _numbered(dataset: Dataset, ids: set[int], outputs: int) -> Knowledge:
@@ -66,71 +146,25 @@ def _numbered(dataset: Dataset, ids: set[int], outputs: int) -> Knowledge:
     if len(ids) != outputs and max(ids) >= outputs:
         raise InputError(_miscounted(dataset, list(map(str, sorted(ids))), outputs))
     numbers = sorted(ids) if len(ids) == outputs else range(outputs)
-    return _classes(dataset, {number: dataset.names.get(number, f"class {number}") for number in numbers}, 0)
+    return _classes(dataset.path, {number: dataset.names.get(number, f"class {number}") for number in numbers}, 0)
 
 
-def _classes(dataset: Dataset, names: Mapping[int, str], outputs: int) -> Knowledge:
+def _classes(source: Path, names: Mapping[int, str], outputs: int) -> Knowledge:
     """Of the first `outputs` ids, those that have no name get a stand-in."""
     names = {number: f"class {number}" for number in range(outputs)} | {i: plain(name) for i, name in names.items()}
     for name, count in Counter(map(fold, names.values())).items():
         for problem in text_problems("a class's name", name):
-            raise InputError(f"{dataset.path}: {problem}")
+            raise InputError(f"{source}: {problem}")
         if count > 1:
-            raise InputError(f"{dataset.path}: {count} classes would be called {name!r}; give each its own name")
+            raise InputError(f"{source}: {count} classes would be called {name!r}; give each its own name")
     ids = tuple(sorted(names))
     return Knowledge(ids, tuple(names[number] for number in ids), (), (), ((),) * len(ids))
 
 
-def _listed(names: list[str]) -> str:
+def _listed(names: Sequence[str]) -> str:
     return ", ".join(map(repr, names[:8])) + (f" and {len(names) - 8:,} more" if len(names) > 8 else "")
 
 
 def _miscounted(dataset: Dataset, names: list[str], outputs: int) -> str:
     fix = "label images of no class -1" if len(names) > outputs else "add the others, or list them all with -k"
     return f"the model has {outputs:,} classes and {dataset.path} has {len(names):,} ({_listed(names)}): {fix}"
-
-
-def _outputs_of(model: Path, graph: Graph, data: Labelled, fixed: Overrides) -> Indices:
-    """Each class's output, by the votes of its images under the preprocessing that makes them agree best."""
-    classes = int(data.labels.max()) + 1
-    some = np.random.default_rng(0).permutation(classes)[:_FIRST_LOOK_CLASSES]
-    few = data.where(np.isin(data.labels, some)).of_each_class(_FIRST_LOOK // len(some))
-    shrink = Preprocessing(graph.input, fixed.resize or RESIZES[0]).resizer()
-    images = [Sample(shrink(sample.image), sample.label) for sample in _readable(few)]
-    habit = np.eye(classes, graph.output.size) * _HABIT * (classes == graph.output.size)
-
-    def best(votes: Doubles) -> tuple[float, Indices]:
-        rows, places = linear_sum_assignment(votes + habit, maximize=True)
-        return float((votes + habit)[rows, places].sum()), places
-
-    with closing(open_backend(model, graph.input, graph.batch, [graph.output])) as backend:
-        ways = list(_ways(graph, fixed))
-        merits = [best(_votes(backend, way, images, habit.shape))[0] for way in ways]
-        # Exchanged channels may only exchange classes, so a less usual way has to be clearly better.
-        way = next(way for way, merit in zip(ways, merits, strict=True) if merit >= max(merits) - 0.04 * len(few))
-        voters = data.of_each_class(min(_VOTERS, max(_ALL_VOTERS // classes, 4)))
-        return best(_votes(backend, way, _readable(voters), habit.shape))[1]
-
-
-def _ways(graph: Graph, fixed: Overrides) -> Iterator[Preprocessing]:
-    channels = ("grey",) if graph.input.extent[0] == 1 else (fixed.channels,) if fixed.channels else ("rgb", "bgr")
-    for scaling, channel in product([fixed.scaling] if fixed.scaling else SCALINGS.values(), channels):
-        yield Convention(channel, scaling, "id", fixed.resize or RESIZES[0]).preprocessing(graph.input)
-
-
-def _readable(data: Labelled) -> Iterator[Sample]:
-    """The export names the other images itself."""
-    images = progress(data.dataset.read(data.rows), "matching classes", "image", len(data))
-    for image, label in zip(images, data.labels.tolist(), strict=True):
-        if not isinstance(image, InputError):
-            yield Sample(image, label)
-
-
-def _votes(backend: Backend, way: Preprocessing, samples: Iterable[Sample], shape: tuple[int, ...]) -> Doubles:
-    """Classes x outputs."""
-    fill, votes = way.filler(backend.input), np.zeros(shape)
-    for sample in samples:
-        if not fill(sample.image):
-            backend.run()
-            votes[sample.label, backend.tensors[0].argmax()] += 1
-    return votes

@@ -9,14 +9,14 @@ import numpy as np
 from ...data._dataset import Dataset, open_dataset
 from ...data._messages import warn
 from ...data._table import fold, whole_number
+from ...monitor._format.contents import Doubles
 from ...monitor._format.errors import InputError
 from ...monitor._format.knowledge import Knowledge
-from .._export import Options, bind_model, open_graph
-from .._fit.gram import Doubles
-from .._graph.model import Graph
+from .._binding import bind_model, graph_for
 from .._labelled import labelled
-from .._labels import labels_of
-from .classes import find_classes
+from .._labels import labels_of, without_labels
+from .._options import Options
+from .classes import classes_for
 from .learn import learn_attributes, like
 from .sheet import ClassRow, Sheet, as_csv, as_knowledge, problems
 from .survey import Survey, survey
@@ -29,9 +29,12 @@ def learn(model: Path, data_path: Path, sheet: Sheet | None, options: Options) -
     sheet = sheet or Sheet(Path(), (), ())
     if problem := next(problems(sheet, partial=True), None):
         raise InputError(problem)
-    graph, dataset = open_graph(model, options.size), open_dataset(data_path, options.track_pattern)
+    dataset = open_dataset(data_path, options.track_pattern)
+    graph = graph_for(model, dataset, None, options)
     if len(sheet.rows) < graph.output.size:
-        sheet = _with_every_class(sheet, model, graph, dataset, options)
+        known, outside = classes_for(model, graph, dataset, None, options.overrides)
+        dataset = without_labels(dataset, outside)
+        sheet = _with_every_class(sheet, known, dataset)
     sheet = replace(sheet, rows=tuple(sorted(sheet.rows, key=lambda row: whole_number(row.id) or 0)))
     classes = as_knowledge(sheet)
     data = labelled(dataset, classes)
@@ -44,10 +47,9 @@ def learn(model: Path, data_path: Path, sheet: Sheet | None, options: Options) -
     return knowledge, as_csv(knowledge, sheet.notes, [row.notes for row in sheet.rows])
 
 
-def _with_every_class(sheet: Sheet, model: Path, graph: Graph, dataset: Dataset, options: Options) -> Sheet:
+def _with_every_class(sheet: Sheet, classes: Knowledge, dataset: Dataset) -> Sheet:
     """Adds an empty row for each class that only the data has."""
     numbered = all(whole_number(str(label)) is not None for label in set(labels_of(dataset)))
-    classes = find_classes(model, graph, dataset, options.overrides)
     ids, names = {whole_number(row.id) for row in sheet.rows}, {fold(row.name) for row in sheet.rows}
     new = [
         ClassRow(0, str(class_id), name, ("",) * len(sheet.groups), ("",) * len(sheet.notes))

@@ -1,7 +1,7 @@
 """Learns attribute groups from a classifier: families of classes that look alike or get confused, coarse to fine."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import count
 
 import numpy as np
@@ -11,11 +11,12 @@ from scipy.spatial.distance import squareform
 
 from ...data._table import fold
 from ...monitor._explanation import LEARNED
+from ...monitor._format.contents import Doubles, Indices
 from ...monitor._format.errors import InputError
 from ...monitor._format.knowledge import Knowledge
 from ...monitor._format.limits import MAX_VALUES
-from .._fit.features import Indices
-from .._fit.gram import Doubles, add_by_class
+from .._fit.gram import add_by_class
+from .label_file import distinct_names
 from .survey import Survey, directions
 
 _COARSER = (9, 3, 1)  # than the finest group
@@ -90,7 +91,8 @@ def _with_group(known: Knowledge, values: Indices, looks: Doubles, images: Indic
     taken = set(map(fold, known.groups))
     group = next(name for number in count(1) if (name := f"{LEARNED}{number}") not in taken)
     choices = tuple((*row, numbers[value]) for row, value in zip(known.choices, values.tolist(), strict=True))
-    return Knowledge(known.ids, known.names, (*known.groups, group), (*known.values, tuple(_distinct(names))), choices)
+    distinct = tuple(distinct_names(names))  # Shortened names may be equal, and would read back as one value.
+    return Knowledge(known.ids, known.names, (*known.groups, group), (*known.values, distinct), choices)
 
 
 def like(members: Sequence[str]) -> str:
@@ -99,12 +101,3 @@ def like(members: Sequence[str]) -> str:
         return f"like {members[0]} or {members[1]}"
     first = members[0] if len(members[0]) <= _LONGEST_NAME else members[0][: _LONGEST_NAME - 3].rstrip() + "..."
     return f"like {first} and {len(members) - 1} more" if len(members) > 1 else f"like {first}"
-
-
-def _distinct(names: Sequence[str]) -> Iterator[str]:
-    """Shortened names may be equal, and would read back as one value."""
-    taken: set[str] = set()
-    for name in names:
-        spellings = (name if number == 1 else f"{name} ({number})" for number in count(1))
-        taken.add(fold(free := next(spelling for spelling in spellings if fold(spelling) not in taken)))
-        yield free

@@ -7,16 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
+from ...data._dataset import open_dataset
 from ...data._table import whole_number
+from ...monitor._format.contents import Doubles, Indices
 from ...monitor._format.errors import InputError
 from ...monitor._format.knowledge import Knowledge
+from .._binding import bind_model, graph_for
 from .._calibration.calibrate import Request
-from .._export import Options, bind_model, open_graph, split
 from .._fit.autoencoder import solve_autoencoder
-from .._fit.features import Indices, pooled
-from .._fit.gram import Doubles, Gram
-from .._labelled import open_labelled
+from .._fit.features import pooled
+from .._fit.gram import Gram
+from .._labelled import labelled
 from .._labels import NO_CLASS
+from .._options import Options
+from .._split import split
 from .check import Finding, finding
 from .sheet import ClassRow, Sheet, as_knowledge
 from .survey import directions
@@ -39,11 +43,13 @@ class Reading(NamedTuple):
 
 def read_attributes(model: Path, data_path: Path, sheet: Sheet, options: Options) -> Reading:
     """Fits both projections on most tracks, and tries them on the others."""
-    knowledge, graph = as_knowledge(sheet), open_graph(model, options.size)
-    data = open_labelled(data_path, knowledge, options.track_pattern)
+    if not sheet.groups:
+        raise InputError(f"{sheet.path} has no attribute groups to try: add some, or run `plausi knowledge learn`")
+    knowledge, dataset = as_knowledge(sheet), open_dataset(data_path, options.track_pattern)
+    graph, data = graph_for(model, dataset, len(knowledge.ids), options), labelled(dataset, knowledge)
     if not len(data := data.where(data.labels != NO_CLASS)):
         raise InputError(f"{data_path} has no image of a known class: check its labels")
-    fitting, held_out = split(data, Request())
+    fitting, held_out = split(data, Request().rate)
     extractor, order = bind_model(model, graph, fitting, knowledge, options.overrides)
     tap, prototypes = pooled(graph.taps[0]), knowledge.prototypes()
     plain, unit = (Gram(tap.width, len(order)) for _ in range(2))

@@ -6,14 +6,15 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ...data._table import as_text, fold, is_failed_formula, read_table, tidy, whole_number
+from ...data._table import NoHeaderError, as_text, fold, is_failed_formula, read_table, tidy, whole_number
 from ...monitor._format.errors import InputError
 from ...monitor._format.knowledge import Knowledge
 from ...monitor._format.limits import MAX_CLASSES, MAX_VALUES
+from .label_file import distinct_names, read_label_file
 
 _BUNDLED = Path(__file__).parents[1] / "knowledge"
 _ID = ("class", "class id", "id")
@@ -41,7 +42,7 @@ class Sheet:
 
 
 def read_knowledge(source: str | Path) -> Knowledge:
-    """Reads a CSV file, or the bundled knowledge base of that name."""
+    """Reads a CSV file, a label file, or the bundled knowledge base of that name. It may have no groups."""
     sheet = read_sheet(source)
     problem = next(problems(sheet), None)
     if problem:
@@ -73,7 +74,23 @@ def as_csv(knowledge: Knowledge, headers: Sequence[str] = (), notes: Sequence[Se
 
 
 def read_sheet(source: str | Path) -> Sheet:
-    table = read_table(_locate(source), _ID, _NAME)
+    """A sheet without groups is a list of names, in which a name may repeat."""
+    path = _locate(source)
+    try:
+        sheet = _read_table(path)
+    except NoHeaderError:
+        if (entries := read_label_file(path)) is None:
+            raise
+        sheet = Sheet(path, (), tuple(ClassRow(number, index, plain(name), ()) for number, index, name in entries))
+    if sheet.groups:
+        return sheet
+    rows = sorted(sheet.rows[: MAX_CLASSES + 1], key=lambda row: whole_number(row.id) or 0)
+    names = dict(zip(rows, distinct_names(row.name for row in rows), strict=True))
+    return replace(sheet, rows=tuple(row._replace(name=names.get(row, row.name)) for row in sheet.rows))
+
+
+def _read_table(path: Path) -> Sheet:
+    table = read_table(path, _ID, _NAME)
     id_column, name_column = table.required_column(_ID), table.required_column(_NAME)
     groups = [i for i, name in enumerate(table.header) if i not in (id_column, name_column) and name not in _NOTES]
     notes = [i for i, name in enumerate(table.header) if name in _NOTES]
@@ -93,8 +110,6 @@ def read_sheet(source: str | Path) -> Sheet:
 def problems(sheet: Sheet, partial: bool = False) -> Iterator[str]:
     """Everything that keeps the sheet from being used, one line each. A `partial` one may have gaps."""
     path, rows = sheet.path, sheet.rows
-    if not sheet.groups and not partial:
-        yield f"{path} has no attribute groups: add a column for each, such as shape, or run `plausi knowledge learn`"
     if len(rows) < 2 and not partial:
         yield f"{path} has fewer than two classes: add a row for each class of the model"
     if len(rows) > MAX_CLASSES:
@@ -144,7 +159,9 @@ def _locate(source: str | Path) -> Path:
     if str(source).lower() in bundled and not path.is_file():
         return bundled[str(source).lower()]
     if not path.exists() or not source:
-        raise InputError(f"no knowledge base {source}: give a CSV file or a bundled name ({', '.join(bundled)})")
+        raise InputError(
+            f"no knowledge base {source}: give a CSV file, a label file or a bundled name ({', '.join(bundled)})"
+        )
     return path
 
 

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...monitor._format.contents import Doubles, Indices
 from ...monitor._format.errors import InputError
 from ...monitor._format.tensor import Tensor
-from .._fit.features import Block, Extractor, Indices, pooled
-from .._fit.gram import Doubles, add_by_class
+from .._fit.features import Block, Extractor, pooled
+from .._fit.gram import add_by_class
 from .._labelled import Labelled
 
 _IMAGES = 60  # of a class, at most

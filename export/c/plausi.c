@@ -22,14 +22,18 @@
 #if SIZE_MAX > UINT32_MAX
 #define ROOMY /* speed counts for more than a few hundred bytes of code */
 #define BLOCK 512U
+#define SIGNAL_ROOM 64U /* whole vectors */
 #else
 #define BLOCK 64U
+#define SIGNAL_ROOM 50U
 #endif
 
 #define MAX_CLASSES 4096U
 #define MAX_VALUES 4096U
 #define MAX_FEATURES 65536U
-#define MAX_LOOK 63U
+#define MAX_COORDINATES 63U
+#define MAX_SUBJECTS 1000U
+#define MAX_MARKED 4096U
 #define MAX_FILE_BYTES 0x4000000U
 #define NO_CLASS 0xFFFFU
 #define SEAL 0x69736C70U /* marks a loaded monitor */
@@ -43,9 +47,18 @@
 #define UINT8 2U
 #define LAST_TYPE 7U
 
-#define FIRST_SIGNAL 2U /* the softmax and the distance come before the opinions' signals */
-#define SIGNALS 5U      /* of each opinion */
+#define FIRST_SIGNAL 2U /* the softmax and the distance come before the heads' signals */
+#define SIGNALS 5U      /* of each head */
 #define FLOOR 1e-4F     /* keeps a logarithm finite */
+
+/* The ids of the signals that an adapted score may use. */
+#define EXPORTED_SCORE 0U
+#define OWN_MATCH 1U
+#define OTHER_MATCHES 2U
+#define UNKNOWN_MATCH 3U
+#define FIELD_MATCH 4U
+#define FIELD_SIGNALS 5U
+#define MARKED_SCORE 1000.0F
 
 /* ---- Fields. memcpy makes a read legal at any address, and compiles to one load. ---- */
 
@@ -191,7 +204,7 @@ static uint32_t inputs_of(const uint8_t *linear) { return u32_at(linear, 0U); }
 static uint32_t outputs_of(const uint8_t *linear) { return u32_at(linear, 1U); }
 
 #ifdef VECTORS
-/* Compilers keep the plain loop's sums in memory. Here up to 64 of them stay in registers. */
+/* Compilers keep the plain loop's sums in memory. Here up to 80 of them stay in registers. */
 #ifdef __AVX512F__
 #define WIDTH 16U
 typedef __m512 vector;
@@ -220,8 +233,8 @@ static vector widened(const uint8_t *at) {
 __attribute__((always_inline)) static inline void add_columns(const uint8_t *rows, size_t stride, size_t item,
                                                               size_t columns, const float *x, size_t count,
                                                               float *sums) {
-    vector total[64U / WIDTH];
-#pragma GCC unroll 8
+    vector total[80U / WIDTH];
+#pragma GCC unroll 10
     for (size_t v = 0U; v < (columns / WIDTH); v++) {
         total[v] = LOAD(&sums[v * WIDTH]);
     }
@@ -236,14 +249,14 @@ __attribute__((always_inline)) static inline void add_columns(const uint8_t *row
         }
         for (; bits != 0U; bits &= bits - 1U) {
             const size_t i = first + (size_t)__builtin_ctzll(bits);
-#pragma GCC unroll 8
+#pragma GCC unroll 10
             for (size_t v = 0U; v < (columns / WIDTH); v++) {
                 const uint8_t *at = &rows[(i * stride) + (v * WIDTH * item)];
                 total[v] = MULTIPLY_ADD((item == 1U) ? widened(at) : LOAD(at), SPREAD(x[i]), total[v]);
             }
         }
     }
-#pragma GCC unroll 8
+#pragma GCC unroll 10
     for (size_t v = 0U; v < (columns / WIDTH); v++) {
         STORE(&sums[v * WIDTH], total[v]);
     }
@@ -252,8 +265,8 @@ __attribute__((always_inline)) static inline void add_columns(const uint8_t *row
 /* Fixed bounds and sums that alias nothing let a compiler use vectors, even at -O2. */
 static inline void add_columns(const uint8_t *rows, size_t stride, size_t item, size_t columns, const float *x,
                                size_t count, float *sums) {
-    float total[64];
-    (void)memcpy(total, sums, sizeof total);
+    float total[80];
+    (void)memcpy(total, sums, sizeof(float) * columns);
     for (size_t i = 0U; i < count; i++) {
         const uint8_t *row = &rows[i * stride];
         for (size_t first = 0U; (first < columns) && (x[i] != 0.0F); first += 16U) {
@@ -268,16 +281,22 @@ static inline void add_columns(const uint8_t *rows, size_t stride, size_t item, 
             }
         }
     }
-    (void)memcpy(sums, total, sizeof total);
+    (void)memcpy(sums, total, sizeof(float) * columns);
 }
 #endif
 
 #ifdef ROOMY
 /* Reads past the end of each row, into sums that are never used. */
 static void add_vectors(const uint8_t *rows, size_t outputs, bool int8, const float *x, size_t count, float *sums) {
-    for (size_t column = 0U; column < outputs; column += 64U) {
+    size_t column = 0U;
+    while (column < outputs) {
         const bool narrow = (outputs - column) <= 48U;
-        if (int8 && narrow) {
+        const bool wide = ((outputs - column) > 64U) && ((outputs - column) <= 80U); /* spares a pass for a few */
+        if (int8 && wide) {
+            add_columns(&rows[column], outputs, 1U, 80U, x, count, &sums[column]);
+        } else if (wide) {
+            add_columns(&rows[4U * column], 4U * outputs, 4U, 80U, x, count, &sums[column]);
+        } else if (int8 && narrow) {
             add_columns(&rows[column], outputs, 1U, 48U, x, count, &sums[column]);
         } else if (int8) {
             add_columns(&rows[column], outputs, 1U, 64U, x, count, &sums[column]);
@@ -286,6 +305,7 @@ static void add_vectors(const uint8_t *rows, size_t outputs, bool int8, const fl
         } else {
             add_columns(&rows[4U * column], 4U * outputs, 4U, 64U, x, count, &sums[column]);
         }
+        column += wide ? 80U : 64U;
     }
 }
 #endif
@@ -338,6 +358,18 @@ static void apply(const plausi_private *m, const uint8_t *linear, const float *x
     start_sums(linear, sums);
     add_rows(m, linear, 0U, x, inputs_of(linear), sums);
     finish_sums(linear, 1.0F, sums);
+}
+
+/* What `apply` would write to sums[column]. */
+static float one_output(const uint8_t *linear, const float *x, size_t column) {
+    const size_t outputs = outputs_of(linear);
+    const uint8_t *weights = &linear[12U + (8U * outputs)];
+    float sum = 0.0F;
+    for (size_t i = 0U; i < inputs_of(linear); i++) {
+        const size_t at = (i * outputs) + column;
+        sum += x[i] * ((u32_at(linear, 2U) == INT8) ? (float)(int8_t)weights[at] : f32_at(weights, at));
+    }
+    return (f32_at(linear, 3U + column) * sum) + f32_at(linear, 3U + outputs + column);
 }
 
 /* ---- Features ---- */
@@ -522,7 +554,7 @@ static bool read_logits(plausi_monitor *monitor, const frame *from) {
     return is_finite(squares) && hides_nothing(monitor, from, 0U);
 }
 
-/* Maps tap t to `point` by its opinion, if any, and the first tap to `reading` too. False if it cannot be used. */
+/* Maps tap t to `embedding` by its head, if any, and the first tap to `reading` too. False if it cannot be used. */
 static bool project(plausi_monitor *monitor, const frame *from, uint32_t t) {
     plausi_private *m = &monitor->internal;
     const plausi_private_tensor *tap = &m->tensors[t];
@@ -532,7 +564,7 @@ static bool project(plausi_monitor *monitor, const frame *from, uint32_t t) {
         start_sums(m->autoencoder, m->reading);
     }
     if (m->score == FUSED) {
-        start_sums(tap->projection, m->point);
+        start_sums(tap->projection, m->embedding);
     }
     for (uint32_t first = 0U; first < tap->width; first += BLOCK) {
         float features[BLOCK];
@@ -542,7 +574,7 @@ static bool project(plausi_monitor *monitor, const frame *from, uint32_t t) {
             add_rows(m, m->autoencoder, first, features, count, m->reading);
         }
         if (m->score == FUSED) {
-            add_rows(m, tap->projection, first, features, count, m->point);
+            add_rows(m, tap->projection, first, features, count, m->embedding);
         }
     }
     const bool usable = clean && is_finite(squares) && (squares > 0.0F);
@@ -551,7 +583,7 @@ static bool project(plausi_monitor *monitor, const frame *from, uint32_t t) {
         finish_sums(m->autoencoder, 1.0F, m->reading);
     }
     if (usable && (m->score == FUSED)) {
-        finish_sums(tap->projection, 1.0F / m->length, m->point);
+        finish_sums(tap->projection, 1.0F / m->length, m->embedding);
     }
     return usable;
 }
@@ -597,70 +629,147 @@ static float distance(const plausi_private *m) {
     return is_finite(squares) ? apart : squares;
 }
 
-static float floored_log(float gap) { return logarithm(at_least(gap, 0.0F) + FLOOR); }
+static float floored_log(float x) { return logarithm(at_least(x, 0.0F) + FLOOR); }
 
 /* The signals of the tap that was projected last. */
 static void compare(plausi_private *m, const plausi_private_tensor *tap, float *signals) {
     const uint32_t axes = inputs_of(tap->directions);
-    const float length = sqrtf(sum_of_squares(m->point, axes) + FLOOR);
-    apply(m, tap->directions, m->point, m->along);
+    const float length = sqrtf(sum_of_squares(m->embedding, axes) + FLOOR);
+    apply(m, tap->directions, m->embedding, m->along);
     signals[0] = floored_log(1.0F - (m->along[m->predicted] / length));
     m->along[m->predicted] = -INFINITY;
     signals[1] = floored_log(1.0F - (top_of(m->along, m->classes) / length));
     signals[2] = logarithm(m->length);
-    signals[3] = m->point[axes];
-    apply(m, tap->templates, &m->point[axes + 1U], m->along);
-    signals[4] = m->along[m->predicted];
+    signals[3] = m->embedding[axes];
+    signals[4] = one_output(tap->templates, &m->embedding[axes + 1U], m->predicted);
 }
 
-/* The fused score, or NaN. The logits have been read, and the first tap has been projected. */
+/* Whether the matches lie near those of a crop that a reviewer marked as an error. */
+static bool is_marked(const plausi_private *m) {
+    const uint32_t count = u32_at(m->marked, 0U);
+    const uint32_t size = outputs_of(m->matcher);
+    const uint8_t *crop = &m->marked[4U + padded(2U * count)];
+    bool found = false;
+    for (uint32_t c = 0U; !found && (c < count); c++) {
+        if (u16_at(m->marked, 2U + c) == m->predicted) {
+            float squares = 0.0F;
+            for (uint32_t i = 0U; i < size; i++) {
+                const float apart = m->matches[i] - f32_at(crop, 1U + i);
+                squares += apart * apart;
+            }
+            found = squares <= f32_at(crop, 0U);
+        }
+        crop = &crop[4U * (1U + size)];
+    }
+    return found;
+}
+
+/* The adapted score, or NaN. The matches have been worked out. */
+static float adapted(plausi_private *m, float exported) {
+    const uint32_t last = outputs_of(m->matcher) - 1U;
+    const uint32_t used = u32_at(m->adaptation, 0U); /* the signals' ids follow, and then two rows of coefficients */
+    float signals[FIELD_SIGNALS];
+    signals[EXPORTED_SCORE] = exported;
+    signals[OWN_MATCH] = m->matches[m->predicted];
+    m->matches[m->predicted] = 0.0F;
+    signals[OTHER_MATCHES] = floored_log(sum_of_squares(m->matches, last));
+    m->matches[m->predicted] = signals[OWN_MATCH];
+    signals[UNKNOWN_MATCH] = top_of(&m->matches[m->classes], m->subjects + 1U);
+    signals[FIELD_MATCH] = m->matches[last];
+    float error = f32_at(m->adaptation, 1U + used);
+    float in_field = f32_at(m->adaptation, 2U + (2U * used));
+    for (uint32_t i = 1U; i <= used; i++) {
+        const float value = signals[u32_at(m->adaptation, i)];
+        error += f32_at(m->adaptation, 1U + used + i) * value;
+        in_field += f32_at(m->adaptation, 2U + (2U * used) + i) * value;
+    }
+    float score = NAN;
+    if (is_finite(error) && is_finite(in_field)) {
+        const float lesser_odds = exponential(at_least(-fabsf(in_field), -30.0F));
+        score = exported + (((error - exported) * ((in_field < 0.0F) ? lesser_odds : 1.0F)) / (1.0F + lesser_odds));
+        if (is_marked(m)) {
+            score = at_least(score, MARKED_SCORE);
+        }
+    }
+    return score;
+}
+
+/* The fused score, or NaN. The logits have been read, and the first tap has been projected.
+ * It leaves the novelty's levels, if any, in `embedding`. */
 static float fuse(plausi_monitor *monitor, const frame *from, uint32_t chosen, float apart) {
     plausi_private *m = &monitor->internal;
-    float signals[FIRST_SIGNAL + (SIGNALS * (PLAUSI_MAX_TENSORS - 1U))];
+    const uint32_t total = FIRST_SIGNAL + (SIGNALS * ((uint32_t)monitor->tensor_count - 1U));
+    float signals[SIGNAL_ROOM]; /* and then each head's last output */
     signals[0] = log_odds(m, chosen);
     signals[1] = floored_log(apart);
     uint32_t count = FIRST_SIGNAL;
+    uint32_t embedded = 0U;
     uint32_t filled = 0U;
     bool usable = true;
-    start_sums(m->reader, m->reading);
+    start_sums(m->decoder, m->reading);
+    if (m->matcher != NULL) {
+        start_sums(m->matcher, m->matches);
+    }
     for (uint32_t t = 1U; usable && (t < monitor->tensor_count); t++) {
         if (t > 1U) {
             usable = project(monitor, from, t);
         }
         const uint32_t axes = inputs_of(m->tensors[t].directions);
+        const uint32_t outputs = outputs_of(m->tensors[t].projection);
         compare(m, &m->tensors[t], &signals[count]);
-        add_rows(m, m->reader, filled, m->point, axes, m->reading);
+        signals[(total + t) - 1U] = m->embedding[outputs - 1U];
+        add_rows(m, m->decoder, embedded, m->embedding, axes, m->reading);
+        if (m->matcher != NULL) {
+            add_rows(m, m->matcher, filled, m->embedding, outputs, m->matches);
+        }
         count += SIGNALS;
-        filled += axes;
+        embedded += axes;
+        filled += outputs;
     }
-    finish_sums(m->reader, 1.0F, m->reading);
-    float mistake = f32_at(m->odds, 0U);
-    float stranger = f32_at(m->odds, 1U + count);
+    finish_sums(m->decoder, 1.0F, m->reading);
+    float mistake = f32_at(m->coefficients, 0U);
+    float outlier = f32_at(m->coefficients, 1U + count);
     for (uint32_t i = 0U; i < count; i++) {
-        mistake += f32_at(m->odds, 1U + i) * signals[i];
-        stranger += f32_at(m->odds, 2U + count + i) * signals[i];
+        mistake += f32_at(m->coefficients, 1U + i) * signals[i];
+        outlier += f32_at(m->coefficients, 2U + count + i) * signals[i];
     }
     float score = NAN;
-    if (usable && is_finite(mistake) && is_finite(stranger)) {
-        const float higher = at_least(mistake, stranger);
-        score = higher + logarithm(1.0F + exponential(at_least(at_most(mistake, stranger) - higher, -30.0F)));
+    if (usable && is_finite(mistake) && is_finite(outlier)) {
+        const float higher = at_least(mistake, outlier);
+        score = higher + logarithm(1.0F + exponential(at_least(at_most(mistake, outlier) - higher, -30.0F)));
+        if (m->novelty != NULL) {
+            apply(m, m->novelty, signals, m->embedding);
+        }
+        if (m->matcher != NULL) {
+            finish_sums(m->matcher, 1.0F, m->matches);
+            score = adapted(m, score);
+        }
     }
     return score;
 }
 
-/* Leaves each group's highest value in `point`, as an index. */
+/* Leaves the value seen in group g in embedding[g], as an index that is past the group's values for "other". Leaves its
+ * lead over the next, capped at 1, in reading[g]. Neither place is needed by a later group. */
 static void see(plausi_private *m) {
     uint32_t start = 0U;
     for (uint32_t g = 0U; g < m->groups; g++) {
-        m->point[g] = (float)highest(&m->reading[start], u32_at(m->sizes, g));
-        start += u32_at(m->sizes, g);
+        const uint32_t size = u32_at(m->sizes, g);
+        float *group = &m->reading[start];
+        const uint32_t choice = highest(group, size);
+        const float top = group[choice];
+        const float other = (m->novelty == NULL) ? -INFINITY : m->embedding[start + choice];
+        group[choice] = other;
+        const float second = top_of(group, size);
+        m->reading[g] = at_most(fabsf(top - second), 1.0F);
+        m->embedding[g] = (float)((other > top) ? size : choice);
+        start += size;
     }
 }
 
 static uint32_t mismatches(const plausi_private *m, uint32_t row) {
     uint32_t count = 0U;
     for (uint32_t g = 0U; g < m->groups; g++) {
-        count += ((uint32_t)m->point[g] == choice_of(m, row, g)) ? 0U : 1U;
+        count += ((uint32_t)m->embedding[g] == choice_of(m, row, g)) ? 0U : 1U;
     }
     return count;
 }
@@ -671,6 +780,19 @@ static uint32_t class_seen(const plausi_private *m) {
         row++;
     }
     return (row < m->classes) ? row : NO_CLASS;
+}
+
+/* The number of the named subject that matches best of all, and well enough, or NO_CLASS. */
+static uint32_t subject_seen(const plausi_private *m) {
+    uint32_t subject = NO_CLASS;
+    if (m->matcher != NULL) {
+        const uint32_t best = highest(m->matches, m->classes + m->subjects + 1U);
+        const float least = f32_at(m->adaptation, 3U + (3U * u32_at(m->adaptation, 0U)));
+        if ((best >= m->classes) && (best < (m->classes + m->subjects)) && (m->matches[best] >= least)) {
+            subject = best - m->classes;
+        }
+    }
+    return subject;
 }
 
 static plausi_verdict unjudged(plausi_reason reason) {
@@ -695,6 +817,9 @@ static plausi_verdict judge(plausi_monitor *monitor, const frame *from) {
             if (m->score == FUSED) {
                 score = fuse(monitor, from, chosen, apart);
             }
+            if ((m->offsets != NULL) && (from->inputs != NULL)) { /* a self-test has none */
+                score += f32_at(m->offsets, m->predicted);
+            }
         }
     }
     if (is_finite(score) && is_finite(apart)) {
@@ -704,8 +829,12 @@ static plausi_verdict judge(plausi_monitor *monitor, const frame *from) {
         verdict.distance = apart;
         verdict.score = (m->score == ATTRIBUTES) ? (float)wrong : score;
         verdict.accepted = verdict.score <= monitor->threshold;
+        m->other = subject_seen(m);
         if (verdict.accepted) {
             verdict.reason = PLAUSI_REASON_OK;
+        } else if (m->other != NO_CLASS) {
+            verdict.reason = PLAUSI_REASON_UNKNOWN_SUBJECT;
+            verdict.consistent = false;
         } else if (verdict.consistent) {
             verdict.reason = PLAUSI_REASON_LOW_CONFIDENCE;
         } else {
@@ -750,7 +879,14 @@ plausi_verdict plausi_check(plausi_monitor *monitor, const plausi_input *inputs,
 #define FUSE 4U
 #define RULE 5U
 #define TEST 6U
-#define SECTIONS 7U
+#define PREP 7U
+#define SIGM 8U
+#define OFFS 9U
+#define ADPT 10U
+#define NOVL 11U
+#define TRAK 12U
+#define SECTIONS 13U
+#define TAGS "KNOWMODLTAPSPROJFUSERULETESTPREPSIGMOFFSADPTnovltrak"
 
 #define HEADER_BYTES 32U
 #define ENTRY_BYTES 16U
@@ -762,6 +898,7 @@ typedef struct {
     uint32_t left;
     const uint8_t *at;
     const uint8_t *file;
+    const uint8_t *output; /* the field of the model's own output */
     const uint8_t *entries[SECTIONS]; /* in the table of sections; null for one that is absent */
 } reader;
 
@@ -781,6 +918,15 @@ static void turn_to(reader *r, const uint8_t *entry) {
         r->at = &r->file[u32_at(entry, 2U)];
         r->left = u32_at(entry, 3U);
     }
+}
+
+/* Turns to a section that may be absent. */
+static bool turned_to(reader *r, uint32_t section) {
+    const bool present = r->entries[section] != NULL;
+    if (present) {
+        turn_to(r, r->entries[section]);
+    }
+    return present;
 }
 
 static const uint8_t *take(reader *r, uint32_t size) {
@@ -885,11 +1031,9 @@ static uint32_t take_tensor(reader *r, uint32_t most, plausi_tensor *tensor, pla
     return flat ? 0U : channels;
 }
 
-/* A tensor with one value for each class, which becomes the first of the monitor's. */
-static void take_scores(reader *r, plausi_monitor *monitor) {
-    plausi_private *m = &monitor->internal;
-    const uint32_t channels = take_tensor(r, m->classes, &monitor->tensors[0], &m->tensors[0]);
-    require(r, (channels == 0U) && (monitor->tensors[0].count == m->classes));
+/* Of the tensor that was taken last, as the first of the monitor's. */
+static void require_scores(reader *r, const plausi_monitor *monitor, uint32_t channels) {
+    require(r, (channels == 0U) && (monitor->tensors[0].count == monitor->internal.classes));
 }
 
 static const uint8_t *take_linear(reader *r, uint32_t inputs, uint32_t outputs) {
@@ -935,8 +1079,21 @@ static void read_knowledge(reader *r, plausi_private *m) {
     m->value_names = take_texts(r, m->values);
 }
 
-/* Nothing here is needed for a check, but a file that Python refuses is refused here too. */
-static void read_model(reader *r, plausi_monitor *monitor) {
+static void read_preprocessing(reader *r, bool grey) {
+    static const uint8_t highs[5] = {2U, 1U, 1U, 2U, 255U}; /* fit, cut first, alignment, rounding, padding */
+    for (uint32_t i = 0U; i < 5U; i++) {
+        (void)take_number(r, 0U, highs[i]);
+    }
+    (void)take_number(r, 0U, grey ? 3U : 0U); /* equalise */
+    const float share = take_real(r);
+    const uint32_t count = take_number(r, 0U, 99U);
+    require(r, (share >= 0.1F) && (share <= 1.0F) && ((count % 99U) == 0U));
+    (void)take_floats(r, count); /* the fingerprint */
+}
+
+/* MODL and PREP. Nothing here is needed for a check, but a file that Python refuses is refused here too.
+ * `outputs` is the most values that the model's output may have. Returns the output's channels, or 0 if it is flat. */
+static uint32_t read_model(reader *r, plausi_monitor *monitor, uint32_t outputs) {
     turn_to(r, r->entries[MODL]);
     (void)take(r, 32U);               /* the digest */
     (void)take_number(r, 0U, 1U);     /* the format */
@@ -949,14 +1106,20 @@ static void read_model(reader *r, plausi_monitor *monitor) {
     }
     const uint32_t channels = take_tensor(r, 192000000U, &monitor->tensors[0], &monitor->internal.tensors[0]);
     require(r, (channels == 1U) || (channels == 3U));
-    take_scores(r, monitor); /* the model's own output. The logits will take its place, as it takes the input's. */
+    /* The model's own output. The logits will take its place, as it takes the input's. */
+    r->output = r->at;
+    const uint32_t output_channels = take_tensor(r, outputs, &monitor->tensors[0], &monitor->internal.tensors[0]);
     (void)take_texts(r, take_number(r, 0U, ANY));
+    if (turned_to(r, PREP)) {
+        read_preprocessing(r, channels == 1U);
+    }
+    return output_channels;
 }
 
 static void read_taps(reader *r, plausi_monitor *monitor) {
     plausi_private *m = &monitor->internal;
     turn_to(r, r->entries[TAPS]);
-    take_scores(r, monitor);
+    require_scores(r, monitor, take_tensor(r, m->classes, &monitor->tensors[0], &m->tensors[0]));
     require(r, take_indices(r, m->classes, &m->order) < m->classes);
     (void)memset(m->along, 0, sizeof(float) * m->classes);
     for (uint32_t c = 0U; r->ok && (c < m->classes); c++) {
@@ -982,7 +1145,7 @@ static void read_rule(reader *r, plausi_monitor *monitor) {
     plausi_private *m = &monitor->internal;
     turn_to(r, r->entries[RULE]);
     m->score = take_number(r, FUSED, ATTRIBUTES);
-    (void)take_number(r, 0U, 2U); /* the promise */
+    (void)take_number(r, 0U, 2U); /* the guarantee */
     (void)take(r, 8U);            /* frames and tracks */
     (void)take_number(r, 0U, 1U); /* seen in training */
     monitor->threshold = take_real(r);
@@ -990,23 +1153,65 @@ static void read_rule(reader *r, plausi_monitor *monitor) {
         const float share = take_real(r);
         require(r, (share >= 0.0F) && (share <= 1.0F));
     }
-    require(r, (m->score == FUSED) || ((r->entries[FUSE] == NULL) && (monitor->tensor_count == 2U)));
+    if (turned_to(r, TRAK)) {
+        (void)take_number(r, 0U, 1U); /* by track */
+        (void)take_number(r, 0U, 1U); /* cross-validated */
+    }
+}
+
+/* That counts as an unknown section, so it is asked before any other section is read. */
+static bool names_unknown_signal(const reader *r) {
+    const uint8_t *entry = r->entries[ADPT];
+    bool unknown = false;
+    if ((entry != NULL) && (u32_at(entry, 3U) > 0U)) {
+        const uint8_t *section = &r->file[u32_at(entry, 2U)];
+        const uint32_t used = u32_at(section, 0U);
+        const bool whole = (used <= 64U) && (used < (u32_at(entry, 3U) / 4U));
+        for (uint32_t i = 1U; whole && (i <= used); i++) {
+            unknown = (u32_at(section, i) >= FIELD_SIGNALS) || unknown;
+        }
+    }
+    return unknown;
+}
+
+static void read_adaptation(reader *r, plausi_private *m, uint32_t outputs) {
+    m->adaptation = r->at;
+    const uint32_t used = take_number(r, 1U, 64U);
+    (void)take(r, 4U * used); /* the signals, which names_unknown_signal has seen */
+    (void)take_floats(r, 3U + (2U * used)); /* the coefficients and the least match */
+    m->subjects = take_number(r, 0U, MAX_SUBJECTS);
+    m->subject_texts = take_texts(r, m->subjects * (2U + m->groups));
+    const uint32_t matches = m->classes + m->subjects + 2U;
+    m->matcher = take_linear(r, outputs, matches);
+    m->marked = r->at;
+    const uint32_t count = take_number(r, 0U, MAX_MARKED);
+    const uint8_t *rows;
+    require(r, take_indices(r, count, &rows) < m->classes);
+    (void)take_floats(r, count * (1U + matches));
 }
 
 static void read_fusion(reader *r, plausi_private *m, uint32_t taps) {
-    uint32_t filled = 0U;
+    uint32_t embedded = 0U;
+    uint32_t outputs = 0U;
     turn_to(r, r->entries[FUSE]);
     for (uint32_t t = 1U; t <= taps; t++) {
         plausi_private_tensor *tap = &m->tensors[t];
         const uint32_t axes = take_number(r, 1U, m->values);
-        const uint32_t look = take_number(r, 0U, MAX_LOOK);
-        tap->projection = take_linear(r, tap->width, axes + 1U + look);
+        const uint32_t coordinates = take_number(r, 0U, MAX_COORDINATES);
+        tap->projection = take_linear(r, tap->width, axes + 1U + coordinates);
         tap->directions = take_linear(r, axes, m->classes);
-        tap->templates = take_linear(r, look, m->classes);
-        filled += axes;
+        tap->templates = take_linear(r, coordinates, m->classes);
+        embedded += axes;
+        outputs += axes + 1U + coordinates;
     }
-    m->reader = take_linear(r, filled, m->values);
-    m->odds = take_floats(r, 2U * (1U + FIRST_SIGNAL + (SIGNALS * taps)));
+    m->decoder = take_linear(r, embedded, m->values);
+    m->coefficients = take_floats(r, 2U * (1U + FIRST_SIGNAL + (SIGNALS * taps)));
+    if (turned_to(r, NOVL)) {
+        m->novelty = take_linear(r, FIRST_SIGNAL + ((SIGNALS + 1U) * taps), m->values);
+    }
+    if (turned_to(r, ADPT)) {
+        read_adaptation(r, m, outputs);
+    }
 }
 
 static void read_tests(reader *r, plausi_private *m, uint32_t taps) {
@@ -1033,19 +1238,41 @@ static plausi_status read_sections(reader *r, plausi_monitor *monitor, float *sc
     } else {
         const uint32_t room = 64U * ((m->values / 64U) + 1U); /* for the values, in whole vectors */
         m->reading = scratch;
-        m->point = &scratch[room]; /* with one vector more, for the strangeness and the look */
+        m->embedding = &scratch[room]; /* with one vector more, for the outlier score and the template coordinates */
         m->along = &scratch[(2U * room) + 64U];
-        read_model(r, monitor);
+        m->matches = &scratch[PLAUSI_SCRATCH_FLOATS(m->classes, m->values)];
+        require_scores(r, monitor, read_model(r, monitor, m->classes));
         read_taps(r, monitor);
+        if (turned_to(r, SIGM)) { /* the caller passes the one logit z as 0 and z */
+            require(r, (take_number(r, 1U, 1U) == 1U) && (m->classes == 2U));
+            const uint8_t *logits = r->ok ? &r->file[u32_at(r->entries[TAPS], 2U)] : NULL;
+            for (uint32_t i = 0U; r->ok && (i < (36U + u32_at(logits, 8U))); i++) {
+                r->ok = logits[i] == r->output[i]; /* they are one tensor */
+            }
+        }
         const uint32_t taps = (uint32_t)monitor->tensor_count - 1U;
         turn_to(r, r->entries[PROJ]);
         m->autoencoder = take_linear(r, m->tensors[1].width, m->values);
         read_rule(r, monitor);
         if (m->score == FUSED) {
             read_fusion(r, m, taps);
+        } else {
+            const bool unfused = (r->entries[FUSE] == NULL) && (r->entries[NOVL] == NULL) && (r->entries[ADPT] == NULL);
+            require(r, unfused && (taps == 1U));
+        }
+        if (turned_to(r, OFFS)) {
+            m->offsets = take_floats(r, m->classes);
+            require(r, m->score != ATTRIBUTES);
         }
         read_tests(r, m, taps);
-        status = r->ok ? PLAUSI_LOADED : PLAUSI_ERROR_DAMAGED;
+        if (!r->ok) {
+            status = PLAUSI_ERROR_DAMAGED;
+        } else if ((m->matcher != NULL) &&
+                   (scratch_floats < PLAUSI_ADAPTED_SCRATCH_FLOATS(m->classes, m->values, m->subjects))) {
+            status = PLAUSI_ERROR_SCRATCH;
+        } else {
+            status = PLAUSI_LOADED;
+        }
     }
     return status;
 }
@@ -1085,8 +1312,8 @@ static plausi_status check_header(const uint8_t *file, size_t size) {
     return status;
 }
 
-static plausi_status find_sections(reader *r, uint32_t size) {
-    static const char tags[] = "KNOWMODLTAPSPROJFUSERULETEST";
+/* `tags` has four bytes for each of r->entries. */
+static plausi_status find_sections(reader *r, uint32_t size, const char *tags) {
     const uint8_t *table = &r->file[HEADER_BYTES];
     const uint32_t count = u32_at(r->file, 5U);
     uint32_t end = HEADER_BYTES + (ENTRY_BYTES * count);
@@ -1148,10 +1375,11 @@ plausi_status plausi_load(plausi_monitor *monitor, const void *file, size_t size
         }
         if (status == PLAUSI_LOADED) {
             monitor->internal.safe_end = &r.file[size - fewer((uint32_t)size, 256U)];
-            status = find_sections(&r, (uint32_t)size);
+            status = find_sections(&r, (uint32_t)size, TAGS);
         }
         if (status == PLAUSI_LOADED) {
-            status = read_sections(&r, monitor, scratch, scratch_floats);
+            status = names_unknown_signal(&r) ? PLAUSI_ERROR_UNKNOWN_SECTION
+                                              : read_sections(&r, monitor, scratch, scratch_floats);
         }
         if (status == PLAUSI_LOADED) {
             status = passes_self_tests(monitor) ? PLAUSI_LOADED : PLAUSI_ERROR_SELF_TEST;
@@ -1217,21 +1445,23 @@ static bool names_a_group(const plausi_private *m, const uint8_t *value) {
     return found;
 }
 
-/* The lead of the value that was seen in a group over the next, capped at 1. `value` gets its name. */
-static float clarity_of(const plausi_private *m, uint32_t group, const uint8_t **value) {
-    const uint32_t choice = (uint32_t)m->point[group];
+static bool saw_other(const plausi_private *m, uint32_t group) {
+    return (uint32_t)m->embedding[group] == u32_at(m->sizes, group);
+}
+
+/* The name of the value that was seen in a group. */
+static const uint8_t *value_seen(const plausi_private *m, uint32_t group) {
+    static const uint8_t other[9] = {5U, 0U, 0U, 0U, 0x6FU, 0x74U, 0x68U, 0x65U, 0x72U}; /* the text "other" */
     uint32_t start = 0U;
-    float clarity = 1.0F;
     for (uint32_t g = 0U; g < group; g++) {
         start += u32_at(m->sizes, g);
     }
-    for (uint32_t v = 0U; v < u32_at(m->sizes, group); v++) {
-        if (v != choice) {
-            clarity = at_most(clarity, m->reading[start + choice] - m->reading[start + v]);
-        }
-    }
-    *value = text_at(m->value_names, start + choice);
-    return clarity;
+    return saw_other(m, group) ? other : text_at(m->value_names, start + (uint32_t)m->embedding[group]);
+}
+
+/* Of the named subject that was seen: its name, its description, or from 2 on its value in a group. */
+static const uint8_t *subject_text(const plausi_private *m, uint32_t index) {
+    return text_at(m->subject_texts, (m->other * (2U + m->groups)) + index);
 }
 
 static bool was_judged(const plausi_monitor *monitor) {
@@ -1242,12 +1472,22 @@ static bool was_judged(const plausi_monitor *monitor) {
 bool plausi_seen(const plausi_monitor *monitor, size_t group, plausi_attribute *attribute) {
     const bool known = was_judged(monitor) && (group < monitor->internal.groups) && (attribute != NULL);
     if (known) {
-        const uint8_t *value;
-        attribute->clarity = clarity_of(&monitor->internal, (uint32_t)group, &value);
-        attribute->group = text_of(text_at(monitor->internal.group_names, (uint32_t)group));
-        attribute->value = text_of(value);
+        const plausi_private *m = &monitor->internal;
+        const uint32_t g = (uint32_t)group;
+        const bool given = (m->reason == PLAUSI_REASON_UNKNOWN_SUBJECT) && (u32_at(subject_text(m, 2U + g), 0U) > 0U);
+        attribute->group = text_of(text_at(m->group_names, g));
+        attribute->value = text_of(given ? subject_text(m, 2U + g) : value_seen(m, g));
+        attribute->clarity = given ? 1.0F : m->reading[g];
     }
     return known;
+}
+
+plausi_text plausi_subject(const plausi_monitor *monitor) {
+    plausi_text name = {"", 0U};
+    if (is_loaded(monitor) && (monitor->internal.reason == PLAUSI_REASON_UNKNOWN_SUBJECT)) {
+        name = text_of(subject_text(&monitor->internal, 0U));
+    }
+    return name;
 }
 
 /* Yes, no and none say nothing without their group, and an absence is news only where it was not expected.
@@ -1256,15 +1496,17 @@ static void put_phrase(writer *w, const plausi_private *m, uint32_t g, const cha
     const char *before = "";
     const char *after = "";
     const uint8_t *words = text_at(m->group_names, g);
-    const uint8_t *value;
+    const uint8_t *value = value_seen(m, g);
     bool silent = false;
-    if (clarity_of(m, g, &value) < 0.3F) {
+    if (m->reading[g] < 0.3F) {
         after = " unclear";
+    } else if (saw_other(m, g)) {
+        before = "another ";
     } else if (is_word(value, "yes", 3U)) {
         silent = u32_at(words, 0U) == 0U;
     } else if (is_word(value, "no", 2U) || is_word(value, "none", 4U)) {
         before = (u32_at(value, 0U) == 2U) ? "not " : "no ";
-        silent = (uint32_t)m->point[g] == choice_of(m, m->predicted, g);
+        silent = (uint32_t)m->embedding[g] == choice_of(m, m->predicted, g);
     } else {
         words = value;
         silent = (u32_at(value, 0U) == 0U) || names_a_group(m, value);
@@ -1277,15 +1519,27 @@ static void put_phrase(writer *w, const plausi_private *m, uint32_t g, const cha
     }
 }
 
-static void put_judgement(writer *w, const plausi_private *m) {
+static void put_subject(writer *w, const plausi_private *m) {
+    const uint8_t *description = subject_text(m, 1U);
+    say(w, ": this is '");
+    put(w, subject_text(m, 0U));
+    say(w, "', which the model does not know");
+    if (u32_at(description, 0U) > 0U) {
+        say(w, " (");
+        put(w, description);
+        say(w, ")");
+    }
+}
+
+static void put_sight(writer *w, const plausi_private *m) {
     bool learned = false;
-    put(w, text_at(m->names, m->predicted));
-    say(w, (m->reason == PLAUSI_REASON_OK) ? " accepted" : " rejected");
+    bool novel = false;
     say(w, ": seen as ");
     const size_t start = w->length;
     for (uint32_t g = 0U; g < m->groups; g++) {
         put_phrase(w, m, g, (w->length > start) ? ", " : "");
         learned = learned || begins_with(text_at(m->group_names, g), "learned ", 8U, 0U);
+        novel = novel || saw_other(m, g);
     }
     say(w, (w->length > start) ? "" : "having none of the attributes");
     say(w, learned ? " (learned attributes)" : "");
@@ -1295,8 +1549,20 @@ static void put_judgement(writer *w, const plausi_private *m) {
         say(w, " better");
     } else if (m->reason == PLAUSI_REASON_LOW_CONFIDENCE) {
         say(w, "; that fits, but the evidence is too weak");
+    } else if (m->reason == PLAUSI_REASON_OK) {
+        /* nothing to add */
     } else {
-        say(w, (m->reason == PLAUSI_REASON_OK) ? "" : "; no class has these attributes");
+        say(w, novel ? "; that is like nothing that the model knows" : "; no class has these attributes");
+    }
+}
+
+static void put_judgement(writer *w, const plausi_private *m) {
+    put(w, text_at(m->names, m->predicted));
+    say(w, (m->reason == PLAUSI_REASON_OK) ? " accepted" : " rejected");
+    if (m->reason == PLAUSI_REASON_UNKNOWN_SUBJECT) {
+        put_subject(w, m);
+    } else {
+        put_sight(w, m);
     }
 }
 
@@ -1319,6 +1585,21 @@ static void put_problem(writer *w, const plausi_monitor *monitor) {
     say(w, problem);
 }
 
+/* Ends the text with a zero, cut between characters if it does not fit. Returns the length of the whole line. */
+static size_t finish_text(writer *w) {
+    if (w->size > 0U) {
+        size_t end = w->length;
+        if (end >= w->size) {
+            end = w->size - 1U;
+            while ((end > 0U) && (((uint8_t)w->text[end] & 0xC0U) == 0x80U)) {
+                end--;
+            }
+        }
+        w->text[end] = '\0';
+    }
+    return w->length;
+}
+
 size_t plausi_explain(const plausi_monitor *monitor, char *text, size_t size) {
     writer w = {text, (text == NULL) ? 0U : size, 0U};
     if (was_judged(monitor)) {
@@ -1326,17 +1607,7 @@ size_t plausi_explain(const plausi_monitor *monitor, char *text, size_t size) {
     } else {
         put_problem(&w, monitor);
     }
-    if (w.size > 0U) {
-        size_t end = w.length;
-        if (end >= w.size) {
-            end = w.size - 1U;
-            while ((end > 0U) && (((uint8_t)w.text[end] & 0xC0U) == 0x80U)) {
-                end--;
-            }
-        }
-        w.text[end] = '\0';
-    }
-    return w.length;
+    return finish_text(&w);
 }
 
 plausi_text plausi_label(const plausi_monitor *monitor, int32_t class_id) {
@@ -1351,9 +1622,12 @@ plausi_text plausi_label(const plausi_monitor *monitor, int32_t class_id) {
 }
 
 const char *plausi_reason_name(plausi_reason reason) {
-    static const char *const names[6] = {"ok",   "invalid_attributes", "other_class", "low_confidence", "bad_input",
-                                         "fault"};
-    return names[fewer((uint32_t)reason - 1U, 5U)];
+    static const char *const names[11] = {
+        "ok",    "invalid_attributes", "other_class", "low_confidence",   "bad_input",
+        "fault", "unknown_subject",    "background",  "implausible_size", "unmonitored",
+        "fault", /* for any other number */
+    };
+    return names[fewer((uint32_t)reason - 1U, 10U)];
 }
 
 const char *plausi_status_message(plausi_status status) {

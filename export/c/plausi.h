@@ -17,6 +17,10 @@ extern "C" {
 /* Floats of scratch space for a monitor with at most that many classes and attribute values. Neither exceeds 4096. */
 #define PLAUSI_SCRATCH_FLOATS(classes, values) (64U * (((classes) / 64U) + (2U * ((values) / 64U)) + 4U))
 
+/* The same for a monitor that `plausi adapt` wrote, with at most that many named subjects. */
+#define PLAUSI_ADAPTED_SCRATCH_FLOATS(classes, values, subjects) \
+    (PLAUSI_SCRATCH_FLOATS(classes, values) + (64U * ((((classes) + (subjects) + 1U) / 64U) + 1U)))
+
 /* No status equals a reason. */
 typedef enum {
     PLAUSI_LOADED = 0,
@@ -36,7 +40,11 @@ typedef enum {
     PLAUSI_REASON_OTHER_CLASS = 3,        /* they form another class than the predicted one */
     PLAUSI_REASON_LOW_CONFIDENCE = 4,     /* they fit, but the score is past the threshold */
     PLAUSI_REASON_BAD_INPUT = 5,          /* a wrong count or type of values, NaN, infinity or only zeros */
-    PLAUSI_REASON_FAULT = 6               /* no monitor is loaded, or the number of inputs is wrong */
+    PLAUSI_REASON_FAULT = 6,              /* no monitor is loaded, or the number of inputs is wrong */
+    PLAUSI_REASON_UNKNOWN_SUBJECT = 7,    /* it is something that the model has no class for: see plausi_subject */
+    PLAUSI_REASON_BACKGROUND = 8,         /* this and the next two are for a detector's boxes */
+    PLAUSI_REASON_IMPLAUSIBLE_SIZE = 9,
+    PLAUSI_REASON_UNMONITORED = 10
 } plausi_reason;
 
 typedef enum { PLAUSI_FLOAT32 = 0, PLAUSI_INT8 = 1, PLAUSI_UINT8 = 2 } plausi_type;
@@ -74,7 +82,7 @@ typedef struct {
 
 typedef struct {
     plausi_text group;
-    plausi_text value; /* the one that was seen */
+    plausi_text value; /* the one that was seen, or "other" where none of the group's values fits */
     float clarity;     /* from 0, a tie with another value, to 1 */
 } plausi_attribute;
 
@@ -95,7 +103,7 @@ typedef struct {
     plausi_reason reason; /* these four describe the latest check */
     bool misfit;
     uint32_t predicted;
-    uint32_t other;
+    uint32_t other; /* the row of the class that fits better, or the number of a named subject */
     bool probabilities;
     uint32_t seal;
     uint32_t classes;
@@ -103,10 +111,12 @@ typedef struct {
     uint32_t values;
     uint32_t score;
     uint32_t test_count;
+    uint32_t subjects;
     float length;            /* of the features that were projected last */
-    float *reading;          /* in the scratch space: the attribute values as read */
-    float *point;            /* one opinion's outputs; after a check, the value seen in each group */
+    float *reading;          /* in the scratch space: the decoded values; after a check, each group's clarity */
+    float *embedding;        /* one head's outputs; after a check, the value seen in each group */
     float *along;            /* a number for each class: first the logits */
+    float *matches;          /* of an adapted monitor */
     const uint8_t *safe_end; /* 64 floats before the file's end */
     const uint8_t *sizes;    /* fields of the file */
     const uint8_t *ids;
@@ -116,9 +126,15 @@ typedef struct {
     const uint8_t *value_names;
     const uint8_t *order;
     const uint8_t *autoencoder;
-    const uint8_t *reader;
-    const uint8_t *odds;
+    const uint8_t *decoder;
+    const uint8_t *coefficients;
     const uint8_t *tests;
+    const uint8_t *offsets; /* this and the fields below are null where their section is absent */
+    const uint8_t *novelty;
+    const uint8_t *adaptation;
+    const uint8_t *subject_texts;
+    const uint8_t *matcher;
+    const uint8_t *marked;
     plausi_private_tensor tensors[PLAUSI_MAX_TENSORS];
 } plausi_private;
 
@@ -144,6 +160,9 @@ size_t plausi_explain(const plausi_monitor *monitor, char *text, size_t size);
 
 /* What the latest check saw in an attribute group. False past the last group, and after bad input or a fault. */
 bool plausi_seen(const plausi_monitor *monitor, size_t group, plausi_attribute *attribute);
+
+/* The name of what the latest check saw, if its reason was PLAUSI_REASON_UNKNOWN_SUBJECT. Otherwise empty. */
+plausi_text plausi_subject(const plausi_monitor *monitor);
 
 /* The name of a class. Empty if the monitor has no such class. */
 plausi_text plausi_label(const plausi_monitor *monitor, int32_t class_id);

@@ -1,0 +1,1 @@
+"""Runs an ONNX or TFLite model, with its taps as further outputs."""

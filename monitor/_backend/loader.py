@@ -6,7 +6,7 @@ from pathlib import Path
 from .._format.errors import InputError
 from .._format.tensor import Tensor
 from .base import Backend
-from .model_file import model_format
+from .model_file import ModelFile, read_model
 from .onnx import OnnxBackend, Provider
 from .tflite import TfliteBackend
 
@@ -14,22 +14,24 @@ __all__ = ["Backend", "Provider", "open_backend"]
 
 
 def open_backend(
-    path: str | Path,
+    model: str | Path | ModelFile,
     input: Tensor,
     batch: int,
     tensors: Sequence[Tensor],
     *,
+    most: int = 1,
     threads: int = 1,
     providers: Sequence[Provider] | None = None,
     delegates: Sequence[object] | None = None,
 ) -> Backend:
     """Loads the model and runs it once, so that whatever can fail at load does.
 
-    A model with a fixed `batch` gets the frame first and zeros after it. `providers` are onnxruntime's, by name or as
+    A model with a fixed `batch` has that many rows, which start as zeros. An ONNX model whose batch axis is free gets
+    `most` rows; see `neighbours.py` before you use more than one. `providers` are onnxruntime's, by name or as
     (name, options). `delegates` are TFLite's: the paths of their libraries, or what `load_delegate` returned.
     """
-    path = Path(path)
-    format = model_format(path)
+    model = model if isinstance(model, ModelFile) else read_model(model)
+    path, format = model.path, model.format
     if threads < 1:
         raise InputError(f"threads is {threads}; give 1 or more")
     if not input.size:
@@ -40,7 +42,6 @@ def open_backend(
         raise InputError(f"{path} is an ONNX model, which takes no delegates; give providers instead")
     if format == "tflite" and providers:
         raise InputError(f"{path} is a TFLite model, which takes no providers; give delegates instead")
-    model = path.read_bytes()
     if format == "onnx":
-        return OnnxBackend(path, model, input, batch, tensors, threads, providers or ())
-    return TfliteBackend(path, model, input, batch, tensors, threads, delegates or ())
+        return OnnxBackend(model, input, batch, most, tensors, threads, providers or ())
+    return TfliteBackend(path, model.data, input, batch, tensors, threads, delegates or ())

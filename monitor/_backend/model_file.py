@@ -4,21 +4,21 @@ import hashlib
 import mmap
 import os
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath
-from typing import Literal
+from typing import NamedTuple
 
+from .._format.contents import Format
 from .._format.errors import InputError
 from .._format.tensor import Tensor
 from .protobuf import children, fields, message
-
-Format = Literal["onnx", "tflite"]
 
 # TensorProto.DataType in onnx.proto.
 ONNX_TYPES = {"float32": 1, "uint8": 2, "int8": 3, "uint16": 4, "int16": 5, "int32": 6, "float16": 10, "float64": 11}
 
 # Field numbers in onnx.proto.
-_MODEL_IR_VERSION, _MODEL_GRAPH = 1, 7
+_MODEL_IR_VERSION, _MODEL_GRAPH, _MODEL_METADATA = 1, 7, 14
+_ENTRY_KEY, _ENTRY_VALUE = 1, 2
 _GRAPH_OUTPUT = 12
 _VALUE_NAME, _VALUE_TYPE = 1, 2
 _TYPE_TENSOR = 1
@@ -27,6 +27,25 @@ _TENSOR_ELEMENT = 1
 _MODEL_SUBGRAPHS = 2
 _SUBGRAPH_TENSORS, _SUBGRAPH_OUTPUTS = 0, 2
 
+_SEAL_KEY = b"plausi.tapped"
+
+
+class ModelFile(NamedTuple):
+    """A model as it was read, once. Whatever happens to its files afterwards, these bytes are checked and run."""
+
+    path: Path
+    format: Format
+    data: bytes
+    weights: Mapping[str, bytes]
+    """The external weight files, by their names relative to the model's folder."""
+
+    def digest(self) -> bytes:
+        """SHA-256 of the model's file followed by its weight files."""
+        digest = hashlib.sha256(self.data)
+        for data in self.weights.values():
+            digest.update(data)
+        return digest.digest()
+
 
 def model_format(path: str | Path) -> Format:
     """Tells the format from the content, whatever the file is called."""
@@ -34,10 +53,17 @@ def model_format(path: str | Path) -> Format:
         with Path(path).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             if data[4:8] == b"TFL3":
                 return "tflite"
+            if data[4:8] == b"ORTM":
+                raise InputError(
+                    f"{path} is in onnxruntime's .ort format, which cannot be tapped; "
+                    "use the .onnx file that it was converted from"
+                )
             if {_MODEL_IR_VERSION, _MODEL_GRAPH} <= {number for number, _ in fields(data, slice(0, len(data)))}:
                 return "onnx"
     except OSError as error:
         raise InputError(f"cannot read the model {path}: {error.strerror}; check the path") from error
+    except InputError:
+        raise
     except (ValueError, IndexError):
         pass  # Empty, cut short or not protobuf.
     raise InputError(f"{path} is not a whole ONNX or TFLite model; copy it again, or convert it to one of these")
@@ -55,18 +81,46 @@ def weight_files(path: Path, external: Sequence[str]) -> list[Path]:
     return [path.parent / name for name in external]
 
 
+def _read(path: Path, fix: str) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; {fix}") from error
+
+
+def read_model(path: str | Path) -> ModelFile:
+    """Without its external weights."""
+    return ModelFile(Path(path), model_format(path), _read(Path(path), "check the path"), {})
+
+
+def read_weights(path: Path, external: Sequence[str]) -> dict[str, bytes]:
+    files = zip(external, weight_files(path, external), strict=True)
+    return {name: _read(file, "keep the model's weight files beside it") for name, file in files}
+
+
 def model_digest(path: str | Path, external: Sequence[str]) -> bytes:
     """SHA-256 of the model's file followed by its external weight files, which are named relative to its folder."""
-    digest = hashlib.sha256()
-    for part in [Path(path), *weight_files(Path(path), external)]:
-        try:
-            with part.open("rb") as file:
-                while block := file.read(1 << 20):
-                    digest.update(block)
-        except OSError as error:
-            fix = "check the path" if part == Path(path) else "keep the model's weight files beside it"
-            raise InputError(f"cannot read {part}: {error.strerror}; {fix}") from error
-    return digest.digest()
+    weights = read_weights(Path(path), external)
+    return hashlib.sha256(b"".join([_read(Path(path), "check the path"), *weights.values()])).digest()
+
+
+def sealed(tapped: bytes, source: bytes) -> bytes:
+    """A tapped model with a note at its end, which ties its very bytes to the digest of the model that it came from.
+
+    In ONNX the note is an entry of the metadata. TFLite does not read it.
+    """
+    seal = hashlib.sha256(source + tapped).hexdigest().encode()
+    return tapped + message(_MODEL_METADATA, message(_ENTRY_KEY, _SEAL_KEY) + message(_ENTRY_VALUE, seal))
+
+
+def is_sealed(data: bytes) -> bool:
+    return _SEAL_KEY in data[-len(sealed(b"", b"")) :]
+
+
+def unsealed(data: bytes, source: bytes) -> bytes | None:
+    """The model without its note, if `sealed` wrote exactly these bytes for `source`."""
+    body = data[: -len(sealed(b"", source))] if is_sealed(data) else None
+    return body if body and sealed(body, source) == data else None
 
 
 def with_outputs(model_bytes: bytes, format: Format, tensors: Sequence[Tensor]) -> bytes:

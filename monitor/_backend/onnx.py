@@ -1,21 +1,27 @@
 """The onnxruntime backend: the session reads and writes the caller's buffers in place."""
 
+import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._format.errors import InputError
 from .._format.tensor import Tensor
-from .base import Backend, buffer_for, refusing
-from .model_file import with_outputs
-from .qdq_branch import with_relays
+from .._kernel.arena import aligned
+from .base import Backend, buffers_for, fed_shape, import_runtime, refusing
+from .model_file import ModelFile, with_outputs
+from .qdq_branch import with_branches
 
 Provider = str | tuple[str, Mapping[str, Any]]
 
 _CPU = "CPUExecutionProvider"
+_TENSORRT = "TensorrtExecutionProvider"
 _FATAL_ONLY = 4  # Every error is raised as well as logged.
 
 
@@ -24,10 +30,10 @@ def open_session(
 ) -> Any:
     """A session for `model`, which finds its external weights beside `path`."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read at import.
-    try:
-        import onnxruntime
-    except ImportError as error:
-        raise InputError(f"{path} needs onnxruntime ({error}); run: pip install onnxruntime") from error
+    if not (onnxruntime := import_runtime("onnxruntime")):
+        raise InputError(
+            f"{path} needs onnxruntime; run: pip install onnxruntime, or on a Jetson install NVIDIA's build"
+        )
     onnxruntime.disable_telemetry_events()
 
     names = [provider if isinstance(provider, str) else provider[0] for provider in providers]
@@ -55,45 +61,97 @@ def _require(names: Sequence[str], usable: Sequence[str], problem: str) -> None:
             raise InputError(f"the provider {name!r} {problem}; install it, or use one of: {', '.join(usable)}")
 
 
+@contextmanager
+def _private_weights(file: ModelFile) -> Iterator[Path]:
+    """The path beside which the session is to find the weights.
+
+    onnxruntime maps weight files, so a later write to one would change the running model. It gets copies, which have
+    no name left once it has loaded them.
+    """
+    if not file.weights:
+        yield file.path
+        return
+    try:
+        with TemporaryDirectory(prefix="plausi-") as folder:
+            for name, data in file.weights.items():
+                (copy := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
+                copy.write_bytes(data)
+            yield Path(folder, file.path.name)
+    except OSError as error:
+        raise InputError(
+            f"cannot make a private copy of the weights of {file.path}: {error.strerror}; "
+            "set TMPDIR to a folder with room for them, or save the model as one file"
+        ) from error
+
+
+def _keyed(provider: Provider, file: ModelFile, tapped: bytes) -> Provider:
+    """TensorRT names a cached engine after the graph and not its weights, so it would run an older model's engine."""
+    if isinstance(provider, str) or provider[0] != _TENSORRT:
+        return provider
+    key = f"{file.digest().hex()[:16]}_{hashlib.sha256(tapped).hexdigest()[:8]}"
+    return _TENSORRT, {**provider[1], "trt_engine_cache_prefix": provider[1].get("trt_engine_cache_prefix", "") + key}
+
+
+def _widened(array: NDArray[Any], count: int) -> tuple[int, ...]:
+    """The shape for `count` crops, from the array for one. A Squeeze may have taken its batch axis away."""
+    return array.shape if count == 1 else (count, *array.shape[array.shape[:1] == (1,) :])
+
+
 class OnnxBackend(Backend):
+    """Each number of crops has its own binding to the same buffers, so that no frame has to bind outputs."""
+
     def __init__(
         self,
-        path: Path,
-        model: bytes,
+        file: ModelFile,
         input: Tensor,
         batch: int,
+        most: int,
         tensors: Sequence[Tensor],
         threads: int,
         providers: Sequence[Provider],
     ) -> None:
-        frames = np.zeros((batch, *input.shape), input.dtype)
-        with refusing(path, "onnxruntime"):
-            model, tensors = with_relays(model, tensors)
+        with refusing(file.path, "onnxruntime"):
+            model, tensors = with_branches(file.data, tensors)
             model = with_outputs(model, "onnx", tensors)
             distinct = {tensor.name: tensor for tensor in tensors}
-            session = open_session(path, model, threads=threads, providers=providers)
-            has_channel_axis = len(session.get_inputs()[0].shape) != 3
-            feed = frames if has_channel_axis else frames[..., 0]
+            providers = [_keyed(provider, file, model) for provider in providers]
+            with _private_weights(file) as path:
+                session = open_session(path, model, threads=threads, providers=providers)
+            declared = session.get_inputs()[0].shape
+            feed = np.zeros(fed_shape(input, batch, declared), input.dtype)
             samples = dict(zip(distinct, session.run(list(distinct), {input.name: feed}), strict=True))
-            buffers = {name: buffer_for(tensor, batch, samples[name]) for name, tensor in distinct.items()}
-            self._feed = (input.name, "cpu", 0, feed.dtype.type, feed.shape, feed.ctypes.data)
-            self._binding = session.io_binding()
-            self._binding.bind_input(*self._feed)
-            for name, buffer in buffers.items():
-                self._binding.bind_output(name, "cpu", 0, buffer.dtype.type, buffer.shape, buffer.ctypes.data)
+            free = batch == len(feed) == 1 and not isinstance(next(iter(declared), None), int)
+            rows = most if free else batch
+            buffers = {name: buffers_for(tensor, batch, samples[name], rows) for name, tensor in distinct.items()}
+            self.inputs = aligned(rows * input.size, input.dtype).reshape(rows, *input.shape)
+            self.batches = [buffers[tensor.name][0] for tensor in tensors]
+            self.input, self.tensors = self.inputs[0], [buffers[tensor.name][1] for tensor in tensors]
+
+            def bound(count: int) -> tuple[Any, ...]:
+                binding = session.io_binding()
+                fed = input.name, "cpu", 0, feed.dtype.type, _widened(feed, count), self.inputs.ctypes.data
+                binding.bind_input(*fed)
+                for name, (buffer, _) in buffers.items():
+                    shape = _widened(samples[name], count)
+                    binding.bind_output(name, "cpu", 0, buffer.dtype.type, shape, buffer.ctypes.data)
+                # The Python around onnxruntime's own call costs a small model about 1% of its time.
+                inner = getattr(session, "_sess", session), getattr(binding, "_iobinding", binding)
+                return inner[0].run_with_iobinding, inner[1], binding, fed
+
             self._session = session
+            self._bindings: Any = [bound(count) for count in range(1, rows + 1)] if free else [bound(1)] * rows
             self._off_cpu = session.get_providers() != [_CPU]
-            self._bound = (frames, buffers)  # The binding holds only their addresses.
-            self.input = frames[0]
-            self.tensors = [buffers[tensor.name].reshape(-1)[: tensor.size] for tensor in tensors]
+            self.prepares_each_shape = self._off_cpu and free
+            self._bound = self.inputs, buffers  # The bindings hold only their addresses.
             self.run()
 
-    def run(self) -> None:
+    def run(self, count: int = 1) -> None:
+        run, inner, binding, fed = self._bindings[count - 1]
         if self._off_cpu:
             # An input is copied to a device when it is bound, not when the model runs.
-            self._binding.bind_input(*self._feed)
-        self._session.run_with_iobinding(self._binding)
+            binding.bind_input(*fed)
+        run(inner, None)
 
     def close(self) -> None:
-        self._binding = None  # First, as it refers to the session.
+        self._bindings = None  # First, as they refer to the session.
         self._session = None

@@ -1,11 +1,10 @@
 """The TFLite backend, on LiteRT or else on tflite-runtime."""
 
 import ctypes
-import importlib
 import os
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +12,11 @@ import numpy as np
 
 from .._format.errors import InputError
 from .._format.tensor import Tensor
-from .base import Backend, buffer_for, refusing
+from .base import Backend, buffers_for, fed_shape, import_runtime, refusing
 from .model_file import with_outputs
 
 _STDERR = 2
-_stderr_lock = threading.Lock()
+_own_process = ContextVar("plausi owns stderr", default=False)
 
 
 def open_interpreter(
@@ -41,8 +40,8 @@ def open_interpreter(
             experimental_delegates=loaded,
             experimental_op_resolver_type=resolvers.AUTO if optimise else resolvers.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
         )
-        declared = interpreter.get_input_details()[0]["shape"].tolist()
-        shape = [batch, *input.shape][: len(declared)]  # A grey input may have no channel axis.
+        details = interpreter.get_input_details()[0]
+        declared, shape = details["shape"].tolist(), list(fed_shape(input, batch, details["shape_signature"]))
         if shape != declared:
             interpreter.resize_tensor_input(input.slot, shape, strict=True)
         interpreter.allocate_tensors()
@@ -52,14 +51,10 @@ def open_interpreter(
 
 
 def _import_runtime(path: Path) -> Any:
-    try:
-        return importlib.import_module("ai_edge_litert.interpreter")
-    except ImportError:
-        pass
-    try:
-        runtime = importlib.import_module("tflite_runtime.interpreter")
-    except ImportError as error:
-        raise InputError(f"{path} needs LiteRT; run: pip install ai-edge-litert") from error
+    if runtime := import_runtime("ai_edge_litert.interpreter"):
+        return runtime
+    if not (runtime := import_runtime("tflite_runtime.interpreter")):
+        raise InputError(f"{path} needs LiteRT; run: pip install ai-edge-litert")
     if not np.__version__.startswith("1."):
         raise InputError("tflite-runtime does not work with NumPy 2; install 'numpy<2', or ai-edge-litert")
     return runtime
@@ -75,9 +70,22 @@ def _load_delegate(runtime: Any, library: str | Path) -> object:
 
 
 @contextmanager
+def without_banner() -> Iterator[None]:
+    """For a command, which owns its process: hides the line with which the runtime announces XNNPACK."""
+    token = _own_process.set(True)
+    try:
+        yield
+    finally:
+        _own_process.reset(token)
+
+
+@contextmanager
 def _quiet_stderr() -> Iterator[None]:
-    """The runtime announces XNNPACK from C, and has no setting against that."""
-    with _stderr_lock, Path(os.devnull).open("wb") as nowhere:
+    """The runtime writes from C, and has no setting against that. A host program's stderr is never touched."""
+    if not _own_process.get():
+        yield
+        return
+    with Path(os.devnull).open("wb") as nowhere:
         saved = os.dup(_STDERR)
         try:
             os.dup2(nowhere.fileno(), _STDERR)
@@ -88,7 +96,11 @@ def _quiet_stderr() -> Iterator[None]:
 
 
 class TfliteBackend(Backend):
-    """Copies in and out, because the interpreter may move its arena, and refuses to run while it is viewed."""
+    """Copies in and out, because the interpreter may move its arena, and refuses to run while it is viewed.
+
+    A free batch axis stays at 1. Another size makes the interpreter allocate again and a delegate compile again, and
+    on a CPU a batch is no quicker.
+    """
 
     def __init__(
         self,
@@ -104,17 +116,18 @@ class TfliteBackend(Backend):
         with refusing(path, "TFLite"):
             model = with_outputs(model, "tflite", tensors)
             interpreter = open_interpreter(path, model, input, batch, threads=threads, delegates=delegates)
-            self._frames = buffer_for(input, batch, interpreter.get_tensor(input.slot))
-            buffers = {slot: buffer_for(item, batch, interpreter.get_tensor(slot)) for slot, item in distinct.items()}
-        self._frames.fill(0)
+            samples = {slot: interpreter.get_tensor(slot) for slot in (input.slot, *distinct)}
+            inputs = buffers_for(input, batch, samples[input.slot], batch)[0]
+            buffers = {slot: buffers_for(tensor, batch, samples[slot], batch) for slot, tensor in distinct.items()}
+        inputs.fill(0)
         self._interpreter = interpreter
-        self._view_input = interpreter.tensor(input.slot)
-        self._copies = [(buffer, interpreter.tensor(slot)) for slot, buffer in buffers.items()]
-        self.input = self._frames[0].reshape(input.shape)
-        self.tensors = [buffers[tensor.slot].reshape(-1)[: tensor.size] for tensor in tensors]
+        self._fed, self._view_input = inputs.reshape(samples[input.slot].shape), interpreter.tensor(input.slot)
+        self._copies = [(buffers[slot][0].reshape(samples[slot].shape), interpreter.tensor(slot)) for slot in distinct]
+        self.inputs, self.batches = inputs.reshape(batch, *input.shape), [buffers[tensor.slot][0] for tensor in tensors]
+        self.input, self.tensors = self.inputs[0], [buffers[tensor.slot][1] for tensor in tensors]
 
-    def run(self) -> None:
-        self._view_input()[...] = self._frames
+    def run(self, count: int = 1) -> None:
+        self._view_input()[...] = self._fed
         self._interpreter.invoke()
         for buffer, view in self._copies:
             buffer[...] = view()

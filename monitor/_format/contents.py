@@ -1,20 +1,23 @@
 """What a monitor file holds, as plain immutable values."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._backend.model_file import Format
-from .._image.prepare import Preprocessing
 from .knowledge import Knowledge
+from .preprocessing import Preprocessing
 from .tensor import Tensor
 
+Pixels = NDArray[np.uint8]
 Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Indices = NDArray[np.int64]
+Format = Literal["onnx", "tflite"]
 
-SCORES = ("fused", "distance", "attributes")  # in the order of their codes
-PROMISES = ("none", "false-reject", "max-risk")
+GUARANTEES = ("none", "false-reject", "max-risk")
 
 
 class Linear(NamedTuple):
@@ -44,35 +47,70 @@ class Pooling(NamedTuple):
         return len(self.corners) or self.tensor.size
 
 
-class Opinion(NamedTuple):
-    """What one tap makes of a frame."""
+class Head(NamedTuple):
+    """The linear maps that turn one tap's features into signals."""
 
     projection: Linear
-    """From unit-length features to a point in whitened attribute space, the frame's strangeness, and its look."""
+    """From unit-length features to an embedding in whitened attribute space, the outlier score, and the template
+    coordinates."""
     directions: Linear
-    """From that point to its length along the direction of each class's centre."""
+    """From the embedding to its length along the direction of each class's centre."""
     templates: Linear
-    """From the look, which may be empty, to how much the frame resembles each class's mean features."""
+    """From the template coordinates, of which there may be none, to the similarity with each class's mean features."""
 
     @property
     def axes(self) -> int:
-        """Of the point."""
+        """The size of the embedding."""
         return len(self.directions.weights)
 
 
+class Marked(NamedTuple):
+    """Crops that a reviewer marked as errors, and that the fitted score alone might accept."""
+
+    rows: Indices
+    """The class that the model predicted for each."""
+    reaches: Floats
+    """The squared distance between matches within which a crop counts as the marked one."""
+    matches: Floats
+
+
+class Adaptation(NamedTuple):
+    """What `adapt` adds to a fused score."""
+
+    matcher: Linear
+    """From all the heads' outputs to the matches: one with each class, one with each named subject, one with unnamed
+    subjects, and one with the field's crops as a whole."""
+    signals: tuple[int, ...]
+    """By id."""
+    coefficients: Floats
+    """Of two logistic regressions, for an error and for being in the field: a constant, then one for each signal."""
+    least_match: float
+    """That a subject needs in order to be named."""
+    marked: Marked
+
+
 class Fusion(NamedTuple):
-    opinions: tuple[Opinion, ...]
+    heads: tuple[Head, ...]
     """One for each tap."""
-    reader: Linear
-    """From all the opinions' points, end to end, to the attribute values."""
-    odds: Floats
-    """Two rows, for a mistake and for a stranger: a constant, then a coefficient for each signal."""
+    decoder: Linear
+    """From all the heads' embeddings, end to end, to the attribute values."""
+    coefficients: Floats
+    """Of two logistic regressions, for a mistake and for an outlier: a constant, then one for each signal."""
+    novelty: Linear | None = None
+    """From the signals and each head's last output to a level for each attribute value. A value that is decoded
+    below its level gives way to "other"."""
+    adaptation: Adaptation | None = None
+
+    @property
+    def outputs(self) -> int:
+        """Of all the heads' projections together."""
+        return sum(len(head.projection.bias) for head in self.heads)
 
 
 class Calibration(NamedTuple):
     """How the threshold was set."""
 
-    promise: str = "none"
+    guarantee: str = "none"
     bound: float = 0.0
     confidence: float = 0.0
     frames: int = 0
@@ -84,6 +122,10 @@ class Calibration(NamedTuple):
     """The standard deviation of that rate from track to track."""
     seen_in_training: bool = False
     """Whether the frames looked like the classifier's training set."""
+    by_track: bool = False
+    """Whether the guarantee weighs each track the same. Otherwise it weighs each crop the same."""
+    cross_validated: bool = False
+    """Whether the scores came from fits that each left some tracks out, and not from this very monitor."""
 
 
 class Model(NamedTuple):
@@ -125,6 +167,10 @@ class Contents:
     probe: Floats
     """The logits for the probe image, then a sketch of each tap."""
     self_tests: tuple[SelfTest, ...]
+    offsets: tuple[float, ...] = ()
+    """Added to the score, by the row of the predicted class. Empty where all classes are treated alike."""
+    extra: tuple[tuple[bytes, bytes], ...] = ()
+    """The tag and the body of each optional section that this release does not know."""
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:

@@ -3,7 +3,7 @@
 import math
 import struct
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -31,17 +31,25 @@ def _padded(data: bytes, multiple: int) -> bytes:
     return data + bytes(-len(data) % multiple)
 
 
-def join_sections(sections: Mapping[bytes, bytes]) -> bytes:
-    """A tag in upper case marks a section that a reader must know."""
+def join_sections(known: Mapping[bytes, bytes], extra: Iterable[tuple[bytes, bytes]] = ()) -> bytes:
+    """A known tag in upper case marks a section that a reader must know. The `extra` ones stay optional."""
+    sections = {**known, **dict(extra)}
     bodies = [_padded(body, _ALIGNMENT) for body in sections.values()]
     offset, table = _HEADER.size + _ENTRY.size * len(sections), []
     for tag, body in zip(sections, bodies, strict=True):
-        table.append(_ENTRY.pack(tag, tag.isupper(), offset, len(body)))
+        table.append(_ENTRY.pack(tag, tag.isupper() and tag in known, offset, len(body)))
         offset += len(body)
+    if len(sections) > _MAX_SECTIONS:
+        raise InputError(f"the monitor would have {len(sections)} sections, past the limit of 64: export it again")
     if offset > MAX_FILE_BYTES:
         raise InputError(f"the monitor would take {offset:,} bytes, past the limit of 64 MiB: tap a narrower layer")
     checked = b"".join([_HEADER.pack(MAGIC, VERSION, 0, offset, len(sections))[_CHECKED_FROM:], *table, *bodies])
     return MAGIC + struct.pack("<II", VERSION, zlib.crc32(checked)) + checked
+
+
+def unknown_sections(sections: Mapping[bytes, bytes], known: tuple[bytes, ...]) -> tuple[tuple[bytes, bytes], ...]:
+    """What a rewrite must hand back to `join_sections`."""
+    return tuple((tag, body) for tag, body in sections.items() if tag not in known)
 
 
 def damaged(what: str) -> InputError:

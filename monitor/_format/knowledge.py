@@ -2,9 +2,20 @@
 
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+
+class Subject(NamedTuple):
+    """Something that the model has no class for, and that a reviewer has named."""
+
+    name: str
+    description: str
+    """Its attributes as an explanation words them. Empty where none is known."""
+    values: tuple[str, ...]
+    """For each attribute group. Empty where it is not known."""
 
 
 @dataclass(frozen=True)
@@ -14,6 +25,7 @@ class Knowledge:
     groups: tuple[str, ...]
     values: tuple[tuple[str, ...], ...]  # per group
     choices: tuple[tuple[int, ...], ...]  # per class, per group: an index into that group's values
+    subjects: tuple[Subject, ...] = ()  # of an adapted monitor
 
     @property
     def offsets(self) -> tuple[int, ...]:

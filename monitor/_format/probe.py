@@ -1,20 +1,17 @@
 """Generated inputs, whose right outputs a monitor file records: they test the kernel, and the model."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._kernel.plan import Plan, buffer_for
-from .._kernel.rule import BAD_INPUT
-from .._verdict import HEAD
-from .contents import Contents, Floats, SelfTest
+from .codes import SKETCH
+from .contents import Contents, Floats
 from .tensor import Tensor
 
-SKETCH = 32  # numbers that stand for a tap
-_TOLERANCE = 2e-3
+# Of a tensor's length. Another precision stays well inside it; other weights or another layout do not.
+_TOLERANCE = 0.15
 
 
 def noise(seed: int, count: int) -> NDArray[np.uint8]:
@@ -30,36 +27,27 @@ def probe_image(height: int, width: int) -> NDArray[np.uint8]:
     return np.stack([abs((rings * pace + y + x // 2) % 510 - 255) for pace in (1, 2, 3)], axis=2).astype(np.uint8)
 
 
+def signed_sums(values: Floats) -> NDArray[Any]:
+    """SKETCH sums with random signs. Two arrays' sums lie about as far apart as the arrays do."""
+    dice = noise(0, len(values))
+    return np.bincount(dice % SKETCH, np.where(dice < 128, values, -values), SKETCH)
+
+
 def sketch(tensors: Sequence[Tensor], raw: Sequence[NDArray[Any]]) -> Floats:
-    """The logits, then for each tap SKETCH sums with random signs, which change if its values or their order do."""
+    """The logits, then each tap's signed sums, which change if its values or their order do."""
     logits, *taps = (tensor.decode(values.ravel()) for tensor, values in zip(tensors, raw, strict=True))
-    sums = []
-    for values in taps:
-        dice = noise(0, len(values))
-        sums.append(np.bincount(dice % SKETCH, np.where(dice < 128, values, -values), SKETCH))
-    return np.concatenate([logits, *sums], dtype=np.float32)
+    return np.concatenate([logits, *map(signed_sums, taps)], dtype=np.float32)
 
 
-def run_self_tests(contents: Contents, seeds: Sequence[int]) -> tuple[SelfTest, ...]:
-    """Tensor t gets the noise of `seed + t`: as it is for uint8, less 128 for int8, else max(noise - 96, 0) / 32."""
-    buffers = [buffer_for(tensor) for tensor in contents.tensors]
-    plan, results = Plan(contents, buffers), []
-    for seed in seeds:
-        for index, buffer in enumerate(buffers):
-            levels = noise(seed + index, len(buffer)).astype(np.int16)
-            kind = buffer.dtype.kind
-            buffer[:] = levels if kind == "u" else levels - 128 if kind == "i" else np.maximum(levels - 96, 0) / 32
-        plan.judge()
-        reason, _, predicted, _, score, distance = HEAD.unpack_from(plan.record)
-        results.append(SelfTest(seed, predicted, *((score, distance) if reason < BAD_INPUT else (0.0, 0.0))))
-    return tuple(results)
-
-
-def passes_self_tests(contents: Contents) -> bool:
-    results = run_self_tests(contents, [test.seed for test in contents.self_tests])
-    return all(
-        got.predicted == due.predicted
-        and math.isclose(got.score, due.score, rel_tol=_TOLERANCE, abs_tol=_TOLERANCE)
-        and math.isclose(got.distance, due.distance, abs_tol=_TOLERANCE)
-        for got, due in zip(results, contents.self_tests, strict=True)
-    )
+def differing_tensor(contents: Contents, raw: Sequence[NDArray[Any]]) -> Tensor | None:
+    """The first of `contents.tensors` whose `raw` values are not what the monitor's model makes of the probe."""
+    cuts = contents.logits.size + SKETCH * np.arange(len(raw) - 1)
+    with np.errstate(all="ignore"):
+        found, recorded = (
+            np.nan_to_num(sums).astype(float) for sums in (sketch(contents.tensors, raw), contents.probe)
+        )
+    for tensor, got, due in zip(contents.tensors, np.split(found, cuts), np.split(recorded, cuts), strict=True):
+        # One logit may lie near 0 by chance, and then has no length to measure by.
+        if not np.linalg.norm(got - due) <= _TOLERANCE * max(float(np.linalg.norm(due)), tensor.single):
+            return tensor
+    return None

@@ -22,6 +22,8 @@ class Tensor(NamedTuple):
     zero_point: int = 0
     slot: int = 0
     """The tensor's index in a TFLite subgraph, where names may repeat. 0 for ONNX."""
+    single: bool = False
+    """Whether the model gives one logit z, which stands for the two logits 0 and z. The shape is then (2,)."""
 
     @property
     def size(self) -> int:

@@ -1,0 +1,1 @@
+"""From the caller's pixels to the model's input."""

@@ -1,0 +1,1 @@
+"""The decision rule, as a numba kernel for one crop and in NumPy for a batch."""

@@ -1,58 +1,97 @@
-"""Compiles a kernel for one fixed signature, through a disk cache that may be missing, read-only or damaged."""
+"""Compiles each kernel for one fixed signature, and only in the variants that a monitor needs.
 
-import hashlib
-import logging
-import sys
+LLVM optimises a function again inside each of its callers, and numba builds much code for each use of an array. So a
+kernel is made of steps that work on plain pointers. Each step is compiled alone, and is called through its address.
+"""
+
+import gc
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.compiler import Compiler
+
+from .cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Plain `fastmath=True` would remove every test for NaN and infinity.
-_OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+caches: list[KernelCache] = []  # of the kernels that this process has
+
+_IDLE_PASSES = "inline_closure_likes", "with_lifting", "inline_overloads", "inline_inlinables"
+
+
+def _leave_to_callers(module: Any) -> None:
+    """A part needs no machine code of its own."""
+    for function in module.functions:
+        if not function.is_declaration and function.linkage.name == "external":
+            function.linkage = "available_externally"
+
+
+class _Compiler(Compiler):  # type: ignore[misc]
+    """numba's compiler without the work that changes nothing in a kernel's machine code."""
+
+    def define_pipelines(self) -> Any:
+        [manager] = super().define_pipelines()
+        manager.passes = [entry for entry in manager.passes if entry[0].name() not in _IDLE_PASSES]
+        manager.finalize()
+        library = self.state.library = self.state.targetctx.codegen().create_library(self.state.func_id.func_qualname)
+        library.enable_object_caching()
+        # One round of LLVM's optimisers is enough: that of a whole step, which has its parts inside by then.
+        if self.state.flags.forceinline:
+            library._optimize_final_module = lambda: _leave_to_callers(library._final_module)
+        else:
+            library._optimize_functions = lambda _: None
+        return [manager]
+
+
+_OPTIONS = {
+    "pipeline_class": _Compiler,
+    "fastmath": {"reassoc", "contract"},  # plain `True` would remove every test for NaN and infinity
+    "error_model": "numpy",
+    # No kernel needs these: a way in from C, expressions of whole arrays, and arrays of its own.
+    "no_cfunc_wrapper": True,
+    "no_rewrites": True,
+    "_nrt": False,
+}
 
 
 def part(function: Function) -> Function:
-    """Marks a function that only kernels call. Inlined, it costs no call and no counting of references."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
-    return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+    """Marks a function that only kernels call. It becomes a part of each caller."""
+    return cast(Function, numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function))
 
 
-def _fingerprint(cached: list[Path]) -> bytes:
-    """Covers the options and every kernel's source too, since numba notices no change in another file."""
-    sources = [*sorted(Path(__file__).parent.glob("*.py")), Path(__file__).parents[1] / "_image/kernel.py"]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources + cached)).digest()
-
-
-def _through_cache(function: Callable[..., Any], signature: Any) -> Any:
-    """numba runs whatever machine code its cache holds, so a seal beside the cache vouches for it."""
-    kernel = numba.njit(cache=True, **_OPTIONS)(function)
-    folder = Path(kernel.stats.cache_path)
-    stem = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
-    python = f"py{sys.version_info.major}{sys.version_info.minor}{getattr(sys, 'abiflags', '')}"
-    seal, pattern = folder / f"{stem}.{python}.seal", f"{stem}-*.{python}.*nb[ic]"
-    cached = sorted(folder.glob(pattern))
-    if not seal.exists() or seal.read_bytes() != _fingerprint(cached):
-        for path in cached:
-            path.unlink()
-    if not any(folder.glob(pattern)):
-        logging.getLogger("plausi").info("compiling %s for this machine; later starts are quick", function.__name__)
-    kernel.compile(signature)
-    if kernel.stats.cache_misses:
-        seal.write_bytes(_fingerprint(sorted(folder.glob(pattern))))
+def _dispatcher(function: Any, signature: Any, variant: tuple[Any, ...], **options: Any) -> Any:
+    name = "-".join([*function.__module__.split(".")[-2:], function.__name__, *map(str, variant)])
+    if variant:
+        function = function(*variant)
+        function.__qualname__ = name  # or two variants from the cache could bring the same symbol
+    kernel = numba.njit(**_OPTIONS, **options)(function)
+    kernel._cache = KernelCache(name, [__name__, function.__module__])
+    caches.append(kernel._cache)
+    collecting = gc.isenabled()
+    gc.disable()  # the compiler's many small objects would start one full collection after another
+    try:
+        kernel.compile(signature)
+    finally:
+        if collecting:
+            gc.enable()
+    kernel.disable_compile()
     return kernel
 
 
 @cache
 def compiled(function: Function, signature: Any) -> Function:
     """The function as machine code. Other argument types raise TypeError: nothing compiles on a frame."""
-    with suppress(Exception):  # no cache is worth failing to start for
-        kernel = _through_cache(function, signature)
-        kernel.disable_compile()
-        return cast(Function, kernel)
-    return cast(Function, numba.njit(signature, **_OPTIONS)(function))
+    return cast(Function, _dispatcher(function, signature, ()))
+
+
+@cache
+def _step(function: Any, signature: Any, *variant: Any) -> Any:
+    return _dispatcher(function, signature, variant, no_cpython_wrapper=True)
+
+
+def step(function: Any, signature: Any, *variant: Any) -> int:
+    """The address of a step, for `memory.call`. With a `variant`, the step is what `function` returns for it."""
+    [result] = _step(function, signature, *variant).overloads.values()
+    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))

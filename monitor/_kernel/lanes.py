@@ -1,10 +1,12 @@
-"""The few operations that numba lacks: a row of floats held in vector registers, and arrays made from addresses.
+"""The few operations that numba lacks: a row of floats held in vector registers.
 
 Left to itself, LLVM keeps a projection's running sums in memory. As vector values, 64 of them stay in 4 AVX-512,
 8 AVX2 or 16 NEON registers, and every board adds them up in the same order.
 """
 
 import math
+from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 from llvmlite import ir
@@ -12,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-LANES = 64  # the most that one operation reads or writes
+LANES = 64  # the most that one operation reads or writes past the end of a row
 PIECE = 16
 _FLOATS, _INDICES = ir.VectorType(ir.FloatType(), PIECE), ir.VectorType(cgutils.int32_t, PIECE)
 
@@ -29,12 +31,13 @@ class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, lanes, ir.ArrayType(_FLOATS, lanes.pieces))
 
 
-def _vectors(context: Any, builder: Any, array_type: Any, array: Any, start: Any, count: int = PIECE) -> Any:
-    first = builder.gep(context.make_array(array_type)(context, builder, array).data, [start])
-    return builder.bitcast(first, ir.VectorType(context.get_data_type(array_type.dtype), count).as_pointer())
+def vector(builder: Any, pointer: Any, start: Any = 0, count: int = PIECE) -> Any:
+    """The address of `pointer[start : start + count]`."""
+    first = builder.gep(pointer, [cgutils.intp_t(start) if isinstance(start, int) else start])
+    return builder.bitcast(first, ir.VectorType(pointer.type.pointee, count).as_pointer())
 
 
-def _spread(builder: Any, value: Any, count: int = PIECE) -> Any:
+def spread(builder: Any, value: Any, count: int = PIECE) -> Any:
     first = builder.insert_element(ir.VectorType(value.type, count)(ir.Undefined), value, cgutils.int32_t(0))
     return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, count)(None))
 
@@ -47,61 +50,101 @@ def no_lanes(_: Any, count: Any) -> Any:
 
 
 @intrinsic
-def add_scaled(_: Any, lanes: Any, array: Any, start: Any, factor: Any) -> Any:
-    """`lanes + factor * array[start:]`, for an int8 or float32 array."""
+def add_scaled(_: Any, lanes: Any, row: Any, factor: Any) -> Any:
+    """`lanes + factor * row[:]`, for a row of int8 or float32."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        total, rows = values[0], _vectors(context, builder, array, values[1], values[2])
-        spread = _spread(builder, values[3])
+        total, factors = values[0], spread(builder, values[2])
         for piece in range(lanes.pieces):
-            row = builder.load(builder.gep(rows, [cgutils.int32_t(piece)]), align=1)
-            row = builder.sitofp(row, _FLOATS) if array.dtype == types.int8 else row
-            product = builder.fmul(row, spread, flags=["contract"])
+            terms = builder.load(vector(builder, values[1], piece * PIECE), align=1)
+            terms = builder.sitofp(terms, _FLOATS) if row.dtype == types.int8 else terms
+            product = builder.fmul(terms, factors, flags=["contract"])
             added = builder.fadd(builder.extract_value(total, piece), product, flags=["contract"])
             total = builder.insert_value(total, added, piece)
         return total
 
-    return lanes(lanes, array, types.intp, types.float32), generate
+    return lanes(lanes, row, types.float32), generate
 
 
 @intrinsic
-def store(_: Any, lanes: Any, array: Any, start: Any) -> Any:
-    """Writes the lanes to `array[start:]`."""
+def store(_: Any, lanes: Any, gain: Any, scale: Any, bias: Any, out: Any) -> Any:
+    """out[:] = gain * scale[:] * lanes + bias[:]"""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        rows = _vectors(context, builder, array, values[1], values[2])
         for piece in range(lanes.pieces):
-            builder.store(builder.extract_value(values[0], piece), builder.gep(rows, [cgutils.int32_t(piece)]), align=4)
+            scales, biases, results = (vector(builder, pointer, piece * PIECE) for pointer in values[2:])
+            factors = builder.fmul(spread(builder, values[1]), builder.load(scales, align=4))
+            product = builder.fmul(factors, builder.extract_value(values[0], piece), flags=["contract"])
+            builder.store(builder.fadd(product, builder.load(biases, align=4), flags=["contract"]), results, align=4)
 
-    return types.void(lanes, array, types.intp), generate
-
-
-@intrinsic
-def equal_bits(_: Any, array: Any, start: Any, value: Any) -> Any:
-    """One bit for each of `array[start : start + LANES]`, set where it equals `value`."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        row = builder.load(_vectors(context, builder, array, values[0], values[1], LANES), align=4)
-        return builder.bitcast(builder.fcmp_ordered("==", row, _spread(builder, values[2], LANES)), ir.IntType(LANES))
-
-    return types.int64(array, types.intp, types.float32), generate
+    return types.void(lanes, types.float32, scale, bias, out), generate
 
 
 @intrinsic
-def top_of_piece(_: Any, array: Any, start: Any, count: Any) -> Any:
-    """The highest of `array[start : start + min(count, PIECE)]`, without a branch."""
+def equal_bits(_: Any, row: Any, value: Any) -> Any:
+    """One bit for each of `row[:LANES]`, set where it equals `value`."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        row = builder.load(_vectors(context, builder, array, values[0], values[1]), align=4)
-        limit = _spread(builder, builder.trunc(values[2], cgutils.int32_t))
-        inside = builder.icmp_signed("<", _INDICES(list(range(PIECE))), limit)
-        row = builder.select(inside, row, _FLOATS(-math.inf))
-        for step in (8, 4, 2, 1):
-            other = builder.shuffle_vector(row, row, _INDICES([lane ^ step for lane in range(PIECE)]))
-            row = builder.select(builder.fcmp_ordered(">", other, row), other, row)
-        return builder.extract_element(row, cgutils.int32_t(0))
+        numbers = builder.load(vector(builder, values[0], 0, LANES), align=4)
+        equal = builder.fcmp_ordered("==", numbers, spread(builder, values[1], LANES))
+        return builder.bitcast(equal, ir.IntType(LANES))
 
-    return types.float32(array, types.intp, types.intp), generate
+    return types.int64(row, types.float32), generate
+
+
+def _reduce(builder: Any, rows: Any, count: Any, neutral: float, join: Callable[[Any, Any], Any]) -> Any:
+    """Joins the products of the rows' first `count` items, a piece at a time. It reads up to 15 items more."""
+    total = cgutils.alloca_once_value(builder, _FLOATS(neutral))
+    with cgutils.for_range_slice(builder, count.type(0), count, count.type(PIECE)) as (first, _):
+        terms = reduce(builder.fmul, (builder.load(vector(builder, row, first), align=4) for row in rows))
+        left = spread(builder, builder.trunc(builder.sub(count, first), cgutils.int32_t))
+        terms = builder.select(builder.icmp_signed("<", _INDICES(list(range(PIECE))), left), terms, _FLOATS(neutral))
+        builder.store(join(terms, builder.load(total)), total)
+    row = builder.load(total)
+    for step in (8, 4, 2, 1):
+        row = join(builder.shuffle_vector(row, row, _INDICES([lane ^ step for lane in range(PIECE)])), row)
+    return builder.extract_element(row, cgutils.int32_t(0))
+
+
+def _higher(builder: Any, a: Any, b: Any, signed: bool = True) -> Any:
+    if isinstance(a.type, ir.IntType):
+        return builder.select((builder.icmp_signed if signed else builder.icmp_unsigned)(">", a, b), a, b)
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+@intrinsic
+def dot(_: Any, a: Any, b: Any, count: Any) -> Any:
+    """a[:count] @ b[:count]"""
+    return types.float32(a, b, types.intp), lambda _, builder, __, v: _reduce(builder, v[:2], v[2], 0.0, builder.fadd)
+
+
+@intrinsic
+def top(_: Any, row: Any, count: Any) -> Any:
+    """The highest of `row[:count]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _reduce(builder, values[:1], values[1], -math.inf, partial(_higher, builder))
+
+    return types.float32(row, types.intp), generate
+
+
+@intrinsic
+def higher(context: Any, a: Any, b: Any) -> Any:
+    """`b` if either is NaN. numba's own `max` is compiled anew for each pair of types."""
+    kind = context.unify_types(types.unliteral(a), types.unliteral(b))
+    return kind(kind, kind), lambda _, builder, __, v: _higher(builder, v[0], v[1], getattr(kind, "signed", True))
+
+
+@intrinsic
+def clamp(_: Any, value: Any, low: Any, high: Any) -> Any:
+    """In the type of `value`: a float or a signed integer. NaN gives `low`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        raised = _higher(builder, *values[:2])
+        less = builder.fcmp_ordered if isinstance(value, types.Float) else builder.icmp_signed
+        return builder.select(less("<", raised, values[2]), raised, values[2])
+
+    return value(value, value, value), generate
 
 
 @intrinsic
@@ -111,6 +154,6 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 
 
 @intrinsic
-def pointer(_: Any, address: Any) -> Any:
-    """An address in the form that `numba.carray` takes."""
-    return types.voidptr(types.int64), lambda context, builder, _, v: builder.inttoptr(v[0], cgutils.voidptr_t)
+def short_loops(_: Any) -> Any:
+    """Tells LLVM to neither unroll nor vectorise the calling function's loops, which is most of its work."""
+    return types.void(), lambda _, builder, *__: builder.function.attributes.add("optsize")

@@ -1,101 +1,155 @@
-"""Lays a monitor out in memory for the kernel, which trusts every size and address that it finds there."""
+"""Lays a monitor out in memory for the kernel, which trusts every size and address that it finds there.
 
-from collections.abc import Sequence
+A plan is the only way to the kernel, and it validates the contents first.
+"""
+
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import NDArray
 
-from .._format.contents import SCORES, Contents, Linear, Pooling
+from .._format.codes import FIELD_SIGNALS, FIRST_SIGNAL, RESULT, SCORES, SIGNALS
+from .._format.contents import Adaptation, Contents, Floats, Head, Linear, Pooling
+from .._format.knowledge import Knowledge
 from .._format.tensor import Tensor
+from .._format.validation import validate
 from . import rule
+from .adapted import ADAPTATION, adapted_scorer
+from .arena import Arena, aligned
 from .compile import compiled
-from .lanes import LANES
-from .linear import LINEAR, NATIVE_TYPES, SOURCE
-
-_CACHE_LINE = 64
-
-
-def _aligned(count: int, dtype: DTypeLike) -> NDArray[Any]:
-    """Zeros that start on a cache line, with room behind them for the kernel's last 64 lanes."""
-    size = np.dtype(dtype).itemsize
-    block = np.zeros((count + LANES) * size + _CACHE_LINE, np.uint8)
-    start = -block.ctypes.data % _CACHE_LINE
-    return block[start : start + count * size].view(dtype)
+from .fused import fuser
+from .layout import PLAN
+from .linear import LINEAR, NATIVE_TYPES, SOURCE, TERMS_AT_ONCE, reader
+from .memory import records
 
 
 def buffer_for(tensor: Tensor) -> NDArray[Any]:
     """Room for a tensor's raw values, in a type that the kernel reads."""
-    return _aligned(tensor.size, tensor.dtype if tensor.dtype in NATIVE_TYPES else np.float32)
+    return aligned(tensor.size, tensor.dtype if tensor.dtype in NATIVE_TYPES else np.float32)
 
 
-class Plan:
+def _templates(head: Head) -> Floats:
+    """A row for each class: its bias, then its weights."""
+    weights, scale, bias = head.templates
+    return np.column_stack([bias, (weights * scale).T]).ravel()
+
+
+class Plan(Arena):
     """`judge()` reads the buffers and fills `record`. One thread at a time.
 
-    `kernel(address, id(arrays))` reads a tuple of arrays instead, and returns whether it could.
+    After `allow_arrays`, `kernel(address, id(arrays))` reads a tuple of arrays instead, and returns whether it could.
     `buffers` are those of `contents.tensors`. The prediction is the argmax of `output`, if given, else of the logits.
     """
 
     def __init__(self, contents: Contents, buffers: Sequence[NDArray[Any]], output: NDArray[Any] | None = None) -> None:
-        self._kept: list[object] = [buffers, output]  # whatever the kernel has the address of
+        validate(contents)
+        super().__init__()
+        self._kept += [buffers, output]
         knowledge, fusion = contents.knowledge, contents.fusion
-        opinions = fusion.opinions if fusion else ()
+        heads = fusion.heads if fusion else ()
         taps = [Pooling.whole(contents.logits), *contents.taps]
         sources = [self._source(tap, buffer) for tap, buffer in zip(taps, buffers, strict=True)]
         chooser = sources[0] if output is None else self._source(Pooling.whole(contents.model.output), output)
-        linears = [contents.autoencoder, *([fusion.reader] if fusion else [])]
-        linears += [linear for opinion in opinions for linear in opinion]
-        room = max(*(tap.width for tap in taps), sum(len(opinion.projection.bias) for opinion in opinions))
-        values = knowledge.offsets[-1]
-        result = _aligned(rule.RESULT.itemsize // 4 + values, np.float32)
+        self._sources = records(SOURCE, chooser, *sources)
+        self._buffers_like = [output if output is not None else buffers[0], *buffers]
+        adaptation = fusion.adaptation if fusion else None
+        linears: list[Linear | None] = [contents.autoencoder]
+        if fusion:
+            linears += [fusion.decoder, fusion.novelty, adaptation.matcher if adaptation else None]
+            linears += [linear for head in heads for linear in (head.projection, head.directions)]
+        outputs, groups, values = fusion.outputs if fusion else 0, len(knowledge.groups), knowledge.offsets[-1]
+        room = max(*(tap.width for tap in taps), outputs)
+        # A map writes past its last output, so the record's parts lie in the order in which they are made.
+        result = aligned(RESULT.itemsize // 4 + outputs + groups + values, np.float32)
+        body = result.ctypes.data + RESULT.itemsize
         fields = {
             "score": SCORES.index(contents.score),
             "classes": len(knowledge.ids),
-            "groups": len(knowledge.groups),
+            "groups": groups,
             "values": values,
             "probabilities": contents.probabilities,
             "taps": len(contents.taps),
             "order": self._place(contents.order, np.uint16),
-            "offsets": self._place(knowledge.offsets, np.int64),
+            "starts": self._place(knowledge.offsets, np.int64),
             "prototypes": self._place(np.add(knowledge.choices, knowledge.offsets[:-1]), np.uint16),
-            "sources": self._place([chooser, *sources], SOURCE),
-            "linears": self._place([self._linear(linear) for linear in linears], LINEAR),
-            "odds": self._place(fusion.odds if fusion else [], np.float32),
-            "room": room,
-            **{name: self._place(np.zeros(room), np.float32) for name in ("features", "by_class", "points")},
-            "signals": self._place(np.zeros(rule.FIRST_SIGNAL + rule.SIGNALS * len(opinions)), np.float32),
-            "seen": self._place(np.zeros(len(knowledge.groups)), np.int64),
+            "sources": self._keep(self._sources),
+            "linears": self._keep(records(LINEAR, *(self._linear(linear) if linear else {} for linear in linears))),
+            "coefficients": self._place(fusion.coefficients if fusion else [], np.float32),
+            "templates": self._place(np.concatenate([[], *map(_templates, heads)]), np.float32),
+            "offsets": self._place(contents.offsets or np.zeros(len(knowledge.ids)), np.float32),
+            "adaptation": self._adaptation(adaptation, knowledge) if adaptation else 0,
+            "fuse": fuser() if fusion else 0,
+            **{name: self._place(np.zeros(room), np.float32) for name in ("features", "by_class", "embeddings")},
+            "signals": self._place(np.zeros(FIRST_SIGNAL + (SIGNALS + 1) * len(heads)), np.float32),
+            "levels": self._place(np.full(values, -np.inf), np.float32),
+            "seen": self._place(np.zeros(groups), np.int64),
             "result": result.ctypes.data,
-            "reading": result.ctypes.data + rule.RESULT.itemsize,
+            "outputs": body,
+            "others": body + 4 * outputs,
+            "reading": body + 4 * (outputs + groups),
             "threshold": contents.threshold,
         }
-        self.address = self._place([tuple(fields[name] for name in rule.PLAN.names or ())], rule.PLAN)
+        self._fields = records(PLAN, fields)
+        self.address = self._keep(self._fields)
         kernel: Any = compiled(rule.judge, rule.SIGNATURE)
         self.kernel = kernel.get_overload(rule.SIGNATURE)  # two integers need no dispatch
         self.judge = partial(self.kernel, self.address, 0)
         self.judge.kept = self._kept, result  # type: ignore[attr-defined]  # so `judge` may outlive the plan
         self.record = result.data.cast("B")
 
-    def _place(self, values: ArrayLike, dtype: DTypeLike) -> int:
-        flat = np.array(values, dtype).ravel()
-        copy = _aligned(len(flat), dtype)
-        copy[:] = flat
-        self._kept.append(copy)
-        return int(copy.ctypes.data)
+    def allow_arrays(self, allowed: bool = True) -> None:
+        self._fields["bind"] = rule.binder() if allowed else 0
 
-    def _source(self, tap: Pooling, buffer: NDArray[Any]) -> tuple[float, ...]:
-        if buffer.shape != (tap.tensor.size,) or not buffer.flags.c_contiguous:
+    def judge_of(self, buffers: Sequence[NDArray[Any]], output: NDArray[Any]) -> Callable[[], object]:
+        """A `judge` for other buffers of the same kind, such as a batch's next row. It shares all else."""
+        sources, fields = self._sources.copy(), self._fields.copy()
+        for source, buffer, own in zip(sources, [output, *buffers], self._buffers_like, strict=True):
+            if (buffer.shape, buffer.dtype) != (own.shape, own.dtype) or not buffer.flags.c_contiguous:
+                raise ValueError("the buffer is not like the plan's own")
+            source["buffer"] = buffer.ctypes.data
+        fields["sources"] = sources.ctypes.data
+        judge = partial(self.kernel, fields.ctypes.data, 0)
+        judge.kept = self.judge, sources, fields, output, *buffers  # type: ignore[attr-defined]
+        return judge
+
+    def _source(self, tap: Pooling, buffer: NDArray[Any]) -> dict[str, float]:
+        if buffer.shape != (tap.tensor.size,) or buffer.dtype.name not in NATIVE_TYPES or not buffer.flags.c_contiguous:
             raise ValueError(f"the buffer does not fit {tap.tensor}")
-        raw = 0, buffer.ctypes.data, NATIVE_TYPES.index(buffer.dtype.name), buffer.size
         # Floats given for 16-bit integers are real values, which the buffer's type would take for raw ones.
         direct = np.dtype(tap.tensor.dtype).kind == buffer.dtype.kind
-        shape = len(tap.tensor.shape), self._place(tap.tensor.shape, np.int64)
-        array = id(np.ndarray), id(np.dtype(buffer.dtype.name)) if direct else 0, *shape
-        cells = tap.width, self._place(tap.corners, np.uint16), len(tap.window), self._place(tap.window, np.uint16)
-        return *raw, *array, *cells, tap.tensor.scale, tap.tensor.zero_point
+        return {
+            "read": reader(buffer.dtype.name),
+            "count": buffer.size,
+            "width": tap.width,
+            "terms": len(tap.window),
+            "buffer": buffer.ctypes.data,
+            "array_type": id(np.ndarray),
+            "dtype": id(np.dtype(buffer.dtype.name)) if direct else 0,
+            "rank": len(tap.tensor.shape),
+            "shape": self._place(tap.tensor.shape, np.int64),
+            "corners": self._place(tap.corners, np.uint16),
+            "window": self._place([*tap.window, *tap.window[-1:].repeat(TERMS_AT_ONCE)], np.uint16),
+            "scale": tap.tensor.scale,
+            "zero": tap.tensor.zero_point,
+        }
 
-    def _linear(self, linear: Linear) -> tuple[int, ...]:
-        weights = self._place(linear.weights, linear.weights.dtype), NATIVE_TYPES.index(linear.weights.dtype.name)
-        vectors = self._place(linear.scale, np.float32), self._place(linear.bias, np.float32)
-        return *weights, *linear.weights.shape, *vectors
+    def _adaptation(self, adaptation: Adaptation, knowledge: Knowledge) -> int:
+        rows, reaches, matches = adaptation.marked
+        fields = {
+            "score": adapted_scorer(),
+            "classes": len(knowledge.ids),
+            "subjects": len(knowledge.subjects),
+            **{name: self._place(np.zeros(len(adaptation.matcher.bias)), np.float32) for name in ("matches", "gaps")},
+            "signals": self._place(np.zeros(FIELD_SIGNALS), np.float32),
+            "used": len(adaptation.signals),
+            "ids": self._place(adaptation.signals, np.int64),
+            "coefficients": self._place(adaptation.coefficients, np.float32),
+            "marked": len(rows),
+            "marked_rows": self._place(rows, np.int64),
+            "marked_reaches": self._place(reaches, np.float32),
+            "marked_matches": self._place(matches, np.float32),
+            "least_match": adaptation.least_match,
+        }
+        return self._keep(records(ADAPTATION, fields))

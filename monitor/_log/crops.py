@@ -1,75 +1,99 @@
-"""Which crops the log keeps. A step function with no I/O, which runs on the frame's own thread."""
+"""Which verdicts the log samples, with their crops, and how many verdicts each sample stands for. Does no I/O."""
 
 import math
+from collections import Counter
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._verdict import Verdict
+from .._detection.placement import Surroundings
+
+# The kinds of verdict. All but the first are accepted: a track's first, one near the threshold, and any other.
+REJECTED, FIRST, NEAR, RANDOM = "rejected", "first", "near", "random"
+UNSAMPLED = "unsampled"  # a box of a class that the monitor does not judge
+_RATES = {REJECTED: 20, FIRST: 5, NEAR: 2, RANDOM: 2}  # crops a second
 
 ACCEPT_PERIOD = 19  # in verdicts. A prime, so that no one place in each frame's batch is always the one sampled
 MAX_CROP_PIXELS = 512 * 512
 _SIDE = 128  # a larger crop counts as several, and one past the limit is reduced to this
 _BURST = 10  # seconds of allowance that may be saved up
-_TRACK_PAUSE = 0.2  # seconds, so that one stubborn sign does not use up the others' share
+_TRACK_PAUSE = 0.2  # seconds, so that one stubborn object does not use up the others' share
 _MAX_TRACKS = 1024
 
 
 class Crop(NamedTuple):
     pixels: NDArray[np.uint8]
+    """H x W x 3, or H x W for grey."""
     whole: bool
     """False where only every so many rows and columns were kept."""
+    box: list[float] | None = None
+    """Where a detector's box lies among the pixels, which show its surroundings too."""
 
 
-class _Allowance:
-    """A token bucket, which a large crop may overdraw."""
-
-    def __init__(self, rate: float) -> None:
-        """`rate` is in crops a second."""
-        self._rate, self.renewed = rate, -math.inf
-
-    def spend(self, crop: Crop, now: float) -> None:
-        crops = max(1, crop.pixels.size / (3 * _SIDE**2))
-        self.renewed = max(self.renewed, now - _BURST) + crops / self._rate
+def near_from(score: str, threshold: float) -> float:
+    """The lowest accepted score that is near the threshold."""
+    if score == "fused":  # a logarithm, so this too is a factor
+        return threshold - 1
+    return 0.8 * threshold if threshold > 0 else math.inf
 
 
 class CropSampler:
-    """Keeps the crops of rejections and of the accepts that it is offered; within a rate for each, if `limited`."""
+    """Takes the verdicts that it is offered; within a rate for each kind, if `limited`. Runs on the frame's thread."""
 
     def __init__(self, limited: bool) -> None:
         self._limited = limited
-        self._rejections, self._accepts = _Allowance(20), _Allowance(2)
-        self._last: dict[tuple[Hashable, Hashable], float] = {}
+        # A token bucket for each kind, which a large crop may overdraw. Before this time it takes none of the kind.
+        self.due = dict.fromkeys(_RATES, -math.inf)
+        self._last: dict[tuple[str, Hashable, Hashable], float] = {}
 
-    @property
-    def rejection_due(self) -> float:
-        """Until this time it keeps no rejection's crop, so none need be offered."""
-        return max(self._rejections.renewed, 0)
+    def takes(self, kind: str, camera: Hashable, track: Hashable, now: float) -> bool:
+        """`now` is in seconds."""
+        return now >= self.due[kind] and now >= self._last.get((kind, camera, track), -math.inf) + _TRACK_PAUSE
 
-    def sample(self, crop: Any, verdict: Verdict, camera: Hashable, track: Hashable, now: float) -> Crop | None:
-        """A copy of the crop, if it is to be kept. `now` is in seconds."""
-        allowance, track = (self._accepts, None) if verdict else (self._rejections, track)
+    def took(self, kind: str, camera: Hashable, track: Hashable, now: float, crop: Crop | None) -> None:
         if not self._limited:
-            return _copy_of(crop)
-        if now < allowance.renewed or now < self._last.get((camera, track), -math.inf) + _TRACK_PAUSE:
-            return None
-        if kept := _copy_of(crop):
-            allowance.spend(kept, now)
-            if len(self._last) >= _MAX_TRACKS:
-                self._last.clear()
-            if track is not None:
-                self._last[camera, track] = now
-        return kept
+            return
+        crops = max(1, math.prod(crop.pixels.shape[:2]) / _SIDE**2) if crop else 1
+        self.due[kind] = max(self.due[kind], now - _BURST) + crops / _RATES[kind]
+        if len(self._last) >= _MAX_TRACKS:
+            self._last.clear()
+        if track is not None and kind in (REJECTED, NEAR):
+            self._last[kind, camera, track] = now
 
 
-def _copy_of(crop: Any) -> Crop | None:
+class Weights:
+    """A sample stands for itself and for the verdicts of its kind that were passed over since the last one.
+
+    Counting holds whatever the rate limits did. The kinds that pause between a track's samples count each track apart.
+    """
+
+    def __init__(self) -> None:
+        self._passed = Counter[Hashable]()
+
+    def add(self, kind: str, camera: Hashable, track: Hashable, sampled: bool) -> int | None:
+        key = (kind, camera, track) if kind in (REJECTED, NEAR) else kind
+        if sampled:
+            return 1 if kind == FIRST else 1 + self._passed.pop(key, 0)
+        self._passed[key] = self._passed.pop(key, 0) + 1  # which moves it to the end
+        if len(self._passed) > _MAX_TRACKS:
+            del self._passed[next(iter(self._passed))]
+        return None
+
+
+def copy_of(crop: Any) -> Crop | None:
     """None for what is no image."""
     try:
-        if not isinstance(crop, np.ndarray) or crop.dtype != np.uint8 or crop.shape[2:] != (3,) or not crop.size:
+        if isinstance(crop, Surroundings):
+            pixels, box = crop.cut()
+            return (kept := copy_of(pixels)) and kept._replace(box=box)
+        is_image = isinstance(crop, np.ndarray) and crop.ndim > 1 and crop.shape[2:] in ((3,), (1,), ())
+        if not is_image or crop.dtype != np.uint8 or not crop.size:
             return None
-        if crop.size <= 3 * MAX_CROP_PIXELS:
+        if crop.shape[2:] == (1,):
+            crop = crop[..., 0]
+        if crop.shape[0] * crop.shape[1] <= MAX_CROP_PIXELS:
             return Crop(np.array(crop), True)
         step = math.ceil(max(crop.shape[:2]) / _SIDE)
         return Crop(np.array(crop[::step, ::step]), False)

@@ -9,20 +9,8 @@ from typing import Any
 
 from mcap.writer import Writer
 
-from .folder import hold, make_room
-from .format import (
-    CROP,
-    DROPPED,
-    END,
-    LIBRARY,
-    MONITOR_ATTACHMENT,
-    START,
-    TOPICS,
-    VERDICT,
-    Topic,
-    encoded,
-    file_name,
-)
+from .folder import date_after, hold, latest_change, make_room
+from .format import CROP, DROPPED, END, LIBRARY, MONITOR_ATTACHMENT, START, TOPICS, VERDICT, Topic, encoded, file_name
 
 _FILE_BYTES = 32 << 20
 _FILE_CHUNKS = 2048  # the writer keeps an index entry for each
@@ -58,6 +46,11 @@ class LogFiles:
         self._outbox = _Outbox()
         self._descriptor: int | None = None
         self._size = self._chunks = self._pending = self._room = 0
+        self._latest_change = 0
+
+    def fits(self, crop: bytes) -> bool:
+        """Whether the cap leaves room for a crop's message beside the verdicts."""
+        return len(crop) <= self._file_bytes
 
     @property
     def full(self) -> bool:
@@ -113,7 +106,7 @@ class LogFiles:
         self._write(self._outbox.take())
         self._synced_next, self._pending = self._next, 0
         if ending:
-            self._close()
+            self.close()
 
     def _write(self, data: bytes) -> None:
         if self._cap and len(data) > self._room:
@@ -122,11 +115,13 @@ class LogFiles:
         self._room -= len(data)
         if self._descriptor is None:
             self._folder.mkdir(parents=True, exist_ok=True)
+            self._latest_change = latest_change(self._folder)
             self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
             hold(self._descriptor)
         rest = memoryview(data)
         while rest:
             rest = rest[os.write(self._descriptor, rest) :]
+        self._latest_change = date_after(self._descriptor, self._latest_change)
         os.fsync(self._descriptor)
         if not os.fstat(self._descriptor).st_nlink:
             raise FileNotFoundError(f"{self._path} was deleted")
@@ -149,12 +144,14 @@ class LogFiles:
             with suppress(OSError):
                 if self._size:
                     os.ftruncate(self._descriptor, self._size)
+                    date_after(self._descriptor, self._latest_change)
                 else:
                     self._path.unlink()
         self._next = self._synced_next
-        self._close()
+        self.close()
 
-    def _close(self) -> None:
+    def close(self) -> None:
+        """Lets go of the file, and leaves it as it is."""
         if self._descriptor is not None:
             with suppress(OSError):
                 os.close(self._descriptor)

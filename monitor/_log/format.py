@@ -13,6 +13,8 @@ SIGNATURE = MAGIC + struct.pack("<BQII", 1, 8 + len(LIBRARY), 0, len(LIBRARY)) +
 MONITOR_ATTACHMENT = "monitor.plausi"
 FILE_NAME = re.compile(r"plausi-(?P<started>\d{8}T\d{6}Z)-(?P<run>[0-9a-f]{16})-(?P<part>\d{5,})\.mcap")
 
+PACKAGES = ("plausi", "numpy", "numba", "mcap", "onnxruntime", "onnxruntime-gpu", "ai-edge-litert", "tflite-runtime")
+
 _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
 
 
@@ -69,8 +71,14 @@ START = Topic(
         "crops": _FLAG,
         "live": _FLAG,
         "device": _object({"host": _TEXT, "system": _TEXT, "machine": _TEXT}),
-        "versions": {"type": "object", "additionalProperties": _TEXT},
+        # Foxglove refuses an object that lists no properties.
+        "versions": {
+            "type": "object",
+            "properties": dict.fromkeys(("python", *PACKAGES), _TEXT),
+            "additionalProperties": _TEXT,
+        },
     },
+    {"task": _TEXT, "track_rule": _TEXT},
 )
 _KNOWN = {"sequence": _INTEGER, "wall_us": _INTEGER, "monotonic_us": _INTEGER, "accepted": _FLAG, "reason": _TEXT}
 _OPTIONAL = {
@@ -89,6 +97,14 @@ _OPTIONAL = {
     "clarity": _list(_NUMBER),
     "problem": _TEXT,
     "crop": _TEXT,
+    "subject": _TEXT,
+    "sample": _TEXT,
+    "weight": _NUMBER,
+    "embedding": _TEXT,
+    "confidence": _NUMBER,
+    "evidence": _TEXT,
+    "looks_like": _TEXT,
+    "crop_box": _list(_NUMBER),
 }
 VERDICT = Topic(2, "/plausi/verdict", "plausi.Verdict", _KNOWN, _OPTIONAL)
 CROP = Topic(

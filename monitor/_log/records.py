@@ -10,13 +10,15 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from .._detection.verdict import BoxVerdict
 from .._monitor import Monitor
 from .._verdict import Verdict
 from .crops import Crop
-from .format import VERSION
+from .format import PACKAGES, VERSION
 
 _MAX_TEXT = 256  # characters
-_PACKAGES = ("plausi", "numpy", "numba", "mcap", "onnxruntime", "onnxruntime-gpu", "ai-edge-litert", "tflite-runtime")
 
 
 class Entry(NamedTuple):
@@ -33,6 +35,9 @@ class Entry(NamedTuple):
     box: Any
     latency_ns: Any
     track_state: Any
+    sample: str | None = None
+    """The kind of verdict, if this one was sampled."""
+    weight: int | None = None
 
 
 def as_text(given: Any) -> str | None:
@@ -69,15 +74,25 @@ def _unicode(text: str | None) -> str | None:
     return text and text[:_MAX_TEXT].encode(errors="replace").decode()
 
 
-def start_fields(monitor: Monitor, model: Path, *, crops: bool, live: bool) -> dict[str, Any]:
-    contents, versions = monitor._contents, {"python": platform.python_version()}
-    for package in _PACKAGES:
+def embedding_text(verdict: Verdict) -> str | None:
+    """One signed byte for each dimension, in base64. Only the direction is kept: the largest value becomes 127."""
+    values = verdict._embedding()
+    if values is None or not 0 < (largest := float(np.abs(values).max(initial=0))) < math.inf:
+        return None
+    return base64.b64encode(np.rint(values / largest * 127).astype(np.int8).tobytes()).decode()
+
+
+def start_fields(
+    monitor: Monitor, model: Path | None, *, crops: bool, live: bool, track_rule: str = "steady"
+) -> dict[str, Any]:
+    contents, versions = monitor._any, {"python": platform.python_version()}
+    for package in PACKAGES:
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
     system = f"{platform.system()} {platform.release()}"
     return {
         "log_version": VERSION,
-        "model": {"name": _unicode(model.name), "sha256": contents.model.digest.hex()},
+        "model": {"name": _unicode(model.name if model else ""), "sha256": contents.model.digest.hex()},
         "monitor_sha256": hashlib.sha256(monitor._bytes).hexdigest(),
         "score": contents.score,
         "threshold": contents.threshold,
@@ -86,6 +101,8 @@ def start_fields(monitor: Monitor, model: Path, *, crops: bool, live: bool) -> d
         "live": live,
         "device": {"host": _unicode(platform.node()), "system": system, "machine": platform.machine()},
         "versions": versions,
+        "track_rule": track_rule,
+        "task": "detector" if monitor._boxes else "classifier",
     }
 
 
@@ -110,11 +127,19 @@ def verdict_fields(entry: Entry) -> dict[str, Any]:
         "consistent": verdict.consistent,
         "problem": _unicode(verdict._problem) or None,
         "crop": entry.crop and ("whole" if entry.crop.whole else "reduced"),
+        "subject": verdict.subject,
+        "sample": entry.sample,
+        "weight": entry.weight,
     }
-    if verdict._judged:
-        seen = verdict._seen()
-        groups = zip(verdict._knowledge.values, seen, strict=True)
-        fields["attributes"] = [values[choice] for values, (choice, _) in groups]
+    # It would make up most of the log. A track's first crops, which are pending, show what it looks like.
+    if entry.sample or fields["track_state"] == "pending" or (not verdict and entry.track is None):
+        fields["embedding"] = embedding_text(verdict)
+    if isinstance(verdict, BoxVerdict):
+        fields |= {"confidence": verdict.confidence, "evidence": verdict.evidence, "looks_like": verdict.looks_like}
+        fields["crop_box"] = entry.crop and entry.crop.box
+    elif verdict._judged:
+        seen = verdict._sights()
+        fields["attributes"] = [value for value, _ in seen]
         fields["clarity"] = [int(1000 * clarity) / 1000 for _, clarity in seen]
     return {name: value for name, value in fields.items() if value is not None}
 
@@ -123,9 +148,9 @@ def crop_fields(entry: Entry, crop: Crop, bgr: bool) -> dict[str, Any]:
     """PNG, since replay needs the very pixels."""
     from PIL import Image
 
-    height, width, _ = crop.pixels.shape
     png = io.BytesIO()
-    image = Image.frombytes("RGB", (width, height), crop.pixels.tobytes(), "raw", "BGR" if bgr else "RGB")
+    mode, order = ("L", "L") if crop.pixels.ndim == 2 else ("RGB", "BGR" if bgr else "RGB")
+    image = Image.frombytes(mode, crop.pixels.shape[1::-1], crop.pixels.tobytes(), "raw", order)
     image.save(png, "PNG", compress_level=1)
     seconds, nanoseconds = divmod(entry.wall_ns, 10**9)
     return {

@@ -5,22 +5,27 @@ import errno
 import logging
 import numbers
 import os
+import sys
 import tempfile
 import threading
 import time
 from collections import deque
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from time import monotonic_ns, time_ns
 from typing import Any
 
 import numpy as np
 
+from .._format.codes import PACKED_SCORE, UNMONITORED
 from .._format.errors import InputError
 from .._monitor import Monitor
 from .._verdict import Verdict
-from .crops import ACCEPT_PERIOD, Crop, CropSampler
+from .crops import ACCEPT_PERIOD, FIRST, NEAR, RANDOM, REJECTED, UNSAMPLED, CropSampler, Weights, copy_of, near_from
 from .format import encoded
 from .records import Entry, as_box, crop_fields, start_fields, verdict_fields
 
@@ -32,6 +37,8 @@ _POLITE = 0.1  # seconds of a period in which the writer steps aside after each 
 _LATE_NS = 600_000_000  # a writer this far behind leaves crops out, to catch up with the verdicts
 _CLOSE_TIMEOUT = 5.0
 _DISK_IS_FULL = (errno.ENOSPC, errno.EDQUOT)
+_score_in = PACKED_SCORE.unpack_from
+_logger = logging.getLogger("plausi")
 
 
 @dataclass(frozen=True)
@@ -73,10 +80,11 @@ class LogWriter:
         self,
         log: str | os.PathLike[str] | Log,
         monitor: Monitor,
-        model: Path,
+        model: Path | None,
         frames_are_bgr: bool,
         *,
         wait: bool = False,
+        track_rule: str = "steady",
     ) -> None:
         # mcap and Pillow are loaded only for a log.
         from PIL import Image
@@ -85,27 +93,43 @@ class LogWriter:
 
         log = log if isinstance(log, Log) else Log(log)
         folder, cap = _checked(log, monitor), None if log.max_bytes is None else int(log.max_bytes)
-        start = start_fields(monitor, model, crops=bool(log.crops), live=not wait)
-        self._files = LogFiles(folder, start, monitor._bytes, cap)
-        self._bgr, self._wait = frames_are_bgr, wait
-        self._sampler = CropSampler(limited=not wait) if log.crops else None
+        start = start_fields(monitor, model, crops=bool(log.crops), live=not wait, track_rule=track_rule)
+        self._new_run = partial(LogFiles, folder, start, monitor._bytes, cap)
+        self._bgr, self._wait, self._crops = frames_are_bgr, wait, bool(log.crops)
+        self._near = near_from(monitor._any.score, monitor.threshold)
+        self._closing = self._closed = False
+        self._reset()
+        Image.preinit()  # or the first crop imports modules in mid-drive
+        self._start()
+        atexit.register(self.close)
+
+    def _reset(self) -> None:
+        self._files = self._new_run()
+        self._sampler, self._weights = CropSampler(limited=not self._wait), Weights()
         self._queue: deque[tuple[Any, ...]] = deque()
-        self._room = _MAX_RECORDS
-        self._rejection_due = 0 if log.crops else 2**63  # no rejection's crop is kept before this time
-        self._wake, self._closing, self._closed = threading.Event(), False, False
+        self._again: list[Entry] = []  # of a chunk that the disk refused, now without their crops
+        self._room = 0 if self._closing else _MAX_RECORDS
+        self._wake: SimpleQueue[None] = SimpleQueue()  # unlike an Event, safe in a signal handler
+        self._thread = threading.Thread(target=self._run, name="plausi log", daemon=True)
         # The caller changes the first row and the writer the second, so neither needs a lock.
         self._sent = self._refused = self._crop_bytes_in = 0
         self._written = self._lost = self._crop_bytes_out = 0
-        self._failing = False
-        Image.preinit()  # or the first crop imports modules in mid-drive
-        self._thread = threading.Thread(target=self._run, name="plausi log", daemon=True)
+        self._failing = self._said_crops_lack = False
+        self._unusual = True  # whether `write` has more to do than to hand over
+
+    def _start(self) -> None:
         self._thread.start()
-        atexit.register(self.close)
+        self._unusual = self._wait
+
+    def forked(self) -> None:
+        """In a child process. Its first verdict starts a run of its own, and the parent's file is left alone."""
+        self._files.close()
+        self._reset()
 
     @property
     def dropped(self) -> int:
         """How many verdicts are not in the log, and are not waiting to be."""
-        return self._sent - self._written if self._closed else self._refused + self._lost
+        return max(self._sent - self._written, 0) if self._closed else self._refused + self._lost
 
     def write(
         self,
@@ -117,49 +141,64 @@ class LogWriter:
         box: Any,
         latency_ns: Any,
         track_state: Any,
+        first: bool = False,
     ) -> None:
-        """Never raises. Metadata that makes no sense is left out of the record.
+        """Never raises. Metadata that makes no sense is left out. With `first`, an accept is the first of its track.
 
         The model has just emptied the caches, so every step here is slow. What can wait is left to the writer: only
         `crop` and `box` are copied, and the caller must not change the rest.
         """
-        if self._wait:
-            self._wait_for_room()
-        sequence, now, kept = self._sent, monotonic_ns(), None
+        if self._unusual:
+            self._prepare()
+        sequence, now, kept, sampled = self._sent, monotonic_ns(), None, False
         if len(self._queue) >= self._room:
             self._refused += 1
         else:
-            if now >= self._rejection_due if verdict._record[0] else not sequence % ACCEPT_PERIOD:
-                kept = self._sample(crop, verdict, camera, track, now)
+            if verdict._record[0]:
+                kind = REJECTED if verdict._record[0] != UNMONITORED else UNSAMPLED
+            else:
+                kind = FIRST if first else NEAR if _score_in(verdict._record)[0] >= self._near else RANDOM
+            if kind is not UNSAMPLED and (kind is not RANDOM or not sequence % ACCEPT_PERIOD):
+                sampled = self._sampler.takes(kind, camera, track, now / 1e9)
+            if sampled:
+                if self._crops and self._crop_bytes_in - self._crop_bytes_out < _MAX_CROP_BYTES:
+                    kept = copy_of(crop)
+                    self._crop_bytes_in += kept.pixels.size if kept else 0
+                self._sampler.took(kind, camera, track, now / 1e9, kept)
             if type(box) is not tuple and box is not None:
                 box = as_box(box)
+            wall = time_ns()
             self._queue.append(
-                (sequence, time_ns(), now, verdict, kept, track, stamp, camera, box, latency_ns, track_state)
+                (sequence, wall, now, verdict, kept, track, stamp, camera, box, latency_ns, track_state, kind, sampled)
             )
         self._sent = sequence + 1  # last, since the writer takes any earlier verdict not in the queue as dropped
 
-    def _sample(self, crop: Any, verdict: Verdict, camera: Hashable, track: Hashable, now: int) -> Crop | None:
-        if not self._sampler or self._crop_bytes_in - self._crop_bytes_out >= _MAX_CROP_BYTES:
-            return None
-        if kept := self._sampler.sample(crop, verdict, camera, track, now / 1e9):
-            self._crop_bytes_in += kept.pixels.size
-            self._rejection_due = int(1e9 * self._sampler.rejection_due)
-        return kept
-
-    def _wait_for_room(self) -> None:
-        while self._thread.is_alive() and (
-            len(self._queue) >= _BACKLOG or self._crop_bytes_in - self._crop_bytes_out >= _MAX_CROP_BYTES
-        ):
-            self._wake.set()
+    def _prepare(self) -> None:
+        if self._thread.ident is None and self._room:
+            try:
+                self._start()
+            except RuntimeError as error:  # the process may have no further thread
+                self._room = 0
+                _logger.warning("plausi: the log is dropping records: %s", error)
+            # A child of `multiprocessing` ends without running `atexit`.
+            if children := sys.modules.get("multiprocessing.util"):
+                children.Finalize(None, self.close, exitpriority=0)
+        while self._wait and self._thread.is_alive():
+            if len(self._queue) < _BACKLOG and self._crop_bytes_in - self._crop_bytes_out < _MAX_CROP_BYTES:
+                break
+            if self._wake.empty():
+                self._wake.put(None)
             time.sleep(0.002)
 
     def close(self) -> None:
         """Writes what is waiting and ends the file. It gives up on a stalled disk after five seconds."""
-        if self._closing:
+        if self._closed:
             return
         self._room, self._closing = 0, True
-        self._wake.set()
-        self._thread.join(_CLOSE_TIMEOUT)
+        self._wake.put(None)
+        # The garbage collector closes a discarded log, and may run in the writer's own thread.
+        if self._thread.ident is not None and self._thread is not threading.current_thread():
+            self._thread.join(_CLOSE_TIMEOUT)
         self._closed = True
         atexit.unregister(self.close)
 
@@ -169,20 +208,23 @@ class LogWriter:
             began = time.monotonic()
             last = self._write_chunk(began, first)
             first = False
-            if not (self._closing or len(self._queue) >= _BACKLOG):
-                self._wake.wait(began + _PERIOD - time.monotonic())
-                self._wake.clear()
+            if not (self._closing or self._again or len(self._queue) >= _BACKLOG):
+                with suppress(Empty):
+                    self._wake.get(timeout=max(began + _PERIOD - time.monotonic(), 0))
 
     def _write_chunk(self, began: float, first: bool) -> bool:
         """Returns whether it was the last of the run."""
-        files, taken, closing, sent = self._files, 0, self._closing, self._sent
+        files, closing, sent = self._files, self._closing, self._sent
         polite = not closing and len(self._queue) < _BACKLOG
+        taken, self._again, retrying = self._again, [], bool(self._again)
         try:
             if first:
                 files.begin()
-            while self._queue and not files.full and time.monotonic() < began + _PERIOD:
-                taken += 1
-                self._add(self._queue.popleft())
+            for entry in taken:
+                self._add(entry)
+            while self._queue and not (retrying or files.full) and time.monotonic() < began + _PERIOD:
+                taken.append(self._entry(self._queue.popleft()))
+                self._add(taken[-1])
                 if polite and time.monotonic() < began + _POLITE:
                     time.sleep(1e-5)  # hands the GIL to a frame, which would otherwise wait 5 ms for it
             if not self._queue:
@@ -190,20 +232,38 @@ class LogWriter:
             files.commit(last=closing and not self._queue)
         except Exception as error:
             files.abandon()
-            self._lost += taken
+            if any(entry.crop for entry in taken):  # the verdicts alone may still fit
+                self._again = [entry._replace(crop=None) for entry in taken]
+                return False
+            self._lost += len(taken)
             if not self._failing:
-                logging.getLogger("plausi").warning("plausi: the log is dropping records: %s", error)
+                _logger.warning("plausi: the log is dropping records: %s", error)
             self._failing = True
             return closing and not taken  # after a last verdict, one more try to record the loss
-        self._written += taken
+        if retrying:
+            self._say_crops_lack("there is no room for them")
+        self._written += len(taken)
         self._failing = self._failing and not taken
         return closing and not self._queue
 
-    def _add(self, handed: tuple[Any, ...]) -> None:
-        entry = Entry._make(handed)
+    def _entry(self, handed: tuple[Any, ...]) -> Entry:
+        entry, (kind, sampled) = Entry(*handed[:-2]), handed[-2:]
+        weight = self._weights.add(kind, entry.camera, entry.track, sampled)
+        if not sampled:
+            return entry
         if entry.crop:
             self._crop_bytes_out += entry.crop.pixels.size
-            if monotonic_ns() - entry.monotonic_ns > _LATE_NS and not self._wait:
-                entry = entry._replace(crop=None)
+        late = monotonic_ns() - entry.monotonic_ns > _LATE_NS and not self._wait
+        return entry._replace(crop=None if late else entry.crop, sample=kind, weight=weight)
+
+    def _add(self, entry: Entry) -> None:
         crop = encoded(crop_fields(entry, entry.crop, self._bgr)) if entry.crop else None
+        if crop and not self._files.fits(crop):
+            crop, entry = None, entry._replace(crop=None)
+            self._say_crops_lack("they are too large for its cap")
         self._files.add(entry.sequence, encoded(verdict_fields(entry)), crop, entry.wall_ns)
+
+    def _say_crops_lack(self, cause: str) -> None:
+        if not self._said_crops_lack:
+            self._said_crops_lack = True
+            _logger.warning("plausi: the log is leaving crops out: %s", cause)

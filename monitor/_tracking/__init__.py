@@ -1,0 +1,1 @@
+"""What is remembered from frame to frame: tracks and health."""

@@ -2,14 +2,16 @@
 
 import bisect
 import math
-from collections import OrderedDict
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 
 from .._format.contents import Calibration
 
 TRACK = 30  # frames: the most that one track weighs, and the length of a run of frames without a track
 WINDOW = 20 * TRACK
 SILENCE = 2.0  # seconds
+FROZEN = 30  # frames
+STATES = ("fault", "silent", "implausible", "frozen", "misused", "ok")  # the first that applies is the state
 _FALSE_ALARM = 1e-5  # for one window of independent tracks that are like those of calibration
 # Calibration data that the classifier was trained on, or that has no tracks, shows less spread than a road does.
 _LEAST_DEVIATION = 0.1
@@ -17,15 +19,17 @@ _LEAST_DEVIATION = 0.1
 
 @dataclass(frozen=True, slots=True)
 class Health:
-    """A classifier's condition at one moment. True if it is `ok`."""
+    """The condition of the model and the cameras at one moment. True if it is `ok`."""
 
     state: str
-    """The first that applies of `fault`, `implausible`, `silent` and `ok`. Later releases may add states."""
+    """The first that applies of `fault`, `silent`, `implausible`, `frozen`, `misused` and `ok`. More may be added."""
     reject_rate: float | None
     """Over the recent tracks of the worst camera. None before the first frame."""
     dropped: int
     """Records that the log has lost."""
     _explanation: str
+    cameras: Mapping[Hashable, str] = field(default_factory=dict, hash=False)
+    """The state of each camera that is in trouble."""
 
     def __bool__(self) -> bool:
         return self.state == "ok"
@@ -62,7 +66,7 @@ class Window:
         self.implausible = False
         self._expected = expected
         self._warn, self._clear = tolerance * WINDOW, tolerance * WINDOW / 2
-        self._tracks: OrderedDict[object, list[int]] = OrderedDict()  # frames, rejections, weighted rejections
+        self._tracks: dict[object, list[int]] = {}  # the oldest first: frames, rejections, weighted rejections
         self._weight = self._rejections = self._untracked = 0
 
     @property
@@ -79,15 +83,18 @@ class Window:
         if counts is None:
             counts = self._tracks[track] = [0, 0, 0]
         frames = counts[0] = counts[0] + 1
-        weighted = counts[1] = counts[1] + rejected
         if frames <= TRACK:
             self._weight += 1
-        else:
-            weighted = round(weighted * TRACK / frames)
-        self._rejections += weighted - counts[2]
-        counts[2] = weighted
+        if rejected or counts[1]:
+            weighted = counts[1] = counts[1] + rejected
+            if frames > TRACK:
+                weighted = round(weighted * TRACK / frames)
+            self._rejections += weighted - counts[2]
+            counts[2] = weighted
+        elif self._weight <= WINDOW and not self.implausible:  # most crops, which can only lower the excess
+            return
         if self._weight > WINDOW:
-            frames, _, weighted = self._tracks.popitem(last=False)[1]
+            frames, _, weighted = self._tracks.pop(next(iter(self._tracks)))
             self._weight -= min(frames, TRACK)
             self._rejections -= weighted
         excess = self._rejections - self._expected * self._weight

@@ -1,17 +1,18 @@
 -- The events of one kind that the page has room for. Large and severe clusters get more places, but not all.
+-- A cluster's rejections are drawn evenly, so that they show it fairly. Its most doubtful accepts come first.
 WITH ranked AS (
     SELECT
-        sign, frame, pictured, severity, margin, cluster,
-        count(*) OVER (PARTITION BY cluster) AS cluster_signs,
-        row_number() OVER (PARTITION BY cluster ORDER BY pictured DESC, margin DESC NULLS FIRST, frame) AS place
+        object, verdict, severity, cluster, round(oddness, 4) AS oddness, doubt,
+        count(*) OVER (PARTITION BY cluster) AS size,
+        row_number() OVER (PARTITION BY cluster ORDER BY pictured DESC, doubt DESC, hash(verdict)) AS place
     FROM events WHERE accepted = $accepted
 ),
 chosen AS (
-    SELECT *, place / sqrt(cluster_signs * (1 + severity)) AS turn FROM ranked ORDER BY turn, frame LIMIT $most
+    SELECT *, place / sqrt(size * (1 + severity)) * (1.01 - coalesce(doubt, 0)) AS turn
+    FROM ranked ORDER BY turn, verdict LIMIT $most
 )
 SELECT
-    chosen.sign, frame, cluster, cluster_signs, severity, turn, last_frame,
-    signs.frames AS frames, rejected, signs.track_state AS state,
-    frames.* EXCLUDE (track_state)
-FROM chosen JOIN signs USING (sign) JOIN frames ON frames.rowid = frame
-ORDER BY turn, frame;
+    object, verdict, cluster, severity, oddness, doubt, turn, seen AS verdicts, rejected, objects.track_state AS state,
+    logged.* EXCLUDE (track_state, embedding)
+FROM chosen JOIN objects USING (object) JOIN verdicts AS logged ON logged.rowid = verdict
+ORDER BY turn, verdict;

@@ -1,21 +1,59 @@
--- A cluster is the events of one monitor with one prediction and the same departures from its prototype.
--- A group that was unclear is a departure, whichever value led: that is how an unknown pictogram looks.
-CREATE TABLE events AS
+-- A cluster is the events of one monitor that `placed` has in one group of look-alikes. Events with no embedding share
+-- a cluster if they have the same prediction and the same departures from its prototype. An attribute that was unclear
+-- is a departure, whichever value led: that is how an unknown pictogram looks.
+CREATE TABLE clustered AS
 WITH compared AS (
     SELECT
-        sign, shown.accepted, frame, files.monitor, frames.class_id, crop IS NOT NULL AS pictured,
-        score - threshold AS margin, coalesce(severity, 0) AS severity,
+        object, shown.accepted, verdict, files.monitor, verdicts.class_id, crop IS NOT NULL AS pictured,
+        score - threshold AS margin, coalesce(severity, 0) AS severity, look_alikes, oddness, subject, looks_like,
         CASE WHEN shown.accepted OR attributes IS NULL THEN reason END AS plain_reason,
-        CASE WHEN NOT shown.accepted THEN [
-            CASE WHEN clarity[i] < $unclear THEN '' WHEN attributes[i] <> expected[i] THEN attributes[i] END
+        CASE WHEN NOT shown.accepted AND subject IS NULL THEN [
+            CASE WHEN clarity[i] < getvariable('unclear') THEN '' WHEN attributes[i] <> expected[i] THEN attributes[i] END
             FOR i IN range(1, len(attributes) + 1)
         ] END AS saw
     FROM shown
-    JOIN frames ON frames.rowid = frame
+    JOIN verdicts ON verdicts.rowid = shown.verdict
     JOIN files USING (file)
-    LEFT JOIN classes ON classes.monitor = files.monitor AND classes.class_id = frames.class_id
+    LEFT JOIN placed USING (verdict)
+    LEFT JOIN classes ON classes.monitor = files.monitor AND classes.class_id = verdicts.class_id
 )
 SELECT
-    sign, accepted, frame, pictured, margin, severity,
-    md5_number_lower(concat_ws(chr(0), monitor, class_id, plain_reason, saw)) AS cluster
+    object, accepted, verdict, class_id, pictured, margin, severity, oddness,
+    md5_number_lower(CASE
+        WHEN look_alikes IS NOT NULL THEN concat_ws(chr(0), monitor, 'alike', look_alikes)
+        ELSE concat_ws(chr(0), monitor, class_id, plain_reason, saw, subject, looks_like)
+    END) AS cluster
 FROM compared;
+
+-- An accept's doubt, from 0 to 1, is the mean of three hints that it is an error: the share of its cluster that was
+-- rejected, the share that has another prediction, and the rank of its score among the accepts.
+CREATE TABLE events AS
+SELECT
+    *,
+    count(*) OVER (PARTITION BY cluster, class_id, accepted) AS agreeing,
+    CASE WHEN accepted THEN round((
+        avg((NOT accepted)::INTEGER) OVER (PARTITION BY cluster)
+        + 1 - count(*) OVER (PARTITION BY cluster, class_id) / count(*) OVER (PARTITION BY cluster)
+        + percent_rank() OVER (PARTITION BY accepted ORDER BY margin)
+    ) / 3, 4) END AS doubt
+FROM clustered;
+
+-- One name for a cluster settles all its rejections, and also its accepts to the degree that it is contested.
+-- The typical event is the least odd of the commonest prediction, among the rejections if there are any.
+CREATE TABLE clusters AS
+WITH totals AS (
+    SELECT
+        cluster, count(*) FILTER (NOT accepted) AS rejections, count(*) FILTER (accepted) AS accepts,
+        sum(rejected) FILTER (NOT accepted)::BIGINT AS rejected, count(DISTINCT class_id) AS predictions,
+        max(severity) AS severity, max(doubt) AS doubt, count(oddness) > 0 AS alike,
+        arg_max(verdict, ((NOT accepted)::BIGINT << 40) + agreeing * 4 - coalesce(oddness, verdict * 1e-9)) AS typical
+    FROM events JOIN objects USING (object) GROUP BY cluster
+)
+SELECT
+    *,
+    row_number() OVER (
+        ORDER BY
+            rejections = 0, severity DESC, rejections + accepts * rejections / (accepts + rejections) DESC,
+            doubt DESC, typical
+    ) AS place
+FROM totals;

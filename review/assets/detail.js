@@ -1,20 +1,17 @@
-// The panel that shows the selected event.
+// The panel that shows the event at the cursor, and what can be done.
+
+const GAUGE_REACH = 1.1 * data.events.reduce((most, event) => Math.max(most, Math.abs(margin(event))), 1e-6);
 
 function scoreGauge(event) {
   const { score, threshold } = event;
-  const reach = 1.1 * data.events.reduce((most, other) => Math.max(most, Math.abs(margin(other))), 1e-6);
   const needle = element("i");
-  needle.style.left = `${50 + (50 * (score - threshold)) / reach}%`;
+  needle.style.left = `${50 + (50 * (score - threshold)) / GAUGE_REACH}%`;
   return element(
     "div",
     { className: "score" },
     element("p", {}, element("span", {}, "score ", element("b", {}, score.toPrecision(3))), `threshold ${threshold.toPrecision(3)}`),
     element("div", { className: "gauge" }, needle),
   );
-}
-
-function margin(event) {
-  return event.score === null || event.threshold === null ? 0 : event.score - event.threshold;
 }
 
 function attributeTable(event) {
@@ -37,7 +34,9 @@ function attributeTable(event) {
 function facts(event) {
   const known = [
     event.track !== null && `track ${event.track}${event.state ? `, ended ${event.state}` : ""}`,
-    `${grouped(event.rejected)} of ${grouped(event.frames)} frame${event.frames === 1 ? "" : "s"} rejected`,
+    `${grouped(event.rejected)} of ${counted(event.verdicts, data.detector ? "box" : "crop")} rejected`,
+    event.confidence !== null && `detector's confidence ${event.confidence.toFixed(2)}`,
+    event.evidence !== null && `strongest evidence: ${spaced(event.evidence)}`,
     event.severity > 0 && `severity ${event.severity}`,
     event.camera !== null && `camera ${event.camera}`,
     `${new Date(event.wall_us / 1000).toISOString().slice(0, 23).replace("T", " ")} UTC`,
@@ -49,18 +48,37 @@ function facts(event) {
   return element("p", { className: "facts" }, known.filter(Boolean).map((fact) => element("span", {}, fact)));
 }
 
-/** `actions` are [key, name, function]. */
-function showDetail(event, actions) {
+function controls(marking, selecting) {
+  const button = ([key, name, act]) => {
+    const onclick = () => {
+      grid.focus({ preventScroll: true });
+      act();
+    };
+    return element("button", { onclick }, element("kbd", {}, key), name);
+  };
+  const count = board.selected.size;
+  const hint = count ? "Click one, or press x, to drop it. Esc drops all." : "Arrow keys move. Shift selects a range.";
+  return element(
+    "div",
+    { className: "controls" },
+    element("p", {}, element("b", { id: "selected" }, count ? `${grouped(count)} selected` : "This event"), element("small", {}, board.spent ? "" : hint)),
+    element("div", { className: "actions" }, marking.map(button)),
+    element("div", { className: "actions" }, selecting.map(button)),
+  );
+}
+
+/** `marking` and `selecting` are lists of [key, name, function]. */
+function showDetail(event, marking, selecting) {
   const panel = byId("detail");
   panel.hidden = !event;
   if (!event) return;
   const mark = marks.of(event);
   const framed = (crop) => element("span", { className: crop.accepted ? "accepted" : "rejected" }, picture(crop));
-  const button = ([key, name, onclick]) => element("button", { onclick }, element("kbd", {}, key), name);
   panel.replaceChildren(
     element(
       "div",
       {},
+      controls(marking, selecting),
       element(
         "div",
         { className: "lead" },
@@ -71,13 +89,12 @@ function showDetail(event, actions) {
           element("span", { className: event.accepted ? "good" : "bad" }, event.accepted ? "accepted" : `rejected: ${spaced(event.reason)}`),
           element("h3", {}, event.label ?? "no prediction"),
           !event.accepted && element("p", {}, event.problem ?? event.finding),
+          element("p", { className: "marked" }, mark ? `Marked ${markInWords(mark, event)}` : ""),
           element("div", { className: "others" }, event.pictures.slice(1).map(framed)),
         ),
       ),
       event.score !== null && event.threshold !== null && scoreGauge(event),
       event.attributes !== null && attributeTable(event),
-      element("div", { className: "actions" }, actions.map(button)),
-      element("p", { className: mark ? "marked" : "facts" }, mark ? `Marked ${markInWords(mark)}` : "Arrow keys move. A mark moves on."),
       facts(event),
     ),
   );

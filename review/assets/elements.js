@@ -1,10 +1,14 @@
 "use strict";
-// The page's scripts are joined into one, in this order: elements, marks, detail, review.
+// The page's scripts are joined into one, in the order that _report.py gives.
 
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const spaced = (code) => code.replaceAll("_", " ");
 const grouped = (number) => number.toLocaleString("en");
+const counted = (count, thing) => `${grouped(count)} ${thing}${count === 1 ? "" : /[sx]$/.test(thing) ? "es" : "s"}`;
+const tidy = (text) => text.trim().replace(/\s+/g, " ");
+const fold = (text) => tidy(text).toLowerCase();
+const margin = (event) => (event.score === null || event.threshold === null ? 0 : event.score - event.threshold);
 
 /** Strings become text nodes, never markup. Children that are null or false are left out. */
 function element(tag, properties = {}, ...children) {
@@ -15,6 +19,15 @@ function element(tag, properties = {}, ...children) {
 
 function picture(crop) {
   if (!crop) return element("span", { className: "no-crop" }, "no crop");
-  const alt = `${crop.label ?? "frame"} ${crop.accepted ? "accepted" : "rejected"}`;
-  return element("img", { src: `data:image/jpeg;base64,${data.images[crop.image]}`, alt, title: alt });
+  const alt = `${crop.label ?? "crop"} ${crop.accepted ? "accepted" : "rejected"}`;
+  return element("img", { loading: "lazy", draggable: false, src: data.images[crop.image], alt });
+}
+
+/** Shows a message until the next one. `offers` are [words, function], and become buttons. */
+function notify(text, ...offers) {
+  const close = () => (byId("notice").hidden = true);
+  const button = ([words, act]) => element("button", { onclick: () => (close(), act()) }, words);
+  const dismiss = element("button", { onclick: close, ariaLabel: "Close" }, "×");
+  byId("notice").replaceChildren(element("span", {}, text), ...offers.map(button), dismiss);
+  byId("notice").hidden = !text;
 }

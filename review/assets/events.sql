@@ -1,52 +1,58 @@
--- Groups `frames` into signs, and each sign's frames into at most two events: its rejections and its accepts.
+-- Groups `verdicts` into objects, and each object's verdicts into at most two events: its rejections and its accepts.
 -- The large tables hold only numbers, which DuckDB can sort and group on the disk.
 -- Text becomes a number by MD5: DuckDB's own hash collides on texts that differ in two digits.
 
--- A sign is a track until it pauses for as long as `Tracker` remembers it, since ids are used again. Without a track,
--- it is the frames that follow each other closely in sensor time and look the same, or else a single frame.
+-- A detector's box of a class that the monitor does not judge is neither accepted nor rejected.
+CREATE MACRO is_rejection(accepted, reason) AS CASE WHEN reason <> 'unmonitored' THEN NOT accepted END;
+
+-- An object is a track until it pauses for as long as `Tracker` remembers it, since ids are used again. Without a
+-- track, it is the crops that follow each other closely in sensor time and have the same attributes, or else a single
+-- crop. A detector's boxes have a confidence, and nothing but a track joins them.
 CREATE TABLE members AS
 WITH keyed AS (
     SELECT
-        frames.rowid AS frame,
+        verdicts.rowid AS verdict,
         CASE
             WHEN track IS NOT NULL THEN md5_number_lower(concat_ws(chr(0), run, camera, 'track', track))
-            WHEN stamp IS NOT NULL THEN md5_number_lower(concat_ws(chr(0), run, camera, class_id, attributes, accepted))
-            ELSE hash(frames.rowid)
+            WHEN stamp IS NOT NULL AND confidence IS NULL
+                THEN md5_number_lower(concat_ws(chr(0), run, camera, class_id, attributes, accepted))
+            ELSE hash(verdicts.rowid)
         END AS identity,
         coalesce(stamp, CASE WHEN live THEN monotonic_us / 1e6 ELSE 0 END) AS seconds,
         track IS NOT NULL AS tracked,
         accepted,
         crop IS NOT NULL AS pictured,
+        embedding IS NOT NULL AS embedded,
         coalesce(score, 0)::FLOAT AS score,
         CASE WHEN accepted THEN hash(class_id) ELSE md5_number_lower(concat_ws(chr(0), class_id, attributes)) END AS look
-    FROM frames JOIN files USING (file)
-    WHERE track IS NOT NULL OR crop IS NOT NULL OR NOT accepted
+    FROM verdicts JOIN files USING (file)
+    WHERE (track IS NOT NULL OR crop IS NOT NULL OR NOT accepted) AND is_rejection(accepted, reason) IS NOT NULL
 ),
 paused AS (
-    SELECT *, abs(seconds - lag(seconds) OVER (PARTITION BY identity ORDER BY frame)) AS pause FROM keyed
+    SELECT *, abs(seconds - lag(seconds) OVER (PARTITION BY identity ORDER BY verdict)) AS pause FROM keyed
 )
 SELECT
-    frame, tracked, accepted, pictured, score, look,
-    max(CASE WHEN pause IS NULL OR pause > CASE WHEN tracked THEN 2 ELSE 0.5 END THEN frame END)
-        OVER (PARTITION BY identity ORDER BY frame ROWS UNBOUNDED PRECEDING) AS sign
+    verdict, tracked, accepted, pictured, embedded, score, look,
+    max(CASE WHEN pause IS NULL OR pause > CASE WHEN tracked THEN 2 ELSE 0.5 END THEN verdict END)
+        OVER (PARTITION BY identity ORDER BY verdict ROWS UNBOUNDED PRECEDING) AS object
 FROM paused;
 
-CREATE TABLE signs AS
+CREATE TABLE objects AS
 WITH totals AS (
     SELECT
-        sign, bool_or(tracked) AS tracked, count(*) AS frames, count(*) FILTER (NOT accepted) AS rejected,
-        max(frame) AS last_frame
-    FROM members GROUP BY sign
+        object, bool_or(tracked) AS tracked, count(*) AS seen, count(*) FILTER (NOT accepted) AS rejected,
+        max(verdict) AS last_verdict
+    FROM members GROUP BY object
 )
-SELECT totals.*, track_state FROM totals JOIN frames ON frames.rowid = last_frame;
+SELECT totals.*, track_state FROM totals JOIN verdicts ON verdicts.rowid = last_verdict;
 
--- One frame stands for an event: of its commonest look that has a crop, the one with the highest score.
+-- One verdict stands for an event: of its commonest look that has a crop, the one with the highest score.
 CREATE TABLE shown AS
 WITH looks AS (
     SELECT
-        sign, accepted, count(*) AS frames, bool_or(pictured) AS pictured,
-        arg_max(frame, pictured::INTEGER * 1e7 + score - frame * 1e-9) AS frame
-    FROM members WHERE pictured OR NOT accepted GROUP BY sign, accepted, look
+        object, accepted, count(*) AS seen, bool_or(pictured) AS pictured,
+        arg_max(verdict, pictured::INTEGER * 1e7 + score - verdict * 1e-9) AS verdict
+    FROM members WHERE pictured OR NOT accepted GROUP BY object, accepted, look
 )
-SELECT sign, accepted, arg_max(frame, (pictured::BIGINT << 62) + (least(frames, 999999) << 40) - frame) AS frame
-FROM looks GROUP BY sign, accepted;
+SELECT object, accepted, arg_max(verdict, (pictured::BIGINT << 62) + (least(seen, 999999) << 40) - verdict) AS verdict
+FROM looks GROUP BY object, accepted;

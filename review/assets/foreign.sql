@@ -1,12 +1,14 @@
 -- A file with a verdict that plausi cannot have written. DuckDB has checked the types, but takes NaN and null for any.
-SELECT file FROM frames
+SELECT file FROM verdicts
 WHERE NOT coalesce(
         sequence BETWEEN 0 AND $largest AND wall_us BETWEEN -$largest AND $largest AND monotonic_us IS NOT NULL
         AND accepted IS NOT NULL AND reason IS NOT NULL,
         false
     )
     OR latency_ns NOT BETWEEN 0 AND $largest
-    OR NOT (isfinite(stamp) AND abs(score) < 3.5e38 AND isfinite(distance))
+    OR NOT (isfinite(stamp) AND abs(score) < 3.5e38 AND isfinite(distance) AND isfinite(confidence))
+    OR NOT (weight > 0 AND isfinite(weight))
+    OR len(crop_box) <> 4 OR list_count(crop_box) <> 4 OR NOT isfinite(list_sum(crop_box))
     OR list_count(box) <> len(box) OR NOT isfinite(list_sum(box))
     OR len(attributes) IS DISTINCT FROM len(clarity)
     OR list_count(attributes) <> len(attributes) OR list_count(clarity) <> len(clarity) OR NOT isfinite(list_sum(clarity))

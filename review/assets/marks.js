@@ -1,95 +1,204 @@
-// The reviewer's marks. The browser keeps a draft; the file that `save` writes is what counts.
+// The reviewer's marks. The file that `save` writes is what counts. The browser keeps a draft, with one entry for each
+// mark, so that two tabs never overwrite each other's work. _marks.py checks a file in the same way.
 
-const MARKS_VERSION = 1;
+const MARKS_VERSIONS = [1, 2];
 const MARK_KINDS = ["correct_reject", "false_reject", "correct_accept", "missed_error", "new_sign"];
+const RIGHT_KINDS = ["false_reject", "correct_accept"];
+const NAME = /^[^\p{Cc}\p{Cs}]{1,60}$/u;
+const DRAFT = "plausi-mark:";
+const UNSAVED = "plausi-unsaved:";
+
+const keyOf = ({ run, sequence }) => `${run}:${sequence}`;
+const runs = new Set(data.runs);
+
+// A mark may name any verdict of an event, since the page of a part of the log may have shown it by another.
+const eventByKey = new Map();
+for (const event of data.events) {
+  let sequence = 0;
+  for (const step of event.steps) eventByKey.set(keyOf({ run: event.run, sequence: (sequence += step) }), event);
+}
+
+/** A mark with all its fields and no others. Throws if it is malformed. */
+function checkedMark({ run, sequence, mark, true_class = null, name = null }) {
+  const whole = (number) => Number.isSafeInteger(number) && number >= 0;
+  const text = (value, pattern) => typeof value === "string" && pattern.test(value) && tidy(value) !== "";
+  const wellNamed = name === null || (mark === "new_sign" && text(name, NAME));
+  const known = text(run, /^[0-9a-f]{16}$/) && whole(sequence) && MARK_KINDS.includes(mark);
+  if (!(known && wellNamed && (true_class === null || whole(true_class)))) throw new TypeError("malformed");
+  return { run, sequence, mark, true_class, name: name && tidy(name) };
+}
+
+/** Throws an Error whose message is for the reviewer. */
+function parseMarks(text) {
+  let saved;
+  try {
+    saved = JSON.parse(text);
+  } catch {
+    saved = null;
+  }
+  if (saved?.plausi_marks > MARKS_VERSIONS.at(-1)) throw new Error("a later plausi wrote this file");
+  if (!MARKS_VERSIONS.includes(saved?.plausi_marks) || !Array.isArray(saved.marks)) throw new Error("that is not a file of marks");
+  return saved.marks.map((fields, index) => {
+    try {
+      return checkedMark(fields);
+    } catch {
+      throw new Error(`mark ${index + 1} of this file is malformed`);
+    }
+  });
+}
+
+/** Runs `use` on the browser's storage. Gives undefined where that is forbidden or full. */
+function withStorage(use) {
+  try {
+    return use(localStorage) ?? true;
+  } catch {
+    return undefined;
+  }
+}
 
 const marks = {
-  byEvent: new Map(),
-  unsaved: false,
-  draftName: `plausi-marks-${data.id}`,
-  key: (event) => `${event.run}:${event.sequence}`,
+  all: new Map(), // by key. `at` orders them: of two marks on one event, the later holds
+  byEvent: new Map(), // each event's marks, the latest last
+  done: [],
+  undone: [],
+  clock: 0,
+  hasDraft: true,
+  onlyHere: false, // whether there are changes that neither a file nor the draft has
+  onchange: () => {},
 
   of(event) {
-    return this.byEvent.get(this.key(event));
+    return this.byEvent.get(event)?.at(-1);
   },
 
-  set(event, mark, trueClass = null) {
-    this.byEvent.delete(this.key(event));
-    if (mark) this.byEvent.set(this.key(event), { run: event.run, sequence: event.sequence, mark, true_class: trueClass });
-    this.unsaved = true;
-    this.keepDraft();
+  inOrder() {
+    return [...this.all.values()].sort((a, b) => a.at - b.at);
   },
 
-  text() {
-    return JSON.stringify({ plausi_marks: MARKS_VERSION, marks: [...this.byEvent.values()] }, null, 1);
+  /** Marks of this page's runs whose events it does not show. They are kept, and saved. */
+  elsewhere() {
+    return [...this.all.keys()].filter((key) => !eventByKey.has(key));
   },
 
-  /** Adds all of a file's marks, or throws and adds none. Those of events that are not on this page are kept too. */
-  merge(text) {
-    const saved = JSON.parse(text);
-    const sound = (mark) => typeof mark.run === "string" && Number.isInteger(mark.sequence) && MARK_KINDS.includes(mark.mark);
-    if (saved.plausi_marks !== MARKS_VERSION || !saved.marks.every(sound)) throw new TypeError("not a file of marks");
-    for (const mark of saved.marks) this.byEvent.set(this.key(mark), mark);
+  get unsaved() {
+    const flagged = () => data.runs.some((run) => withStorage((storage) => storage.getItem(UNSAVED + run) !== null));
+    return this.all.size > 0 && (this.onlyHere || flagged());
+  },
+
+  index() {
+    this.byEvent.clear();
+    for (const mark of this.inOrder()) {
+      const event = eventByKey.get(keyOf(mark));
+      if (event) this.byEvent.set(event, [...(this.byEvent.get(event) ?? []), mark]);
+      this.clock = Math.max(this.clock, mark.at);
+    }
+    this.onchange();
+  },
+
+  /** `changes` maps keys to marks, or to undefined for none. Returns the changes that would undo them. */
+  write(changes) {
+    const before = new Map([...changes.keys()].map((key) => [key, this.all.get(key)]));
+    for (const [key, mark] of changes) {
+      if (mark) this.all.set(key, mark);
+      else this.all.delete(key);
+      const kept = withStorage((storage) => {
+        if (mark) storage.setItem(DRAFT + key, JSON.stringify(mark));
+        else storage.removeItem(DRAFT + key);
+        storage.setItem(UNSAVED + key.split(":")[0], "1");
+      });
+      if (!kept) {
+        withStorage((storage) => storage.removeItem(DRAFT + key)); // or a reload would bring the old mark back
+        [this.hasDraft, this.onlyHere] = [false, true];
+      }
+    }
+    this.index();
+    return before;
+  },
+
+  /** One step, which `undo` takes back. Each of `added` replaces the marks of its event. */
+  change(words, added, removedKeys = []) {
+    const changes = new Map(removedKeys.map((key) => [key, undefined]));
+    for (const mark of added) {
+      for (const old of this.byEvent.get(eventByKey.get(keyOf(mark))) ?? []) changes.set(keyOf(old), undefined);
+    }
+    for (const mark of added) changes.set(keyOf(mark), { ...mark, at: (this.clock = Math.max(this.clock + 1, Date.now())) });
+    if (!changes.size) return;
+    this.undone = [];
+    this.done.push({ words, after: changes });
+    this.done.at(-1).before = this.write(changes);
+  },
+
+  /** Takes back the last step of `from`, except for marks that another tab has changed since. */
+  revert(from, to) {
+    const step = from.pop();
+    if (!step) return null;
+    const still = ([key]) => this.all.get(key)?.at === step.after.get(key)?.at;
+    const changes = new Map([...step.before].filter(still));
+    to.push({ words: step.words, after: changes });
+    to.at(-1).before = this.write(changes);
+    return { words: step.words, events: [...changes.keys()].map((key) => eventByKey.get(key)) };
   },
 
   save() {
-    const href = URL.createObjectURL(new Blob([this.text()], { type: "application/json" }));
+    const saved = { plausi_marks: MARKS_VERSIONS.at(-1), marks: this.inOrder().map(checkedMark) };
+    const href = URL.createObjectURL(new Blob([JSON.stringify(saved, null, 1)], { type: "application/json" }));
     element("a", { href, download: "marks.json" }).click();
-    this.unsaved = false;
+    this.countAsSaved();
   },
 
-  keepDraft() {
+  countAsSaved() {
+    withStorage((storage) => data.runs.forEach((run) => storage.removeItem(UNSAVED + run)));
+    this.onlyHere = false;
+    this.onchange();
+  },
+
+  /** Takes one entry of the draft, unless it belongs to another log or is damaged. */
+  adopt(name, text) {
+    const key = name.slice(DRAFT.length);
+    if (!name.startsWith(DRAFT) || !runs.has(key.split(":")[0])) return;
+    this.all.delete(key);
     try {
-      localStorage.setItem(this.draftName, this.text());
+      const fields = JSON.parse(text);
+      this.all.set(key, { ...checkedMark(fields), at: Number(fields.at) || 0 });
     } catch {
-      // Storage may be full or forbidden. Leaving with unsaved marks asks first in any case.
+      // It was removed, or is damaged.
     }
   },
 
-  restoreDraft() {
-    try {
-      this.merge(localStorage.getItem(this.draftName));
-    } catch {
-      // There is none.
-    }
+  /** The draft of a page by plausi 1.0 was one entry, under the id of the page's runs. */
+  adoptOldDraft(storage) {
+    const name = `plausi-marks-${data.id}`;
+    if (storage.getItem(name) === null) return;
+    const old = parseMarks(storage.getItem(name)).filter((mark) => runs.has(mark.run) && !this.all.has(keyOf(mark)));
+    this.write(new Map(old.map((mark, at) => [keyOf(mark), { ...mark, at }])));
+    if (this.hasDraft) storage.removeItem(name);
+  },
+
+  start() {
+    withStorage((storage) => Object.keys(storage).forEach((name) => this.adopt(name, storage.getItem(name))));
+    this.hasDraft = Boolean(withStorage((storage) => (storage.setItem(DRAFT, "1"), storage.removeItem(DRAFT))));
+    withStorage((storage) => this.adoptOldDraft(storage));
+    let timer;
+    addEventListener("storage", ({ key, newValue }) => {
+      if (key === null) this.onlyHere = true; // the storage was cleared
+      else this.adopt(key, newValue);
+      clearTimeout(timer);
+      timer = setTimeout(() => this.index()); // once for all the marks of a group
+    });
+    this.index();
   },
 };
 
-function markInWords(mark) {
-  const isWrong = mark.mark === "correct_reject" || mark.mark === "missed_error";
-  const named = isWrong && data.classes.find(([, id]) => id === mark.true_class);
-  return spaced(mark.mark) + (named ? `: ${named[0]}` : "");
+const classNames = new Map(data.classes.map(([name, id]) => [id, name]));
+
+/** What a mark says that its event shows, or null if it only calls the prediction wrong. */
+function truthOf(mark, event) {
+  if (mark.mark === "new_sign") return mark.name ?? (data.detector ? "background" : "no class");
+  const id = mark.true_class ?? (RIGHT_KINDS.includes(mark.mark) ? event?.class_id : null) ?? null;
+  return id === null ? null : (classNames.get(id) ?? `class ${id}`);
 }
 
-/** Asks for a class, and calls back with its id unless the reviewer cancels. */
-function pickClass(then) {
-  const dialog = byId("picker");
-  const { text } = dialog.firstElementChild.elements;
-  let first;
-  const choose = (id) => {
-    dialog.close();
-    then(id);
-  };
-  text.value = "";
-  text.oninput = () => {
-    const query = text.value.trim().toLowerCase();
-    const rank = ([name, id]) => (name.toLowerCase() === query ? 0 : String(id) === query ? 1 : 2);
-    const fits = (known) => rank(known) < 2 || query.split(/\s+/).every((word) => known[0].toLowerCase().includes(word));
-    const found = data.classes.filter(fits).sort((a, b) => rank(a) - rank(b)).slice(0, 100);
-    first = query ? found[0] : undefined;
-    const choice = (known) =>
-      element(
-        "button",
-        { type: "button", className: known === first ? "first" : "", onclick: () => choose(known[1]) },
-        known[0],
-        element("small", {}, String(known[1])),
-      );
-    byId("choices").replaceChildren(...found.map(choice));
-  };
-  dialog.firstElementChild.onsubmit = (submit) => {
-    submit.preventDefault();
-    if (first) choose(first[1]);
-  };
-  text.oninput();
-  dialog.showModal();
+function markInWords(mark, event) {
+  const truth = truthOf(mark, event);
+  if (mark.mark === "new_sign") return mark.name ? `new: ${truth}` : truth;
+  return spaced(mark.mark) + (truth ? `: ${truth}` : "");
 }

@@ -1,8 +1,8 @@
--- For each of some signs, the crops of its rejections and of its accepts: a few of each, spread over its frames.
+-- For each chosen object, the crops of its rejections and of its accepts: a few of each, spread over time.
 WITH wanted AS (
-    SELECT sign, accepted, frame, ntile($most) OVER (PARTITION BY sign, accepted ORDER BY frame) AS stretch
-    FROM members WHERE pictured AND sign IN (FROM chosen_signs)
+    SELECT object, accepted, verdict, ntile($most) OVER (PARTITION BY object, accepted ORDER BY verdict) AS stretch
+    FROM members WHERE pictured AND object IN (SELECT object FROM chosen)
 ),
-spread AS (SELECT sign, max(frame) AS frame FROM wanted GROUP BY sign, accepted, stretch)
-SELECT sign, accepted, file, chunk, sequence, label, score
-FROM spread JOIN frames ON frames.rowid = frame ORDER BY frame;
+spread AS (SELECT object, max(verdict) AS verdict FROM wanted GROUP BY object, accepted, stretch)
+SELECT object, accepted, file, chunk, sequence, label, crop_box
+FROM spread JOIN verdicts ON verdicts.rowid = verdict ORDER BY verdict;

@@ -1,231 +1,208 @@
-// Filters, the grid of events, and the keyboard.
+// The keyboard, the controls, and the reviewer's place in the browser's history.
 
-const PAGE = 240; // cards added at a time
 const CLUSTER_PICTURES = 6;
-const OWN_HEADING = 3; // signs, from which a cluster gets a heading to itself
-const filters = byId("filters").elements;
-const grid = byId("cards");
-const view = { events: [], cards: [], selected: 0, focus: null };
+const HISTORY_PAUSE = 100; // milliseconds. Browsers refuse more frequent changes.
+const bars = [...document.querySelectorAll("#timeline g")];
+let shownView, historyTimer, historyIsStale;
 
-const bySeverity = (a, b) => b.severity - a.severity;
-const byScore = (a, b) => bySeverity(a, b) || margin(b) - margin(a);
-const ORDERS = {
-  cluster: (a, b) => bySeverity(a, b) || b.cluster_signs - a.cluster_signs || a.cluster.localeCompare(b.cluster) || byScore(a, b),
-  score: byScore,
-  time: (a, b) => a.frame - b.frame,
-};
+const currentPlace = () => ({
+  filters: Object.fromEntries(FIELDS.map((name) => [name, filters[name].value])),
+  verdict: board.place?.verdict,
+});
 
-function passes(event) {
-  const text = [event.label, event.finding, event.problem, event.camera, event.track, ...(event.attributes ?? [])].join(" ").toLowerCase();
-  return (
-    event.accepted === (filters.view.value === "sampled_accepts") &&
-    ["reason", "camera", "state"].every((name) => !filters[name].value || filters[name].value === event[name]) &&
-    (!filters.mark.value || filters.mark.value === (marks.of(event)?.mark ?? "unmarked")) &&
-    filters.text.value.toLowerCase().split(/\s+/).every((word) => text.includes(word)) &&
-    (!view.focus || view.focus(event))
-  );
+function rememberPlace() {
+  historyIsStale = Boolean(historyTimer);
+  if (historyTimer) return;
+  history.replaceState(currentPlace(), "");
+  historyTimer = setTimeout(() => {
+    historyTimer = null;
+    if (historyIsStale) rememberPlace();
+  }, HISTORY_PAUSE);
 }
 
-function paintMark(card, event) {
-  const mark = marks.of(event);
-  card.dataset.mark = mark?.mark ?? "";
-  card.lastElementChild.textContent = mark ? markInWords(mark) : "";
+function restorePlace(place) {
+  setFilters(place?.filters ?? {});
+  board.place = data.events.find((event) => event.verdict === place?.verdict);
+  fill();
 }
 
-const section = (event) => event && (event.cluster_signs < OWN_HEADING ? "small" : event.cluster);
-
-function heading(event) {
-  if (section(event) === "small") return element("h4", {}, "Small clusters");
-  const words = event.accepted ? "" : `, ${event.finding}`;
-  const size = `${grouped(event.cluster_signs)} signs`;
-  return element("h4", {}, "Predicted ", element("b", {}, event.label ?? "nothing"), words, element("small", {}, size));
-}
-
-function addCards(count) {
-  for (let index = view.cards.length; index < Math.min(count, view.events.length); index++) {
-    const event = view.events[index];
-    const card = element(
-      "button",
-      { className: "card", title: event.finding, tabIndex: -1, onclick: () => select(index) },
-      picture(event.pictures[0]),
-      element("b", {}, event.label ?? "no prediction"),
-      element("small", {}, event.score === null ? spaced(event.reason) : `score ${event.score.toPrecision(3)}`),
-      element("span", { className: "badge" }),
-    );
-    paintMark(card, event);
-    if (filters.order.value === "cluster" && section(event) !== section(view.events[index - 1])) grid.append(heading(event));
-    view.cards.push(grid.appendChild(card));
-  }
-  byId("more").hidden = view.cards.length === view.events.length;
-}
-
-function select(index, scroll = true) {
-  view.cards[view.selected]?.removeAttribute("aria-current");
-  view.selected = Math.max(0, Math.min(index, view.events.length - 1));
-  if (view.selected >= view.cards.length) addCards(view.selected + PAGE);
-  const card = view.cards[view.selected];
-  card?.setAttribute("aria-current", "true");
-  if (scroll) card?.scrollIntoView({ block: "nearest" });
-  showDetail(view.events[view.selected], actions());
-}
-
-/** The card in the next row up (-1) or down (1) that lies nearest. */
-function selectVertically(step) {
-  const from = view.cards[view.selected];
-  if (!from) return;
-  if (step > 0 && view.selected + PAGE / 4 > view.cards.length) addCards(view.cards.length + PAGE);
-  let index = view.selected;
-  while (view.cards[index]?.offsetTop === from.offsetTop) index += step;
-  if (!view.cards[index]) return;
-  const gap = (at) => Math.abs(view.cards[at].offsetLeft - from.offsetLeft);
-  while (view.cards[index + step]?.offsetTop === view.cards[index].offsetTop && gap(index + step) < gap(index)) index += step;
-  select(index);
-}
-
-function refresh() {
-  view.events = data.events.filter(passes).sort(ORDERS[filters.order.value]);
-  view.cards = [];
-  grid.replaceChildren(...(view.events.length ? [] : [element("p", { className: "empty" }, "No events match.")]));
-  addCards(PAGE);
-  select(0, false);
-  const held = data.events.filter((event) => event.accepted === (filters.view.value === "sampled_accepts")).length;
-  const total = data.totals[filters.view.value];
+function fill() {
+  shownView = filters.view.value;
+  board.fill();
+  const held = data.events.filter(inView).length;
+  const total = sizeInView({ rejections: data.totals.rejections, accepts: data.totals.sampled_accepts });
   const sample = held < total ? ` on this page, chosen from ${grouped(total)}` : "";
-  byId("count").value = `${grouped(view.events.length)} of ${grouped(held)} events${sample}`;
-  if (byId("events").getBoundingClientRect().top < 0) byId("events").scrollIntoView();
-  showMarkCount();
+  byId("count").value = `${grouped(board.events.length)} of ${counted(held, "event")}${sample}`;
+  Object.assign(byId("focus"), { hidden: !filters.bar.value, textContent: `At ${bars[filters.bar.value]?.dataset.time}` });
 }
 
-function showMarkCount() {
-  byId("marked").value = `${grouped(marks.byEvent.size)} marked${marks.unsaved ? ", not saved" : ""}`;
-}
-
-function markSelected(kind, trueClass) {
-  const event = view.events[view.selected];
-  marks.set(event, kind, trueClass);
-  paintMark(view.cards[view.selected], event);
-  showMarkCount();
-  select(view.selected + (kind ? 1 : 0));
-}
-
-function actions() {
-  const event = view.events[view.selected];
-  if (!event) return [];
-  const [right, wrong] = event.accepted ? ["correct_accept", "missed_error"] : ["false_reject", "correct_reject"];
-  const markRight = () => markSelected(right, event.class_id);
-  const markWrong = () => markSelected(wrong);
-  return [
-    ...(event.accepted
-      ? [["c", "Correct accept", markRight], ["m", "Missed error", markWrong]]
-      : [["c", "Correct reject", markWrong], ["f", "False reject", markRight]]),
-    ["n", "New sign", () => markSelected("new_sign")],
-    ["t", "True class…", () => pickClass((id) => markSelected(id === event.class_id ? right : wrong, id))],
-    ["u", "Unmark", () => markSelected(null)],
-  ];
-}
-
-function setFocus(words, test) {
-  view.focus = test;
-  Object.assign(byId("focus"), { hidden: !test, textContent: words });
-  refresh();
-}
-
-/** Shows the rejections that pass `test`, whatever was filtered before. */
-function jumpTo(words, test) {
-  const order = filters.order.value;
-  byId("filters").reset();
-  filters.order.value = order;
-  setFocus(words, test);
+/** After a change of the filters. */
+function refresh(values = {}) {
+  const wasAtBoard = byId("events").getBoundingClientRect().top < 1;
+  setFilters(values);
+  fill();
+  if (!wasAtBoard) return;
   byId("events").scrollIntoView();
+  if (board.cursor) bringIntoSight([board.cursor]);
 }
 
-function save() {
-  marks.save();
-  showMarkCount();
+/** Starts an entry in the history, so that Back returns here. Of the filters, only that of the marks stays. */
+function jumpTo(values) {
+  history.replaceState(currentPlace(), "");
+  history.pushState(null, "");
+  setFilters({ text: "", reason: "", camera: "", state: "", bar: "", ...values });
+  fill();
+  byId("events").scrollIntoView();
+  grid.focus({ preventScroll: true });
 }
 
-async function load(input) {
-  try {
-    marks.merge(await input.files[0].text());
-    marks.keepDraft();
-    refresh();
-  } catch {
-    byId("marked").value = "That is not a file of marks";
-  }
-  input.value = "";
+function showCluster(cluster) {
+  board.selectCluster(cluster);
+  cards.get(board.cursor)?.scrollIntoView({ block: "start" });
 }
 
+function selectOwnCluster() {
+  if (filters.order.value !== "cluster") refresh({ order: "cluster" });
+  if (board.cursor) showCluster(board.cursor.cluster);
+}
+
+/** The next group that has unmarked events. That is the cursor's own, unless it is already selected. */
+function selectNextCluster() {
+  if (filters.order.value !== "cluster") refresh({ order: "cluster" });
+  const passed = board.selected.size ? board.cursor.cluster : null;
+  const onward = board.events.slice(board.events.indexOf(board.cursor));
+  const next = onward.find((event) => event.cluster !== passed && !marks.of(event));
+  if (next) showCluster(next.cluster);
+  else notify("No group from here on has unmarked events.");
+}
+
+function toggleAndMoveOn() {
+  board.goTo(board.cursor, "toggle");
+  board.goTo(board.neighbour(1));
+}
+
+function escape() {
+  notify("");
+  if (board.selected.size) {
+    board.deselect();
+    board.onchange();
+  } else if (filters.bar.value) refresh({ bar: "" });
+}
+
+/** Returns whether one of them was in sight already. */
+function bringIntoSight(events) {
+  if (events.some(inSight)) return true;
+  cards.get(events[0]).scrollIntoView({ block: "center" });
+  return false;
+}
+
+/** A key changes nothing that is out of sight: it brings that back first. */
+function ifInSight(events, act) {
+  if (bringIntoSight(events)) return act();
+  notify("Nothing was changed, because the event was out of sight. Press the key again to act on it.");
+}
+
+const MOVES = {
+  ArrowRight: () => board.neighbour(1),
+  ArrowLeft: () => board.neighbour(-1),
+  ArrowDown: () => board.verticalNeighbour(1),
+  ArrowUp: () => board.verticalNeighbour(-1),
+};
 const KEYS = new Map([
-  ["arrowright", () => select(view.selected + 1)],
-  ["arrowleft", () => select(view.selected - 1)],
-  ["arrowdown", () => selectVertically(1)],
-  ["arrowup", () => selectVertically(-1)],
-  ["escape", () => view.focus && setFocus("", null)],
   ["/", () => filters.text.focus()],
-  ["s", save],
+  ["s", () => marks.save()],
+  ["a", selectOwnCluster],
+  ["g", selectNextCluster],
+  ["x", () => board.cursor && ifInSight([board.cursor], toggleAndMoveOn)],
+  ["escape", escape],
 ]);
 
-function onKey(press) {
-  if (press.ctrlKey || press.metaKey || press.altKey || byId("picker").open) return;
-  const key = press.key.toLowerCase();
-  if (press.target.matches("#filters :is(select, [type=search])")) {
-    if (key === "escape" || (key === "enter" && press.target === filters.text)) press.target.blur();
-    return;
+/** What a key does, or nothing where the browser should have it. */
+function actionFor(press) {
+  const [key, control] = [press.key.toLowerCase(), press.ctrlKey || press.metaKey];
+  if (press.altKey || byId("picker").open) return undefined;
+  if (press.target === filters.text) {
+    if (key === "escape") return () => (refresh({ text: "" }), grid.focus({ preventScroll: true }));
+    return key === "enter" ? () => grid.focus({ preventScroll: true }) : undefined;
   }
-  // While the events are out of sight, keys scroll the page and mark nothing.
-  if (key !== "/" && grid.getBoundingClientRect().top > innerHeight - 100) return;
-  const action = KEYS.get(key) ?? actions().find(([letter]) => letter === key)?.[2];
+  if (control) return { z: () => undo(press.shiftKey), y: () => undo(true), s: KEYS.get("s") }[key];
+  if (MOVES[press.key]) {
+    const browsers = press.target.matches("input, select") || grid.getBoundingClientRect().top > innerHeight - 100;
+    return browsers ? undefined : () => board.goTo(MOVES[press.key](), press.shiftKey ? "range" : "move");
+  }
+  if (key === " ") return press.target === grid && board.cursor && inSight(board.cursor) ? toggleAndMoveOn : undefined;
+  const mark = markActions().find(([letter]) => letter === key)?.[2];
+  // The picker always opens, or the letters of the name that follows would be taken for keys.
+  if (mark && key === "t") return () => (bringIntoSight(board.targets()), mark());
+  if (mark) return () => ifInSight(board.targets(), mark);
+  // A list would take any other letter for a choice.
+  return KEYS.get(key) ?? (key.length === 1 && press.target.matches("select") ? () => {} : undefined);
+}
+
+document.addEventListener("keydown", (press) => {
+  const action = actionFor(press);
   if (!action) return;
   press.preventDefault();
   action();
-}
+});
 
-for (const name of ["reason", "camera", "state"]) {
-  const values = [...new Set(data.events.map((event) => event[name]))].filter((value) => value && value !== "ok").sort();
-  filters[name].append(...values.map((value) => new Option(name === "reason" ? spaced(value) : value, value)));
-  filters[name].hidden = values.length < 2;
-}
-filters.mark.append(...MARK_KINDS.map((kind) => new Option(spaced(kind), kind)));
-
-for (const button of document.querySelectorAll(".cluster")) {
-  const inCluster = (event) => event.cluster === button.dataset.cluster;
-  const events = data.events.filter(inCluster);
-  const each = Math.ceil(CLUSTER_PICTURES / events.length);
-  const crops = events.flatMap((event) => event.pictures.filter((crop) => !crop.accepted).slice(0, each));
+for (const { tile, events } of tiles) {
+  const typicalFirst = events.filter((event) => event.pictures.length).sort((a, b) => a.oddness - b.oddness);
+  const each = Math.ceil(CLUSTER_PICTURES / typicalFirst.length);
+  const crops = typicalFirst.flatMap((event) => event.pictures.filter((crop) => crop.accepted === event.accepted).slice(0, each));
   const shown = Math.min(CLUSTER_PICTURES, crops.length);
   const spread = Array.from({ length: shown }, (_, index) => crops[Math.floor(((index + 0.5) * crops.length) / shown)]);
-  button.querySelector(".strip").append(...spread.map(picture));
-  button.onclick = () => jumpTo("One cluster", inCluster);
+  tile.querySelector(".strip").append(...spread.map(picture));
+  tile.onclick = () => {
+    jumpTo({ view: filters.view.value === "rejections" ? "rejections" : "all", order: "cluster" });
+    if (board.events.some((event) => event.cluster === tile.dataset.cluster)) showCluster(tile.dataset.cluster);
+    else notify(events.length ? "The filter of marks hides all events of this group." : "The page has no room for this group.");
+  };
 }
-for (const bar of document.querySelectorAll("#timeline g")) {
-  const first = Number(bar.dataset.first);
-  const end = first + Number(bar.dataset.frames);
-  bar.onclick = () => jumpTo(`At ${bar.dataset.time}`, (event) => event.sign < end && event.last_frame >= first);
-}
+bars.forEach((bar, index) => (bar.onclick = () => jumpTo({ view: "rejections", bar: String(index) })));
 byId("more-clusters")?.addEventListener("click", ({ target }) => {
   const all = byId("clusters").classList.toggle("all");
-  target.textContent = all ? "Show fewer" : `Show ${document.querySelectorAll(".cluster").length}`;
+  target.textContent = all ? "Show fewer" : `Show ${tiles.length}`;
   target.ariaExpanded = all;
 });
 
+filters.mark.append(...MARK_KINDS.map((kind) => new Option(kind === "new_sign" ? "no class or new name" : spaced(kind), kind)));
 byId("filters").oninput = ({ target }) => {
-  if (target.type === "file") return load(target);
-  if (target.name !== "view") return refresh();
-  filters.reason.value = "";
-  setFocus("", null);
+  if (target.type === "file") return;
+  const keepsOrder = target.name !== "view" || filters.order.value !== usualOrder(shownView);
+  refresh(keepsOrder ? {} : { order: usualOrder(target.value) });
 };
 byId("filters").onsubmit = (submit) => submit.preventDefault();
-// After a choice by mouse, the next key is meant for the events. Someone who tabbed in keeps the list.
-for (const list of document.querySelectorAll("#filters select")) {
-  list.onpointerdown = () => list.addEventListener("change", () => list.blur(), { once: true });
+// After a choice by mouse, the next key is meant for the events. Someone who tabbed in keeps the control.
+for (const control of document.querySelectorAll("#filters select, .tabs label")) {
+  control.onpointerdown = () => control.addEventListener("change", () => grid.focus({ preventScroll: true }), { once: true });
 }
-byId("focus").onclick = () => setFocus("", null);
-byId("save").onclick = save;
+byId("marks-file").onchange = async ({ target }) => {
+  loadMarks(await target.files[0].text());
+  target.value = "";
+};
+byId("focus").onclick = () => refresh({ bar: "" });
+byId("undo").onclick = () => undo();
+byId("elsewhere").onclick = explainElsewhere;
+byId("save").onclick = () => marks.save();
 byId("load").onclick = () => byId("marks-file").click();
-byId("more").onclick = () => addCards(view.cards.length + PAGE);
-new IntersectionObserver(([seen]) => seen.isIntersecting && byId("more").click(), { rootMargin: "400px" }).observe(byId("more"));
-document.addEventListener("keydown", onKey);
 addEventListener("beforeunload", (leaving) => marks.unsaved && leaving.preventDefault());
+addEventListener("popstate", ({ state }) => state && restorePlace(state));
+new ResizeObserver(() => document.body.style.setProperty("--filters", `${byId("filters").offsetHeight}px`)).observe(byId("filters"));
 
-marks.restoreDraft();
-refresh();
+const SELECTING = [
+  ["a", "Select this group", selectOwnCluster],
+  ["g", "Next group", selectNextCluster],
+];
+board.onchange = () => {
+  showDetail(board.cursor, markActions(), SELECTING);
+  rememberPlace();
+};
+marks.start();
+restorePlace(history.state);
+marks.onchange = () => {
+  board.paint();
+  showProgress();
+  showDetail(board.cursor, markActions(), SELECTING);
+};
+showProgress();

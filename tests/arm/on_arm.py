@@ -4,8 +4,9 @@ import json
 import os
 import platform
 import re
+import shutil
 import subprocess
-from collections import Counter
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +15,9 @@ from llvmlite.binding import get_host_cpu_name
 
 from plausi.bench._latency.against import TOLERANCE
 from plausi.monitor import Monitor
-from plausi.monitor._kernel import rule as _kernel_rule
-from plausi.monitor._kernel.compile import compiled
+from plausi.monitor._kernel.cache import folders
 from plausi.monitor._kernel.lanes import LANES
+from plausi.monitor._kernel.linear import WEIGHT_TYPES, applier
 
 RECORDED = Path(os.environ["PLAUSI_RECORDED"])
 
@@ -25,18 +26,40 @@ def test_this_is_a_cortex_a53():
     assert (platform.machine(), get_host_cpu_name()) == ("aarch64", "cortex-a53")
 
 
-def test_the_projection_multiplies_and_adds_with_neon(tmp_path):
+@pytest.mark.parametrize("weights", WEIGHT_TYPES)
+def test_the_projection_multiplies_and_adds_with_neon(tmp_path, weights):
     """numba shows no assembly for a cached kernel, so this disassembles the object in the cache."""
-    cache = Path(compiled(_kernel_rule.judge, _kernel_rule.SIGNATURE).stats.cache_path)
-    (cached,) = (path.read_bytes() for path in cache.glob("_kernel_rule.judge-*.nbc"))
-    (tmp_path / "judge.o").write_bytes(cached[cached.index(b"\x7fELF") :])
-    command = ["aarch64-linux-gnu-objdump", "--disassemble", "--no-show-raw-insn", tmp_path / "judge.o"]
+    applier(weights, LANES)
+    (cached,) = (path.read_bytes() for path in folders()[0].glob(f"*-_apply-{weights}-{LANES}.*.kernel"))
+    (tmp_path / "apply.o").write_bytes(cached[cached.index(b"\x7fELF") :])
+    command = ["aarch64-linux-gnu-objdump", "--disassemble", "--no-show-raw-insn", tmp_path / "apply.o"]
     assembly = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     blocks = re.split(r"\t(?:b|b\.\w+|bl|blr|[ct]bn?z|ret)\s", assembly)
-    wide = [block for block in blocks if len(set(re.findall(r"fmla\s+(v\d+)\.4s", block))) >= LANES // 4]
-    weights = Counter("int8" if "scvtf" in block else "float32" for block in wide)
-    print(f"loops that sum {LANES} outputs with fmla, by their weights: {dict(weights)}")
-    assert weights.keys() == {"int8", "float32"}
+    loops = [block for block in blocks if "rbit" in block]  # which finds the next input that is not zero
+    wide = [block for block in loops if len(set(re.findall(r"fmla\s+(v\d+)\.4s", block))) >= LANES // 4]
+    assert {"int8" if "scvtf" in block else "float32" for block in wide} == {weights}
+
+
+def test_after_plausi_compile_a_start_from_a_read_only_disk_compiles_nothing(tmp_path, toy):
+    """.ci/arm has run that command. Here the compiler itself is broken, and nothing is written."""
+    cache = shutil.copytree(RECORDED / "cache", tmp_path / "cache")
+    before = {path: path.stat().st_mtime_ns for path in [cache, *cache.rglob("*")]}
+    code = """
+import sys, numpy, numba.core.compiler
+numba.core.compiler.compile_extra = None
+from plausi.monitor import attach
+print(attach(sys.argv[1], sys.argv[2])(numpy.load(sys.argv[3])["images"][0]).reason)
+"""
+    command = [sys.executable, "-c", code, toy.model, toy.monitor, toy.save(tmp_path / "one.npz", 1)]
+
+    def start(folder):
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(folder)}
+        return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+    done = start(cache)
+    assert (done.stdout, done.stderr) == ("ok\n", "")
+    assert {path: path.stat().st_mtime_ns for path in [cache, *cache.rglob("*")]} == before
+    assert "not callable" in start(tmp_path / "empty").stderr
 
 
 @pytest.mark.parametrize("name", [path.name for path in sorted(RECORDED.glob("*.plausi"))] or ["nothing recorded"])

@@ -10,7 +10,7 @@
 int main(int, char **arguments) {
     std::ifstream stream(arguments[1], std::ios::binary);
     const std::vector<char> file(std::istreambuf_iterator<char>(stream), {});
-    std::vector<float> scratch(PLAUSI_SCRATCH_FLOATS(4096U, 4096U));
+    std::vector<float> scratch(PLAUSI_ADAPTED_SCRATCH_FLOATS(4096U, 4096U, 1000U));
     plausi_monitor monitor;
     if (plausi_load(&monitor, file.data(), file.size(), scratch.data(), scratch.size()) != PLAUSI_LOADED) {
         return 1;

@@ -53,6 +53,7 @@ static void run_frame(plausi_monitor *monitor) {
     put_float(verdict.score);
     put_float(verdict.distance);
     put_text(plausi_label(monitor, verdict.class_id));
+    put_text(plausi_subject(monitor));
 
     const size_t length = plausi_explain(monitor, NULL, 0);
     char *line = malloc(length + 1);
@@ -71,8 +72,10 @@ static void run_frame(plausi_monitor *monitor) {
 
 static void run_job(void) {
     plausi_monitor monitor;
-    const uint32_t classes = get_number(), values = get_number(), size = get_number();
-    const size_t floats = PLAUSI_SCRATCH_FLOATS(classes, values);
+    const uint32_t classes = get_number(), values = get_number(), adapted = get_number(), subjects = get_number();
+    const uint32_t size = get_number();
+    const size_t floats =
+        adapted ? PLAUSI_ADAPTED_SCRATCH_FLOATS(classes, values, subjects) : PLAUSI_SCRATCH_FLOATS(classes, values);
     float *scratch = malloc(floats * sizeof(float));
     uint8_t *block = get_bytes(size, 1);
     put_line(plausi_status_message(plausi_load(&monitor, block + 1, size, scratch, floats)));

@@ -37,7 +37,7 @@ static void judge_a_frame(plausi_monitor *monitor, const uint8_t *bytes, size_t 
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    static float room[PLAUSI_SCRATCH_FLOATS(MAX_CLASSES, MAX_VALUES)];
+    static float room[PLAUSI_ADAPTED_SCRATCH_FLOATS(MAX_CLASSES, MAX_VALUES, MAX_SUBJECTS)];
     uint8_t *file = memcpy(malloc(size), data, size);
     if (size >= HEADER_BYTES) {
         const uint32_t crc = checksum(&file[16], size - 16);
@@ -48,14 +48,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     assert((status == PLAUSI_LOADED) == (monitor.tensor_count > 0));
     if (status == PLAUSI_LOADED || status == PLAUSI_ERROR_SELF_TEST) {
         /* Again without the self-test, and with scratch space of the exact size. */
-        reader r = {true, 0, file, file, {NULL}};
-        assert(find_sections(&r, (uint32_t)size) == PLAUSI_LOADED);
+        reader r = {.ok = true, .at = file, .file = file};
+        assert(find_sections(&r, (uint32_t)size, TAGS) == PLAUSI_LOADED);
         const uint8_t *sizes = &file[u32_at(r.entries[KNOW], 2)];
         uint32_t values = 0;
         for (uint32_t g = 0; g < u32_at(sizes, 1); g++) {
             values += u32_at(sizes, 2 + g);
         }
-        const size_t floats = PLAUSI_SCRATCH_FLOATS(u32_at(sizes, 0), values);
+        size_t floats = PLAUSI_SCRATCH_FLOATS(u32_at(sizes, 0), values);
+        if (r.entries[ADPT] != NULL) {
+            const uint8_t *adaptation = &file[u32_at(r.entries[ADPT], 2)];
+            const uint32_t subjects = u32_at(adaptation, 4 + 3 * u32_at(adaptation, 0));
+            floats = PLAUSI_ADAPTED_SCRATCH_FLOATS(u32_at(sizes, 0), values, subjects);
+        }
         float *scratch = malloc(floats * sizeof(float));
         monitor = (plausi_monitor){.internal = {.safe_end = &file[size - fewer((uint32_t)size, 256)], .seal = SEAL}};
         assert(read_sections(&r, &monitor, scratch, floats) == PLAUSI_LOADED);

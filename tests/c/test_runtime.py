@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import pytest
 from c_driver import CHOSEN, PROGRAMS, TARGETS, in_c
-from conformance import VECTORS, assert_conforms, in_python, with_word
+from conformance import VECTORS, assert_conforms, every_section, in_python, with_word
 from monitors import file_of, random_contents
 
 from plausi.monitor._format.contents import Linear
@@ -43,7 +43,7 @@ def test_c_conforms(results, name):
 @cache
 def edited_files():
     """Each word of a small file in turn: one less, one more, zero, all ones, and with its top bit flipped."""
-    data = file_of(random_contents(classes=2, sizes=(1, 2), width=3))
+    data = file_of(every_section())
     files = {}
     for offset in range(16, len(data), 4):
         (word,) = struct.unpack_from("<I", data, offset)

@@ -5,6 +5,7 @@ from itertools import count
 
 import numpy as np
 import pytest
+import toy_detector
 
 from plausi.bench._latency import measure as _latency
 from plausi.bench._latency.against import TOLERANCE, Judged, compare_verdicts
@@ -19,7 +20,7 @@ START = {"import_s": 1.0, "compile_s": 0, "load_s": 0.5, "first_frame_us": 900.0
 
 
 class World:
-    """A monitored crop takes 1 ms, and a reading of the clock 1 ns."""
+    """A run of the monitored model takes 1 ms, and a reading of the clock 1 ns."""
 
     ns = 0
 
@@ -68,7 +69,7 @@ def stall_live_frame(slow, number, ms):
 def test_stages_and_whole_frames_are_timed_apart(bench, slow):
     result = json.loads(bench("--crops", 3, "--json").out)
     stages = result["stages"]
-    assert result["frame"]["monitored"]["p50"] == pytest.approx(3000, abs=1)
+    assert result["frame"]["monitored"]["p50"] == pytest.approx(1000, abs=1), "one run for three crops"
     assert result["frame"]["bare"]["p50"] < 1
     assert {name for name, row in stages.items() if row["max"] > 1} == {"classifier"}
     assert stages["preprocess"]["count"] == 90 > stages["classifier"]["count"], "a blank crop stops early"
@@ -115,7 +116,7 @@ def test_the_log_is_timed_beside_a_control_and_leaves_no_file(bench, slow, tmp_p
     result = json.loads(bench("--log", disk, "--crops", 2, "--json").out)
     assert (result["settings"]["rate"], result["dropped_records"]) == (30, 0)
     assert result["stages"]["log"]["p50"] == pytest.approx(500, abs=1)
-    assert result["ratios"]["logged / monitored"]["p50"] == pytest.approx(1.5, abs=0.01)
+    assert result["ratios"]["logged / monitored"]["p50"] == pytest.approx(2, abs=0.01)
     assert result["ratios"]["control / monitored"]["p50"] == pytest.approx(1, abs=0.01)
     assert not list(disk.iterdir())
 
@@ -177,6 +178,8 @@ def test_against_refuses_what_is_no_result(bench, tmp_path, text):
         (("--log", "no/such/folder"), "not a folder"),
         (("--against", "no/such.json"), "cannot read"),
         (("--provider", "Abacus"), "Abacus"),
+        (("--decode", f"{toy_detector.__file__}:decode"), "leave out --decode"),
+        (("--preprocess", f"{toy_detector.__file__}:decode"), "your preprocessing fails"),
     ],
 )
 def test_bad_options_are_refused_in_one_line(bench, flags, words):
@@ -224,3 +227,57 @@ def test_a_cold_start_compiles_and_a_warm_one_does_not(toy):
 def test_a_refusal_at_the_start_reaches_the_user(toy):
     with pytest.raises(InputError, match="not the model that the monitor was fitted on"):
         measure_start(toy.tflite, toy.monitor, {}, cold=False)
+
+
+OWN = """
+import numpy as np
+from PIL import Image
+
+def own(crop):
+    return np.asarray(Image.fromarray(crop).resize((12, 12), Image.Resampling.BILINEAR)).transpose(2, 0, 1) / 255
+"""
+
+
+def test_the_users_preprocessing_is_timed_on_both_sides(bench, tmp_path):
+    (tmp_path / "node.py").write_text(OWN)
+    assert "resized by your function" in bench("--preprocess", tmp_path / "node.py:own", "--crops", 2).out
+
+
+@pytest.mark.slow
+def test_the_users_functions_reach_the_process_that_times_the_start(plausi, tmp_path):
+    model = toy_detector.write_model(tmp_path / "custom.onnx", "custom")
+    data, monitor = toy_detector.write_drives(tmp_path, "drives", range(40)), tmp_path / "custom.plausi"
+    (knowledge := tmp_path / "classes.csv").write_text(toy_detector.KNOWLEDGE)
+    decode = "--decode", f"{toy_detector.__file__}:decode"
+    exported = plausi("export", model, data, "-k", knowledge, "--match", "vehicle=car", "-o", monitor, *decode)
+    assert exported.status == 0, exported.err
+    assert "give it again, with --decode" in plausi("bench", model, monitor).err
+    result = json.loads(plausi("bench", model, monitor, "--data", data, "--frames", 30, "--json", *decode).out)
+    assert result["start"]["first_frame_us"] > 0
+    assert result["reasons"]["ok"] > 0
+
+
+@pytest.fixture
+def bench_detector(plausi, toy, slow):
+    model = toy.GOLDEN / "v1-detector.onnx"
+    return lambda *flags: plausi("bench", model, model.with_suffix(".plausi"), "--frames", 30, *flags)
+
+
+def test_a_detector_is_timed_on_whole_frames(bench_detector, tmp_path):
+    data, earlier = toy_detector.write_drives(tmp_path, "drives", range(2)), tmp_path / "earlier.json"
+    earlier.write_text(bench_detector("--data", data, "--log", tmp_path, "--soak", 0.01, "--json").out)
+    result = json.loads(earlier.read_text())
+    assert result["frame"]["monitored"]["p50"] == pytest.approx(1000, abs=1)
+    assert {name for name, row in result["stages"].items() if row["max"] > 1} == {"detector"}
+    assert result["stages"]["explain, accepted"]["count"] > result["stages"]["log"]["count"] == 30
+    assert (result["paced"]["logged"]["count"], len(result["soak"])) == (30, 10)
+    boxes = sum(result["reasons"].values())
+    assert boxes > 3 * 8
+    assert f"verdicts agree: of {boxes} compared" in bench_detector("--data", data, "--against", earlier).out
+
+
+def test_a_detector_without_data_warns_and_takes_no_crops(bench_detector):
+    outcome = bench_detector()
+    assert (outcome.status, "give --data real frames" in outcome.err) == (0, True)
+    assert "stages of one frame" in outcome.out
+    assert "leave out --crops" in bench_detector("--crops", 2).err

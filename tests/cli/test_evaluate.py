@@ -7,10 +7,12 @@ import pytest
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
+from plausi.bench import evaluate
 from plausi.bench._evaluation import metrics as _metrics
-from plausi.bench._evaluation.measures import evaluate
+from plausi.bench._evaluation.classifier import examine
+from plausi.bench._evaluation.examples import accepted_errors, rejections
+from plausi.bench._evaluation.page import page
 from plausi.bench._evaluation.plots import risk_coverage_plot, roc_plot
-from plausi.bench._evaluation.sheet import examples
 from plausi.bench._evaluation.text import report_lines
 from plausi.monitor import Monitor, attach
 from plausi.monitor._format.sections import encode
@@ -43,13 +45,14 @@ def run(toy, contents, tmp_path):
 
     def evaluated(**arrays):
         np.savez(tmp_path / "data.npz", **arrays)
-        evaluation = evaluate(toy.model, contents, tmp_path / "data.npz")
-        text = " ".join(" ".join(report_lines(evaluation.report)).split())
+        report = evaluate(toy.model, toy.monitor, tmp_path / "data.npz")
+        text = " ".join(" ".join(report_lines(report)).split())
         assert "nan" not in text.split()
-        clean = evaluation.clean
+        clean = examine(toy.model, contents, tmp_path / "data.npz").judged
         for plot in (roc_plot, risk_coverage_plot):
             plot(clean.scores, clean.wrong, clean.accepted, "")
-        return json.loads(json.dumps(evaluation.report, allow_nan=False)), text
+        assert b"No decision" in page(report, clean, "", b"", b"")
+        return json.loads(json.dumps(report, allow_nan=False)), text
 
     return evaluated
 
@@ -101,8 +104,8 @@ def test_the_figures_follow_from_the_written_scores(plausi, toy, field, contents
     assert report["degraded"]["fog"]["overall"]["wrong"] > report["overall"]["wrong"]
 
 
-def test_classes_add_up_and_results_repeat(toy, contents, field):
-    first, second = (evaluate(toy.model, contents, field, kinds=["noise"]).report for _ in range(2))
+def test_classes_add_up_and_results_repeat(toy, field):
+    first, second = (evaluate(toy.model, toy.monitor, field, degrade="noise") for _ in range(2))
     assert first | {"cost_us": None} == second | {"cost_us": None}
     for figure in ("wrong_accepted", "correct_rejected"):
         counts = [entry["scores"]["monitor"][figure]["count"] for entry in first["classes"]]
@@ -113,23 +116,23 @@ def test_classes_add_up_and_results_repeat(toy, contents, field):
 
 @pytest.mark.parametrize(("name", "monitor"), [("distance", "distance_monitor"), ("attributes", "attributes_monitor")])
 def test_a_monitor_with_a_score_of_the_paper_equals_that_baseline(toy, field, name, monitor):
-    clean = evaluate(toy.model, Monitor.load(getattr(toy, monitor))._contents, field).clean
+    clean = examine(toy.model, Monitor.load(getattr(toy, monitor))._contents, field).judged
     assert clean.scores["monitor"].tolist() == clean.scores[name].tolist()
 
 
 def test_the_text_has_each_part(plausi, toy, field):
     text = plausi("evaluate", toy.tflite, toy.tflite_monitor, field, "--degrade", "blur, low_resolution").out
-    for part in ("Unknown signs", "logit margin", "AUGRC", "confirmed wrong", "low-resolution", "rejects as many"):
+    for part in ("Unknown objects", "logit margin", "AUGRC", "confirmed wrong", "low-resolution", "rejects as many"):
         assert part in text
 
 
 def test_the_sheet_starts_with_the_least_suspect_error_and_shows_no_track_twice(toy, contents, field):
-    clean = evaluate(toy.model, replace(contents, threshold=5.0), field).clean
-    passed, caught, _ = examples(clean).values()
+    clean = examine(toy.model, replace(contents, threshold=5.0), field).judged
+    passed, caught = accepted_errors(clean, 12), rejections(clean, clean.wrong, 12)
     assert clean.scores["monitor"][passed[0]] == clean.scores["monitor"][clean.wrong].min()
     for frames, accepted in ((passed, True), (caught, False)):
         assert set(zip(clean.wrong[frames], clean.accepted[frames], strict=True)) == {(True, accepted)}
-        assert len(set(clean.data.tracks[frames])) == len(frames)
+        assert len(set(clean.tracks[frames])) == len(frames)
 
 
 def test_one_class_with_no_errors_and_no_tracks(run, easy):
@@ -174,12 +177,12 @@ def test_interleaved_tracks_are_each_followed_in_order(run, easy):
     assert (tracks["unknown"]["signs"], tracks["unknown"]["rejected"]["count"]) == (1, 1)
 
 
-def test_a_manifest_keeps_its_order_and_its_unreadable_image(toy, contents, easy, tmp_path):
+def test_a_manifest_keeps_its_order_and_its_unreadable_image(toy, easy, tmp_path):
     for name, image in zip(("b.png", "a.png"), easy, strict=True):
         Image.fromarray(image).save(tmp_path / name)
     (tmp_path / "c.png").write_text("no image")
     (tmp_path / "frames.csv").write_text("path,label,track\nc.png,0,x\nb.png,0,x\na.png,0,x\n")
-    report = evaluate(toy.model, contents, tmp_path / "frames.csv", kinds=["jpeg"]).report
+    report = evaluate(toy.model, toy.monitor, tmp_path / "frames.csv", degrade="jpeg")
     assert report["tracks"]["first_accepted_frame"]["right"] == 1
     assert report["reasons"]["bad_input"] == report["degraded"]["jpeg"]["reasons"]["bad_input"] == 1
 

@@ -1,5 +1,6 @@
 import json
 import sqlite3
+import struct
 from contextlib import closing
 
 import av
@@ -7,7 +8,12 @@ import cv2
 import numpy as np
 import pytest
 import recordings as ros
+import toy_detector
 from mcap.reader import make_reader
+from mcap.writer import IndexType, Writer
+from PIL import Image
+
+from plausi.monitor import attach_detector
 
 VERDICT = "class_id", "accepted", "reason", "score", "distance", "attributes"
 
@@ -116,6 +122,91 @@ def test_boxes_are_cut_from_frames_and_followed_by_track(rows, run, images, due,
     assert "add --boxes /boxes" in run(bag).err
 
 
+def two_boxes(path, frames, *ids):
+    """A bag whose frames each hold two crops side by side."""
+    messages = []
+    for tick, pair in enumerate(frames):
+        places = [(name, x, 6, 12, 12) for name, x in zip(ids, (6, 18), strict=True)]
+        messages += [("/image", ros.bgr8(np.hstack(pair), tick)), ("/boxes", ros.boxes(tick, *places))]
+    return ros.write_bag(path, messages)
+
+
+@pytest.mark.parametrize(("ids", "flags"), [(("sign", "sign"), []), (("-1", "-1"), []), (("a", "b"), ["--ignore-ids"])])
+def test_ids_that_are_no_tracks_leave_each_box_its_own_verdict(run, images, tmp_path, ids, flags):
+    outcome = run(two_boxes(tmp_path / "drive", [images[[0, 3]]] * 8, *ids), "--boxes", "/boxes", "--json", *flags)
+    found = [json.loads(line) for line in outcome.out.splitlines()]
+    assert [(row["label"], row["track_state"]) for row in found] == [("red disc", None), ("red ring", None)] * 8
+    assert outcome.err.count("warning") == (not flags)
+    assert "16 boxes in 8 frames" in outcome.err
+
+
+def test_the_changing_rule_never_reports_the_old_state(rows, images, tmp_path):
+    bag = two_boxes(tmp_path / "drive", [images[[0, 0]]] * 12 + [images[[3, 0]]], "light", "other")
+    steady, changing = (rows(bag, "--boxes", "/boxes", "--track-rule", rule)[-2] for rule in ("steady", "changing"))
+    assert (steady["label"], steady["track_label"]) == ("red ring", "red disc")
+    assert changing["track_label"] in (None, "red ring")
+
+
+def test_a_camera_that_stops_is_named_while_another_goes_on(run, toy, tmp_path):
+    messages = crops(toy.images(40)[0])
+    for _, message in messages[:6:2]:
+        message.header.frame_id = "rear"
+    (warning,) = [line for line in run(ros.write_bag(tmp_path / "d", messages)).err.splitlines() if "rear" in line]
+    assert warning.startswith("warning: at ")
+
+
+def test_the_boxes_of_a_manifest_are_cut_out(rows, images, due, tmp_path):
+    Image.fromarray(np.hstack(images[[0, 3]])).save(tmp_path / "scene.png")
+    (tmp_path / "a.csv").write_text("filename,xmin,ymin,xmax,ymax\nscene.png,12,0,24,12\nscene.png,0,0,12,12\n")
+    found = rows(tmp_path / "a.csv")
+    assert verdicts(found) == [due[3], due[0]]
+    assert (found[0]["source"], found[0]["box"]) == (str(tmp_path / "scene.png"), [12, 0, 12, 12])
+
+
+def test_a_plain_array_needs_its_channel_order(run, rows, images, due, tmp_path):
+    bag = ros.write_bag(tmp_path / "d", [("/crops", ros.raw(image[..., ::-1], 12, 12, "8UC3", 36)) for image in images])
+    assert "give --channels bgr" in refusal(run(bag))
+    assert verdicts(rows(bag, "--channels", "BGR")) == due
+
+
+OTHER_TYPES = [("demo/srv/Add_Event", "ros2msg", "int64 a\n---\nint64 sum\n"), ("demo/msg/Custom", "unknown", "")]
+
+
+@pytest.mark.parametrize(
+    "layout", [{}, {"use_chunking": False}, {"index_types": IndexType.NONE, "use_statistics": False}]
+)
+def test_topics_that_are_not_read_do_not_matter_in_mcap(rows, images, due, tmp_path, layout):
+    with (tmp_path / "drive.mcap").open("wb") as file:
+        writer = Writer(file, **layout)
+        writer.start("ros2")
+        kind = "sensor_msgs/msg/Image"
+        types = [(kind, "ros2msg", ros.STORE.generate_msgdef(kind, ros_version=2)[0]), *OTHER_TYPES]
+        schemas = [writer.register_schema(name, encoding, text.encode()) for name, encoding, text in types]
+        first, *others = (writer.register_channel(f"/topic{schema}", "cdr", schema) for schema in [*schemas, 0])
+        for time, (_, message) in enumerate(crops(images)):
+            writer.add_message(first, time, bytes(ros.STORE.serialize_cdr(message, kind)), time)
+            for other in others:
+                writer.add_message(other, time, b"?", time)
+        writer.finish()
+    assert verdicts(rows(tmp_path / "drive.mcap")) == due
+
+
+@pytest.mark.parametrize("other", OTHER_TYPES)
+def test_nor_do_they_in_sqlite(rows, images, due, tmp_path, other):
+    bag = ros.write_bag(tmp_path / "drive", [*crops(images), ("/other", ros.header(0))], "sqlite3")
+    with closing(sqlite3.connect(file := next(bag.glob("*.db3")))) as database, database:
+        database.execute("UPDATE topics SET type = ? WHERE name = '/other'", other[:1])
+        columns = "topic_type = ?, encoding = ?, encoded_message_definition = ?"
+        database.execute(f"UPDATE message_definitions SET {columns} WHERE topic_type LIKE '%Header'", other)
+    assert verdicts(rows(file)) == due
+
+
+@pytest.mark.parametrize("storage", ["mcap", "sqlite3"])
+@pytest.mark.parametrize("mode", ["file", "message"])
+def test_a_compressed_bag_is_read(rows, images, due, tmp_path, storage, mode):
+    assert verdicts(rows(ros.write_bag(tmp_path / "drive", crops(images), storage, mode))) == due
+
+
 def test_a_topic_must_be_named_among_several(run, rows, images, tmp_path):
     bag = ros.write_bag(tmp_path / "drive", crops(images[:2], "/left") + crops(images[:3], "/right"))
     assert "give --topic with one of /left, /right" in refusal(run(bag))
@@ -132,8 +223,8 @@ def test_a_bad_message_is_one_rejection(rows, images, tmp_path):
 
 
 def test_a_bag_in_another_encoding_is_refused_by_name(run, tmp_path):
-    bag = ros.write_bag(tmp_path / "drive", [("/raw", ros.raw(np.zeros(16), 4, 4, "bayer_rggb8", 4))])
-    assert "'bayer_rggb8' is not supported" in refusal(run(bag))
+    bag = ros.write_bag(tmp_path / "drive", [("/raw", ros.raw(np.zeros(64), 4, 4, "32FC1", 16))])
+    assert "'32FC1' is not supported" in refusal(run(bag))
 
 
 @pytest.mark.parametrize("storage", ["mcap", "sqlite3"])
@@ -158,6 +249,36 @@ def test_an_mp4_is_read_whole_and_a_cut_one_is_reported(run, rows, toy, tmp_path
     assert np.mean([row["class_id"] for row in rows(video)] == labels) > 0.8
     video.write_bytes(video.read_bytes()[:-1500])
     assert "may be cut short" in run(video).err
+
+
+@pytest.mark.parametrize("name", ["drive.mkv", "drive.ts", "drive.m2ts", "drive.flv", "drive.avi"])
+def test_a_cut_video_is_reported_and_a_whole_one_is_not(run, toy, tmp_path, name):
+    video = write_video(tmp_path / name, toy.images(18, side=48)[0], "libx264", "yuv420p")
+    assert "cut short" not in run(video).err
+    video.write_bytes(video.read_bytes()[: video.stat().st_size * 3 // 4 | 1])
+    assert "may be cut short" in run(video).err
+
+
+@pytest.mark.parametrize(
+    ("matrix", "shown"),
+    [
+        ((-1, 0, 0, 1), np.fliplr),
+        ((1, 0, 0, -1), np.flipud),
+        ((-1, 0, 0, -1), lambda frame: np.rot90(frame, 2)),
+        ((0, 1, -1, 0), lambda frame: np.rot90(frame, -1)),  # a phone held upright
+        ((0, -1, 1, 0), np.rot90),
+        ((0, 1, 1, 0), lambda frame: frame.swapaxes(0, 1)),
+    ],
+)
+def test_a_video_is_turned_and_mirrored_as_its_header_says(images, tmp_path, matrix, shown):
+    from plausi.data._recordings.video import read_video
+
+    frame = np.hstack(images[[0, 9]])
+    data = write_video(tmp_path / "a.mov", [frame], "png", "rgb24").read_bytes()
+    at, (a, b, c, d) = data.index(b"tkhd") + 44, (value << 16 for value in matrix)
+    (tmp_path / "a.mov").write_bytes(data[:at] + struct.pack(">5i", a, b, 0, c, d) + data[at + 20 :])
+    (capture,) = read_video(tmp_path / "a.mov")
+    np.testing.assert_array_equal(capture.observations[0].pixels, shown(frame))
 
 
 @pytest.mark.parametrize(
@@ -201,3 +322,54 @@ def test_the_log_holds_every_verdict_with_its_track(run, toy, tmp_path):
         records = [json.loads(message.data) for _, channel, message in messages if "verdict" in channel.topic]
     assert [record["track"] for record in records] == [str(row // 3) for row in range(600)]
     assert records[0]["track_state"] == "pending"
+
+
+@pytest.fixture
+def detector(toy):
+    return toy.GOLDEN / "v1-detector.onnx", toy.GOLDEN / "v1-detector.plausi"
+
+
+def as_coco(folder, frames):
+    images = [{"id": index, "file_name": f"{index}.png"} for index in range(len(frames))]
+    for image, frame in zip(images, frames, strict=True):
+        Image.fromarray(frame).save(folder / image["file_name"])
+    labelled = {
+        "categories": [{"id": 1, "name": "a"}],
+        "annotations": [{"image_id": 0, "category_id": 1, "bbox": [0, 0, 9, 9]}],
+    }
+    (folder / "frames.json").write_text(json.dumps({"images": images} | labelled))
+    return folder / "frames.json"
+
+
+@pytest.mark.parametrize(
+    ("write", "source"),
+    [
+        (as_coco, "2.png"),
+        (lambda folder, frames: write_video(folder / "drive.mkv", frames), "drive.mkv[2]"),
+        (lambda folder, frames: ros.write_bag(folder / "drive", crops(frames, "/image")), "drive:/image[2]"),
+    ],
+)
+def test_a_detector_gives_one_line_for_each_box_of_the_whole_frames(plausi, detector, tmp_path, write, source):
+    frames = [toy_detector.scene(1, kinds)[0] for kinds in (["vehicle", "lamp"], [], ["person", "dog"])]
+    with attach_detector(*detector) as attached:
+        due = [verdict for frame in frames for verdict in attached(frame)]
+    assert {"ok", "unmonitored"} < {verdict.reason for verdict in due}
+    outcome = plausi("run", *detector, write(tmp_path, frames), "--json")
+    found = [json.loads(line) for line in outcome.out.splitlines()]
+    names = "confidence", "label", "reason", "score"
+    assert [[row[name] for name in names] for row in found] == [[getattr(v, name) for name in names] for v in due]
+    assert [tuple(row["box"]) for row in found] == [verdict.box for verdict in due]
+    assert found[-1]["source"] == str(tmp_path / source)
+    assert f"{len(due)} boxes in 3 frames" in outcome.err
+
+
+def test_a_frame_that_a_detector_cannot_read_is_one_rejection(plausi, detector, tmp_path):
+    (tmp_path / "broken.png").write_text("no image")
+    row = json.loads(plausi("run", *detector, tmp_path, "--json").out)
+    assert (row["reason"], row["box"]) == ("bad_input", None)
+    assert "broken.png is not a readable image" in row["explanation"]
+
+
+def test_flags_for_the_other_kind_of_model_are_refused(plausi, run, detector, tmp_path):
+    assert "--boxes is for a classifier" in refusal(plausi("run", *detector, tmp_path, "--boxes", "/boxes"))
+    assert "--decode is for a detector" in refusal(run(tmp_path, "--decode", f"{toy_detector.__file__}:decode"))

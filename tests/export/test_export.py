@@ -6,8 +6,9 @@ import pytest
 import toy_models
 from PIL import Image
 
-from plausi.export._fit.logistic import auroc, log_odds
+from plausi.export._fit.logistic import auroc
 from plausi.monitor import Monitor, attach
+from plausi.monitor._kernel.batch import log_odds
 
 
 @pytest.fixture(scope="module")
@@ -111,6 +112,10 @@ def test_accuracy_near_chance_stops_the_export(export, toy, tmp_path):
         (["--false-reject", "5"], {}, "not between 0 and 1"),
         (["--false-reject", "0.1", "--max-risk", "0.1"], {}, "not allowed with"),
         (["--std", "0"], {}, "above 0"),
+        (["--budget", "0"], {}, "largest size in KiB"),
+        (["--budget", "nan"], {}, "largest size in KiB"),
+        (["--budget", "5%"], {}, "invalid kib value"),
+        (["--budget", "1"], {}, "takes at least 2 KiB"),
     ],
 )
 def test_a_request_that_cannot_be_met_writes_nothing(export, flags, settings, cause):
@@ -122,10 +127,10 @@ def test_a_named_tap_replaces_the_last_hidden_layer(export):
     assert [tap.name for tap in Monitor.load(export.output).taps] == ["pool"]
 
 
-def test_a_small_data_set_gets_the_promise_that_it_can_keep(export, toy, tmp_path):
-    assert "promises only" in export(data=toy.save(tmp_path / "d.npz", 90)).err
+def test_a_small_data_set_gets_the_guarantee_that_it_can_keep(export, toy, tmp_path):
+    assert "guarantees only" in export(data=toy.save(tmp_path / "d.npz", 90)).err
     made = Monitor.load(export.output)._contents.calibration
-    assert (made.promise, made.tracks) == ("false-reject", 12)
+    assert (made.guarantee, made.tracks) == ("false-reject", 12)
     assert 0.15 < made.bound < 0.5
 
 
@@ -165,7 +170,7 @@ def test_a_class_without_images_and_an_unreadable_image_are_named(export, toy, t
     assert outcome.err.count("skipped an image") == 1
 
 
-def test_calibrate_changes_only_the_threshold_and_keeps_its_promise(plausi, toy, tmp_path):
+def test_calibrate_changes_only_the_threshold_and_keeps_its_guarantee(plausi, toy, tmp_path):
     calibrate = partial(plausi, "calibrate", toy.model, toy.monitor, toy.save(tmp_path / "field.npz", 1500, seed=8))
     assert calibrate("--false-reject", "20%", "-o", tmp_path / "a.plausi").status == 0
     assert "at most 2% of accepted" in calibrate("--max-risk", "0.02", "-o", tmp_path / "b.plausi").out

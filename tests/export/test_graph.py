@@ -1,3 +1,4 @@
+from contextlib import suppress
 from types import SimpleNamespace
 
 import numpy as np
@@ -262,6 +263,9 @@ def test_weights_that_onnx_will_not_load_are_refused_in_one_line(tmp_path):
     path = onnx_classifier(tmp_path / "m.onnx", WEIGHTS, external="m.data")
     (tmp_path / "m.data").rename(tmp_path / "blob")
     (tmp_path / "m.data").symlink_to("blob")
+    with suppress(onnx.checker.ValidationError):
+        onnx.load(path)
+        pytest.skip("this version of onnx follows links")
     with pytest.raises(InputError, match=r"^[^\n]+plain copies beside it$"):
         tapped_at(path, "hidden")
 
@@ -352,7 +356,7 @@ def second_input(g, x):
     [
         (second_input, "2 inputs"),
         (lambda g, x: ["map"], "not a classifier"),
-        (lambda g, x: [dense(g, x, classes=1)], "not a classifier"),
+        (lambda g, x: [g.ReduceMax(dense(g, x), axes=[1])], "not a classifier"),
         (lambda g, x: [dense(g, x, classes=4097)], "4,097 classes"),
         (lambda g, x: [dense(g, x, "colour"), dense(g, x, "shape")], "several outputs.*'colour', 'shape'"),
         (lambda g, x: [g.MatMul(g.Flatten("image"), noise(192, 5))], "no hidden layer"),

@@ -31,6 +31,10 @@ def test_ids_and_names_give_rows_of_the_knowledge_base(match, labels):
     assert match(labels) == [2, 0, 1, -1]
 
 
+def test_a_new_subject_is_of_no_class(match):
+    assert match(["New: parking", "a"], names=("a", "b")) == [-1, 0]
+
+
 def test_a_class_called_unknown_is_a_class(match):
     assert match(["unknown", "none", "-1"], names=("a", "Unknown", "b")) == [1, -1, -1]
 

@@ -1,10 +1,12 @@
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from numba.core import event
+from PIL import Image
 
-from plausi.monitor import InputError, attach
+from plausi.monitor import Frame, InputError, attach
 
 
 @pytest.fixture(params=["onnx", "tflite"])
@@ -54,11 +56,12 @@ def test_right_predictions_are_accepted_and_unknown_things_are_not(classifier, t
         (np.zeros((5, 0, 3), np.uint8), "empty"),
         (np.zeros((9, 9, 3), np.uint8), "blank"),
         (np.full((9, 9, 3), (1, 2, 3), np.uint8), "blank"),
-        (np.eye(9, dtype=np.uint8), "shape (9, 9)"),
+        (np.arange(9, dtype=np.uint8), "shape (9,)"),
         (np.arange(324, dtype=np.uint8).reshape(9, 9, 4), "shape (9, 9, 4)"),
         (np.full((9, 9, 3), np.nan), "float64"),
         (np.arange(243, dtype=np.int8).reshape(9, 9, 3), "int8"),
         (np.arange(243).reshape(9, 9, 3) > 9, "bool"),
+        (np.broadcast_to(np.eye(3, dtype=np.uint8)[0], (8001, 8000, 3)), "more than 64,000,000 pixels"),
         (None, "NoneType"),
         ([[[1, 2, 3]]], "list"),
     ],
@@ -116,3 +119,55 @@ def test_another_model_is_refused(files, toy, tmp_path):
 def test_an_unknown_channel_order_is_refused(files):
     with pytest.raises(InputError, match="'rgb' or 'bgr'"):
         attach(*files, channels="yuv")
+
+
+@pytest.fixture
+def scene(toy):
+    """A picture, and the boxes and crops of three objects in it."""
+    image, crops = np.full((90, 160, 3), 70, np.uint8), toy.images(9, side=20)[0][::3]
+    boxes = [(10 + 50 * slot, 30, 20, 20) for slot in range(3)]
+    for (x, y, width, height), crop in zip(boxes, crops, strict=True):
+        image[y : y + height, x : x + width] = crop
+    return image, boxes, crops
+
+
+def test_frame_judges_the_crops_of_its_boxes_in_any_channel_order(classifier, files, scene):
+    image, boxes, crops = scene
+    due, bgr = classifier.batch(crops), np.ascontiguousarray(image[..., ::-1])
+    assert classifier.frame(image, np.array(boxes, np.float32)) == due
+    assert classifier.frame(Frame(bgr.tobytes(), "bgr", 160, 90), boxes) == due
+    with attach(*files, channels="bgr") as opencv:
+        assert opencv.frame(bgr, boxes) == opencv.frame(Frame(image, "rgb", 160, 90), boxes) == due
+
+
+def test_frame_tracks_its_boxes_and_rejects_those_without_pixels(classifier, scene):
+    image, boxes, _ = scene
+    for stamp in range(3):
+        inside, *outside = classifier.frame(image, [boxes[0], (500, 0, 9, 9), None], tracks=[1, 2, 3], stamp=stamp)
+    assert inside.track.label == "red disc"
+    assert [(verdict.reason, verdict.track.state) for verdict in outside] == [("bad_input", "pending")] * 2
+    assert classifier.frame(None, boxes[:1])[0].reason == "bad_input"
+
+
+def test_a_whole_frame_with_a_box_is_judged_whole_and_warns_once(classifier, scene):
+    image, boxes, crops = scene
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        for crop, box in (crops[0], boxes[0]), (crops[0], (0, 0, 20, 20)), (image, (900, 500, 16, 9)), (image, "?"):
+            classifier(crop, box=box)
+    with pytest.warns(RuntimeWarning, match="whole 160 x 90 array is judged, not its 20 x 20 box") as warned:
+        assert [classifier(image, box=box) for box in boxes] == [classifier(image)] * 3
+    assert [warning.filename for warning in warned] == [__file__]
+
+
+def test_the_users_own_preprocessing_runs_if_it_is_the_monitors(toy):
+    def own(crop):
+        seen.append(crop)
+        return np.asarray(Image.fromarray(crop).resize((12, 12), Image.Resampling.BILINEAR)).transpose(2, 0, 1) / 255
+
+    seen, image = [], toy.images(1)[0][0]
+    with attach(toy.model, toy.monitor, preprocess=own) as classifier, attach(toy.model, toy.monitor) as plain:
+        assert classifier(image).score == pytest.approx(plain(image).score, abs=1e-4)
+    np.testing.assert_array_equal(seen[-1], image)
+    with pytest.raises(InputError, match="another scale"):
+        attach(toy.model, toy.monitor, preprocess=lambda crop: own(crop) * 255)

@@ -1,29 +1,30 @@
-import json
+import csv
 
 import numpy as np
 import pytest
+from review_logs import accepted, boxes, marks_file, rejected, run_of, written
 from toy_logs import GOLDEN, drive, scripted
 
 from plausi.data._dataset import open_dataset
 
 
-def saved(path, run, *marks):
-    fields = [dict(zip(["run", "sequence", "mark", "true_class"], [run, *mark], strict=True)) for mark in marks]
-    path.write_text(json.dumps({"plausi_marks": 1, "marks": fields}))
-    return path
+def rows_of(plausi, log, folder, *marks):
+    outcome = plausi("log", "dataset", log, *(f"--marks={file}" for file in marks), "-o", folder / "data")
+    assert outcome.status < 2, outcome.err
+    return list(csv.DictReader((folder / "data/labels.csv").read_text(encoding="utf-8").splitlines()))
 
 
-def test_marks_label_all_crops_of_their_signs_as_data_with_tracks(tmp_path, plausi):
+def test_marks_label_all_crops_of_their_objects_as_data_with_tracks(tmp_path, plausi):
     frames = drive()
     run = scripted(tmp_path / "log", frames)[0].name.split("-")[2]
     first = [(1, "false_reject", 2), (4, "correct_reject", None), (12, "correct_reject", 5), (9, "correct_accept", 3)]
-    files = saved(tmp_path / "a.json", run, *first, (99, "new_sign", None)), tmp_path / "b.json"
-    saved(files[1], run, (2, "new_sign", None), (15, "missed_error", 1))
+    files = marks_file(tmp_path / "a.json", run, *first, (99, "new_sign", None)), tmp_path / "b.json"
+    marks_file(files[1], run, (2, "new_sign", None), (15, "missed_error", 1))
     marks = [argument for file in files for argument in ("--marks", file)]
     status, out, err = plausi("log", "dataset", tmp_path / "log", *marks, "-o", tmp_path / "data")
-    assert (status, "14 images of 4 signs" in out) == (0, True)
+    assert (status, "14 images of 4 objects" in out) == (0, True)
     assert "1 mark on verdicts that are not in these logs" in err
-    assert "1 sign marked as wrong with no true class" in err
+    assert "1 object marked as wrong with no true class" in err
     data = open_dataset(tmp_path / "data/labels.csv")
     assert [int(label) for label in data.labels] == [-1] * 4 + [3] * 3 + [5] + [1] * 6
     assert sorted(np.unique(data.tracks, return_counts=True)[1]) == [1, 3, 4, 6]
@@ -32,12 +33,48 @@ def test_marks_label_all_crops_of_their_signs_as_data_with_tracks(tmp_path, plau
 
 
 @pytest.mark.parametrize(
+    ("version", "labels"),
+    [(1, ["-1", *"111", *"44", *"3333"]), (2, [*["new:green ring"] * 9, *"3333", *"000000", "-1"])],
+)
+def test_the_golden_marks_keep_their_labels(tmp_path, plausi, version, labels):
+    rows = rows_of(plausi, GOLDEN, tmp_path, GOLDEN.with_name(f"v{version}-marks.json"))
+    assert [row["label"] for row in rows] == labels
+
+
+def test_a_mark_that_calls_the_prediction_right_needs_no_class(tmp_path, plausi):
+    log = written(tmp_path, [rejected(class_id=2), accepted(class_id=4)])
+    marks = marks_file(tmp_path / "m.json", run_of(log), (0, "false_reject", None), (1, "correct_accept"), version=1)
+    assert [row["label"] for row in rows_of(plausi, log, tmp_path, marks)] == ["2", "4"]
+
+
+def test_new_names_are_spelt_one_way_and_stay_text(tmp_path, plausi):
+    log = written(tmp_path, [rejected()] * 3)
+    names = enumerate(["Fußweg, frei", " FUßWEG,  frei", "=1+1"])
+    marks = marks_file(tmp_path / "m.json", run_of(log), *((at, "new_sign", None, name) for at, name in names))
+    assert [row["label"] for row in rows_of(plausi, log, tmp_path, marks)] == [*["new:Fußweg, frei"] * 2, "new:=1+1"]
+
+
+@pytest.mark.parametrize(("logged", "weights"), [([None, None], [2, 6]), ([1, 19], [1, 19])])
+def test_a_weight_is_the_logged_one_or_else_a_share_of_the_runs_verdicts(tmp_path, plausi, logged, weights):
+    unsampled = [rejected(crop=None), *[accepted(crop=None)] * 5]
+    log = written(tmp_path, [rejected(weight=logged[0]), accepted(weight=logged[1]), *unsampled])
+    marks = marks_file(tmp_path / "m.json", run_of(log), (0, "new_sign"), (1, "new_sign"))
+    assert [float(row["weight"]) for row in rows_of(plausi, log, tmp_path, marks)] == weights
+
+
+def test_a_marked_box_is_written_with_its_place_in_the_crop(tmp_path, plausi):
+    log = boxes(tmp_path)
+    [row] = rows_of(plausi, log, tmp_path, marks_file(tmp_path / "m.json", run_of(log), (1, "new_sign")))
+    assert (row["label"], [float(row[f"box_{part}"]) for part in ("x", "y", "width", "height")]) == ("-1", [4] * 4)
+
+
+@pytest.mark.parametrize(
     ("text", "words"),
     [
         ("class,severity", "not a file of marks"),
         ("[1]", "not a file of marks"),
         ('{"plausi_marks": 1, "marks": [{"run": "a", "sequence": "1", "mark": "new_sign"}]}', "not a file of marks"),
-        ('{"plausi_marks": 2}', "upgrade"),
+        ('{"plausi_marks": 3}', "upgrade"),
         ('{"plausi_marks": 1, "marks": []}', "no mark gives a stored crop a class"),
     ],
 )

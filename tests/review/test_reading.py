@@ -1,6 +1,8 @@
 import io
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from plausi.data._images import read_image
 from plausi.monitor import InputError
 from plausi.monitor._log import files as _log_files
 from plausi.monitor._log import records as _log_records
+from plausi.review import _file_bytes
 from plausi.review._integrity import audit
 from plausi.review._logs import open_logs
 from plausi.review._reading import Coverage, batches, png_of
@@ -168,3 +171,35 @@ def test_the_golden_log_of_version_1_keeps_its_values(toy):
     crops = next(batch.crops for batch in batches(Coverage(file)) if batch.crops)
     image = read_image(io.BytesIO(png_of(crops, 0, GOLDEN)))
     assert (image.shape, np.sum(image, axis=(0, 1)).tolist()) == ((12, 12, 3), [5062, 11269, 5001])
+
+
+def test_a_log_that_is_cut_while_it_is_read_is_refused(tmp_path):
+    """In a process of its own, since a memory map would end it with SIGBUS."""
+    [log] = scripted(tmp_path, frames(200))
+    program = """if True:
+        import sys, pathlib
+        from plausi.review import _logs, _reading
+        log = pathlib.Path(sys.argv[1])
+        for batch in _reading.batches(_reading.Coverage(_logs.open_logs([log]).files[0])):
+            log.write_bytes(b"")
+    """
+    ended = subprocess.run([sys.executable, "-c", program, log], capture_output=True, text=True)
+    assert (ended.returncode, "changed while it was read" in ended.stderr) == (1, True)
+
+
+def test_a_log_that_another_replaces_while_it_is_read_is_refused_and_one_that_grows_is_not(log, tmp_path):
+    whole, [other] = log.read_bytes(), scripted(tmp_path / "other", frames(40))
+    log.write_bytes(whole[: chunk_spans(log)[2].stop])
+    [file] = open_logs([log]).files
+    log.write_bytes(whole)
+    assert sum(len(batch.verdicts) for batch in batches(Coverage(file))) == 20
+    log.write_bytes(other.read_bytes())
+    with pytest.raises(InputError, match="changed while it was read"):
+        list(batches(Coverage(file)))
+
+
+def test_a_chunk_is_found_wherever_the_window_of_the_search_ends(log, monkeypatch):
+    verdicts = read(log)[0]
+    for window in range(20, 30):
+        monkeypatch.setattr(_file_bytes, "_WINDOW", window)
+        assert read(log)[0] == verdicts

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from review_logs import accepted, boxes, marks_file, rejected, run_of, written
 from toy_logs import drive, good, monitor, scripted, strange
 
 from plausi.monitor import attach
@@ -42,6 +43,32 @@ def test_another_monitor_judges_the_stored_crops(tmp_path, toy, plausi):
     assert due
     assert {change["sequence"]: change["after"]["score"] for change in result["changes"]} == due
     assert (result["replayed"], result["frames"], result["now_accepted"] + result["now_rejected"]) == (90, 91, len(due))
+
+
+@pytest.mark.parametrize(
+    ("threshold", "effects"),
+    [(99, ["fix", "fix", "regression", "regression", None, None]), (-99, ["regression", "fix", "fix"])],
+)
+def test_marks_separate_fixes_from_regressions(tmp_path, plausi, threshold, effects):
+    tracks = [("right", 1), ("right", 1), ("new", 1), ("wrong", 1), ("wrong", 2), ("unmarked", 1)]
+    records = [rejected(track=track, class_id=predicted) for track, predicted in tracks]
+    log = written(tmp_path, records + [accepted(class_id=1)] * 3)
+    marks = [(0, "false_reject"), (2, "new_sign", None, "parking"), (3, "correct_reject")]
+    marks += [(6, "correct_accept"), (7, "missed_error"), (8, "missed_error", 0)]
+    options = "--threshold", threshold, "--marks", marks_file(tmp_path / "marks.json", run_of(log), *marks)
+    result = replayed(plausi, log, *options)
+    assert [change["effect"] for change in result["changes"]] == effects
+    fixes, regressions = effects.count("fix"), effects.count("regression")
+    assert (result["marked"], result["fixes"], result["regressions"]) == (8, fixes, regressions)
+    lines = plausi("log", "replay", log, *options).out.splitlines()
+    assert (lines[0].endswith(f": a {effects[0]}"), f"fixes: {fixes}" in lines[-1]) == (True, True)
+
+
+def test_a_detectors_log_is_replayed_by_threshold_only(tmp_path, toy, plausi):
+    log = boxes(tmp_path)
+    assert replayed(plausi, log, "--threshold", 99)["now_accepted"] == 2
+    status, _, err = plausi("log", "replay", log, "--model", toy.model, "--monitor", toy.monitor)
+    assert (status, "whole frames" in err) == (2, True)
 
 
 @pytest.mark.parametrize(

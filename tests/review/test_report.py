@@ -1,21 +1,25 @@
+import base64
+import io
 import json
-import re
 
 import numpy as np
 import pytest
-from toy_logs import GOLDEN, chunk_spans, drive, good, judged, messages, monitor, scripted, send, strange, writer
+import toy_detector
+import toy_logs
+from review_logs import rejected, reviewed, written
+from toy_logs import GOLDEN, chunk_spans, good, judged, messages, monitor, scripted, send, strange, writer
 
-from plausi.monitor import InputError, Log, Verdict
-from plausi.monitor._verdict import HEAD
+from plausi.data._images import read_image
+from plausi.monitor import InputError, Log, Verdict, attach_detector
+from plausi.monitor._format.codes import PACKED_RESULT
 from plausi.review import _cards, _database
-from plausi.review._report import write_report
 from plausi.review._severity import read_severities
 
 
-def reviewed(folder, severity=None):
-    summary = write_report([folder], folder / "report.html", severity)
-    page = (folder / "report.html").read_text(encoding="utf-8")
-    return summary, json.loads(re.search(r'id="data">(.*?)</script>', page)[1])
+def drive(*names):
+    """Every crop is stored, so every verdict is a sample, which has an embedding."""
+    frames = toy_logs.drive(*names)
+    return [(image, verdict, data | {"sample": "random" if verdict else "rejected"}) for image, verdict, data in frames]
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +42,7 @@ def test_the_summary_counts_frames_reasons_tracks_and_latency(report):
     assert summary["events"] == {"rejections": 5, "sampled_accepts": 2}
 
 
-def test_clusters_count_signs_and_say_what_differed(report):
+def test_clusters_count_objects_and_say_what_differed(report):
     clusters = [(top["label"], top["finding"], top["signs"], top["frames"]) for top in report[0]["clusters"]]
     assert clusters == [
         ("green bar", "weak evidence", 3, 9),
@@ -47,15 +51,15 @@ def test_clusters_count_signs_and_say_what_differed(report):
     ]
 
 
-def test_clusters_part_by_what_was_seen_clearly_and_not_by_what_was_unclear(tmp_path):
+def test_without_embeddings_clusters_part_by_what_was_seen_clearly(tmp_path):
     def seen(*reading):
-        record = HEAD.pack(1, 0, 0, 0xFFFF, 5, 0.5) + np.array(reading, "f4").tobytes()
-        return None, Verdict(record, monitor()._knowledge), {}
+        record = PACKED_RESULT.pack(1, 0, 0, 0xFFFF, 5, 0.5) + np.array(reading, "f4").tobytes()
+        return rejected(real=(strange()[0], Verdict(record, monitor()._knowledge)))
 
     assert monitor()._knowledge.values == (("red", "blue", "green"), ("disc", "ring", "bar"))
     blue, green = seen(0, 1, 0, 1, 0, 0), seen(0, 0, 1, 0, 0.1, 0)
     faint_blue, faint_green = seen(0, 0.29, 0, 1, 0, 0), seen(0, 0, 0.1, 1, 0, 0)
-    scripted(tmp_path, [blue, blue, seen(0, 0.31, 0, 1, 0, 0), faint_blue, faint_green, green])
+    written(tmp_path, [blue, blue, seen(0, 0.31, 0, 1, 0, 0), faint_blue, faint_green, green])
     clusters = [(top["finding"], top["signs"]) for top in reviewed(tmp_path)[0]["clusters"]]
     assert clusters == [("saw blue", 3), ("colour unclear", 2), ("saw green, shape unclear", 1)]
 
@@ -63,7 +67,7 @@ def test_clusters_part_by_what_was_seen_clearly_and_not_by_what_was_unclear(tmp_
 def test_an_event_has_its_crops_and_expected_beside_observed_attributes(report):
     verdict, events = strange()[1], report[1]["events"]
     [event] = [event for event in events if (event["camera"], event["track"]) == ("front", "1")]
-    assert (event["frames"], event["rejected"], event["state"]) == (4, 4, "rejected")
+    assert (event["verdicts"], event["rejected"], event["state"]) == (4, 4, "rejected")
     assert (event["score"], event["threshold"]) == (verdict.score, monitor().threshold)
     assert (event["expected"], event["attributes"]) == (verdict.label.split(), list(verdict.attributes.values()))
     assert len({picture["image"] for picture in event["pictures"]}) == 4
@@ -77,15 +81,15 @@ def test_ids_that_differ_in_one_digit_stay_apart(tmp_path):
     assert reviewed(tmp_path)[0]["tracks"]["count"] == 1000
 
 
-def test_frames_form_signs_by_track_by_time_and_by_run(tmp_path):
+def test_crops_form_objects_by_track_by_time_and_by_run(tmp_path):
     reused = [(*strange(), {"track": "1", "stamp": stamp}) for stamp in (0.0, 1.9, 4.0, 0.5)]
     timed = [(*strange(), {"stamp": stamp}) for stamp in (9.0, 9.4, 9.8, 10.4)]
     other = (*judged("blue bar", False), {"stamp": 9.9})
     scripted(tmp_path, [*reused, *timed, other, (*strange(), {}), (*strange(), {})])
     [second] = scripted(tmp_path, reused[-1:])
     summary, data = reviewed(tmp_path)
-    events = sorted(data["events"], key=lambda event: (event["run"] in second.name, event["sign"]))
-    assert [event["frames"] for event in events] == [2, 1, 1, 3, 1, 1, 1, 1, 1]
+    events = sorted(data["events"], key=lambda event: (event["run"] in second.name, event["object"]))
+    assert [event["verdicts"] for event in events] == [2, 1, 1, 3, 1, 1, 1, 1, 1]
     assert (summary["runs"], summary["tracks"]["count"]) == (2, 4)
 
 
@@ -179,12 +183,33 @@ def test_the_command_reviews_what_run_logged(tmp_path, toy, plausi):
 def test_the_command_exits_with_1_on_a_gap_and_writes_the_page(tmp_path, plausi):
     status, out, err = plausi("review", GOLDEN, "-o", tmp_path / "report.html")
     assert status == 1
-    assert "INCOMPLETE (2 verdicts dropped, 0 missing): 20 frames" in out
+    assert "INCOMPLETE (2 verdicts dropped, 0 missing): 20 verdicts" in out
     assert "dropped 2 verdicts of run 0123456789abcdef (9 to 10)" in err
     assert "Incomplete" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_run_without_its_end_has_an_unknown_loss(tmp_path, plausi):
+    [log] = scripted(tmp_path, drive())
+    log.write_bytes(log.read_bytes()[: chunk_spans(log)[2].stop])
+    assert "0 verdicts dropped, an unknown number missing" in plausi("review", log, "-o", tmp_path / "report.html").out
 
 
 def test_the_command_never_overwrites_a_log(tmp_path, plausi):
     [log] = scripted(tmp_path, drive())
     status, _, err = plausi("review", tmp_path, "-o", log)
     assert (status, "would be overwritten" in err, len(messages(tmp_path)["verdict"])) == (2, True, 20)
+
+
+def test_a_detectors_log_shows_each_box_outlined_in_its_surroundings(tmp_path):
+    model, monitor = (GOLDEN.with_name(f"v1-detector.{suffix}") for suffix in ("onnx", "plausi"))
+    with attach_detector(model, monitor, log=tmp_path) as detector:
+        boxes = [box for seed in range(6) for box in detector(toy_detector.scene(seed)[0], stamp=seed)]
+    summary, data = reviewed(tmp_path)
+    assert summary["rejected"] == sum(not box and box.reason != "unmonitored" for box in boxes) > 0
+    assert summary["events"]["rejections"] == summary["rejected"]
+    for event in data["events"]:
+        jpeg = base64.b64decode(data["images"][event["pictures"][0]["image"]].partition(",")[2])
+        pixels = read_image(io.BytesIO(jpeg)).astype(int)
+        rows, columns = np.nonzero(np.abs(pixels - (255, 230, 0)).max(axis=2) < 40)
+        assert np.ptp(columns) / np.ptp(rows) == pytest.approx(event["box"][2] / event["box"][3], rel=0.2)
+        assert np.ptp(columns) < 0.8 * pixels.shape[1]

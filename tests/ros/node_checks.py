@@ -3,19 +3,18 @@
 import io
 import json
 import os
-import re
-import shlex
 import signal
 import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
-from xml.etree import ElementTree
 
+import launch_file
 import numpy as np
 import pytest
 import rclpy
+import toy_detector
 import toy_logs
 import yaml
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
@@ -28,10 +27,9 @@ from std_msgs.msg import Header
 from vision_msgs.msg import Classification, Detection2D, Detection2DArray, ObjectHypothesisWithPose
 
 from plausi.bench._demo.drive import drive
-from plausi.monitor import attach
+from plausi.monitor import attach, attach_detector
 from plausi.ros import _node as _ros_node
 
-SHIPPED = Path(_ros_node.__file__).parent / "ros"
 REFERENCE = Path(__file__).parents[2] / "bench/reference"
 PLAUSI = [sys.executable, "-m", "plausi.cli"]
 SENSOR = QoSProfile(depth=64, reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -146,7 +144,7 @@ def test_crops_at_30_hz_get_the_verdicts_of_attach_and_malformed_ones_are_reject
     inputs = [bgr8(crop, tick) for tick, crop in enumerate(crops)]
     malformed = [
         Image(header=header(300)),
-        Image(header=header(301), height=4, width=4, encoding="bayer_rggb8", step=4, data=bytes(16)),
+        Image(header=header(301), height=4, width=4, encoding="32FC1", step=16, data=bytes(64)),
         Image(header=header(302), height=4, width=4, encoding="rgb8", step=12, data=bytes(47)),
         Image(header=header(303), height=2**32 - 1, width=2**32 - 1, encoding="rgb8"),
     ]
@@ -166,7 +164,7 @@ def test_crops_at_30_hz_get_the_verdicts_of_attach_and_malformed_ones_are_reject
     assert [m.header for m in verdicts] == [m.header for m in results] == [m.header for m in inputs]
     statuses, classes = [m.status[0] for m in verdicts], [m.results[0].class_id for m in results]
     assert [(status.name, status.message) for status in statuses[150:154]] == [("UNKNOWN", "bad_input")] * 4
-    assert "'bayer_rggb8'" in values(statuses[151])["explanation"]
+    assert "'32FC1'" in values(statuses[151])["explanation"]
     assert classes == [status.name for status in statuses]
     for status, verdict in zip(statuses[:150] + statuses[154:], due, strict=True):
         assert (status.name, status.message) == (str(verdict.class_id) if verdict else "UNKNOWN", verdict.reason)
@@ -185,20 +183,18 @@ def test_crops_at_30_hz_get_the_verdicts_of_attach_and_malformed_ones_are_reject
 
 
 def test_the_launch_files_command_follows_boxes_by_track(peer, toy, tmp_path):
-    parameters = yaml.safe_load((SHIPPED / "plausi.yaml").read_text())
+    parameters = yaml.safe_load((launch_file.SHIPPED / "plausi.yaml").read_text())
     assert parameters["/**"]["ros__parameters"] == _ros_node.Settings()._asdict()
     parameters["/**"]["ros__parameters"] |= {"topic": "/camera", "boxes": "/boxes"}
     (tmp_path / "my node.yaml").write_text(yaml.safe_dump(parameters))
-    launch = ElementTree.parse(SHIPPED / "plausi.launch.xml")
-    given = {"model": toy.model, "monitor": toy.monitor, "params": tmp_path / "my node.yaml", "name": "signs"}
-    assert {argument.get("name") for argument in launch.iter("arg")} == set(given)
-    command = re.sub(r"\$\(var (\w+)\)", lambda name: str(given[name[1]]), launch.find("executable").get("cmd"))
+    files = {"model": str(toy.model), "monitor": str(toy.monitor), "params": str(tmp_path / "my node.yaml")}
+    command = launch_file.by_its_rule(**files, name="signs")
     send_image, send_boxes = peer.sender(Image, "/camera"), peer.sender(Detection2DArray, "/boxes")
     results, verdicts = (
         peer.inbox(Detection2DArray, "/signs/detections"),
         peer.inbox(DiagnosticArray, "/signs/verdicts"),
     )
-    peer.start(*shlex.split(command)[1:])
+    peer.start(*command[1:])
 
     frame = np.zeros((120, 160, 3), np.uint8)
     frame[50:62, 100:112] = toy.images(6)[0][3]
@@ -222,10 +218,83 @@ def test_the_launch_files_command_follows_boxes_by_track(peer, toy, tmp_path):
     assert peer.stop(signal.SIGINT) == 0
 
 
+@pytest.mark.parametrize(("ids", "parameters"), [("aa", []), ("ab", ["-p", "ignore_ids:=true"])])
+def test_ids_that_are_no_tracks_give_each_box_its_own_class(peer, toy, ids, parameters):
+    send_image, send_boxes = peer.sender(Image, "/image"), peer.sender(Detection2DArray, "/boxes")
+    results = peer.inbox(Detection2DArray, "/plausi/detections")
+    peer.start("ros", toy.model, toy.monitor, "--boxes", "/boxes", "--ros-args", "-p", "channels:=bgr", *parameters)
+    images = toy.images(6)[0]
+    for tick in range(8):
+        image = bgr8(np.hstack(images[[0, 3]]), tick)
+        image.encoding = "8UC3"
+        send_image(image)
+        send_boxes(boxes(tick, (ids[0], 0, 0), (ids[1], 12, 0)))
+        peer.pause(1 / 30)
+    peer.wait(lambda: len(results) == 8)
+    assert [[each.results[0].hypothesis.class_id for each in m.detections] for m in results] == [["0", "1"]] * 8
+
+
+def test_a_light_that_changes_is_never_published_in_its_old_state(peer, toy):
+    send_image, send_boxes = peer.sender(Image, "/image"), peer.sender(Detection2DArray, "/boxes")
+    results = peer.inbox(Detection2DArray, "/plausi/detections")
+    peer.start("ros", toy.model, toy.monitor, "--boxes", "/boxes", "--track-rule", "changing")
+    for tick, crop in enumerate(toy.images(6)[0][[0] * 10 + [3] * 10]):
+        send_image(bgr8(crop, tick))
+        send_boxes(boxes(tick, ("light", 0, 0)))
+        peer.pause(1 / 30)
+    peer.wait(lambda: len(results) == 20)
+    classes = [m.detections[0].results[0].hypothesis.class_id for m in results]
+    assert (classes[9], classes[-1]) == ("0", "1")
+    assert "0" not in classes[10:]
+
+
+def test_diagnostics_name_a_dead_camera_while_another_lives(peer, toy):
+    send = peer.sender(Image, "/image")
+    peer.start("ros", toy.model, toy.monitor)
+    for tick, crop in enumerate(toy.images(120)[0]):
+        image = bgr8(crop, tick)
+        image.header.frame_id = "rear" if tick < 10 and tick % 2 else "front"
+        send(image)
+        peer.pause(1 / 30)
+    status = peer.diagnostics[-1].status[0]
+    assert (status.level, json.loads(values(status)["cameras"])) == (DiagnosticStatus.STALE, {"rear": "silent"})
+    assert "rear" in status.message
+
+
+def test_a_detector_publishes_every_box_unchanged_with_the_verdicts_beside_them(peer, toy):
+    files = toy.GOLDEN / "v1-detector.onnx", toy.GOLDEN / "v1-detector.plausi"
+    frames = [toy_detector.scene(1, kinds)[0] for kinds in (["vehicle", "lamp", "dog"], [])]
+    with attach_detector(*files) as detector:
+        due = detector(frames[0])
+    assert {"ok", "unmonitored"} < {verdict.reason for verdict in due}
+    send = peer.sender(Image, "/image")
+    results, verdicts = (
+        peer.inbox(Detection2DArray, "/plausi/detections"),
+        peer.inbox(DiagnosticArray, "/plausi/verdicts"),
+    )
+    peer.start("ros", *files)
+    for message in bgr8(frames[0], 0), Image(header=header(1)), bgr8(frames[1], 2):
+        send(message)
+        peer.pause(1 / 30)
+    peer.wait(lambda: len(verdicts) == 3 and results and results[-1].header == header(2))
+
+    assert [(m.header, len(m.detections)) for m in results] == [(header(0), len(due)), (header(2), 0)]
+    for detection, status, verdict in zip(results[0].detections, verdicts[0].status, due, strict=True):
+        (result,), box, centre = detection.results, detection.bbox, detection.bbox.center.position
+        assert (result.hypothesis.class_id, result.hypothesis.score) == (str(verdict.class_id), verdict.confidence)
+        assert (centre.x - box.size_x / 2, centre.y - box.size_y / 2, box.size_x, box.size_y) == pytest.approx(
+            verdict.box
+        )
+        assert (status.name, status.message) == (str(verdict.class_id), verdict.reason)
+        assert (status.level == DiagnosticStatus.OK) == (verdict.accepted or verdict.reason == "unmonitored")
+    assert [(status.name, status.message) for status in verdicts[1].status] == [("UNKNOWN", "bad_input")]
+
+
 def test_shadow_mode_publishes_every_prediction_even_without_vision_msgs(peer, toy, tmp_path):
     (tmp_path / "vision_msgs.py").write_text("raise ModuleNotFoundError")
     send, verdicts = peer.sender(CompressedImage, "/crops/compressed"), peer.inbox(DiagnosticArray, "/plausi/verdicts")
-    peer.start("ros", toy.model, toy.monitor, "--shadow", "--topic", "/crops/compressed", PYTHONPATH=str(tmp_path))
+    path = os.pathsep.join([str(tmp_path), os.environ["PYTHONPATH"]])
+    peer.start("ros", toy.model, toy.monitor, "--shadow", "--topic", "/crops/compressed", PYTHONPATH=path)
     strange, due = toy_logs.strange()
     send(png(strange, 0))
     peer.wait(lambda: verdicts)
@@ -247,7 +316,12 @@ def test_overload_drops_the_oldest_frames_and_counts_them(peer, toy):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "cause"), [(["--topic", "no spaces"], "topic name"), (["--ros-args", "-p", "shadow:=7"], "shadow")]
+    ("arguments", "cause"),
+    [
+        (["--topic", "no spaces"], "topic name"),
+        (["--ros-args", "-p", "shadow:=7"], "shadow"),
+        (["--ros-args", "-p", "track_rule:=fast"], "fast"),
+    ],
 )
 def test_a_bad_setting_is_refused_in_one_line(peer, toy, arguments, cause):
     outcome = subprocess.run(

@@ -1,0 +1,117 @@
+"""What was judged: one row for each crop of a classifier, or each box of a detector.
+
+The figures, the gate and the report are made from this alone.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...data._images import Unreadable
+from ...export._calibration.bounds import numbered
+from ...export._labels import NO_CLASS
+from ...monitor._format.contents import Doubles, Indices, Mask, Pixels
+
+Report = dict[str, Any]
+Classes = Sequence[tuple[int, str]]  # ids and names
+
+MONITOR = "monitor"
+UNKNOWN = "unknown"  # the true class of a crop that has none
+TITLES = {
+    MONITOR: "monitor",
+    "softmax": "softmax",
+    "margin": "logit margin",
+    "distance": "semantic distance",
+    "attributes": "attribute check",
+    "nn_distance": "NN-Distance",
+    "mahalanobis": "Mahalanobis",
+    "confidence": "confidence",
+    "without_features": "no feature maps",
+}
+
+
+def image_digest(image: Pixels | Unreadable, labels: object) -> bytes:
+    """Of the pixels, and of `labels` as text."""
+    shape, pixels = ((), b"") if isinstance(image, Unreadable) else (image.shape, image.tobytes())
+    return hashlib.sha256(f"{shape} {labels!a} ".encode() + pixels).digest()
+
+
+class Identity(NamedTuple):
+    """The data by its content. It stays the same when files are moved, renamed or listed in another order."""
+
+    sha256: str
+    order: Indices
+    """The images, sorted by content."""
+    tracks: Indices
+    """Each image's track, numbered by content."""
+
+    @classmethod
+    def of(cls, digests: Sequence[bytes], tracks: Indices | None) -> "Identity":
+        members: dict[int, list[bytes]] = {}
+        track = numbered(tracks, len(digests))
+        for number, digest in zip(track.tolist(), digests, strict=True):
+            members.setdefault(number, []).append(digest)
+        sums = [hashlib.sha256(b"".join(sorted(members[number]))).digest() for number in range(len(members))]
+        ranks = np.argsort(sorted(range(len(sums)), key=sums.__getitem__))[track]
+        order = sorted(range(len(digests)), key=lambda image: (ranks[image], digests[image]))
+        return cls(hashlib.sha256(b"".join(sorted(sums))).hexdigest(), np.array(order), ranks)
+
+
+class Words(NamedTuple):
+    item: str
+    items: str
+    track: str
+    """What is taken as one independent sample."""
+    no_class: str = UNKNOWN
+
+
+@dataclass(frozen=True, eq=False)
+class Judged:
+    """Each array has one value for each item."""
+
+    words: Words
+    identity: Identity
+    images: Indices | None
+    """The image of the data that each box is in. None where the items are the data's own crops."""
+    tracks: Indices | None
+    wrong: Mask
+    accepted: Mask
+    reasons: Sequence[str]
+    scores: Mapping[str, Doubles]
+    """The monitor's first. Higher is more suspect, and bad input is infinite."""
+    reference: str
+    """The score that missed area is measured against."""
+    classes: Classes
+    truth: Indices
+    """A place in `classes`, or NO_CLASS."""
+    predicted: Indices
+    columns: Mapping[str, Sequence[str]]
+    """What else the data says of each item, such as the weather."""
+    sizes: Doubles
+    """The shorter side in pixels. NaN if unknown."""
+    brightness: Doubles
+    """The mean level, 0 to 255. NaN if unknown."""
+    source: Callable[[int], str]
+    explain: Callable[[int], str]
+    pictures: Callable[[Sequence[int]], Iterable[Pixels | Unreadable]]
+    """For ascending items."""
+
+    def __len__(self) -> int:
+        return len(self.wrong)
+
+    @cached_property
+    def units(self) -> Indices:
+        """Numbers what is independent: each item's track, or else its image."""
+        return numbered(self.images if self.tracks is None else self.tracks, len(self))
+
+    @property
+    def counted_under(self) -> Indices:
+        """The class that an item counts for: a crop's true class, and a box's predicted one."""
+        return self.truth if self.images is None else self.predicted
+
+    def class_name(self, place: int) -> str:
+        return self.words.no_class if place == NO_CLASS else self.classes[place][1]

@@ -1,0 +1,166 @@
+"""The figures of docs/detectors.md. Needs $PLAUSI_DATA, and the `dev` extra for OpenCV.
+
+`phantoms` scores the test drives and the fog. `speed` times frames against each model's own OpenCV pipeline.
+`c` compares the C runtime with numba on the test drives, and exits 1 if they disagree.
+A monitor that is not yet in MONITORS is exported first, and the export's time and memory are printed.
+
+usage: python benchmarks/detectors.py phantoms|speed|c MONITORS [MODEL ...]
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from plausi.bench._evaluation.detector import CONFIDENCE, PLAIN, Examined, score_boxes
+from plausi.bench._evaluation.judged import MONITOR
+from plausi.bench._evaluation.metrics import compare
+from plausi.data._frames import open_frames
+from plausi.monitor import Guard, Monitor, attach_detector
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for the independent pipelines and the C driver
+
+ROOT = Path(os.environ["PLAUSI_DATA"])
+MODELS, ROAD = ROOT / "models/detectors", ROOT / "data/road"
+GRADED = ("yolox-nano.onnx", "yolov5n-fp16.onnx", "yolov8n-int8.tflite")
+TOLERANCE = 1e-3
+_TIMED_FRAMES, _TURN = 84, 6
+_USUAL_CONFIDENCE = 0.25
+
+Row = dict[str, str]
+
+
+def monitor_of(model: str, folder: Path) -> Monitor:
+    path = folder / f"{Path(model).stem}.plausi"
+    if not path.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        export = ["export", MODELS / model, ROAD / "waymo/train.json", "-k", "coco", "-o", path]
+        export += ["--match", "vehicle=car,truck,bus", "--match", "cyclist=person"]
+        export += ["--calibration", ROAD / "waymo/calibration.json"]
+        began = time.perf_counter()
+        with subprocess.Popen([sys.executable, "-m", "plausi.cli", *map(str, export)], stdout=sys.stderr) as child:
+            used = os.wait4(child.pid, 0)[2]
+        cpu, mebibytes = used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
+        print(f"{model}: exported in {time.perf_counter() - began:.0f} s, {cpu:.0f} s of CPU, {mebibytes:.0f} MiB\n")
+    return Monitor.load(path)
+
+
+def _area(examined: Examined, rows: Any, wrong: Any, score: str = MONITOR) -> str:
+    if not (wrong & rows).any():
+        return "no phantom"
+    scores = {name: values[rows] for name, values in examined.scores.items()}
+    area = compare(scores, {}, wrong[rows], examined.boxes.drive[rows], CONFIDENCE)[score]["missed_area"]
+    return f"{area['value']:.2f}" + (" ({:.2f}-{:.2f})".format(*area["interval"]) if area["interval"] else "")
+
+
+def _left_at_usual_confidence(examined: Examined) -> str:
+    """The phantoms that pass where each score keeps as many right boxes as the usual confidence does."""
+    boxes, scores = examined.boxes, examined.scores[MONITOR]
+    usual = boxes.results["confidence"] >= _USUAL_CONFIDENCE
+    limit = np.sort(scores[boxes.right])[(usual & boxes.right).sum() - 1]
+    return f"{(usual & boxes.phantom).sum()} -> {((scores <= limit) & boxes.phantom).sum()}"
+
+
+def phantoms(model: str, monitor: Monitor) -> Iterator[Row]:
+    contents = monitor._box_judge.contents
+    for data in ("waymo/test.json", "fog"):
+        examined = score_boxes(MODELS / model, contents, open_frames(ROAD / data))
+        boxes, conditions = examined.boxes, examined.frames.images.column("condition")
+        clear, rejected = boxes.right | boxes.phantom, boxes.results["reason"] != 0
+        row = {"data": data, "right / phantoms": f"{boxes.right.sum():,} / {boxes.phantom.sum():,}"}
+        row["missed area"] = _area(examined, clear, boxes.phantom)
+        row["without feature maps"] = _area(examined, clear, boxes.phantom, PLAIN)
+        row["loose as wrong"] = _area(examined, np.ones_like(clear), ~boxes.right)
+        parts = {label.name: boxes.label == index for index, label in enumerate(contents.labels)}
+        if conditions:
+            parts |= {name: np.take(conditions, boxes.frame) == name for name in ("night", "rain")}
+        for name, part in parts.items():
+            right, phantom = part & boxes.right, part & boxes.phantom
+            row[name] = _area(examined, part & clear, boxes.phantom)
+            row[f"{name}: right rejected"] = f"{rejected[right].mean():.1%} of {right.sum():,}"
+            row[f"{name}: phantoms rejected"] = f"{rejected[phantom].sum():,} of {phantom.sum():,}"
+        yield row | {"phantoms left": _left_at_usual_confidence(examined)}
+
+
+def _test_frames(count: int | None = None) -> Iterator[Any]:
+    frames = open_frames(ROAD / "waymo/test.json")
+    return frames.read(range(0, len(frames), len(frames) // count if count else 1))
+
+
+def _timed(function: Callable[..., Any], *arguments: Any) -> tuple[int, Any]:
+    """In the thread's own CPU time, which other programs disturb less than the clock's."""
+    start = time.thread_time_ns()
+    result = function(*arguments)
+    return time.thread_time_ns() - start, result
+
+
+def speed(model: str, monitor: Monitor) -> Iterator[Row]:
+    from detection_pipelines import PIPELINES, cv2
+
+    cv2.setNumThreads(1)
+    frames = [np.ascontiguousarray(frame[..., ::-1]) for frame in _test_frames(_TIMED_FRAMES)]
+    with attach_detector(MODELS / model, monitor, channels="bgr") as detector:
+        session, guard, tensors = detector._session, Guard(monitor), monitor._any.tensors
+        maps = [array.reshape(1, *tensor.shape) for array, tensor in zip(session._arrays, tensors, strict=True)]
+        guard._unverified = False
+        lanes = {"bare": PIPELINES[model](MODELS / model), "monitored": detector}
+        times: dict[str, list[int]] = {name: [] for name in (*lanes, "model", "judging", "guard", "boxes")}
+        for first in range(0, len(frames), _TURN):
+            for name, lane in list(lanes.items())[:: 1 if first // _TURN % 2 else -1]:
+                lane(frames[first - 1])
+                times[name] += [_timed(lane, frame)[0] for frame in frames[first : first + _TURN]]
+        for index, frame in enumerate(frames):  # each is timed in the cold caches that the model leaves
+            session.fill(frame)
+            times["model"].append(_timed(session.backend.run)[0])
+            rows = session.decode()
+            times["boxes"].append(len(rows))
+            if index % 2:
+                times["judging"].append(_timed(session.check, rows)[0])
+            else:
+                times["guard"].append(_timed(guard.boxes, rows[:, :4], rows[:, 4], rows[:, 5], *maps)[0])
+    middle = {name: float(np.median(values)) for name, values in times.items()}
+    shares = {
+        name: f"{middle[name] / 1e3:.0f} µs, {middle[name] / middle['model']:.2%}" for name in ("judging", "guard")
+    }
+    yield {
+        "model": f"{middle['model'] / 1e6:.1f} ms",
+        "boxes": f"{np.mean(times['boxes']):.1f}",
+        "judging": shares["judging"],
+        "Guard.boxes, with health": shares["guard"],
+        "monitored / bare": f"{np.median(np.divide(times['monitored'], times['bare'])):.3f}",
+        "monitor": f"{len(monitor._bytes) / 1024:.0f} KiB",
+    }
+
+
+def in_c(model: str, monitor: Monitor) -> Iterator[Row]:
+    import detection_c
+    from c_driver import TARGETS
+
+    pairs = []
+    with tempfile.TemporaryDirectory() as folder, attach_detector(MODELS / model, monitor) as detector:
+        driver, session = detection_c.build(TARGETS["native"], Path(folder)), detector._session
+        for frame in _test_frames():
+            verdicts = detector(frame)
+            [(_, [got])] = detection_c.in_c(driver, [(monitor._bytes, [(session.decode(), session._arrays)])])
+            pairs += zip(verdicts, got, strict=True)
+    gap = max(abs(due.score - score) for due, (_, score, _) in pairs if due.score is not None)
+    others = sum((due.reason, due.explain()) != (reason, text) for due, (reason, _, text) in pairs)
+    yield {"boxes": f"{len(pairs):,}", "other reason or text": str(others), "widest score gap": f"{gap:.6f}"}
+    if others or gap > TOLERANCE:
+        sys.exit(1)
+
+
+def main(task: str, folder: Path, models: Sequence[str]) -> None:
+    for model in models:
+        for row in {"phantoms": phantoms, "speed": speed, "c": in_c}[task](model, monitor_of(model, folder)):
+            print(model, *(f"  {name}: {cell}" for name, cell in row.items()), sep="\n", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Path(sys.argv[2]), sys.argv[3:] or GRADED)

@@ -1,0 +1,57 @@
+"""Refits a monitor from labelled crops of a new place, and teaches it new subjects. The model is not changed.
+
+example: plausi adapt signs.onnx signs.plausi field/ --train train/ -o adapted.plausi
+"""
+
+import argparse
+from pathlib import Path
+
+from ..data._messages import warn
+from ..export._adapt.api import adapt_and_compare
+from ..monitor import Monitor
+from ..monitor._format.files import require_distinct, require_writable
+from ..monitor._format.summary import summary, summary_lines
+from . import _arguments as shared
+from ._preprocess import add_preprocess
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    shared.add_model_and_monitor(parser)
+    add = parser.add_argument
+    add(
+        "field",
+        type=Path,
+        metavar="FIELD",
+        help="labelled crops, as `plausi log dataset` writes; a label may be new:NAME",
+    )
+    add(
+        "--train",
+        type=Path,
+        required=True,
+        metavar="DATA",
+        help="the labelled images that the monitor was exported from",
+    )
+    shared.add_output(parser, "MONITOR", "the monitor file to write")
+    add("-k", "--knowledge", metavar="KNOWLEDGE", help="a knowledge base with rows for the new subjects")
+    add("--calibration", type=Path, metavar="DATA", help="other labelled images, which then set the threshold")
+    shared.add_guarantee(parser)
+    shared.add_track_pattern(parser)
+    add_preprocess(parser)
+    shared.add_json(parser)
+
+
+def run(given: argparse.Namespace) -> None:
+    require_writable(given.output)
+    knowledge = Path(given.knowledge) if given.knowledge else None
+    require_distinct(given.output, given.model, given.field, given.train, given.calibration, knowledge)
+    before = Monitor.load(given.monitor)
+    result = adapt_and_compare(given.model, before, given.field, **shared.keywords(given, adapt_and_compare))
+    result.monitor.save(given.output)
+    after = result.monitor._contents
+    if given.json:
+        shared.print_json(summary(after) | {"previous_threshold": before.threshold} | result.as_json())
+    else:
+        wrote = f"wrote {given.output} (the threshold was {before.threshold:.4g})"
+        print(wrote, *summary_lines(after), *result.lines(), sep="\n")
+    for caution in result.cautions():
+        warn(caution)

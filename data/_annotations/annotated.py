@@ -1,0 +1,95 @@
+"""Frames with labelled boxes, as the reader of every format gives them."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from ...monitor._format.errors import InputError
+from .._images import image_size
+from .._messages import say
+
+Box = tuple[float, float, float, float]  # x, y, width, height
+
+
+class Annotation(NamedTuple):
+    frame: int  # its place among the frames
+    box: Box  # in the frame's pixels
+    label: str
+    fields: Mapping[str, str] = {}
+    crowd: bool = False  # the box holds many objects
+    difficult: bool = False  # a detector need not find it
+
+
+class AnnotatedFrame(NamedTuple):
+    file: str  # relative to the folder or absolute, with forward slashes
+    size: tuple[int, int] | None = None  # the width and height for which the boxes were drawn
+    fields: Mapping[str, str] = {}
+
+
+@dataclass(frozen=True)
+class Annotated:
+    path: Path  # what was read: for a data set with splits, the one that was chosen
+    folder: Path
+    frames: Sequence[AnnotatedFrame]
+    annotations: Sequence[Annotation]
+    declared: Sequence[str] = ()  # the labels that the files list, with or without a box
+    names: Mapping[int, str] = field(default_factory=dict)  # by id, where the labels are ids
+
+    def scaled_to_pixels(self) -> "Annotated":
+        """For boxes that are given as shares of the frame's width and height."""
+        sizes: dict[int, tuple[int, int]] = {}
+        scaled = []
+        for annotation in self.annotations:
+            if annotation.frame not in sizes:
+                sizes[annotation.frame] = self._size(self.frames[annotation.frame])
+            (x, y, wide, tall), (width, height) = annotation.box, sizes[annotation.frame]
+            scaled.append(annotation._replace(box=(x * width, y * height, wide * width, tall * height)))
+        return replace(self, annotations=scaled)
+
+    def in_pixels(self) -> "Annotated":
+        """For formats that should hold pixels. If every box lies within the first pixel, they are shares."""
+        boxes = [annotation.box for annotation in self.annotations]
+        if not boxes or max(map(max, boxes)) > 1 or all(float(value).is_integer() for box in boxes for value in box):
+            return self
+        say(f"{self.path}: no coordinate is above 1, so the boxes are read as shares of the frame's size")
+        return self.scaled_to_pixels()
+
+    def _size(self, frame: AnnotatedFrame) -> tuple[int, int]:
+        try:
+            return frame.size or image_size(self.folder / frame.file)
+        except InputError:  # reading the frame will report it, for each of its boxes
+            return 1, 1
+
+
+def between_corners(left: float, top: float, right: float, bottom: float, where: str) -> Box:
+    if right < left or bottom < top:
+        raise InputError(
+            f"{where}: the box ends at ({right:g}, {bottom:g}), before it starts at ({left:g}, {top:g}); "
+            "give the upper left and the lower right corner, not a width and a height"
+        )
+    return left, top, right - left, bottom - top
+
+
+def stated_size(width: float | None, height: float | None) -> tuple[int, int] | None:
+    """Labelling tools write 0 for a size that they do not know."""
+    return (round(width), round(height)) if width and height and min(width, height) > 0 else None
+
+
+def locate(path: Path, files: Sequence[str], folders: Iterable[Path]) -> tuple[Path, Sequence[str]]:
+    """The first folder that holds images that `path` lists, and their paths in it.
+
+    Annotations often keep the paths of the machine that made them, so the bare names are tried too.
+    """
+    folders = list(folders)
+    names = [file.rpartition("/")[2] for file in files]
+    for paths in (files, names) if len(set(names)) == len(set(files)) else (files,):
+        for folder in filter(Path.is_dir, folders):
+            # Path.is_file would raise on a name that is too long.
+            if any(os.path.isfile(folder / file) for file in paths):  # noqa: PTH113
+                return folder, paths
+    raise InputError(
+        f"{path}: {path.parent / files[0]} does not exist, nor does any other image listed; "
+        "give paths that are absolute or relative to this file's folder"
+    )

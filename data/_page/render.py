@@ -1,0 +1,47 @@
+"""Fills a template, and adds the shared style and a policy that lets the page load nothing."""
+
+import base64
+import hashlib
+import io
+from importlib import resources
+from typing import Any
+
+import numpy as np
+from jinja2 import DictLoader, Environment, StrictUndefined
+from numpy.typing import NDArray
+from PIL import Image
+
+from .words import counted, milliseconds
+
+_FILTERS = {"counted": counted, "milliseconds": milliseconds, "percent": "{:.1%}".format, "grouped": "{:,}".format}
+
+
+def _asset(name: str) -> str:
+    return (resources.files(__package__) / name).read_text(encoding="utf-8")
+
+
+def _source(text: str) -> str:
+    """How a content security policy names a script or a style."""
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+def thumbnail(pixels: NDArray[np.uint8], side: int) -> str:
+    """A JPEG of at most `side` pixels a side, as a data URL."""
+    jpeg, image = io.BytesIO(), Image.fromarray(pixels)
+    image.thumbnail((side, side))
+    image.save(jpeg, "JPEG", quality=90, subsampling=0, optimize=True)
+    return "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()
+
+
+def render(template: str, *, style: str = "", script: str = "", **values: Any) -> bytes:
+    """`template` extends "base.html" and fills its blocks `title` and `body`. Every value is escaped.
+
+    The page may use only `style`, `script` and images in data URLs. The browser ignores `style` attributes.
+    """
+    loader = DictLoader({"base.html": _asset("base.html")})
+    jinja = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    jinja.filters |= _FILTERS
+    style = _asset("base.css") + style
+    policy = f"default-src 'none'; img-src data:; script-src {_source(script)}; style-src {_source(style)}"
+    page = jinja.from_string(template).render(style=style, script=script, policy=policy, **values)
+    return page.encode(errors="replace")

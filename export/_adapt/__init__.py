@@ -1,0 +1,1 @@
+"""Refits a monitor from the labelled crops of a new place."""

@@ -1,0 +1,93 @@
+"""`export`, as a training script or the command calls it."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..data._dataset import Data
+from ..data._messages import showing_progress
+from ..monitor import Monitor
+from ..monitor._format.codes import SCORES
+from ..monitor._format.detector import Decoder
+from ..monitor._format.preprocessing import Function
+from ..monitor._format.sections import encode
+from ._calibration.calibrate import Request
+from ._detection.matching import Match
+from ._detector import BoxOptions, detector_graph, fit_detector
+from ._export import fit_monitor, log_tradeoff
+from ._fit.tradeoff import Tradeoff
+from ._knowledge.sheet import read_knowledge
+from ._options import WEIGHTS, Numbers, Options, as_size, budget_bytes, one_of, overrides_from
+
+
+def export(
+    model: str | os.PathLike[str],
+    data: Data,
+    *,
+    knowledge: str | os.PathLike[str] | None = None,
+    calibration: Data | None = None,
+    score: str = "fused",
+    false_reject: float | None = None,
+    max_risk: float | None = None,
+    tap: str | Sequence[str] | None = None,
+    weights: str = "int8",
+    budget: float | None = None,
+    track_pattern: str | None = None,
+    channels: str | None = None,
+    scale: str | None = None,
+    mean: Numbers | None = None,
+    std: Numbers | None = None,
+    class_order: str | None = None,
+    resize: str | None = None,
+    fit: str | None = None,
+    crop_share: float | None = None,
+    cut_first: bool | None = None,
+    align: str | None = None,
+    rounding: str | None = None,
+    pad_value: int | None = None,
+    equalise: bool | None = None,
+    equalise_order: str | None = None,
+    preprocess: Function | None = None,
+    head: str | None = None,
+    size: int | tuple[int, int] | str | None = None,
+    match: Match | None = None,
+    confidence: float | None = None,
+    nms_iou: float | None = None,
+    geometry: bool = True,
+    decode: Decoder | None = None,
+    progress: bool = False,
+) -> Monitor:
+    """Fits a monitor to an ONNX or TFLite model. The keywords are the flags of `plausi export`.
+
+    `data` and `calibration` are paths, or mappings with `images`, `labels` and, where known, `tracks`. Findings and
+    warnings go to the logger `plausi`. Raises InputError for input that cannot be used.
+    """
+    flags = dict(locals())
+    with showing_progress(progress):
+        return export_reporting(Path(model), data, flags, log_tradeoff)
+
+
+def export_reporting(model: Path, data: Data, flags: Mapping[str, Any], report: Callable[[Tradeoff], None]) -> Monitor:
+    """`flags` are the keywords of `export`. `report` gets what the taps of a fused score buy."""
+    tap, size = flags["tap"], flags["size"]
+    options = Options(
+        score=one_of("score", flags["score"], SCORES),
+        calibration=flags["calibration"],
+        request=Request.checked(flags["false_reject"], flags["max_risk"]),
+        taps=[tap] if isinstance(tap, str) else tuple(tap or ()),
+        overrides=overrides_from(flags),
+        size=None if size is None else as_size(size),
+        track_pattern=flags["track_pattern"],
+        int8=one_of("weights", flags["weights"], WEIGHTS) == "int8",
+        head=flags["head"],
+        budget=budget_bytes(flags["budget"]),
+    )
+    names = None if flags["knowledge"] is None else os.fspath(flags["knowledge"])
+    for_boxes = BoxOptions(
+        flags["match"] or (), flags["confidence"], flags["nms_iou"], bool(flags["geometry"]), flags["decode"]
+    )
+    if graph := detector_graph(model, data, options, for_boxes):
+        return Monitor(encode(fit_detector(model, graph, data, names, options, for_boxes)), "the new monitor")
+    base = None if names is None else read_knowledge(names)
+    return Monitor(encode(fit_monitor(model, data, base, options, report)), "the new monitor")

@@ -1,0 +1,127 @@
+"""What the caller may ask of an export."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ..data._dataset import Data
+from ..monitor._format.errors import InputError
+from ..monitor._format.preprocessing import (
+    ALIGNMENTS,
+    EQUALISE_ORDERS,
+    FITS,
+    LEAST_SHARE,
+    RESIZES,
+    ROUNDINGS,
+    Geometry,
+    Triple,
+)
+from ._calibration.calibrate import Request
+from ._conventions import CLASS_ORDERS, SCALINGS, Overrides, scaling_from
+
+Numbers = float | Sequence[float]
+WEIGHTS = ("int8", "float32")
+CHANNELS = ("rgb", "bgr")
+_FIT_OF = {
+    "crop_share": "crop",
+    "cut_first": "crop",
+    "align": "letterbox",
+    "rounding": "letterbox",
+    "pad_value": "letterbox",
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    score: str = "fused"
+    calibration: Data | None = None
+    request: Request = field(default_factory=Request)
+    taps: Sequence[str] = ()
+    overrides: Overrides = field(default_factory=Overrides)
+    size: tuple[int, int] | None = None
+    track_pattern: str | None = None
+    int8: bool = True
+    head: str | None = None
+    budget: int | None = None
+    """The most bytes that the file may take."""
+
+
+def one_of(name: str, given: object, choices: Collection[str]) -> str:
+    if str(given).lower() not in choices:
+        raise InputError(f"{name} is {given!r}: give one of {', '.join(choices)}")
+    return str(given).lower()
+
+
+def _as_triple(name: str, given: Numbers) -> Triple:
+    try:
+        red, green, blue = np.broadcast_to(np.ravel(np.asarray(given, float)), 3).tolist()
+    except (TypeError, ValueError):
+        red = green = blue = math.nan
+    if not math.isfinite(red + green + blue):
+        raise InputError(f"{name} is {given!r}: give one number, or three for red, green and blue")
+    return red, green, blue
+
+
+def as_size(given: int | tuple[int, int] | str) -> tuple[int, int]:
+    sides = given.lower().split("x") if isinstance(given, str) else [str(side) for side in np.ravel(given)]
+    if len(sides) not in (1, 2) or not all(side.strip().isdecimal() and int(side) for side in sides):
+        raise InputError(f"size is {given!r}: give a height and a width of 1 or more")
+    return int(sides[0]), int(sides[-1])
+
+
+def budget_bytes(kib: float | None) -> int | None:
+    if kib is not None and not (isinstance(kib, Real) and 1 <= float(kib) < math.inf):
+        raise InputError(f"budget is {kib!r}: give the monitor's largest size in KiB, such as 64")
+    return None if kib is None else int(kib * 1024)
+
+
+def _chosen(name: str, given: object, choices: Collection[str]) -> str | None:
+    """Takes the American spelling too."""
+    return None if given is None else one_of(name, str(given).lower().replace("center", "centre"), choices)
+
+
+def _geometry_from(flags: Mapping[str, Any]) -> tuple[tuple[str, Any], ...]:
+    """A flag that belongs to one fit implies it."""
+    fields = {name: flags[name] for name in _FIT_OF if flags[name] is not None}
+    for name, choices in ("align", ALIGNMENTS), ("rounding", ROUNDINGS):
+        if name in fields:
+            fields[name] = _chosen(name, fields[name], choices)
+    if not (isinstance(share := fields.get("crop_share", 1), Real) and LEAST_SHARE <= float(share) <= 1):
+        raise InputError(f"crop_share is {share!r}: give a number from {LEAST_SHARE} to 1, such as 0.875")
+    if fields.get("pad_value", 0) not in range(256):
+        raise InputError(f"pad_value is {fields['pad_value']!r}: give a grey level from 0 to 255")
+    fit = _chosen("fit", flags["fit"], FITS)
+    for name in fields:
+        if (fit := fit or _FIT_OF[name]) != _FIT_OF[name]:
+            raise InputError(f"--{name.replace('_', '-')} is for --fit {_FIT_OF[name]}, not {fit}: leave one out")
+    plain = {name: type(Geometry._field_defaults[name])(value) for name, value in fields.items()}
+    return (("fit", fit), *plain.items()) if fit else ()
+
+
+def overrides_from(flags: Mapping[str, Any]) -> Overrides:
+    """From the flags or keywords that say what the model expects. Each is None where it is not given."""
+    mean, std = (None if flags[name] is None else _as_triple(name, flags[name]) for name in ("mean", "std"))
+    order = _chosen("equalise_order", flags["equalise_order"], EQUALISE_ORDERS)
+    equalise = True if order and flags["equalise"] is None else flags["equalise"]
+    fixed = Overrides(
+        _chosen("channels", flags["channels"], CHANNELS),
+        scaling_from(_chosen("scale", flags["scale"], SCALINGS), mean, std),
+        _chosen("class_order", flags["class_order"], CLASS_ORDERS),
+        _chosen("resize", flags["resize"], RESIZES),
+        _geometry_from(flags),
+        None if equalise is None else bool(equalise),
+        EQUALISE_ORDERS.get(order or ""),
+    )
+    if (function := flags["preprocess"]) is None:
+        return fixed
+    if not callable(function):
+        raise InputError(f"preprocess is {function!r}: give a function from an RGB crop to the model's input")
+    if fixed != Overrides(class_order=fixed.class_order):
+        raise InputError(
+            "--preprocess does all the preprocessing: leave out the flags for scale, channels and geometry"
+        )
+    return fixed._replace(function=function)

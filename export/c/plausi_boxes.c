@@ -1,0 +1,499 @@
+/* plausi's C runtime for detectors. The section DETC and the formulas are in plausi's docs/detectors.md.
+ * In order: sampling, the decision rule, loading, words. SPDX-License-Identifier: Apache-2.0 */
+#include "plausi_boxes.h"
+
+#include "plausi.c" /* for its fields, arithmetic, reader and writer, which are static */
+
+#define MAX_LABELS 256U
+#define MAX_UNITS 64U
+#define MAX_CHANNELS 4096U
+#define MAX_MAP_VALUES 0x4000000U
+#define TERMS 14U /* of a label's odds: a constant, two for the confidence, and the rest for size and place */
+#define FIRST_SIZE_TERM 3U
+#define POINT_CELLS 4U /* along one axis: two points, each between two cells */
+#define DETECTOR_SEAL 0x78626C70U
+
+/* What can be wrong with a box. */
+#define NOT_FINITE 1U
+#define NO_CONFIDENCE 2U
+#define NO_SUCH_CLASS 3U
+#define OUTSIDE 4U
+#define BAD_MAPS 5U
+#define MISFIT 6U
+
+/* ---- Sampling ---- */
+
+/* A box's span along one axis, clipped to the input, in shares of it. */
+typedef struct {
+    float low;
+    float high;
+} span;
+
+static span span_of(float start, float length, uint32_t size) {
+    const span clipped = {at_least(start / (float)size, 0.0F), at_most((start + length) / (float)size, 1.0F)};
+    return clipped;
+}
+
+/* The cells around the points at a quarter and three quarters of a span, with their shares. */
+static void spread(span over, uint32_t size, uint32_t *cells, float *shares) {
+    for (uint32_t point = 0U; point < 2U; point++) {
+        const float along = over.low + (((point == 0U) ? 0.25F : 0.75F) * (over.high - over.low));
+        const float at = at_most(at_least((along * (float)size) - 0.5F, 0.0F), (float)size - 1.0F);
+        const uint32_t first = fewer((uint32_t)at, size - 1U);
+        cells[2U * point] = first;
+        cells[(2U * point) + 1U] = fewer(first + 1U, size - 1U);
+        shares[(2U * point) + 1U] = 0.5F * (at - (float)first);
+        shares[2U * point] = 0.5F - shares[(2U * point) + 1U];
+    }
+}
+
+/* A value of map t, less its zero point. Where `maps` is null, it is the self-test's. */
+static float map_value(const plausi_detector *detector, const plausi_input *maps, uint32_t t, uint32_t index) {
+    const plausi_type type = (maps == NULL) ? detector->maps[t].type : maps[t].type;
+    float value;
+    if (maps == NULL) {
+        const uint32_t mixed = (index + (t * 65537U)) * 2654435761U;
+        const uint32_t byte = ((mixed ^ (mixed >> 15U)) * 2246822519U) >> 24U;
+        const float level = (float)byte - ((type == PLAUSI_INT8) ? 128.0F : 0.0F);
+        value = (type == PLAUSI_FLOAT32) ? (at_least(level - 96.0F, 0.0F) / 32.0F) : level;
+    } else {
+        const uint8_t *raw = maps[t].values;
+        value = (type == PLAUSI_FLOAT32) ? f32_at(raw, index)
+                                         : ((type == PLAUSI_INT8) ? (float)(int8_t)raw[index] : (float)raw[index]);
+    }
+    return (type == PLAUSI_FLOAT32) ? value : (value - (float)detector->maps[t].zero_point);
+}
+
+static float weight_at(const uint8_t *linear, size_t input, size_t output) {
+    const size_t outputs = outputs_of(linear);
+    const uint8_t *weights = &linear[12U + (8U * outputs)];
+    const size_t index = (input * outputs) + output;
+    return (u32_at(linear, 2U) == INT8) ? (float)(int8_t)weights[index] : f32_at(weights, index);
+}
+
+/* Adds map t's features, which begin at input `first`, to the hidden units. False if they cannot be used. */
+static bool add_map(const plausi_detector *detector, const plausi_input *maps, uint32_t t, const span *spans,
+                    uint32_t first, float *units) {
+    const plausi_private_map *map = &detector->internal.maps[t];
+    const uint8_t *hidden = detector->internal.hidden;
+    const uint32_t count = outputs_of(hidden);
+    const uint32_t cell_step = map->planar ? 1U : map->channels;
+    const uint32_t channel_step = map->planar ? (map->height * map->width) : 1U;
+    uint32_t columns[POINT_CELLS];
+    uint32_t rows[POINT_CELLS];
+    float across[POINT_CELLS];
+    float down[POINT_CELLS];
+    float sums[MAX_UNITS] = {0};
+    float squares = 0.0F;
+    spread(spans[0], map->width, columns, across);
+    spread(spans[1], map->height, rows, down);
+    for (uint32_t channel = 0U; channel < map->channels; channel++) {
+        float feature = 0.0F;
+        for (uint32_t y = 0U; y < POINT_CELLS; y++) {
+            for (uint32_t x = 0U; x < POINT_CELLS; x++) {
+                const uint32_t index = (channel * channel_step) + (((rows[y] * map->width) + columns[x]) * cell_step);
+                feature += down[y] * across[x] * map_value(detector, maps, t, index);
+            }
+        }
+        squares += feature * feature;
+        for (uint32_t unit = 0U; unit < count; unit++) {
+            sums[unit] += feature * weight_at(hidden, first + channel, unit);
+        }
+    }
+    const bool usable = is_finite(squares) && (squares > 0.0F);
+    const float gain = usable ? (1.0F / sqrtf(squares)) : 0.0F;
+    for (uint32_t unit = 0U; unit < count; unit++) {
+        units[unit] += gain * sums[unit];
+    }
+    return usable;
+}
+
+/* ---- The decision rule ---- */
+
+static bool read_units(const plausi_detector *detector, const plausi_input *maps, const span *spans, float *units) {
+    const uint8_t *hidden = detector->internal.hidden;
+    uint32_t first = 0U;
+    bool usable = true;
+    for (uint32_t t = 0U; usable && (t < detector->map_count); t++) {
+        usable = add_map(detector, maps, t, spans, first, units);
+        first += detector->internal.maps[t].channels;
+    }
+    finish_sums(hidden, 1.0F, units);
+    for (uint32_t unit = 0U; unit < outputs_of(hidden); unit++) {
+        units[unit] = at_least(units[unit], 0.0F);
+    }
+    return usable;
+}
+
+static float head_output(const uint8_t *heads, const float *units, uint32_t output) {
+    float sum = 0.0F;
+    for (uint32_t unit = 0U; unit < inputs_of(heads); unit++) {
+        sum += units[unit] * weight_at(heads, unit, output);
+    }
+    return (f32_at(heads, 3U + output) * sum) + f32_at(heads, 3U + outputs_of(heads) + output);
+}
+
+static float size_evidence(const uint8_t *odds, const span *spans) {
+    const float w = logarithm(at_least(spans[0].high - spans[0].low, 1e-3F));
+    const float h = logarithm(at_least(spans[1].high - spans[1].low, 1e-3F));
+    const float x = fabsf((0.5F * (spans[0].low + spans[0].high)) - 0.5F);
+    const float y = spans[1].high;
+    const float terms[TERMS - FIRST_SIZE_TERM] = {1.0F, w, h, x, y, w * w, h * h, y * y, w * h, w * y, h * y};
+    float sum = 0.0F;
+    for (uint32_t i = FIRST_SIZE_TERM; i < TERMS; i++) {
+        sum += f32_at(odds, i) * terms[i - FIRST_SIZE_TERM];
+    }
+    return sum;
+}
+
+/* The log-odds of a phantom, or NaN. It also says what the box looks like, and which evidence weighed most. */
+static float weigh(const plausi_detector *detector, const plausi_input *maps, const plausi_box *box, uint32_t label,
+                   plausi_box_verdict *verdict) {
+    const uint32_t labels = detector->internal.labels;
+    const uint8_t *odds = &detector->internal.odds[4U * TERMS * label];
+    span spans[2];
+    spans[0] = span_of(box->x, box->width, detector->input_width);
+    spans[1] = span_of(box->y, box->height, detector->input_height);
+    float units[MAX_UNITS] = {0};
+    const bool usable = read_units(detector, maps, spans, units);
+    const float sure = at_most(at_least(box->confidence, 1e-3F), 0.999F);
+    const float confidence = f32_at(odds, 1U) + (f32_at(odds, 2U) * logarithm(sure / (1.0F - sure)));
+    const float appearance = head_output(detector->internal.heads, units, label);
+    const float size = size_evidence(odds, spans);
+    float closest = 0.0F;
+    for (uint32_t other = 0U; other <= labels; other++) {
+        const float likeness = head_output(detector->internal.heads, units, labels + other);
+        if ((other == 0U) || (likeness > closest)) {
+            closest = likeness;
+            verdict->likeness = other;
+        }
+    }
+    verdict->evidence = (appearance >= size) ? PLAUSI_EVIDENCE_APPEARANCE : PLAUSI_EVIDENCE_SIZE;
+    if (confidence >= at_least(appearance, size)) {
+        verdict->evidence = PLAUSI_EVIDENCE_CONFIDENCE;
+    }
+    return usable ? (f32_at(odds, 0U) + confidence + appearance + size) : NAN;
+}
+
+/* The score is the log-odds. One past its own label's limit is lifted past the threshold too. */
+static void decide(const plausi_detector *detector, uint32_t label, float odds, plausi_box_verdict *verdict) {
+    const float limit = f32_at(detector->internal.limits, label);
+    const float lifted = detector->threshold + 0.001F + ((odds - limit) / 16.0F);
+    const bool background = verdict->likeness == detector->internal.labels;
+    const plausi_text nothing = {"background", 10U};
+    verdict->looks_like = background ? nothing : text_of(text_at(detector->internal.label_names, verdict->likeness));
+    verdict->score = (odds <= limit) ? odds : at_least(odds, lifted);
+    verdict->accepted = verdict->score <= detector->threshold;
+    if (verdict->accepted) {
+        verdict->reason = PLAUSI_REASON_OK;
+    } else if (verdict->evidence == PLAUSI_EVIDENCE_SIZE) {
+        verdict->reason = PLAUSI_REASON_IMPLAUSIBLE_SIZE;
+    } else if ((verdict->evidence == PLAUSI_EVIDENCE_CONFIDENCE) || (verdict->likeness == label)) {
+        verdict->reason = PLAUSI_REASON_LOW_CONFIDENCE;
+    } else {
+        verdict->reason = background ? PLAUSI_REASON_BACKGROUND : PLAUSI_REASON_OTHER_CLASS;
+    }
+}
+
+static plausi_box_verdict unjudged_box(plausi_reason reason) {
+    const plausi_box_verdict verdict = {
+        false, reason, -1, INFINITY, PLAUSI_EVIDENCE_CONFIDENCE, {"", 0U}, 0U, NO_CLASS, NO_CLASS};
+    return verdict;
+}
+
+static uint32_t problem_of(const plausi_detector *detector, const plausi_box *box, bool known) {
+    const bool finite = is_finite(box->x) && is_finite(box->y) && is_finite(box->width) && is_finite(box->height) &&
+                        is_finite(box->confidence);
+    const bool inside = (box->x < (float)detector->input_width) && (box->y < (float)detector->input_height) &&
+                        ((box->x + box->width) > 0.0F) && ((box->y + box->height) > 0.0F);
+    uint32_t problem = 0U;
+    if (!finite) {
+        problem = NOT_FINITE;
+    } else if (!known) {
+        problem = NO_SUCH_CLASS;
+    } else if ((box->confidence < 0.0F) || (box->confidence > 1.01F)) { /* a quantised 1 may be a step higher */
+        problem = NO_CONFIDENCE;
+    } else if (!inside || (box->width <= 0.0F) || (box->height <= 0.0F)) {
+        problem = OUTSIDE;
+    } else {
+        /* it is fine */
+    }
+    return problem;
+}
+
+/* The verdict is bad input until every test has passed. `odds` is left alone unless the box is judged. */
+static plausi_box_verdict judge_box(const plausi_detector *detector, const plausi_input *maps, bool fitting,
+                                    const plausi_box *box, float *odds) {
+    plausi_box_verdict verdict = unjudged_box(PLAUSI_REASON_BAD_INPUT);
+    for (uint32_t row = 0U; (verdict.row == NO_CLASS) && (row < detector->internal.classes); row++) {
+        if ((int32_t)u32_at(detector->internal.ids, row) == box->class_id) {
+            verdict.row = row;
+            verdict.class_id = box->class_id;
+        }
+    }
+    verdict.problem = fitting ? problem_of(detector, box, verdict.row != NO_CLASS) : MISFIT;
+    if (verdict.problem == 0U) {
+        const uint32_t label = u16_at(detector->internal.label_of, verdict.row);
+        const float total = (label == NO_CLASS) ? NAN : weigh(detector, maps, box, label, &verdict);
+        if (label == NO_CLASS) {
+            verdict.reason = PLAUSI_REASON_UNMONITORED;
+        } else if (is_finite(total)) {
+            *odds = total;
+            decide(detector, label, total, &verdict);
+        } else {
+            verdict.problem = BAD_MAPS;
+        }
+    }
+    return verdict;
+}
+
+static bool detector_is_loaded(const plausi_detector *detector) {
+    return (detector != NULL) && (detector->internal.seal == DETECTOR_SEAL);
+}
+
+plausi_box_verdict plausi_check_box(const plausi_detector *detector, const plausi_input *maps, size_t map_count,
+                                    const plausi_box *box) {
+    plausi_box_verdict verdict = unjudged_box(PLAUSI_REASON_FAULT);
+    if (detector_is_loaded(detector) && (maps != NULL) && (box != NULL) && (map_count == detector->map_count)) {
+        bool fitting = true;
+        float odds;
+        for (size_t t = 0U; t < map_count; t++) {
+            fitting = fitting && fits(&maps[t], &detector->maps[t]);
+        }
+        verdict = judge_box(detector, maps, fitting, box, &odds);
+    }
+    return verdict;
+}
+
+/* ---- Loading ---- */
+
+/* DETC stands where a classifier has TAPS. A repeated KNOW fills the places of sections that a detector has not. */
+#define DETC TAPS
+#define DETECTOR_TAGS "KNOWMODLDETCKNOWKNOWRULEKNOWPREPKNOWKNOWKNOWKNOWKNOW"
+#define INPUT_FIELD 76U /* the offset of the input's tensor in MODL */
+#define SELF_TEST 7U    /* numbers */
+
+static void require_share(reader *r) {
+    const float share = take_real(r);
+    require(r, (share >= 0.0F) && (share <= 1.0F));
+}
+
+/* Your own code decodes the boxes, but a file that Python refuses is refused here too. */
+static void read_decoding(reader *r) {
+    (void)take_number(r, 0U, 5U); /* the family */
+    (void)take_number(r, 0U, 2U); /* the order of a box's numbers */
+    (void)take_number(r, 0U, 1U); /* in pixels */
+    (void)take_number(r, 0U, 1U); /* transposed */
+    require_share(r);             /* the confidence threshold */
+    require_share(r);             /* the IoU of NMS */
+    (void)take_floats(r, 6U);     /* the fingerprint */
+    for (uint32_t left = take_number(r, 1U, 16U); left > 0U; left--) {
+        plausi_tensor output = {{"", 0U}, 0U, PLAUSI_FLOAT32, 0.0F, 0};
+        plausi_private_tensor unused;
+        uint32_t count = 1U;
+        require(r, take_tensor(r, MAX_MAP_VALUES, &output, &unused) == 0U);
+        for (uint32_t axes = take_number(r, 0U, 6U); axes > 0U; axes--) {
+            count *= take_number(r, 1U, MAX_MAP_VALUES / count);
+        }
+        require(r, count == output.count);
+    }
+}
+
+/* Returns the channels of all the maps. */
+static uint32_t read_maps(reader *r, plausi_detector *detector) {
+    uint32_t width = 0U;
+    detector->map_count = take_number(r, 1U, PLAUSI_MAX_MAPS);
+    for (size_t t = 0U; t < detector->map_count; t++) {
+        const uint8_t *field = r->at;
+        plausi_private_tensor unused;
+        const uint32_t channels = take_tensor(r, MAX_MAP_VALUES, &detector->maps[t], &unused);
+        require(r, (channels >= 1U) && (channels <= MAX_CHANNELS));
+        if (r->ok) {
+            const plausi_private_map map = {u32_at(field, 0U) == 1U, channels, u32_at(field, 3U), u32_at(field, 4U)};
+            detector->internal.maps[t] = map;
+            width += channels;
+        }
+    }
+    return width;
+}
+
+static void read_detector(reader *r, plausi_detector *detector) {
+    turn_to(r, r->entries[DETC]);
+    read_decoding(r);
+    const uint32_t width = read_maps(r, detector);
+    const uint32_t labels = take_number(r, 1U, MAX_LABELS);
+    const uint32_t units = take_number(r, 1U, MAX_UNITS);
+    detector->internal.labels = labels;
+    detector->internal.label_of = take(r, 2U * detector->internal.classes);
+    for (uint32_t c = 0U; r->ok && (c < detector->internal.classes); c++) {
+        const uint32_t label = u16_at(detector->internal.label_of, c);
+        r->ok = (label < labels) || (label == NO_CLASS);
+    }
+    detector->internal.label_names = take_texts(r, labels);
+    detector->internal.limits = r->at;
+    for (uint32_t label = 0U; label < labels; label++) {
+        require(r, take_real(r) <= detector->threshold);
+    }
+    for (uint32_t label = 0U; label < labels; label++) {
+        require_share(r); /* its bound */
+    }
+    detector->internal.hidden = take_linear(r, width, units);
+    detector->internal.heads = take_linear(r, units, (2U * labels) + 1U);
+    detector->internal.odds = take_floats(r, 2U * labels * TERMS); /* with the baseline's */
+    detector->internal.test_count = take_number(r, 1U, 16U);
+    detector->internal.tests = take_floats(r, SELF_TEST * detector->internal.test_count);
+    (void)take_floats(r, 32U * (uint32_t)detector->map_count); /* the probe */
+    turn_to(r, r->entries[DETC]);                              /* only to leave it */
+}
+
+/* KNOW, MODL, PREP and RULE are read as a classifier's are. */
+static void read_shared_sections(reader *r, plausi_detector *detector) {
+    plausi_monitor shared;
+    const plausi_private *m = &shared.internal;
+    (void)memset(&shared, 0, sizeof shared);
+    r->entries[TRAK] = NULL;
+    read_knowledge(r, &shared.internal);
+    (void)read_model(r, &shared, MAX_MAP_VALUES);
+    read_rule(r, &shared);
+    if (r->ok) {
+        const uint8_t *input = &r->file[u32_at(r->entries[MODL], 2U) + INPUT_FIELD];
+        detector->input_height = u32_at(input, 3U);
+        detector->input_width = u32_at(input, 4U);
+    }
+    if (r->ok && (r->entries[PREP] != NULL)) {
+        const uint8_t *preprocessing = &r->file[u32_at(r->entries[PREP], 2U)];
+        r->ok = (u32_at(preprocessing, 0U) != 1U) && (u32_at(preprocessing, 7U) == 0U); /* no crop, no function */
+    }
+    detector->threshold = shared.threshold;
+    detector->internal.classes = m->classes;
+    detector->internal.groups = m->groups;
+    detector->internal.sizes = m->sizes;
+    detector->internal.ids = m->ids;
+    detector->internal.choices = m->choices;
+    detector->internal.names = m->names;
+    detector->internal.group_names = m->group_names;
+    detector->internal.value_names = m->value_names;
+}
+
+static bool passes_box_tests(const plausi_detector *detector) {
+    bool passed = true;
+    for (uint32_t i = 0U; passed && (i < detector->internal.test_count); i++) {
+        const uint8_t *test = &detector->internal.tests[4U * SELF_TEST * i];
+        const float id = f32_at(test, 5U);
+        const int32_t whole = ((id >= 0.0F) && (id < 2147483648.0F)) ? (int32_t)id : -1;
+        const plausi_box box = {f32_at(test, 0U), f32_at(test, 1U), f32_at(test, 2U),
+                                f32_at(test, 3U), f32_at(test, 4U), ((float)whole < id) ? -1 : whole};
+        const float due = f32_at(test, 6U);
+        float odds = 0.0F;
+        (void)judge_box(detector, NULL, true, &box, &odds);
+        passed = fabsf(odds - due) <= (2e-3F * at_least(fabsf(due), 1.0F));
+    }
+    return passed;
+}
+
+plausi_status plausi_load_detector(plausi_detector *detector, const void *file, size_t size) {
+    plausi_status status = PLAUSI_ERROR_ARGUMENT;
+    if (detector != NULL) {
+        reader r = {0};
+        r.ok = true;
+        r.file = file;
+        (void)memset(detector, 0, sizeof *detector);
+        if (file != NULL) {
+            status = check_header(r.file, size);
+        }
+        if (status == PLAUSI_LOADED) {
+            status = find_sections(&r, (uint32_t)size, DETECTOR_TAGS);
+        }
+        if (status == PLAUSI_LOADED) {
+            read_shared_sections(&r, detector);
+            read_detector(&r, detector);
+            status = r.ok ? PLAUSI_LOADED : PLAUSI_ERROR_DAMAGED;
+        }
+        if (status == PLAUSI_LOADED) {
+            status = passes_box_tests(detector) ? PLAUSI_LOADED : PLAUSI_ERROR_SELF_TEST;
+        }
+        if (status == PLAUSI_LOADED) {
+            detector->internal.seal = DETECTOR_SEAL;
+        } else {
+            (void)memset(detector, 0, sizeof *detector);
+        }
+    }
+    return status;
+}
+
+/* ---- Words ---- */
+
+/* Names the attribute values that every class of `label` has, and that the class in `row` has not. */
+static void put_differences(writer *w, const plausi_detector *detector, uint32_t row, uint32_t label) {
+    const uint32_t groups = detector->internal.groups;
+    uint32_t start = 0U;
+    bool any = false;
+    for (uint32_t g = 0U; g < groups; g++) {
+        uint32_t value = NO_CLASS;
+        bool shared = true;
+        for (uint32_t c = 0U; c < detector->internal.classes; c++) {
+            if (u16_at(detector->internal.label_of, c) == label) {
+                const uint32_t own = u16_at(detector->internal.choices, (c * groups) + g);
+                shared = shared && ((value == NO_CLASS) || (value == own));
+                value = own;
+            }
+        }
+        if (shared && (value != NO_CLASS) && (value != u16_at(detector->internal.choices, (row * groups) + g))) {
+            say(w, any ? ", " : " (");
+            put(w, text_at(detector->internal.group_names, g));
+            say(w, ": ");
+            put(w, text_at(detector->internal.value_names, start + value));
+            any = true;
+        }
+        start += u32_at(detector->internal.sizes, g);
+    }
+    say(w, any ? ")" : "");
+}
+
+static void put_box_judgement(writer *w, const plausi_detector *detector, const plausi_box_verdict *verdict) {
+    const bool own = verdict->likeness == u16_at(detector->internal.label_of, verdict->row);
+    say(w, verdict->accepted ? (own ? " accepted: " : " accepted, although ") : " rejected: ");
+    say(w, "it looks like ");
+    for (size_t i = 0U; i < verdict->looks_like.size; i++) {
+        put_byte(w, verdict->looks_like.bytes[i]);
+    }
+    if (!verdict->accepted) {
+        put_differences(w, detector, verdict->row, verdict->likeness);
+        if (verdict->evidence == PLAUSI_EVIDENCE_APPEARANCE) {
+            say(w, own ? ", but only faintly; its appearance" : "; its appearance");
+        } else {
+            say(w, own ? ", but " : ", and ");
+            say(w, (verdict->evidence == PLAUSI_EVIDENCE_SIZE) ? "its size does not fit its place; its size"
+                                                               : "the detector is unsure; its confidence");
+        }
+        say(w, " weighed most");
+    }
+}
+
+size_t plausi_explain_box(const plausi_detector *detector, const plausi_box_verdict *verdict, char *text, size_t size) {
+    static const char *const problems[MISFIT + 1U] = {
+        "a check needs a loaded monitor, a box and an input for each map",
+        "its box or its confidence holds NaN or infinity",
+        "its confidence is outside 0 to 1",
+        "its class is not one of the model's",
+        "its box is empty or lies outside the frame",
+        "the model's feature maps hold NaN, infinity or only zeros at its place",
+        "an input has the wrong count or type",
+    };
+    writer w = {text, (text == NULL) ? 0U : size, 0U};
+    const bool named = detector_is_loaded(detector) && (verdict != NULL) && (verdict->row < detector->internal.classes);
+    if (named) {
+        put(&w, text_at(detector->internal.names, verdict->row));
+    } else {
+        say(&w, "box");
+    }
+    if (named && (verdict->reason == PLAUSI_REASON_UNMONITORED)) {
+        say(&w, " not judged: the monitor's data has no label for this class");
+    } else if (named && is_finite(verdict->score)) {
+        put_box_judgement(&w, detector, verdict);
+    } else {
+        say(&w, " rejected: ");
+        say(&w, problems[(verdict == NULL) ? 0U : fewer(verdict->problem, MISFIT)]);
+    }
+    return finish_text(&w);
+}

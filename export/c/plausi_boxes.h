@@ -1,0 +1,96 @@
+/* plausi's C runtime for detectors: one verdict for each box, from the feature maps where they lie.
+ * `plausi export-c` joins plausi.c and plausi_boxes.c into one plausi.c. SPDX-License-Identifier: Apache-2.0 */
+#ifndef PLAUSI_BOXES_H
+#define PLAUSI_BOXES_H
+
+#include "plausi.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define PLAUSI_MAX_MAPS 8U
+
+/* What your own decoding and NMS gave, in the pixels of the model's input. */
+typedef struct {
+    float x; /* of the top left corner */
+    float y;
+    float width;
+    float height;
+    float confidence;
+    int32_t class_id; /* the model's own index */
+} plausi_box;
+
+typedef enum {
+    PLAUSI_EVIDENCE_CONFIDENCE = 0,
+    PLAUSI_EVIDENCE_APPEARANCE = 1,
+    PLAUSI_EVIDENCE_SIZE = 2
+} plausi_evidence;
+
+/* `evidence` and `looks_like` mean something only where the score is finite. */
+typedef struct {
+    bool accepted;
+    plausi_reason reason;
+    int32_t class_id;         /* -1 if it is not one of the model's */
+    float score;              /* higher is more suspect; infinity for bad input, a fault or an unmonitored class */
+    plausi_evidence evidence; /* what spoke most against the box */
+    plausi_text looks_like;   /* a label of the monitor's data, or "background" */
+    uint32_t problem;         /* private, like the next two */
+    uint32_t row;
+    uint32_t likeness;
+} plausi_box_verdict;
+
+/* Private: any release may change this type. */
+typedef struct {
+    bool planar;
+    uint32_t channels;
+    uint32_t height;
+    uint32_t width;
+} plausi_private_map;
+
+/* It never changes once it is loaded, so any number of threads may use it. */
+typedef struct {
+    float threshold; /* the highest score that is accepted */
+    uint32_t input_width;
+    uint32_t input_height;
+    size_t map_count;
+    plausi_tensor maps[PLAUSI_MAX_MAPS];
+    struct {
+        uint32_t seal;
+        uint32_t classes;
+        uint32_t groups;
+        uint32_t labels;
+        uint32_t test_count;
+        const uint8_t *sizes; /* fields of the file */
+        const uint8_t *ids;
+        const uint8_t *choices;
+        const uint8_t *names;
+        const uint8_t *group_names;
+        const uint8_t *value_names;
+        const uint8_t *label_of;
+        const uint8_t *label_names;
+        const uint8_t *limits;
+        const uint8_t *hidden;
+        const uint8_t *heads;
+        const uint8_t *odds;
+        const uint8_t *tests;
+        plausi_private_map maps[PLAUSI_MAX_MAPS];
+    } internal;
+} plausi_detector;
+
+/* Checks a detector's monitor file and runs its self-test. After an error every box is rejected.
+ * The file may have any alignment, and is the detector's for as long as that is used. It needs no scratch space. */
+plausi_status plausi_load_detector(plausi_detector *detector, const void *file, size_t size);
+
+/* Judges one box from an input for each of detector->maps. */
+plausi_box_verdict plausi_check_box(const plausi_detector *detector, const plausi_input *maps, size_t map_count,
+                                    const plausi_box *box);
+
+/* Writes a verdict of this detector as one line for a person, as plausi_explain does. */
+size_t plausi_explain_box(const plausi_detector *detector, const plausi_box_verdict *verdict, char *text, size_t size);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

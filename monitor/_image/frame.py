@@ -1,0 +1,172 @@
+"""A camera's whole picture in its own pixel format, and the crops that boxes cut from it."""
+
+import math
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._format.errors import InputError
+from .._format.limits import MAX_PIXELS
+from .kernel import Pixels
+from .prepare import BadCrop
+from .yuv import converter
+
+# Bytes for each pixel, and which of them are red, green and blue.
+_PACKED = {
+    "rgb": (3, slice(0, 3)),
+    "bgr": (3, slice(2, None, -1)),
+    "rgba": (4, slice(0, 3)),
+    "bgra": (4, slice(2, None, -1)),
+    "grey": (1, slice(0, 1)),
+}
+_TWO_PLANES = {"nv12": (0, 1), "nv21": (1, 0)}  # where U and V lie in each pair of the second plane
+_INTERLEAVED = {"yuyv": (0, 1, 3), "uyvy": (1, 0, 2)}  # where Y, U and V first occur in the four bytes of two pixels
+_ALIASES = {"gray": "grey", "mono": "grey", "yuy2": "yuyv"}
+FORMATS = (*_PACKED, *_TWO_PLANES, *_INTERLEAVED)
+_GLANCE = 24  # samples along each side
+
+
+class Frame:
+    """A view of a camera's buffer. Nothing is copied or converted until a box is cut from it."""
+
+    __slots__ = ("_data", "_layout", "_pixels", "_rows", "format", "height", "width")
+
+    def __init__(self, buffer: Any, format: str, width: int, height: int, stride: int | None = None) -> None:
+        """`buffer` is bytes, a uint8 array or the like. `stride` is the bytes from one row to the next, if padded.
+
+        `format` is rgb, bgr, rgba, bgra, grey, nv12, nv21, yuyv or uyvy. Raises InputError if the buffer does not fit.
+        """
+        name = str(format).lower().removesuffix("8")
+        self.format = name = _ALIASES.get(name, name)
+        if name not in FORMATS:
+            raise InputError(f"the pixel format is {format!r}: give one of {', '.join(FORMATS)}")
+        self.width, self.height = width, height = _whole("width", width), _whole("height", height)
+        if width * height > MAX_PIXELS:
+            raise InputError(f"the frame is {width} x {height}: give one of at most {MAX_PIXELS:,} pixels")
+        planar = name in _TWO_PLANES
+        if name not in _PACKED and (width % 2 or (planar and height % 2)):
+            raise InputError(f"the {name} frame is {width} x {height}: its colour needs an even size")
+        depth = _PACKED[name][0] if name in _PACKED else 1 if planar else 2
+        count, length = height * 3 // 2 if planar else height, width * depth
+        step = length if stride is None else _whole("stride", stride)
+        self._data = data = _bytes_of(buffer)
+        # Spare bytes are a sign of padded rows, or of a gap between the planes, and either would shift the pixels.
+        most = step * count if planar or stride is None else data.size
+        if step < length or not step * (count - 1) + length <= data.size <= most:
+            raise InputError(
+                f"{data.size:,} bytes with a stride of {step:,} are not a {width} x {height} {name} frame: "
+                "check the format, the size and the stride"
+            )
+        self._rows: Pixels = np.ndarray((height, width, depth), np.uint8, data, strides=(step, depth, 1))
+        self._pixels: Pixels | None = None
+        if name in _PACKED:
+            pixels = self._rows[..., _PACKED[name][1]]
+            self._pixels = np.broadcast_to(pixels, (height, width, 3)) if name == "grey" else pixels
+        else:
+            starts = (0, *(step * height + at for at in _TWO_PLANES[name])) if planar else _INTERLEAVED[name]
+            self._layout = np.array([*starts, depth, step, planar], np.int64)
+
+    def __repr__(self) -> str:
+        return f"<Frame {self.format} {self.width} x {self.height}>"
+
+    def cut(self, box: Sequence[float] | None = None) -> Pixels:
+        """The H x W x 3 RGB pixels of a box (x, y, width, height), clipped to the frame, or of the whole frame.
+
+        Unless the format is YUV, they are a view of the buffer. Raises InputError for a box that holds no pixel.
+        """
+        return self._region(*((slice(None), slice(None)) if box is None else spans(box, self.width, self.height)))
+
+    def _region(self, rows: slice, columns: slice) -> Pixels:
+        """Like `cut`, for whole rows and columns."""
+        if self._pixels is not None:
+            return self._pixels[rows, columns]
+        (top, bottom, down), (left, right, across) = rows.indices(self.height), columns.indices(self.width)
+        if down != 1 or across != 1:
+            raise ValueError("a region's slices take no step")
+        odd, wide = left % 2, max(right - left, 0)  # two pixels share their colour
+        out = np.empty((max(bottom - top, 0), (odd + wide + 1) // 2 * 2, 3), np.uint8)
+        converter()(self._data, self._layout, top, left - odd, out)
+        return out[:, odd : odd + wide]
+
+
+def _whole(name: str, given: Any) -> int:
+    if not hasattr(given, "__index__") or operator.index(given) < 1:
+        raise InputError(f"the frame's {name} is {given!r}: give a whole number of 1 or more")
+    return operator.index(given)
+
+
+def _bytes_of(buffer: Any) -> Pixels:
+    try:
+        data = buffer if isinstance(buffer, np.ndarray) else np.frombuffer(buffer, np.uint8)
+    except (TypeError, ValueError, BufferError):
+        raise InputError(f"the frame's buffer is a {type(buffer).__name__}: give bytes or a uint8 array") from None
+    if data.dtype != np.uint8:
+        raise InputError(f"the frame's buffer holds {data.dtype}: give bytes or a uint8 array")
+    flat = np.ascontiguousarray(data).reshape(-1)
+    flat.flags.writeable = False  # of this view alone, so that the kernel meets one type of array
+    return flat
+
+
+def spans(box: Any, width: int, height: int) -> tuple[slice, slice]:
+    """A box's rows and columns. Each edge goes to the nearest border between pixels."""
+    try:
+        x, y, wide, tall = map(float, box)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError("a box is not four numbers: give x, y, width and height") from None
+    if math.isfinite(x + y + wide + tall):
+        rows, columns = _span(y, tall, height), _span(x, wide, width)
+        if rows and columns:
+            return rows, columns
+    raise InputError(
+        f"the {wide:g} x {tall:g} box at ({x:g}, {y:g}) holds no pixel of the {width} x {height} frame: "
+        "give x, y, width and height in pixels"
+    )
+
+
+def _span(start: float, length: float, limit: int) -> slice | None:
+    """One that overlaps the frame keeps a pixel, however thin it is."""
+    start, end = max(start, 0), min(start + length, limit)
+    if start >= end:
+        return None
+    first, last = int(start + 0.5), int(end + 0.5)
+    return slice(first, last) if first < last else slice(int(start), int(start) + 1)
+
+
+def _is_picture(image: Any) -> bool:
+    return isinstance(image, np.ndarray) and image.ndim > 1 and image.shape[2:] in ((), (1,), (3,))
+
+
+def cut(image: Any, boxes: Iterable[Any], bgr: bool = False) -> list[Pixels | BadCrop]:
+    """A crop for each box, or the reason why there is none.
+
+    The crops of a `Frame` are BGR or RGB, as `bgr` says. Those of an array are views, in the array's own order.
+    """
+    if not isinstance(image, Frame) and not _is_picture(image):
+        what = f"of shape {image.shape}" if isinstance(image, np.ndarray) else f"a {type(image).__name__}"
+        return [BadCrop(f"the frame is {what}, not a Frame or an H x W x 3 or H x W array") for _ in boxes]
+    crops: list[Pixels | BadCrop] = []
+    for box in boxes:
+        try:
+            if isinstance(image, Frame):
+                crop = image._region(*spans(box, image.width, image.height))
+                crops.append(crop[..., ::-1] if bgr else crop)
+            else:
+                crops.append(image[spans(box, image.shape[1], image.shape[0])])
+        except InputError as error:
+            crops.append(BadCrop(str(error)))
+    return crops
+
+
+def glance(image: Any) -> bytes | None:
+    """Some pixels from all over a frame, to notice a camera that repeats itself. None for what is no frame."""
+    pixels = image._rows if isinstance(image, Frame) else image
+    if not (isinstance(image, Frame) or _is_picture(image)) or not pixels.size:
+        return None
+    return bytes(pixels[:: -(-pixels.shape[0] // _GLANCE), :: -(-pixels.shape[1] // _GLANCE)].tobytes())
+
+
+def warm_up() -> None:
+    """Compiles the conversion now, so that the first YUV frame does not have to."""
+    Frame(bytes(6), "nv12", 2, 2).cut()

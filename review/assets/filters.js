@@ -1,0 +1,76 @@
+// Which events are shown, and in what order.
+
+const OWN_HEADING = 3; // events, from which a group gets a heading to itself
+const FIELDS = ["view", "text", "reason", "camera", "state", "mark", "order", "bar"];
+const filters = byId("filters").elements;
+
+const clusterOf = (event) => data.clusters[event.cluster];
+const inView = (event) => filters.view.value === "all" || event.accepted === (filters.view.value === "sampled_accepts");
+const usualOrder = (view) => (view === "sampled_accepts" ? "score" : "cluster");
+
+/** Counts also the events for which the page had no room. */
+function sizeInView({ rejections, accepts }) {
+  return { all: rejections + accepts, rejections, sampled_accepts: accepts }[filters.view.value];
+}
+
+const isSmall = (event) => sizeInView(clusterOf(event)) < OWN_HEADING;
+
+const SORT_KEYS = {
+  cluster(event) {
+    const { rejections, severity, place } = clusterOf(event);
+    return [!rejections, -severity, isSmall(event), place, -(event.oddness ?? margin(event))];
+  },
+  score: (event) => [event.accepted, -event.severity, -(event.doubt ?? margin(event))],
+  time: () => [],
+};
+
+function searchedTexts(event) {
+  const mark = marks.of(event);
+  const named = (field) => event[field] !== null && `${field} ${event[field]}`;
+  const texts = [event.finding, event.problem, named("camera"), named("track"), ...(event.attributes ?? [])];
+  return { names: [event.label, mark && truthOf(mark, event)].filter(Boolean), others: texts.filter(Boolean) };
+}
+
+/** A term that is the name of a class finds only that class. Any other must start a word, and a number be whole. */
+function termTest(term) {
+  if (data.classes.some(([name]) => fold(name) === term)) return ({ names }) => names.some((name) => fold(name) === term);
+  const literal = term.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");
+  const pattern = new RegExp(`(?<![\\p{L}\\p{N}])${literal}${/\d$/.test(term) ? "(?!\\d)" : ""}`, "u");
+  return ({ names, others }) => [...names, ...others].some((text) => pattern.test(fold(text)));
+}
+
+function filteredEvents() {
+  const tests = filters.text.value.split(",").map(fold).filter(Boolean);
+  const whole = fold(filters.text.value); // a name may hold a comma
+  const terms = (data.classes.some(([name]) => fold(name) === whole) ? [whole] : tests).map(termTest);
+  const [view, reason, camera, state, mark, bar] = ["view", "reason", "camera", "state", "mark", "bar"].map((name) => filters[name].value);
+  const passes = (event) =>
+    (view === "all" || event.accepted === (view === "sampled_accepts")) &&
+    Object.entries({ reason, camera, state }).every(([name, value]) => !value || value === event[name]) &&
+    (!mark || mark === (marks.of(event)?.mark ?? "unmarked")) &&
+    (!bar || event.bars.includes(Number(bar))) &&
+    terms.every((test) => test(searchedTexts(event)));
+  const sortKey = SORT_KEYS[filters.order.value];
+  const keyed = data.events.filter(passes).map((event) => ({ event, key: [...sortKey(event), event.verdict] }));
+  keyed.sort((a, b) => a.key.reduce((order, part, index) => order || part - b.key[index], 0));
+  return keyed.map(({ event }) => event);
+}
+
+/** Each list offers only what the events of this view have. */
+function offerChoices() {
+  const events = data.events.filter(inView);
+  for (const name of ["reason", "camera", "state"]) {
+    const [list, chosen] = [filters[name], filters[name].value];
+    const values = [...new Set(events.map((event) => event[name]))];
+    const option = (value) => new Option(name !== "reason" ? value : value === "ok" ? "accepted" : spaced(value), value);
+    list.replaceChildren(list.options[0], ...values.filter(Boolean).sort().map(option));
+    list.hidden = values.length < 2;
+    list.value = !list.hidden && values.includes(chosen) ? chosen : "";
+  }
+}
+
+function setFilters(values) {
+  filters.view.value = values.view ?? filters.view.value;
+  offerChoices();
+  for (const [name, value] of Object.entries(values)) filters[name].value = value;
+}

@@ -1,0 +1,64 @@
+/* Reads monitor files, feature maps and boxes from the file `jobs`, and writes a line for each result to `results`. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "plausi_boxes.h"
+
+static FILE *jobs;
+
+static void *take(size_t size) {
+    void *bytes = malloc(size + (size == 0U));
+    if (bytes == NULL || fread(bytes, 1, size, jobs) != size) {
+        exit(EXIT_FAILURE);
+    }
+    return bytes;
+}
+
+static uint32_t number(void) {
+    uint32_t *at = take(4);
+    const uint32_t value = *at;
+    free(at);
+    return value;
+}
+
+static void judge_frame(const plausi_detector *detector, FILE *results) {
+    plausi_input maps[PLAUSI_MAX_MAPS + 1U];
+    void *values[PLAUSI_MAX_MAPS + 1U];
+    const uint32_t count = number();
+    for (uint32_t t = 0; t < count; t++) {
+        maps[t].type = (plausi_type)number();
+        maps[t].count = number();
+        maps[t].values = values[t] = take(maps[t].count * (maps[t].type == PLAUSI_FLOAT32 ? 4U : 1U));
+    }
+    for (uint32_t boxes = number(); boxes > 0U; boxes--) {
+        char line[400];
+        plausi_box *box = take(sizeof *box);
+        const plausi_box_verdict verdict = plausi_check_box(detector, maps, count, box);
+        plausi_explain_box(detector, &verdict, line, sizeof line);
+        fprintf(results, "%s\t%d\t%.9g\t%s\n", plausi_reason_name(verdict.reason), verdict.accepted,
+                (double)verdict.score, line);
+        free(box);
+    }
+    for (uint32_t t = 0; t < count; t++) {
+        free(values[t]);
+    }
+}
+
+int main(void) {
+    FILE *results = fopen("results", "wb");
+    jobs = fopen("jobs", "rb");
+    if (jobs == NULL || results == NULL) {
+        return EXIT_FAILURE;
+    }
+    for (uint32_t left = number(); left > 0U; left--) {
+        static plausi_detector detector;
+        const uint32_t size = number();
+        void *file = take(size);
+        fprintf(results, "%s\n", plausi_status_message(plausi_load_detector(&detector, file, size)));
+        for (uint32_t frames = number(); frames > 0U; frames--) {
+            judge_frame(&detector, results);
+        }
+        free(file);
+    }
+    return fclose(results) | fclose(jobs);
+}

@@ -1,0 +1,177 @@
+"""The kernel and the C runtime against the formulas of docs/detectors.md, on made-up monitors of every kind."""
+
+import struct
+import zlib
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from c_driver import CHOSEN, TARGETS
+from detection_c import build, in_c
+from scipy import ndimage
+
+from plausi.export._detector import _with_self_tests
+from plausi.export._fit.linear import as_int8, linear
+from plausi.monitor import Guard, InputError, Monitor
+from plausi.monitor._format.codes import NO_CLASS
+from plausi.monitor._format.detector import Label
+from plausi.monitor._format.sections import decode_any, encode
+from plausi.monitor._format.tensor import Tensor
+
+MAPS = {
+    "float": [Tensor("a", (5, 8, 6), "chw", "float32"), Tensor("b", (3, 4, 19), "hwc", "float32")],
+    "half": [Tensor("a", (9, 4, 4), "chw", "float16"), Tensor("b", (1, 1, 7), "hwc", "float16")],
+    "bytes": [Tensor("a", (7, 5, 33), "hwc", "int8", 0.1, -20), Tensor("b", (6, 2, 9), "chw", "uint8", 0.3, 9)],
+}
+REASONS = {"ok", "background", "other_class", "low_confidence", "implausible_size", "unmonitored"}
+
+
+def made_up(golden, kind):
+    rng, tensors = np.random.default_rng(0), MAPS[kind]
+    width, units = sum(tensor.extent[0] for tensor in tensors), 64 if kind == "bytes" else 21
+    hidden = linear(rng.normal(0, 1, (width, units)), rng.normal(0, 0.3, units))
+    heads = rng.normal(0, 1.5 / units**0.5, (units, 5))
+    contents = replace(
+        decode_any(golden.monitor.read_bytes(), ""),
+        tensors=tuple(tensors),
+        labels=(Label("vehicle", -0.5), Label("person", 0.25)),
+        hidden=hidden if kind == "float" else as_int8(hidden),
+        heads=linear(heads - heads.mean(axis=0)),
+        odds=rng.normal(0, 0.15, (2, 14)).astype(np.float32),
+        threshold=0.25,
+        probe=np.zeros(64, np.float32),
+    )
+    return Monitor(encode(_with_self_tests(contents)), kind)
+
+
+def frames_for(monitor, count=12):
+    rng = np.random.default_rng(1)
+    for _ in range(count):
+        maps = [tap.encode(rng.normal(0, 3, tap.shape)) for tap in monitor._any.tensors]
+        sizes = np.exp(rng.uniform(0, 4.5, (20, 2)))
+        rows = np.c_[rng.uniform(0.5, 63.5, (20, 2)) - sizes / 2, sizes, rng.random(20), rng.integers(3, size=20)]
+        yield rows.astype(np.float32), maps
+
+
+def judged(monitor, rows, maps):
+    return Guard(monitor).boxes(rows[:, :4], rows[:, 4], rows[:, 5], *maps)
+
+
+def by_the_formulas(contents, row, maps):
+    """The score, the evidence that weighs most, and what the box looks like."""
+    (left, top), (right, bottom) = (np.stack([row[:2], row[:2] + row[2:4]]) / 64).clip(0, 1)
+    ys, xs = np.meshgrid(top + np.array([0.25, 0.75]) * (bottom - top), left + np.array([0.25, 0.75]) * (right - left))
+    features = []
+    for tensor, raw in zip(contents.tensors, maps, strict=True):
+        planes = tensor.decode(raw) if tensor.layout == "chw" else tensor.decode(raw).transpose(2, 0, 1)
+        points = [ys * planes.shape[1] - 0.5, xs * planes.shape[2] - 0.5]
+        mean = np.array([ndimage.map_coordinates(plane, points, order=1, mode="nearest").mean() for plane in planes])
+        features += list(mean / np.linalg.norm(mean))
+    hidden, heads, label = contents.hidden, contents.heads, contents.label_of[int(row[5])]
+    outputs = np.maximum(features @ hidden.weights * hidden.scale + hidden.bias, 0) @ heads.weights + heads.bias
+    w, h, x, y, sure = np.log(right - left), np.log(bottom - top), abs((left + right) / 2 - 0.5), bottom, row[4]
+    odds, limit, sure = contents.odds[label], contents.labels[label].limit, np.clip(sure, 0.001, 0.999)
+    evidence = {
+        "confidence": odds[1] + odds[2] * np.log(sure / (1 - sure)),
+        "appearance": outputs[label],
+        "size": odds[3:] @ [1, w, h, x, y, w * w, h * h, y * y, w * h, w * y, h * y],
+    }
+    total = odds[0] + sum(evidence.values())
+    score = total if total <= limit else max(total, contents.threshold + 0.001 + (total - limit) / 16)
+    return score, max(evidence, key=evidence.get), ("vehicle", "person", "background")[outputs[2:].argmax()]
+
+
+@pytest.mark.parametrize("kind", MAPS)
+def test_the_kernel_follows_the_formulas(golden, kind):
+    monitor, reasons = made_up(golden, kind), set()
+    for rows, maps in frames_for(monitor, 6):
+        for row, verdict in zip(rows, judged(monitor, rows, maps), strict=True):
+            reasons.add(verdict.reason)
+            assert (verdict.box, verdict.confidence, verdict.class_id) == (tuple(row[:4]), row[4], row[5])
+            if monitor._any.label_of[int(row[5])] == NO_CLASS:
+                assert (verdict.reason, verdict.score, verdict.accepted) == ("unmonitored", None, False)
+                continue
+            score, evidence, looks_like = by_the_formulas(monitor._any, row, maps)
+            assert verdict.score == pytest.approx(score, abs=2e-4)
+            assert (verdict.evidence, verdict.looks_like) == (evidence, looks_like)
+            assert verdict.accepted == (verdict.score <= monitor.threshold)
+            own = looks_like == ("vehicle", "person")[int(row[5])]
+            by_look = "low_confidence" if own else "background" if looks_like == "background" else "other_class"
+            due = {"confidence": "low_confidence", "size": "implausible_size", "appearance": by_look}[evidence]
+            assert verdict.reason == ("ok" if score <= monitor.threshold else due)
+    assert len(reasons) >= 4
+
+
+def test_maps_of_any_type_and_stride_give_the_same_verdicts(golden):
+    monitor = made_up(golden, "bytes")
+    rows, maps = next(frames_for(monitor))
+    real = [tensor.decode(raw) for tensor, raw in zip(monitor._any.tensors, maps, strict=True)]
+    due = [verdict.score for verdict in judged(monitor, rows, maps)]
+    for given in (
+        real,
+        [values.astype(float)[None] for values in real],
+        [np.asfortranarray(raw) for raw in maps],
+        [raw.ravel() for raw in maps],
+    ):
+        assert [verdict.score for verdict in judged(monitor, rows, given)] == pytest.approx(due, abs=1e-4)
+
+
+@pytest.fixture(scope="module", params=CHOSEN)
+def driver(request, tmp_path_factory):
+    return build(TARGETS[request.param], tmp_path_factory.mktemp("c"))
+
+
+def spoiled(rows, maps):
+    rows = rows[:9].copy()
+    for index, (column, value) in enumerate(
+        [(0, np.nan), (3, np.inf), (4, np.nan), (4, 7), (5, 3), (5, -1), (2, 0), (0, 64)]
+    ):
+        rows[index, column] = value
+    yield rows, maps
+    if maps[0].dtype.kind == "f":
+        for value in (np.nan, np.inf, 0):
+            yield rows[8:], [maps[0], np.full_like(maps[1], value)]
+
+
+def test_c_gives_the_same_verdicts_and_words(golden, driver):
+    monitors, reasons = [made_up(golden, kind) for kind in MAPS], set()
+    jobs = [(m._bytes, [*frames_for(m), *spoiled(*next(frames_for(m)))]) for m in monitors]
+    for monitor, (_, frames), (status, results) in zip(monitors, jobs, in_c(driver, jobs), strict=True):
+        assert status == "loaded"
+        for frame, got in zip(frames, results, strict=True):
+            due = judged(monitor, *frame)
+            assert [(reason, text) for reason, _, text in got] == [(v.reason, v.explain()) for v in due]
+            assert [score for _, score, _ in got] == pytest.approx([v.score for v in due], abs=1e-3)
+            reasons |= {verdict.reason for verdict in due}
+    assert reasons == REASONS | {"bad_input"}
+
+
+def test_c_rejects_a_box_without_its_maps_or_its_monitor(golden, driver):
+    monitor = made_up(golden, "float")
+    rows, maps = next(frames_for(monitor))
+    frames = [(rows[:1], maps[:1]), (rows[:1], [maps[0], maps[1][1:]])]
+    classifier = golden.monitor.with_name("v1-fused.plausi").read_bytes()
+    loaded, other = in_c(driver, [(monitor._bytes, frames), (classifier, [(rows[:1], maps)])])
+    assert [frame[0][:2] for frame in loaded[1]] == [("fault", None), ("bad_input", None)]
+    assert (other[0], other[1][0][0][:2]) == ("unknown required section", ("fault", None))
+
+
+@pytest.mark.slow
+def test_both_runtimes_refuse_the_same_altered_files(golden, driver):
+    """Each word of the file is changed in turn, but for the bulk of the weights, and the checksum is made to fit."""
+    file, files = made_up(golden, "half")._bytes, []
+    words = np.frombuffer(file, "<u4")
+    for at in np.flatnonzero((words < 70_000) | (np.arange(len(words)) % 16 == 0))[8:]:
+        for value in (words[at] + 1, 0x7FC00000):
+            body = file[16 : 4 * at] + struct.pack("<I", value) + file[4 * at + 4 :]
+            files.append(file[:12] + struct.pack("<I", zlib.crc32(body)) + body)
+
+    def loads(data):
+        try:
+            return bool(Monitor(data, ""))
+        except InputError:
+            return False
+
+    in_python = list(map(loads, files))
+    assert [status == "loaded" for status, _ in in_c(driver, [(data, []) for data in files])] == in_python
+    assert 0.3 < 1 - np.mean(in_python) < 0.95

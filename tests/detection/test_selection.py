@@ -1,0 +1,19 @@
+import numpy as np
+import pytest
+
+from plausi.export._detection.selection import choose_maps
+from plausi.export._detection.table import FOLDS, ROW, Table
+from plausi.monitor._format.tensor import Tensor
+
+
+@pytest.mark.parametrize(
+    ("layout", "shape", "taken"), [("chw", (128, 20, 20), 3), ("hwc", (20, 20, 128), 5), ("chw", (128, 80, 80), 5)]
+)
+def test_useful_maps_are_taken_up_to_the_channels_that_the_model_affords(layout, shape, taken):
+    rng, rows = np.random.default_rng(0), np.zeros(2000, ROW)
+    rows["phantom"], rows["fold"] = rng.random(len(rows)) < 0.5, np.arange(len(rows)) % FOLDS
+    rows["right"], rows["confident"] = ~rows["phantom"], True
+    maps = [np.float16(0.1 * rng.normal(size=(len(rows), 128)) + 0.01 * rows["phantom"][:, None]) for _ in range(6)]
+    tensor = Tensor(name="map", shape=shape, layout=layout, dtype="float32")
+    input = tensor._replace(shape=(3, 1280, 1280), layout="chw")
+    assert len(choose_maps(Table(rows, maps), dict.fromkeys(range(6), tensor), input)) == taken

@@ -1,0 +1,45 @@
+"""Runs detectors' monitors, feature maps and boxes through the C runtime, by way of tests/detection/driver.c."""
+
+import math
+import struct
+import subprocess
+from pathlib import Path
+
+import numpy as np
+from c_driver import RUNTIME
+
+_TYPES = ("float32", "int8", "uint8")
+_BOX = np.dtype([("numbers", "<f4", 5), ("class", "<i4")])
+
+
+def build(target, folder):
+    sources = RUNTIME / "plausi_boxes.c", Path(__file__).parent / "detection/driver.c"
+    target.compile(*sources, *target.linking, "-lm", "-o", folder / "program")
+    return [*target.emulator.split(), folder / "program"]
+
+
+def _frame(rows, maps):
+    maps = [values if values.dtype.name in _TYPES else values.astype(np.float32) for values in maps]
+    boxes = np.zeros(len(rows), _BOX)
+    boxes["numbers"], boxes["class"] = rows[:, :5], rows[:, 5]
+    parts = [struct.pack("<2I", _TYPES.index(values.dtype.name), values.size) + values.tobytes() for values in maps]
+    return b"".join([struct.pack("<I", len(maps)), *parts, struct.pack("<I", len(rows)), boxes.tobytes()])
+
+
+def in_c(driver, jobs):
+    """A job is a file and its frames, each of rows and maps. For each: the status, and each frame's verdicts."""
+    folder = driver[-1].parent
+    with (folder / "jobs").open("wb") as out:
+        out.write(struct.pack("<I", len(jobs)))
+        for file, frames in jobs:
+            out.write(struct.pack("<I", len(file)) + file + struct.pack("<I", len(frames)))
+            out.writelines(_frame(*frame) for frame in frames)
+    subprocess.run(driver, cwd=folder, check=True, timeout=120)
+    lines = iter((folder / "results").read_text().split("\n"))
+
+    def verdict():
+        reason, accepted, score, text = next(lines).split("\t")
+        assert (accepted == "1") == (reason == "ok")
+        return reason, float(score) if math.isfinite(float(score)) else None, text
+
+    return [(next(lines), [[verdict() for _ in rows] for rows, _ in frames]) for _, frames in jobs]

@@ -1,0 +1,193 @@
+import json
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+import toy
+from PIL import Image
+
+from plausi.export import adapt, calibrate
+from plausi.export._adapt.api import adapt_and_compare
+from plausi.monitor import InputError, Monitor, attach
+from plausi.monitor._format.sections import encode
+
+TRAIN = dict(zip(["images", "labels", "tracks"], toy.images(108), strict=True))
+NEW = ["green disc", "blue bar"]
+
+
+def abroad(name, random):
+    """Paler and brighter than at home."""
+    return np.uint8(toy.draw(name, random) * 0.55 + 100)
+
+
+def field(tracks=120, seed=1, names=(*toy.NAMES, *NEW)):
+    random, shown = np.random.default_rng(seed), [names[crop // 2 % len(names)] for crop in range(2 * tracks)]
+    labels = [name if name in toy.NAMES else f"new:{name}" for name in shown]
+    return {"images": [abroad(name, random) for name in shown], "labels": labels, "tracks": np.arange(2 * tracks) // 2}
+
+
+def judged(monitor, images):
+    with attach(toy.model, monitor) as classifier:
+        return [classifier(image) for image in images]
+
+
+def rates(monitor, data):
+    """Of the errors accepted, and of the correct predictions rejected."""
+    verdicts = judged(monitor, data["images"])
+    names = [toy.NAMES[label] if isinstance(label, np.integer) else label for label in data["labels"]]
+    right, accepted = np.array([[v.label == name, v.accepted] for v, name in zip(verdicts, names, strict=True)]).T
+    return accepted[~right].sum() / max((~right).sum(), 1), 1 - accepted[right].mean()
+
+
+def compared(data, monitor=toy.monitor, **options):
+    unset = dict.fromkeys(["knowledge", "calibration", "false_reject", "max_risk", "track_pattern", "preprocess"])
+    monitor = monitor if isinstance(monitor, Monitor) else Monitor.load(monitor)
+    return adapt_and_compare(toy.model, monitor, data, train=TRAIN, **unset | options)
+
+
+@cache
+def adapted():
+    return compared(field())
+
+
+def test_it_learns_the_new_place_and_reports_what_other_crops_show():
+    fresh = field(200, seed=2)
+    (errors_before, rejects_before), (errors, rejects) = rates(toy.monitor, fresh), rates(adapted().monitor, fresh)
+    assert rejects_before > 0.2
+    assert rejects < 0.08
+    assert errors <= 0.02, errors_before
+    before, after = adapted().effects["field"].values()
+    assert before.false_rejects.share == pytest.approx(rates(toy.monitor, field())[1], abs=0.01)
+    assert after.false_rejects.share == pytest.approx(rejects, abs=0.05)
+    assert adapted().monitor._contents.calibration.cross_validated
+
+
+def test_a_new_subject_is_named_and_the_prediction_stays_the_models():
+    images = [abroad("green disc", np.random.default_rng(seed)) for seed in range(40)]
+    old, new = judged(toy.monitor, images), judged(adapted().monitor, images)
+    assert [v.label for v in new] == [v.label for v in old]
+    assert {v.subject for v in old} == {None}
+    named = [v for v in new if v.subject == "green disc"]
+    assert len(named) >= 38
+    assert {(v.reason, v.accepted, v._fields()["subject"]) for v in named} == {("unknown_subject", False, "green disc")}
+    assert named[0].explain() == f"{named[0].label} rejected: this is 'green disc', which the model does not know"
+
+
+def test_home_gets_no_more_false_rejects():
+    home = dict(zip(["images", "labels"], toy.images(300, seed=3), strict=False))
+    assert rates(adapted().monitor, home)[1] <= rates(toy.monitor, home)[1] + 0.01
+
+
+@cache
+def mislabelled():
+    """Tracks 1 and 2 are a red ring and a red bar, which the model gets right."""
+    data = field()
+    data["labels"][2:6] = ["new:dented ring", "new:dented ring", "blue ring", "blue ring"]
+    return data, compared(data)
+
+
+def test_labels_that_disagree_with_their_look_alikes_are_listed():
+    doubts = [(d.source[-3:], *d[1:]) for d in mislabelled()[1].doubtful]
+    assert doubts == [("[2]", "new:dented ring", "red ring", False), ("[4]", "blue ring", "red bar", True)]
+    assert not adapted().doubtful
+
+
+def test_a_marked_error_stays_rejected_though_its_look_alikes_pass():
+    data, result = mislabelled()
+    verdicts = judged(result.monitor, data["images"])
+    assert not any(v.accepted for v, label in zip(verdicts, data["labels"], strict=True) if v.label != label)
+    assert [v.score for v in verdicts[4:6]] == [1000, 1000]
+    assert rates(result.monitor, field(40, seed=4, names=toy.NAMES[1:3]))[1] < 0.15
+
+
+@pytest.mark.slow
+def test_the_threshold_allows_for_how_the_log_sampled():
+    """The log kept every hard crop, and one in 30 of the others."""
+    data = field(300, names=toy.NAMES)
+    hard, random = data["tracks"] % 5 == 0, np.random.default_rng(0)
+    noisy = [np.uint8(np.clip(image + random.normal(0, 40, image.shape), 0, 255)) for image in data["images"]]
+    data["images"] = np.where(hard[:, None, None, None], noisy, data["images"])
+    even, weighted = (compared(data | more, false_reject=0.1) for more in ({}, {"weight": np.where(hard, 1, 30)}))
+    assert weighted.monitor.threshold < even.monitor.threshold
+    assert weighted.effects["field"]["after"].false_rejects.share <= 0.1
+
+
+@pytest.mark.slow
+def test_calibration_data_gives_an_exact_guarantee_that_calibrate_can_change():
+    other = field(200, seed=5)
+    result = compared(field(40), calibration=other, false_reject=0.1)
+    made = result.monitor._contents.calibration
+    assert (made.guarantee, made.cross_validated, made.tracks) == ("false-reject", False, 200)
+    rejects = rates(result.monitor, other)[1]
+    assert result.effects["calibration"]["after"].false_rejects.share == pytest.approx(rejects)
+    assert rejects < 0.1
+    stricter = calibrate(toy.model, result.monitor, threshold=-30)
+    assert judged(stricter, [abroad("blue bar", np.random.default_rng(0))])[0].subject == "blue bar"
+
+
+@pytest.mark.slow
+def test_a_second_adaptation_replaces_the_first_and_keeps_offsets_and_unknown_sections(caplog):
+    kept = {"offsets": (0, 0, 0, 0, 0, 0.5), "extra": ((b"note", bytes(16)),)}
+    first, plain = (
+        Monitor(encode(replace(m._contents, **kept)), "") for m in (adapted().monitor, Monitor.load(toy.monitor))
+    )
+    data = field(14, names=(*toy.NAMES, NEW[0]))
+    second = adapt(toy.model, first, data, train=TRAIN)
+    assert "'blue bar' will be forgotten" in caplog.text
+    assert {name: getattr(second._contents, name) for name in kept} == kept
+    direct = adapt(toy.model, plain, data, train=TRAIN)
+    scores = [[v.score for v in judged(monitor, TRAIN["images"][:30])] for monitor in (second, direct)]
+    assert scores[0] == pytest.approx(scores[1], abs=0.02)
+
+
+def test_a_few_tracks_of_one_subject_are_enough_to_name_it(caplog):
+    random = np.random.default_rng(6)
+    images = [toy.draw("green ring", random) for _ in range(39)]
+    data = {"images": images[:9], "labels": ["NEW: Green  ring"] * 9, "tracks": np.arange(9) // 3}
+    monitor = adapt(toy.model, toy.monitor, data, train=TRAIN)
+    assert "the threshold stays as it was" in caplog.text
+    assert (monitor.threshold, monitor._contents.calibration.guarantee) == (Monitor.load(toy.monitor).threshold, "none")
+    assert sum(v.subject == "Green ring" for v in judged(monitor, images[9:])) >= 27
+    assert rates(monitor, TRAIN)[1] <= rates(toy.monitor, TRAIN)[1] + 0.02
+
+
+def test_the_command_reads_a_manifest_and_gives_subjects_their_attributes(plausi, tmp_path):
+    data, rows = field(24), ["path;label;track;weight"]
+    for number, (image, label, track) in enumerate(zip(*data.values(), strict=True)):
+        Image.fromarray(image).save(tmp_path / f"{number}.png")
+        rows.append(f"{number}.png;{label};{track};2,5")
+    (tmp_path / "labels.csv").write_text("\n".join(rows))
+    (tmp_path / "k.csv").write_text("Class,Name,Shape,Size\n0,red disc,disc,\n,Green disc,blob,big\n,pink bar,bar,\n")
+    train, output = toy.save(tmp_path / "train.npz", 108), tmp_path / "adapted.plausi"
+    command = "adapt", toy.model, toy.monitor, tmp_path / "labels.csv", "--train", train, "-o", output
+    status, out, err = plausi(*command, "-k", tmp_path / "k.csv", "--json")
+    assert (status, json.loads(out)["subjects"]) == (0, ["blue bar", "green disc"])
+    assert json.loads(out)["effects"].keys() == {"field", "home", "home_degraded"}
+    assert "no attribute group called 'size'" in err
+    assert "describes 'pink bar'" in err
+    assert "gives no attributes for 'blue bar'" in err
+    (verdict,) = judged(output, [abroad("green disc", np.random.default_rng(0))])
+    assert verdict.explain().endswith("this is 'green disc', which the model does not know (blob)")
+    assert verdict.attributes["shape"] == "blob"
+    text = plausi(*command).out
+    assert all(words in text for words in ("approximate, by cross-validation", "in the field", "at home", "before"))
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "words"),
+    [
+        ({"labels": ["new:"] * 16}, {}, "the name after 'new:' is empty"),
+        ({"labels": ["new:Red_disc"] * 16}, {}, "the model has that class"),
+        ({"labels": ["new:a\x1bb"] * 16}, {}, "control character"),
+        ({"labels": ["green disc"] * 16}, {}, "not in the knowledge base"),
+        ({"weight": np.zeros(16)}, {}, "give a number above 0"),
+        ({"weight": np.full(16, -1)}, {}, "give a number above 0"),
+        ({}, {"false_reject": 0.01}, "needs about 299"),
+        ({}, {"monitor": toy.distance_monitor}, "only a classifier's fused score"),
+        ({}, {"monitor": toy.tflite_monitor}, "is not the model"),
+    ],
+)
+def test_bad_input_is_refused_by_its_cause(change, options, words):
+    with pytest.raises(InputError, match=words):
+        compared(field(8) | change, **options)

@@ -1,0 +1,125 @@
+"""Names for a model's outputs: from label files, from its metadata, and from the labels of its data."""
+
+import json
+import zipfile
+
+import numpy as np
+import onnx
+import pytest
+
+from plausi.export import export
+from plausi.export._graph.metadata import class_names
+from plausi.export._knowledge.sheet import read_knowledge
+from plausi.monitor import InputError
+
+
+@pytest.fixture
+def names(toy, tmp_path):
+    """Of the outputs, after an export."""
+
+    def run(labels=None, lines=None, model=toy.model, images=None, **flags):
+        pixels, numbers, _ = toy.images(108)
+        data = {"images": pixels if images is None else images, "labels": np.array(labels or range(6))[numbers]}
+        (tmp_path / "labels.txt").write_text("\n".join(lines or ()))
+        monitor = export(model, data, knowledge=lines and tmp_path / "labels.txt", score="distance", **flags)
+        return [monitor._contents.knowledge.names[row] for row in monitor._contents.order]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("labels.txt", "red\nleft,red\n30 km/h"),
+        ("labels.txt", "\ufeffred \r\n\r\nleft,red\r\n30 km/h\r\n\r\n"),
+        ("labels.txt", "# Autoware\nred\nleft,red\n30 km/h\n"),
+        ("labels.txt", "0 red\n1 left,red\n2 30 km/h\n"),
+        ("labels.txt", "Our lamps\n3: 30 km/h\n1: red\n2: left,red\n"),
+        ("obj.names", "0\tred\n1\tleft,red\n2\t30 km/h\n"),
+        ("labels.csv", 'ClassId,Name\n0,red\n1,"left,red"\n2,30 km/h\n'),
+        ("labels.csv", "CLASSID;SIGNNAME\n2;30 km/h\n0;red\n1;left,red\n"),
+        ("labels.csv", '0,red\n1,"left,red"\n2,30 km/h\n'),
+        ("labels.csv", 'Label\nred\n"left,red"\n30 km/h\n'),
+        ("labels.json", '{"0": "red", "2": "30 km/h", "1": "left,red"}'),
+    ],
+)
+def test_a_label_file_gives_its_names_in_order(tmp_path, file, text):
+    (tmp_path / file).write_bytes(text.encode())
+    knowledge = read_knowledge(tmp_path / file)
+    assert (knowledge.names, knowledge.groups) == (("red", "left,red", "30 km/h"), ())
+
+
+@pytest.mark.parametrize(
+    ("text", "due"),
+    [("30 km/h\n50 km/h", ("30 km/h", "50 km/h")), ("crane\nowl\nCrane", ("crane", "owl", "Crane (2)"))],
+)
+def test_numbers_that_count_nothing_and_repeated_names_are_kept(tmp_path, text, due):
+    (tmp_path / "labels.txt").write_text(text)
+    assert read_knowledge(tmp_path / "labels.txt").names == due
+
+
+def test_names_alone_are_enough_for_an_export(names, toy, plausi, tmp_path):
+    assert names(lines=toy.NAMES) == names(toy.NAMES, toy.NAMES) == toy.NAMES
+    assert plausi("knowledge", "check", tmp_path / "labels.txt").status == 0
+
+
+def test_a_list_may_be_off_by_a_background_class(names, toy, caplog):
+    assert names(lines=["__background__", *toy.NAMES]) == toy.NAMES
+    assert names(["-1", *toy.NAMES[1:]], toy.NAMES[1:]) == ["class 0", *toy.NAMES[1:]]
+    assert names([*toy.NAMES[:-1], "-1"], toy.NAMES[:-1]) == [*toy.NAMES[:-1], "class 5"]
+    assert "output 5 has no name" in caplog.text
+
+
+def test_any_other_miscount_is_refused(names, toy):
+    gap = [*toy.NAMES[:2], *toy.NAMES[3:]]
+    for labels, lines in (None, ["Title", *toy.NAMES]), (None, toy.NAMES[1:]), ([*gap[:2], "-1", *gap[2:]], gap):
+        with pytest.raises(InputError, match=f"6 classes and there are {len(lines)} names"):
+            names(labels, lines)
+
+
+def with_metadata(toy, folder, form):
+    names = dict(enumerate(toy.NAMES))
+    if form == "onnx":
+        model = onnx.load(toy.model)
+        onnx.helper.set_model_props(model, {"stride": "1", "names": str(names)})
+        onnx.save(model, folder / "m", "protobuf")
+        return folder / "m"
+    texts = {"metadata.json": json.dumps({"names": names}), "temp_meta.txt": str({"names": names})}
+    (folder / "m").write_bytes(toy.tflite.read_bytes())
+    with zipfile.ZipFile(folder / "m", "a") as archive:
+        archive.writestr(form, texts.get(form, "\n".join(toy.NAMES) + "\n"))
+    return folder / "m"
+
+
+@pytest.mark.parametrize("form", ["onnx", "metadata.json", "temp_meta.txt", "labels.txt"])
+def test_the_models_metadata_names_numbered_classes(names, toy, tmp_path, form):
+    assert names(model=with_metadata(toy, tmp_path, form)) == toy.NAMES
+
+
+def test_metadata_that_does_not_fit_the_labels_yields_to_them(names, toy, tmp_path, caplog):
+    assert names(list("fedcba"), model=with_metadata(toy, tmp_path, "onnx")) == list("fedcba")
+    assert "metadata are not used" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("model", "count", "second"),
+    [
+        ("imagenet-uint8.tflite", 1001, "tench"),
+        ("detectors/yolov5n-fp16.onnx", 80, "bicycle"),
+        ("detectors/yolov8n-int8.tflite", 80, "bicycle"),
+        ("detectors/yolo26n.tflite", 80, "bicycle"),
+    ],
+)
+def test_real_metadata_is_read(real, model, count, second):
+    names = class_names(real / "models" / model)
+    assert (len(names), names[1].partition(",")[0]) == (count, second)
+
+
+@pytest.mark.parametrize("junk", ["unknown", "Background", "clutter"])
+def test_no_output_is_named_by_elimination(names, toy, caplog, junk):
+    """The junk looks like the model's first class, and no image shows its last one."""
+    images, labels, _ = toy.images(108)
+    like = ["red disc", "red ring", "red bar"] if junk == "clutter" else ["red disc"]
+    images[labels == 5] = [toy.draw(like[i % len(like)], np.random.default_rng(i)) for i in range(18)]
+    assert names([*toy.NAMES[:5], junk], images=images) == [*toy.NAMES[:5], "class 5"]
+    assert "stay unnamed: 'class 5'" in caplog.text

@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+
+from plausi.monitor._format.errors import InputError
+from plausi.monitor._image.frame import Frame, cut, glance
+
+cv2 = pytest.importorskip("cv2")
+
+WIDTH, HEIGHT = 70, 48
+# The shape in which OpenCV takes each format, and its name for the conversion.
+FORMATS = {
+    "bgr": ((HEIGHT, WIDTH, 3), "BGR2RGB"),
+    "rgba": ((HEIGHT, WIDTH, 4), "RGBA2RGB"),
+    "bgra": ((HEIGHT, WIDTH, 4), "BGRA2RGB"),
+    "grey": ((HEIGHT, WIDTH), "GRAY2RGB"),
+    "nv12": ((HEIGHT * 3 // 2, WIDTH), "YUV2RGB_NV12"),
+    "nv21": ((HEIGHT * 3 // 2, WIDTH), "YUV2RGB_NV21"),
+    "yuyv": ((HEIGHT, WIDTH, 2), "YUV2RGB_YUYV"),
+    "uyvy": ((HEIGHT, WIDTH, 2), "YUV2RGB_UYVY"),
+}
+
+
+def noise(*shape):
+    return np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+
+
+@pytest.mark.parametrize("padding", [0, 10])
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_box_has_the_pixels_that_opencv_makes_of_the_whole_frame(format, padding):
+    shape, conversion = FORMATS[format]
+    rgb = cv2.cvtColor(noise(*shape), getattr(cv2, f"COLOR_{conversion}"))
+    rows = np.pad(noise(*shape).reshape(shape[0], -1), ((0, 0), (0, padding)))
+    frame = Frame(rows.tobytes(), format.upper(), WIDTH, HEIGHT, stride=rows.shape[1] if padding else None)
+    np.testing.assert_array_equal(frame.cut(), rgb)
+    for x, y, wide, tall in np.random.default_rng(1).integers((0, 0, 1, 1), (WIDTH, HEIGHT, 50, 50), (60, 4)):
+        np.testing.assert_array_equal(frame.cut((x, y, wide, tall)), rgb[y : y + tall, x : x + wide])
+    np.testing.assert_array_equal(cut(frame, [(1, 3, 9, 8)], bgr=True)[0], rgb[3:11, 1:10, ::-1])
+
+
+def test_a_box_is_rounded_and_clipped():
+    image = noise(HEIGHT, WIDTH, 3)
+    for given in image, Frame(image, "rgb", WIDTH, HEIGHT):
+        np.testing.assert_array_equal(cut(given, [(-5, 40.4, 15.6, 100)])[0], image[40:, :11])
+    np.testing.assert_array_equal(cut(image, [(7.6, 2, 0.3, 2)])[0], image[2:4, 7:8])
+    assert image.flags.writeable
+
+
+@pytest.mark.parametrize("box", [(80, 0, 5, 5), (9, 9, -5, 5), (5, 5, 0, 4), (0, 0, np.nan, 5), (1, 2), None])
+def test_a_bad_box_spoils_only_its_own_crop(box):
+    bad, good = cut(noise(HEIGHT, WIDTH), [box, (0, 0, 4, 3)])
+    assert "give x, y, width and height" in bad.problem
+    assert good.shape == (3, 4)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ((bytes(24), "i420", 4, 4), "give one of rgb"),
+        ((bytes(23), "nv12", 4, 4), "23 bytes with a stride of 4"),
+        ((bytes(28), "nv12", 4, 4, 4), "28 bytes"),
+        ((bytes(64), "rgb", 4, 4), "check the format, the size and the stride"),
+        ((bytes(64), "rgb", 4, 4, 11), "stride of 11"),
+        ((bytes(24), "yuyv", 3, 4), "even size"),
+        ((bytes(16), "grey", 4.0, 4), "width is 4.0"),
+        ((bytes(16), "grey", 8001, 8000), "at most 64,000,000"),
+        ((np.zeros(16, np.uint16), "grey", 4, 4), "holds uint16"),
+        (("text", "grey", 2, 2), "is a str"),
+    ],
+)
+def test_a_buffer_that_does_not_fit_is_refused(arguments, cause):
+    with pytest.raises(InputError, match=cause):
+        Frame(*arguments)
+
+
+def test_a_glance_tells_a_new_frame_from_a_repeated_one():
+    first = noise(HEIGHT * 3 // 2, WIDTH)
+    seen = [glance(Frame(data, "nv12", WIDTH, HEIGHT)) for data in (first, first.copy(), first + 1)]
+    assert seen[0] == seen[1] != seen[2]
+    assert glance(None) is None

@@ -1,0 +1,84 @@
+"""The tests of each row of the failure table in docs/limits.md."""
+
+from pathlib import Path
+
+HERE = Path(__file__).parent
+TESTS = {
+    "The monitor file is damaged, cut or too new, or fails its self-test": [
+        "format/test_format.py::test_any_changed_byte_is_refused",
+        "format/test_format.py::test_any_cut_and_any_addition_is_refused",
+        "format/test_format.py::test_a_newer_version_is_refused_by_name",
+        "format/test_format.py::test_a_failed_self_test_is_refused",
+    ],
+    "The model is not the one of the export": [
+        "test_attach.py::test_another_model_is_refused",
+    ],
+    "The provider computes something else for the probe image": [
+        "backend/test_checked_model.py::test_a_runtime_that_computes_something_else_is_refused",
+    ],
+    "The provider is missing or does not start": [
+        "backend/test_backend.py::test_options_that_cannot_be_met_are_refused",
+        "backend/test_backend.py::test_a_provider_that_does_not_start_is_not_replaced",
+    ],
+    "Your own preprocessing or model is not the monitor's": [
+        "test_guard.py::test_a_wrong_preprocessing_is_refused_with_its_cause",
+        "test_guard.py::test_a_model_that_scales_again_or_lacks_the_taps_is_refused",
+    ],
+    "The weight files are overwritten after `attach`": [
+        "backend/test_checked_model.py::test_writing_over_external_weights_changes_no_verdict",
+    ],
+    "The compile cache is damaged, or is empty and read-only": [
+        "kernel/test_start.py::test_a_damaged_cache_is_never_run_and_heals",
+        "kernel/test_start.py::test_a_kernel_compiles_where_nothing_can_be_written_and_says_so",
+    ],
+    "A crop is empty, of one colour, too large, or of a wrong shape or type": [
+        "test_attach.py::test_a_bad_crop_is_rejected_with_its_cause_and_compiles_nothing",
+    ],
+    "A tensor holds NaN or infinity, or a tap holds only zeros": [
+        "test_check.py::test_one_bad_value_anywhere_is_rejected",
+        "test_check.py::test_zeros_and_overflow_are_rejected_under_every_score",
+    ],
+    "The runtime raises": [
+        "test_attach.py::test_a_backend_exception_is_a_fault_and_the_next_frame_is_judged",
+    ],
+    "The runtime raises or gives NaN during a confirmed track": [
+        "tracking/test_tracker.py::test_a_fault_ends_a_confirmed_track_at_once",
+    ],
+    "The runtime hangs": [
+        "tracking/test_health.py::test_a_model_that_hangs_turns_health_silent_for_another_thread",
+    ],
+    "The process crashes": [
+        "log/check_log_kill.py::test_after_each_of_100_kills_every_record_older_than_a_second_is_read_and_no_wrong_one",
+    ],
+    "Two boxes of a frame have one id": [
+        "tracking/test_tracker.py::test_boxes_of_one_frame_with_one_id_share_no_track",
+    ],
+    "A stamp is missing or NaN": [
+        "tracking/test_tracker.py::test_a_missing_stamp_resets_no_track",
+    ],
+    "The stamps are not in seconds": [
+        "tracking/test_tracker.py::test_stamps_that_are_not_in_seconds_warn_and_show_in_health",
+    ],
+    "A camera stops": [
+        "tracking/test_health.py::test_dead_cameras_are_named_while_another_lives",
+    ],
+    "A camera repeats one picture, or gives blank ones": [
+        "tracking/test_health.py::test_a_frozen_camera_is_noticed_and_recovers",
+        "tracking/test_health.py::test_a_black_picture_under_one_track_id_is_not_ok",
+    ],
+    "The channels are swapped, or the scene is unlike the calibration's": [
+        "tracking/test_health.py::test_a_camera_unlike_the_calibration_turns_implausible",
+    ],
+    "The disk is full or stalls": [
+        "log/test_log.py::test_a_full_disk_drops_records_and_the_log_says_so_once_it_can",
+        "log/test_log.py::test_a_stalled_disk_blocks_no_frame_and_every_drop_is_counted",
+    ],
+}
+
+
+def test_each_failure_in_the_table_has_tests_that_exist():
+    page = (HERE.parents[1] / "docs/limits.md").read_text(encoding="utf-8")
+    rows = page.partition("| Failure |")[2].partition("\n\n")[0].splitlines()[2:]
+    assert [row.split("|")[1].strip() for row in rows] == list(TESTS)
+    for file, name in (test.split("::") for tests in TESTS.values() for test in tests):
+        assert f"def {name}(" in (HERE / file).read_text(encoding="utf-8")

@@ -1,0 +1,42 @@
+"""Logs of every released version keep opening, whole. Never change these values or the files."""
+
+import csv
+import json
+import shutil
+
+import pytest
+from toy_logs import GOLDEN, messages
+
+from plausi.monitor._log.format import TOPICS
+
+
+def test_each_field_of_the_log_is_in_a_golden_file(tmp_path):
+    for path in GOLDEN.parent.glob("*.mcap"):
+        shutil.copy(path, tmp_path / f"plausi-{path.name}")
+    found = messages(tmp_path)
+    for topic in TOPICS:
+        assert set().union(*found[topic.name.rpartition("/")[2]]) == set(topic.fields)
+
+
+@pytest.mark.parametrize(
+    ("name", "crops", "reasons", "sequence", "fields"),
+    [
+        (
+            "boxes",
+            10,
+            {"background": 8, "ok": 7, "implausible_size": 1},
+            6,
+            {"label": "car", "evidence": "size", "looks_like": "vehicle", "confidence": "0.7604064345359802"},
+        ),
+        ("subjects", 4, {"ok": 2, "invalid_attributes": 1, "unknown_subject": 1}, 2, {"subject": "green disc"}),
+    ],
+)
+def test_a_golden_log_is_reviewed_and_tabled(plausi, tmp_path, name, crops, reasons, sequence, fields):
+    log = GOLDEN.with_name(f"v1-log-{name}.mcap")
+    summary = json.loads(plausi("review", log, "-o", tmp_path / "report.html", "--json").out)
+    assert (summary["complete"], summary["crops"], summary["reasons"]) == (True, crops, reasons)
+    assert plausi("log", "table", log, "--csv", "-o", tmp_path / "table").status == 0
+    [table] = (tmp_path / "table").rglob("*.csv")
+    with table.open(encoding="utf-8-sig") as file:
+        row = list(csv.DictReader(file))[sequence]
+    assert {key: row[key] for key in fields} == fields

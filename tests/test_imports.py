@@ -1,0 +1,101 @@
+"""Imports run one way, between packages, between their folders and between files."""
+
+import ast
+from graphlib import CycleError, TopologicalSorter
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+MAY_IMPORT = {
+    "monitor": set(),
+    "data": {"monitor"},
+    "ros": {"data", "monitor"},
+    "export": {"data", "monitor"},
+    "review": {"data", "monitor"},
+    "bench": {"export", "data", "monitor"},
+    "cli": {"bench", "data", "export", "monitor", "review", "ros"},
+}
+
+
+def imports_under(root, packages):
+    """For each module, the modules of plausi that it imports, also inside functions and for type checking."""
+    paths = [path.relative_to(root) for package in packages for path in (root / package).rglob("*.py")]
+    modules = {".".join(["plausi", *path.with_suffix("").parts]).removesuffix(".__init__"): path for path in paths}
+    graph = {}
+    for module, path in modules.items():
+        graph[module] = found = set()
+        for node in ast.walk(ast.parse((root / path).read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                source = resolve_name("." * node.level + (node.module or ""), ".".join(["plausi", *path.parent.parts]))
+                found |= {name if (name := f"{source}.{item.name}") in modules else source for item in node.names}
+            elif isinstance(node, ast.Import | ast.ImportFrom):
+                assert "plausi" not in ast.unparse(node), f"{path} should import relatively"
+    return graph
+
+
+def cycle_in(graph):
+    try:
+        TopologicalSorter({node: edges - {node} for node, edges in graph.items()}).prepare()
+    except CycleError as error:
+        return error.args[1]
+    return None
+
+
+def by_folder(graph):
+    """Each subfolder counts as one module."""
+
+    def folder(module):
+        return ".".join(module.split(".")[:3])
+
+    folders = {folder(module): set() for module in graph}
+    for module, edges in graph.items():
+        folders[folder(module)] |= set(map(folder, edges))
+    return folders
+
+
+@pytest.fixture(scope="module")
+def graph():
+    return imports_under(ROOT, MAY_IMPORT)
+
+
+def imported_by(graph, prefix):
+    return {edge for module, edges in graph.items() if f"{module}.".startswith(f"{prefix}.") for edge in edges}
+
+
+@pytest.mark.parametrize("package", MAY_IMPORT)
+def test_packages_import_one_way(graph, package):
+    assert {edge.split(".")[1] for edge in imported_by(graph, f"plausi.{package}")} - {package} == MAY_IMPORT[package]
+
+
+def test_no_files_and_no_folders_import_each_other(graph):
+    assert cycle_in(graph) is None
+    assert cycle_in(by_folder(graph)) is None
+
+
+def test_a_cycle_through_a_subfolder_and_a_function_would_be_found(tmp_path):
+    (tmp_path / "monitor/_deep").mkdir(parents=True)
+    (tmp_path / "monitor/_top.py").write_text("from ._deep import inner")
+    (tmp_path / "monitor/_deep/inner.py").write_text("def late():\n    from .._top import thing")
+    assert set(cycle_in(imports_under(tmp_path, ["monitor"]))) == {"plausi.monitor._top", "plausi.monitor._deep.inner"}
+
+
+def test_the_format_imports_no_other_folder_and_no_numba(graph):
+    assert {edge.split(".")[2] for edge in imported_by(graph, "plausi.monitor._format")} == {"_format"}
+    for path in (ROOT / "monitor/_format").rglob("*.py"):
+        nodes = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        assert not any("numba" in ast.unparse(n) for n in nodes if isinstance(n, ast.Import | ast.ImportFrom))
+
+
+def test_the_latency_benchmark_needs_nothing_of_the_exporter(graph):
+    reached = sorted(imported_by(graph, "plausi.bench._latency"))
+    for module in reached:
+        reached += graph.get(module, set()) - set(reached)
+    assert not [module for module in reached if module.startswith("plausi.export")]
+
+
+def test_every_package_is_installed(graph):
+    listed = {line.strip() for line in (ROOT / "setup.cfg").read_text(encoding="utf-8").splitlines()}
+    folders = {path.parent.relative_to(ROOT) for package in MAY_IMPORT for path in (ROOT / package).rglob("*.py")}
+    assert {".".join(["plausi", *folder.parts]) for folder in folders} - listed == set()
