@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ..monitor._format.contents import Indices, Pixels
 from ..monitor._format.errors import InputError
 from ..monitor._format.limits import MAX_PIXELS
+from ..monitor._image.frame import is_picture
 from ._dataset_listing import Columns, number_tracks
 
 KEYS = ("images", "labels", "tracks")
@@ -31,7 +32,7 @@ class ArrayImages:
         """The images may be loaded on demand, so each is checked when it is read."""
         for row in rows:
             image = np.asarray(self.images[row])
-            if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,)) or not image.size:
+            if image.dtype != np.uint8 or not is_picture(image) or not image.size:
                 raise InputError(
                     f"{self.source(row)} is {image.dtype} {image.shape}: give uint8 (H, W, 3), RGB from 0 to 255"
                 )

@@ -38,6 +38,12 @@ def one_line(text: str) -> str:
     return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
+def listed(names: Iterable[str], most: int = 5) -> str:
+    """The first few in quotes, and how many follow."""
+    quoted = [repr(name) for name in names]
+    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most:,} more" if len(quoted) > most else "")
+
+
 def say(text: str) -> None:
     _logger.info("%s", text)
 

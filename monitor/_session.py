@@ -18,6 +18,7 @@ from ._format.contents import Contents, Model
 from ._format.errors import InputError
 from ._format.preprocessing import Function, Preprocessing
 from ._format.probe import differing_tensor, probe_image
+from ._format.tensor import Tensor
 from ._image.frame import warm_up
 from ._image.function import bound
 from ._image.prepare import fillers, prepared, probe_input
@@ -52,6 +53,21 @@ def require_same_model(path: Path, contents: Contents) -> None:
 def with_function(contents: Contents, function: Function | None) -> Contents:
     """`contents`, preprocessed by the user's function if one is given. Raises InputError if it is wrong or lacking."""
     return replace(contents, model=contents.model._replace(preprocessing=bound(contents.model.preprocessing, function)))
+
+
+def require_same_probe(
+    path: Path, backend: Backend, preprocessing: Preprocessing, differing: Callable[[], Tensor | None]
+) -> None:
+    """Runs the probe image. If `differing` then names a tensor, closes the backend and raises InputError."""
+    backend.input[...] = probe_input(preprocessing)
+    with refusing(path, "the runtime"):
+        backend.run()
+    if tensor := differing():
+        backend.close()
+        raise InputError(
+            f"here {path} computes another {tensor.name!r} for the probe image than it did at the export: check "
+            "the provider or delegate, its precision and its cache"
+        )
 
 
 def _trial_inputs(preprocessing: Preprocessing) -> list[NDArray[Any]]:
@@ -97,6 +113,11 @@ def _cause(error: Exception) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())}"
 
 
+def failure(error: Exception) -> str:
+    """The problem of a verdict whose reason is `fault`."""
+    return f"the model or the monitor failed ({_cause(error)})"
+
+
 class Session:
     """Called with a crop, it gives a verdict. One thread at a time.
 
@@ -129,15 +150,8 @@ class Session:
             providers=providers,
             delegates=delegates,
         )
-        backend.input[...] = probe_input(preprocessing)
-        with refusing(path, "the runtime"):
-            backend.run()
-        if differing := differing_tensor(contents, backend.tensors[1:]):
-            backend.close()
-            raise InputError(
-                f"here {path} computes another {differing.name!r} for the probe image than it did at the export: check "
-                "the provider or delegate, its precision and its cache"
-            )
+        require_same_probe(path, backend, preprocessing, lambda: differing_tensor(contents, backend.tensors[1:]))
+
         self.rows = len(backend.inputs) if batches else 1
         if self.rows > 1 and (reason := why_not_together(backend, tensors, *_trial_inputs(preprocessing))):
             logging.getLogger("plausi").warning("%s runs on one crop at a time, because %s", path, reason)
@@ -157,7 +171,7 @@ class Session:
             self.backend.run()
             return self.check()
         except Exception as error:
-            return unjudged(FAULT, self._knowledge, f"the model or the monitor failed ({_cause(error)})")
+            return unjudged(FAULT, self._knowledge, failure(error))
 
     __call__ = one  # which Python reaches more slowly
 

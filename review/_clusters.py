@@ -19,13 +19,14 @@ from ..data._messages import progress
 from ..monitor._explanation import UNCLEAR
 from ..monitor._format.contents import Contents, Floats
 from ..monitor._format.errors import InputError
+from ..monitor._kernel.batch import unit_length
 from ..monitor._log.records import embedding_text
 from ..monitor._session import Session
 from ._database import Database, asset
 from ._fields import foreign
 from ._findings import expected
 from ._logs import Logs
-from ._look_alikes import BLOCK, LookAlikes, unit_length
+from ._look_alikes import BLOCK, LookAlikes
 from ._reading import Place, crops_at
 
 _SAMPLES = 4  # crops of an event, whose embeddings are averaged

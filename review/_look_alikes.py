@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
 from ..monitor._format.contents import Floats, Indices
+from ..monitor._kernel.batch import unit_length
 
 BLOCK = 3000  # events. Their distances take 100 MiB.
 _REACH = 0.33  # the mean cosine distance up to which two groups are one
@@ -20,10 +20,6 @@ class Placed(NamedTuple):
     """Numbered from 0, in the order in which they were founded."""
     oddness: Floats
     """The mean cosine distance from the members of the group."""
-
-
-def unit_length(rows: NDArray[np.floating]) -> Floats:
-    return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-30), np.float32)
 
 
 def _linked(units: Floats) -> Indices:

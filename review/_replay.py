@@ -11,7 +11,6 @@ import numpy as np
 
 from ..data._images import read_image
 from ..data._messages import one_line
-from ..monitor._format.contents import Contents
 from ..monitor._format.errors import InputError
 from ..monitor._log.format import VERDICT
 from ..monitor._monitor import Monitor
@@ -88,7 +87,7 @@ class Replay:
     def by_model(self, model: Path, monitor: Path, preprocess: Callable[..., Any] | None = None) -> Iterator[Fields]:
         """Covers the verdicts whose crops were stored whole."""
         contents = Monitor.load(monitor)._contents
-        if not isinstance(contents, Contents) or any(file.start.get("task") == "detector" for file in self._logs.files):
+        if any(file.start.get("task") == "detector" for file in self._logs.files):
             raise InputError("a detector needs whole frames, which a log does not hold: replay with --threshold")
         session = Session(model, contents, preprocess=preprocess)
 

@@ -1,6 +1,5 @@
 """Compares a result with an earlier one on the same data, track by track."""
 
-import json
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from ...export._calibration.bounds import CONFIDENCE, Shares
 from ...export._labels import NO_CLASS
 from ...monitor._format.contents import Doubles, Indices
 from ...monitor._format.errors import InputError
+from .._saved import read_saved
 from .judged import Judged, Report
 
 FORMAT = "plausi evaluate 1"
@@ -73,20 +73,13 @@ def record(judged: Judged) -> dict[str, str]:
 
 
 def read_earlier(path: Path) -> Earlier:
-    try:
-        with path.open("rb") as file:
-            result = json.loads(file.read(_MOST_BYTES))
-        if result["format"] == FORMAT:
-            model, monitor, data = (str(result["tested"][name]["sha256"]) for name in ("model", "monitor", "data"))
-            outcomes = {name: np.array(text.split(), np.int64) for name, text in result["outcomes"].items()}
-            return Earlier(path, model, monitor, data, outcomes)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
-    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
-        pass
-    raise InputError(
-        f"{path} is not a whole result of this version's evaluate: run `plausi evaluate --json` on the earlier monitor"
-    )
+    def take(result: Report) -> Earlier:
+        model, monitor, data = (str(result["tested"][name]["sha256"]) for name in ("model", "monitor", "data"))
+        outcomes = {name: np.array(text.split(), np.int64) for name, text in result["outcomes"].items()}
+        return Earlier(path, model, monitor, data, outcomes)
+
+    due = "this version's evaluate: run `plausi evaluate --json` on the earlier monitor"
+    return read_saved(path, FORMAT, _MOST_BYTES, take, due)
 
 
 def _earlier_outcomes(earlier: Earlier, judged: Judged, now: Outcomes) -> Outcomes:

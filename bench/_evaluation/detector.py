@@ -53,12 +53,13 @@ def _see(frames: Frames, session: DetectorSession, row: int, frame: Any) -> _See
 
 def _outlined(frames: Frames, boxes: Boxes, items: Sequence[int]) -> Iterator[Pixels | Unreadable]:
     """Each box in its surroundings."""
+    corners = places(boxes.results)
     for item in items:
         (frame,) = frames.read([boxes.frame[item]])
         if isinstance(frame, Unreadable):
             yield frame
             continue
-        pixels, (x, y, width, height) = Surroundings(frame, places(boxes.results)[item].tolist()).cut()
+        pixels, (x, y, width, height) = Surroundings(frame, corners[item].tolist()).cut()
         image = Image.fromarray(np.ascontiguousarray(pixels))
         ImageDraw.Draw(image).rectangle((x - 1, y - 1, x + width, y + height), outline=_OUTLINE)
         yield np.asarray(image)

@@ -7,6 +7,7 @@ from ...monitor._format.errors import InputError
 from .._latency.against import FORMAT
 from .._latency.statistics import PERCENTILES
 from .._latency.text import machine_name
+from .._saved import read_saved
 from .judged import Report
 
 _MOST_BYTES = 64 << 20
@@ -30,18 +31,13 @@ def _essentials(result: Report) -> Report:
 
 
 def read_latency(path: Path, model_sha256: str, monitor_sha256: str) -> Report:
-    try:
-        with path.open("rb") as file:
-            result = json.loads(file.read(_MOST_BYTES))
-        found = _essentials(result) if result["format"] == FORMAT else None
-        digests = {name: str(result[name]["sha256"]) for name in ("model", "monitor")}
+    def take(result: Report) -> tuple[Report, dict[str, str]]:
+        found = _essentials(result)
         json.dumps(found, allow_nan=False)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
-    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
-        found = None
-    if found is None:
-        raise InputError(f"{path} is not a whole result of the benchmark: write one with `plausi bench ... --json`")
+        return found, {name: str(result[name]["sha256"]) for name in ("model", "monitor")}
+
+    due = "the benchmark: write one with `plausi bench ... --json`"
+    found, digests = read_saved(path, FORMAT, _MOST_BYTES, take, due)
     for (name, theirs), ours in zip(digests.items(), (model_sha256, monitor_sha256), strict=True):
         if theirs != ours:
             raise InputError(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...data._messages import listed
 from ...data._table import fold, is_missing, real_number, tidy, whole_number
 from ...data._walk import natural_order
 from ...export._calibration.bounds import CONFIDENCE
@@ -91,8 +92,7 @@ def suggestion(given: str, choices: Collection[str]) -> str:
     by_key = {fold(choice): choice for choice in choices}
     if close := difflib.get_close_matches(fold(given), by_key, 1):
         return f"did you mean {by_key[close[0]]!r}?"
-    listed = ", ".join(map(repr, list(choices)[:12]))
-    return f"use one of {listed}" + (f" and {len(choices) - 12:,} more" if len(choices) > 12 else "")
+    return f"use one of {listed(choices, 12)}"
 
 
 def _column(given: str, names: Collection[str]) -> str:

@@ -1,12 +1,11 @@
 """Compares a result with an earlier one: the times, and the verdicts on the crops that both saw."""
 
-import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...monitor._format.errors import InputError
 from ...monitor._verdict import Verdict
+from .._saved import read_saved
 from .statistics import PERCENTILES, ratios
 
 FORMAT = "plausi bench 1"
@@ -53,16 +52,9 @@ def _essentials(result: dict[str, Any]) -> Earlier:
 
 
 def read_earlier(path: Path) -> Earlier:
-    try:
-        with path.open("rb") as file:
-            result = json.loads(file.read(_MOST_BYTES))
-        if result["format"] == FORMAT:
-            return _essentials(result)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        pass
-    raise InputError(f"{path} is not a whole result of this benchmark: write one with `plausi bench ... --json`")
+    return read_saved(
+        path, FORMAT, _MOST_BYTES, _essentials, "this benchmark: write one with `plausi bench ... --json`"
+    )
 
 
 def compare_verdicts(here: dict[str, Judged], there: dict[str, Judged], threshold: float) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 
 from ...monitor._tracking.health import Health
 from .._messages import one_line, warn
+from .._page.words import counted
 from .capture import Judged
 
 
@@ -41,18 +42,14 @@ class Tally:
 
     def summary(self) -> str:
         if self._boxes:
-            lines = [_counted(self._reasons, "box", "boxes", f" in {_counted_alone(self._frames, 'frame', 'frames')}")]
+            lines = [_itemised(self._reasons, "box", f" in {counted(self._frames, 'frame')}")]
         else:
-            lines = [_counted(self._reasons, "frame", "frames")]
+            lines = [_itemised(self._reasons, "frame")]
         if self._tracks:
-            lines.append(_counted(Counter(self._tracks.values()), "track", "tracks"))
+            lines.append(_itemised(Counter(self._tracks.values()), "track"))
         return "\n".join(lines)
 
 
-def _counted_alone(count: int, one: str, many: str) -> str:
-    return f"{count:,} {one if count == 1 else many}"
-
-
-def _counted(counts: Counter[str], one: str, many: str, where: str = "") -> str:
+def _itemised(counts: Counter[str], thing: str, where: str = "") -> str:
     parts = ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
-    return f"{_counted_alone(counts.total(), one, many)}{where}{': ' * bool(parts)}{parts}"
+    return f"{counted(counts.total(), thing)}{where}{': ' * bool(parts)}{parts}"

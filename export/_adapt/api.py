@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ...data._dataset import Data
-from ...data._messages import say, showing_progress, warn
+from ...data._messages import listed, say, showing_progress, warn
 from ...monitor._format.contents import Adaptation, Contents, Doubles, Fusion, Marked
 from ...monitor._format.errors import InputError
 from ...monitor._format.preprocessing import Function
@@ -24,7 +24,7 @@ from .._knowledge.sheet import read_sheet
 from .._labelled import Labelled, open_labelled
 from .._labels import NO_CLASS
 from .crops import Crops, Home, Observer, observe_field, observe_home
-from .field import Field, listed, read_field, subjects_of
+from .field import Field, read_field, subjects_of
 from .fit import SIGNALS, Fitted, fit, signals_from
 from .matcher import Matcher
 from .report import Adapted, Doubtful

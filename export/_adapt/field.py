@@ -1,12 +1,11 @@
 """Reads the field's data: its labels, which may name new subjects, and how the log sampled each crop."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from ...data._dataset import Data, Dataset, open_dataset
-from ...data._messages import warn
+from ...data._messages import listed, warn
 from ...data._table import column_key, fold, real_number
 from ...monitor._explanation import describe
 from ...monitor._format.contents import Doubles, Indices
@@ -82,11 +81,6 @@ def read_field(source: Data, knowledge: Knowledge, track_pattern: str | None) ->
         )
     tracks = rows if dataset.tracks is None else dataset.tracks
     return Field(Labelled(dataset, rows, labels, dataset.tracks), tuple(names.values()), tracks, _weights(dataset))
-
-
-def listed(names: Iterable[str]) -> str:
-    quoted = [repr(name) for name in names]
-    return ", ".join(quoted[:5]) + (f" and {len(quoted) - 5} more" if len(quoted) > 5 else "")
 
 
 def _attributes(sheet: Sheet, knowledge: Knowledge, names: tuple[str, ...]) -> dict[str, tuple[str, ...]]:

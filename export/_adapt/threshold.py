@@ -71,9 +71,8 @@ def with_expectation(made: Calibration, field: Sampled, threshold: float, earlie
         return made._replace(reject_rate=earlier.reject_rate, track_deviation=earlier.track_deviation)
     scores, tracks, weights = field.of(field.known)
     shares = Shares.of_crops(scores > threshold, tracks, weights)
-    deviation = np.sqrt(np.average((shares.values - shares.mean) ** 2, weights=shares.counts))
     return made._replace(
-        reject_rate=float(np.average(scores > threshold, weights=weights)), track_deviation=float(deviation)
+        reject_rate=float(np.average(scores > threshold, weights=weights)), track_deviation=shares.deviation
     )
 
 

@@ -71,6 +71,11 @@ class Shares(NamedTuple):
     def mean(self) -> float:
         return float(np.average(self.values, weights=self.weights * self.counts))
 
+    @property
+    def deviation(self) -> float:
+        """Of the tracks about the mean."""
+        return float(np.sqrt(np.average((self.values - self.mean) ** 2, weights=self.counts)))
+
     def upper(self, confidence: float = CONFIDENCE) -> float:
         """The mean of all tracks like these is at most this."""
         if (self.values == 1).all():

@@ -133,7 +133,7 @@ def measured(held_out: HeldOut, threshold: float) -> Calibration:
         frames=len(held_out.scores),
         tracks=0 if held_out.tracks is None else len(np.unique(held_out.tracks)),
         reject_rate=float(rejected.mean()),
-        track_deviation=float(np.sqrt(np.average((shares.values - shares.mean) ** 2, weights=shares.counts))),
+        track_deviation=shares.deviation,
     )
 
 

@@ -14,7 +14,7 @@ from ...monitor._format.detector import Decoder, DetectorContents, Label
 from ...monitor._format.errors import InputError
 from ...monitor._session import checked_model
 from .._detection.judging import Boxes, frames_at, judge_frames
-from .bounds import CONFIDENCE
+from .bounds import CONFIDENCE, Shares
 from .calibrate import Request
 from .effect import Effect
 from .thresholds import aim_for_false_reject, false_reject_bound
@@ -58,12 +58,12 @@ def _rejected(labels: Sequence[Label], boxes: Boxes) -> Mask:
 def _measured(labels: Sequence[Label], boxes: Boxes, frames: Frames) -> Calibration:
     """What health compares with."""
     rejected = _rejected(labels, boxes)
-    drive = np.unique(boxes.drive, return_inverse=True)[1]
+    shares = Shares.of_crops(rejected, boxes.drive)
     return Calibration(
         frames=len(rejected),
-        tracks=0 if frames.drives is None else int(drive.max()) + 1,
+        tracks=0 if frames.drives is None else shares.tracks,
         reject_rate=float(rejected.mean()),
-        track_deviation=float((np.bincount(drive, rejected) / np.bincount(drive)).std()),
+        track_deviation=shares.deviation,
     )
 
 

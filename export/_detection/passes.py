@@ -1,6 +1,5 @@
 """Runs a detector over labelled frames, on a few cores."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,8 +10,7 @@ from typing import Protocol, TypeVar
 from ...data._frames import Frames
 from ...data._messages import progress
 from ...monitor._backend.loader import Backend
-
-_MOST_WORKERS = 4
+from .._workers import worker_count
 
 
 class Worker(Protocol):
@@ -31,8 +29,7 @@ def over_frames(
     work: Callable[[AnyWorker, int, object], Result],
 ) -> Iterator[Result]:
     """`work(worker, row, frame)` for each row, in order. Each worker runs the model on one thread, as a board does."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    count = min(cores, _MOST_WORKERS)
+    count = worker_count()
     idle: SimpleQueue[AnyWorker] = SimpleQueue()
 
     def run(row: int, frame: object) -> Result:

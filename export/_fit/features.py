@@ -1,7 +1,6 @@
 """Runs the model over images, and hands on their features in blocks."""
 
 import math
-import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -22,10 +21,10 @@ from ...monitor._image.prepare import filler
 from ...monitor._kernel.batch import cells_of, pool
 from ...monitor._session import _trial_inputs
 from .._labelled import Sample
+from .._workers import worker_count
 
 MAX_WIDTH = 4096  # features of a tap, after pooling. Their Gram matrix takes 128 MiB.
 _BLOCK = 512
-_MOST_WORKERS = 4
 _JOB, _JOB_BYTES = 64, 4 << 20  # the most inputs that a worker gets at a time
 _BATCH = 16
 
@@ -142,7 +141,7 @@ class Extractor(NamedTuple):
         The jobs and their batches do not depend on the number of copies, so neither do the results.
         """
         model, tensors = self.model, [self.model.output, self.logits, *(tap.tensor for tap in taps)]
-        input, file, count = model.preprocessing.input, read_model(self.path), min(_cores(), _MOST_WORKERS)
+        input, file, count = model.preprocessing.input, read_model(self.path), worker_count()
         with ExitStack() as stack:
             opened = (open_backend(file, input, model.batch, tensors, most=min(size, _BATCH)) for _ in range(count))
             backends = [stack.enter_context(closing(backend)) for backend in opened]
@@ -161,8 +160,3 @@ class Extractor(NamedTuple):
                 running.append(threads.submit(worker.run, job))
             for future in running:
                 yield future.result()
-
-
-def _cores() -> int:
-    """Those that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

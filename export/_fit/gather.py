@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...data._messages import warn
+from ...data._messages import listed, warn
 from ...monitor._format.contents import Indices, Pooling
 from ...monitor._format.errors import InputError
 from ...monitor._format.knowledge import Knowledge
@@ -59,8 +59,7 @@ def gather(
     if not gram.counts.sum():
         raise InputError(f"the tap {tap.tensor.name!r} is all zeros, or not finite, for every image: use another --tap")
     if missing := [name for name, count in zip(knowledge.names, gram.counts, strict=True) if not count]:
-        listed = ", ".join(map(repr, missing[:5])) + (f" and {len(missing) - 5} more" if len(missing) > 5 else "")
-        warn(f"there are no images to fit of {listed}: such predictions will mostly be rejected")
+        warn(f"there are no images to fit of {listed(missing)}: such predictions will mostly be rejected")
     if (alive := np.count_nonzero(gram.products.diagonal())) < knowledge.offsets[-1]:
         warn(
             f"the tap {tap.tensor.name!r} has {alive} live features for {knowledge.offsets[-1]} attribute values, "

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from ...data._dataset import Dataset
-from ...data._messages import say, warn
+from ...data._messages import listed, say, warn
 from ...data._table import fold, whole_number
 from ...monitor._format.contents import Doubles
 from ...monitor._format.errors import InputError
@@ -56,13 +56,13 @@ def classes_for(model: Path, graph: Graph, dataset: Dataset, given: Knowledge | 
     return find_classes(model, graph, dataset, fixed)
 
 
-def _aligned(listed: Knowledge, model: Path, graph: Graph, dataset: Dataset, fixed: Overrides) -> Knowledge:
+def _aligned(given: Knowledge, model: Path, graph: Graph, dataset: Dataset, fixed: Overrides) -> Knowledge:
     """A list of names may have a background class that the model lacks, or lack one that the model has."""
-    names, outputs = listed.names, graph.output.size
+    names, outputs = given.names, graph.output.size
     if len(names) == outputs + 1 and (ends := [end for end in (0, outputs) if fold(names[end]) in _PLACEHOLDERS]):
         warn(f"there is one name more than the model has outputs, so {names[ends[0]]!r} is left out")
         return _classes(model, dict(enumerate(names[: ends[0]] + names[ends[0] + 1 :])), 0)
-    if len(names) == outputs - 1 and (first := _first_named(listed, model, graph, dataset, fixed)) is not None:
+    if len(names) == outputs - 1 and (first := _first_named(given, model, graph, dataset, fixed)) is not None:
         warn(f"there is one name fewer than the model has outputs, so output {0 if first else outputs - 1} has no name")
         return _classes(model, dict(enumerate(names, first)), outputs)
     if len(names) != outputs:
@@ -71,15 +71,15 @@ def _aligned(listed: Knowledge, model: Path, graph: Graph, dataset: Dataset, fix
             f"{model} has {outputs:,} classes and there are {len(names):,} names ({_listed(names)}): "
             f"give one line for each output, in their order{fix}"
         )
-    return listed
+    return given
 
 
-def _first_named(listed: Knowledge, model: Path, graph: Graph, dataset: Dataset, fixed: Overrides) -> int | None:
+def _first_named(given: Knowledge, model: Path, graph: Graph, dataset: Dataset, fixed: Overrides) -> int | None:
     """The output of the first name, 0 or 1, where a list is one short. None if that cannot be told."""
-    count = len(listed.ids)
+    count = len(given.ids)
     if all(whole_number(str(label)) is not None for label in set(labels_of(dataset))):
-        return 1 if listed.ids == tuple(range(1, count + 1)) or count == _IMAGENET else None
-    votes = count_votes(model, graph, labelled(dataset, listed), fixed)
+        return 1 if given.ids == tuple(range(1, count + 1)) or count == _IMAGENET else None
+    votes = count_votes(model, graph, labelled(dataset, given), fixed)
     shifts = (votes.argmax(axis=1) - np.arange(len(votes)))[votes.any(axis=1)]
     at = [int((shifts == first).sum()) for first in (0, 1)]
     # Where both occur, the missing name is one from the middle.
@@ -162,7 +162,7 @@ def _classes(source: Path, names: Mapping[int, str], outputs: int) -> Knowledge:
 
 
 def _listed(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:8])) + (f" and {len(names) - 8:,} more" if len(names) > 8 else "")
+    return listed(names, 8)
 
 
 def _miscounted(dataset: Dataset, names: list[str], outputs: int) -> str:

@@ -30,6 +30,13 @@ _SUBGRAPH_TENSORS, _SUBGRAPH_OUTPUTS = 0, 2
 _SEAL_KEY = b"plausi.tapped"
 
 
+def _digest(model: bytes, weights: Mapping[str, bytes]) -> bytes:
+    digest = hashlib.sha256(model)
+    for data in weights.values():
+        digest.update(data)
+    return digest.digest()
+
+
 class ModelFile(NamedTuple):
     """A model as it was read, once. Whatever happens to its files afterwards, these bytes are checked and run."""
 
@@ -41,10 +48,7 @@ class ModelFile(NamedTuple):
 
     def digest(self) -> bytes:
         """SHA-256 of the model's file followed by its weight files."""
-        digest = hashlib.sha256(self.data)
-        for data in self.weights.values():
-            digest.update(data)
-        return digest.digest()
+        return _digest(self.data, self.weights)
 
 
 def model_format(path: str | Path) -> Format:
@@ -101,7 +105,7 @@ def read_weights(path: Path, external: Sequence[str]) -> dict[str, bytes]:
 def model_digest(path: str | Path, external: Sequence[str]) -> bytes:
     """SHA-256 of the model's file followed by its external weight files, which are named relative to its folder."""
     weights = read_weights(Path(path), external)
-    return hashlib.sha256(b"".join([_read(Path(path), "check the path"), *weights.values()])).digest()
+    return _digest(_read(Path(path), "check the path"), weights)
 
 
 def sealed(tapped: bytes, source: bytes) -> bytes:

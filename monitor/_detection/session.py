@@ -12,10 +12,9 @@ from .._backend.loader import Provider, open_backend
 from .._format.codes import BAD_INPUT, FAULT
 from .._format.contents import Doubles, Floats
 from .._format.detector import Decoder, DetectorContents
-from .._format.errors import InputError
 from .._image.frame import Frame, warm_up
-from .._image.prepare import filler, probe_input
-from .._session import checked_model
+from .._image.prepare import filler
+from .._session import checked_model, failure, require_same_probe
 from .decoding import box_finder, with_decoder
 from .judge import BoxJudge, Maps, describe, differing_map, verdicts_of
 from .placement import view_of
@@ -58,15 +57,7 @@ class DetectorSession:
         self._judge, self._maps = BoxJudge(contents), Maps(contents.tensors, self._arrays)
         self._view_of = lru_cache(64)(lambda shape: view_of(preprocessing, *shape))
         self.view = self._view_of(size)
-        self.backend.input[...] = probe_input(preprocessing)
-        with refusing(path, "the runtime"):
-            self.backend.run()
-        if tensor := differing_map(contents, self._arrays):
-            self.backend.close()
-            raise InputError(
-                f"here {path} computes another {tensor.name!r} for the probe image than it did at the export: check "
-                "the provider or delegate, its precision and its cache"
-            )
+        require_same_probe(path, self.backend, preprocessing, lambda: differing_map(contents, self._arrays))
         # So that the first frame is as quick as the rest.
         with refusing(path, "the decoding"):
             self.check(self.decode())
@@ -101,5 +92,4 @@ class DetectorSession:
             self.backend.run()
             return self.check(self.decode())
         except Exception as error:
-            cause = f"{type(error).__name__}: {' '.join(str(error).split())}"
-            return [unjudged_frame(FAULT, self._contents, f"the model or the monitor failed ({cause})")]
+            return [unjudged_frame(FAULT, self._contents, failure(error))]

@@ -134,7 +134,7 @@ def _span(start: float, length: float, limit: int) -> slice | None:
     return slice(first, last) if first < last else slice(int(start), int(start) + 1)
 
 
-def _is_picture(image: Any) -> bool:
+def is_picture(image: Any) -> bool:
     return isinstance(image, np.ndarray) and image.ndim > 1 and image.shape[2:] in ((), (1,), (3,))
 
 
@@ -143,7 +143,7 @@ def cut(image: Any, boxes: Iterable[Any], bgr: bool = False) -> list[Pixels | Ba
 
     The crops of a `Frame` are BGR or RGB, as `bgr` says. Those of an array are views, in the array's own order.
     """
-    if not isinstance(image, Frame) and not _is_picture(image):
+    if not isinstance(image, Frame) and not is_picture(image):
         what = f"of shape {image.shape}" if isinstance(image, np.ndarray) else f"a {type(image).__name__}"
         return [BadCrop(f"the frame is {what}, not a Frame or an H x W x 3 or H x W array") for _ in boxes]
     crops: list[Pixels | BadCrop] = []
@@ -162,7 +162,7 @@ def cut(image: Any, boxes: Iterable[Any], bgr: bool = False) -> list[Pixels | Ba
 def glance(image: Any) -> bytes | None:
     """Some pixels from all over a frame, to notice a camera that repeats itself. None for what is no frame."""
     pixels = image._rows if isinstance(image, Frame) else image
-    if not (isinstance(image, Frame) or _is_picture(image)) or not pixels.size:
+    if not (isinstance(image, Frame) or is_picture(image)) or not pixels.size:
         return None
     return bytes(pixels[:: -(-pixels.shape[0] // _GLANCE), :: -(-pixels.shape[1] // _GLANCE)].tobytes())
 

@@ -37,7 +37,8 @@ def mapped(through: Linear, rows: Floats) -> Floats:
 
 
 def unit_length(features: Floats) -> Floats:
-    return np.asarray(features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), np.float32(1e-30)))
+    lengths = np.maximum(np.linalg.norm(features, axis=-1, keepdims=True), np.float32(1e-30))
+    return np.asarray(features / lengths, np.float32)
 
 
 def floored_log(distances: Floats) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._detection.placement import Surroundings
+from .._image.frame import is_picture
 
 # The kinds of verdict. All but the first are accepted: a track's first, one near the threshold, and any other.
 REJECTED, FIRST, NEAR, RANDOM = "rejected", "first", "near", "random"
@@ -88,8 +89,7 @@ def copy_of(crop: Any) -> Crop | None:
         if isinstance(crop, Surroundings):
             pixels, box = crop.cut()
             return (kept := copy_of(pixels)) and kept._replace(box=box)
-        is_image = isinstance(crop, np.ndarray) and crop.ndim > 1 and crop.shape[2:] in ((3,), (1,), ())
-        if not is_image or crop.dtype != np.uint8 or not crop.size:
+        if not is_picture(crop) or crop.dtype != np.uint8 or not crop.size:
             return None
         if crop.shape[2:] == (1,):
             crop = crop[..., 0]

@@ -6,8 +6,9 @@ from toy_logs import GOLDEN, monitor
 
 from plausi.monitor import InputError
 from plausi.monitor._classifier import attach_recorded
+from plausi.monitor._kernel.batch import unit_length
 from plausi.review import _clusters, _database, _look_alikes
-from plausi.review._look_alikes import LookAlikes, unit_length
+from plausi.review._look_alikes import LookAlikes
 
 
 def tracks_by_cluster(data):

@@ -47,6 +47,6 @@ def test_crops_run_together_only_where_they_leave_each_other_alone(tmp_path, mon
 def test_the_number_of_cores_changes_nothing(tmp_path, monkeypatch):
     model, results = classifier(tmp_path / "m.onnx"), []
     for cores in 1, 3:
-        monkeypatch.setattr(features, "_cores", lambda cores=cores: cores)
+        monkeypatch.setattr(features, "worker_count", lambda cores=cores: cores)
         results.append(extracted(model, SAMPLES))
     np.testing.assert_equal(*results)
