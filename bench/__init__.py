@@ -4,12 +4,12 @@ import importlib as _importlib
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
-    from ._evaluation.api import evaluate
+    from ._evaluate import evaluate
 
 __all__ = ["evaluate"]
 
 # Imported on first use, since a plain install lacks what they need and still uses other parts of this package.
-_MODULES = {"evaluate": "._evaluation.api"}
+_MODULES = {"evaluate": "._evaluate"}
 
 
 def __getattr__(name: str) -> _typing.Any:

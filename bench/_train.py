@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from ..export._crops.labels import NO_CLASS
+from ..export._examples import open_labelled
 from ..export._knowledge.sheet import read_knowledge
-from ..export._labelled import open_labelled
-from ..export._labels import NO_CLASS
 from ..monitor._format.files import replacing, require_writable
 from ..monitor._format.preprocessing import Preprocessing
 from ..monitor._format.tensor import Tensor

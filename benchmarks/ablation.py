@@ -13,21 +13,21 @@ from unittest.mock import patch
 import numpy as np
 from graded import GTSRB, MODELS, ROOT, monitor_of
 
-from plausi.export._augment import stream
-from plausi.export._augment.degrade import KINDS, degrade
-from plausi.export._fit.cost import work
-from plausi.export._fit.cross_fit import cross_fit
-from plausi.export._fit.features import Extractor
-from plausi.export._fit.logistic import OUTLIERS_PER_MISTAKE, auroc, fit_coefficients
-from plausi.export._fit.observe import sample_count
-from plausi.export._fit.selection import Offer, rank_taps
-from plausi.export._fit.table import Table, distance_signal, joined, tabulate
-from plausi.export._labelled import Sample, open_labelled
-from plausi.export._split import folds_of
+from plausi.export._crops.augment import stream
+from plausi.export._crops.augment.degrade import KINDS, degrade
+from plausi.export._crops.fit.candidates import cross_fit
+from plausi.export._crops.fit.cost import work
+from plausi.export._crops.fit.features import Extractor
+from plausi.export._crops.fit.observe import sample_count
+from plausi.export._crops.fit.regression import OUTLIERS_PER_MISTAKE, auroc, fit_coefficients
+from plausi.export._crops.fit.selection import Offer, rank_taps
+from plausi.export._crops.fit.table import Table, distance_signal, joined, tabulate
+from plausi.export._crops.split import folds_of
+from plausi.export._examples import Sample, open_labelled
+from plausi.monitor._crops.batch import fused_scores, signals_of
 from plausi.monitor._format.codes import FIRST_SIGNAL, SIGNALS
 from plausi.monitor._format.contents import Floats
 from plausi.monitor._image.prepare import resizer
-from plausi.monitor._kernel.batch import fused_scores, signals_of
 
 OF_EACH_TAP = (
     "cosine distance to the prediction",

@@ -21,12 +21,12 @@ from graded import GTSRB, MODELS, ROOT, monitor_of
 from numpy.typing import NDArray
 
 from plausi.export import adapt
-from plausi.export._adapt import api
-from plausi.export._adapt.crops import Home, observe_home
-from plausi.export._fit.logistic import auroc
+from plausi.export._crops.adapt import api
+from plausi.export._crops.adapt.crops import Home, observe_home
+from plausi.export._crops.fit.regression import auroc
 from plausi.monitor import Monitor, Verdict
-from plausi.monitor._explanation import OTHER, UNCLEAR
-from plausi.monitor._kernel.batch import as_logits, log_odds
+from plausi.monitor._crops.batch import as_logits, log_odds
+from plausi.monitor._crops.verdict import OTHER, UNCLEAR
 from plausi.monitor._session import Session
 
 BELGIUM, TEST = dict(np.load(ROOT / "data/field/belgium.npz")), dict(np.load(GTSRB / "test.npz"))

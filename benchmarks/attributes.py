@@ -18,21 +18,21 @@ from unittest.mock import patch
 import numpy as np
 from graded import GTSRB, MODELS, ROOT
 
-from plausi.export import _export
-from plausi.export._augment.degrade import KINDS, degrade
-from plausi.export._fit.logistic import auroc
+from plausi.export._crops import export as _export
+from plausi.export._crops.augment.degrade import KINDS, degrade
+from plausi.export._crops.fit.regression import auroc
+from plausi.export._crops.labels import NO_CLASS
+from plausi.export._examples import Sample, open_labelled
 from plausi.export._knowledge.sheet import read_knowledge
-from plausi.export._labelled import Sample, open_labelled
-from plausi.export._labels import NO_CLASS
 from plausi.export._options import Options
 from plausi.monitor._backend.loader import open_backend
-from plausi.monitor._explanation import UNCLEAR, _phrase
+from plausi.monitor._crops.batch import as_logits, log_odds
+from plausi.monitor._crops.plan import Plan
+from plausi.monitor._crops.verdict import UNCLEAR, _phrase
 from plausi.monitor._format.contents import Contents
 from plausi.monitor._format.knowledge import Knowledge
 from plausi.monitor._format.sections import encode
 from plausi.monitor._image.prepare import filler
-from plausi.monitor._kernel.batch import as_logits, log_odds
-from plausi.monitor._kernel.plan import Plan
 from plausi.monitor._verdict import Verdict
 
 WRITTEN = read_knowledge("gtsrb")

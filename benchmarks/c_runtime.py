@@ -16,7 +16,7 @@ import plausi.export
 from plausi.monitor import Monitor
 from plausi.monitor._backend.loader import open_backend
 from plausi.monitor._image.prepare import filler
-from plausi.monitor._kernel.linear import NATIVE_TYPES
+from plausi.monitor._jit.linear import NATIVE_TYPES
 
 ROOT = Path(os.environ["PLAUSI_DATA"])
 MODELS = ("cnn.onnx", "mobile.onnx", "keras-batchnorm.onnx", "keras-uint8.tflite")

@@ -14,9 +14,9 @@ import numpy as np
 from c_runtime import MODELS, CMonitor, frames_of, inputs_of, library
 
 from plausi.monitor import Monitor
-from plausi.monitor._kernel.compile import compiled
-from plausi.monitor._kernel.plan import Plan, buffer_for
-from plausi.monitor._kernel.rule import SIGNATURE, judge
+from plausi.monitor._crops.plan import Plan, buffer_for
+from plausi.monitor._crops.rule import SIGNATURE, judge
+from plausi.monitor._jit.compile import compiled
 
 BUILDS = ("-O3 -march=native", "-std=c99 -O2")
 ROUNDS = 21

@@ -19,22 +19,22 @@ from _timing import let_blas_run_freely, microseconds, plain_numpy
 from numba import njit
 from scipy.linalg.blas import sgemv
 
+from plausi.bench._crops.baselines import NearestNeighbours
 from plausi.bench._dropout import MonteCarloDropout
-from plausi.bench._evaluation.baselines import NearestNeighbours
 from plausi.bench._latency.board import describe_board
 from plausi.bench._latency.text import machine_name
-from plausi.export._fit.features import Extractor
-from plausi.export._labelled import Sample
+from plausi.export._crops.fit.features import Extractor
+from plausi.export._examples import Sample
 from plausi.monitor import Monitor
 from plausi.monitor._backend.onnx import open_session
+from plausi.monitor._crops.plan import Plan, buffer_for
+from plausi.monitor._crops.self_test import run_self_tests
 from plausi.monitor._format.codes import SKETCH
 from plausi.monitor._format.contents import Contents, Floats
 from plausi.monitor._format.sections import encode
-from plausi.monitor._kernel.lanes import LANES
-from plausi.monitor._kernel.linear import LINEAR
-from plausi.monitor._kernel.memory import at, call, records, start_of
-from plausi.monitor._kernel.plan import Plan, buffer_for
-from plausi.monitor._kernel.self_test import run_self_tests
+from plausi.monitor._jit.lanes import LANES
+from plausi.monitor._jit.linear import LINEAR
+from plausi.monitor._jit.memory import at, call, records, start_of
 from plausi.monitor._session import Session
 
 FRAMES = 100

@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 from graded import GTSRB, MODELS, ROOT, monitor_of
 
-from plausi.bench._evaluation.scoring import Scored, Scorer
-from plausi.export._augment.degrade import KINDS, degrade
-from plausi.export._calibration.costs import offsets_for
+from plausi.bench._crops.scoring import Scored, Scorer
 from plausi.export._calibration.thresholds import for_false_reject
-from plausi.export._labelled import open_labelled
+from plausi.export._crops.augment.degrade import KINDS, degrade
+from plausi.export._crops.costs import offsets_for
+from plausi.export._examples import open_labelled
 from plausi.monitor._format.contents import Doubles
 
 DRAWS = 20  # of the ten classes

@@ -13,13 +13,13 @@ import numpy as np
 from graded import GTSRB, MODELS, ROOT, monitor_of
 from matplotlib.figure import Figure
 
-from plausi.bench._evaluation.baselines import fit_baselines
+from plausi.bench._crops.baselines import fit_baselines
+from plausi.bench._crops.scoring import Scored, Scorer, units_of
 from plausi.bench._evaluation.judged import MONITOR, TITLES
 from plausi.bench._evaluation.metrics import compare, curve, threshold_rejecting
 from plausi.bench._evaluation.plots import _PERCENT, _style, save
-from plausi.bench._evaluation.scoring import Scored, Scorer, units_of
-from plausi.export._labelled import open_labelled
-from plausi.export._labels import NO_CLASS
+from plausi.export._crops.labels import NO_CLASS
+from plausi.export._examples import open_labelled
 
 OTHERS = ("mobile-qdq.onnx", "mobile-qoperator.onnx", "keras-narrow.onnx")
 SETS = {"GTSRB test": GTSRB / "test.npz", "Belgium": ROOT / "data/field/belgium.npz"}

@@ -18,10 +18,10 @@ from typing import Any
 
 import numpy as np
 
-from plausi.bench._evaluation.detector import CONFIDENCE, PLAIN, Examined, score_boxes
+from plausi.bench._boxes.evaluation import CONFIDENCE, PLAIN, Examined, score_boxes
 from plausi.bench._evaluation.judged import MONITOR
 from plausi.bench._evaluation.metrics import compare
-from plausi.data._frames import open_frames
+from plausi.data._datasets.frames import open_frames
 from plausi.monitor import Guard, Monitor, attach_detector
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for the independent pipelines and the C driver

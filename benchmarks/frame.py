@@ -16,11 +16,11 @@ from timeit import repeat
 from plausi.bench._latency.bare_input import Crop
 from plausi.bench._latency.board import describe_board
 from plausi.bench._latency.crops import frames_of, read_crops
-from plausi.bench._latency.measure import against_bare
 from plausi.bench._latency.rigs import Rig, rig_for
 from plausi.bench._latency.statistics import fewest_samples, ratios, summarise
 from plausi.bench._latency.text import figure, machine_name
 from plausi.bench._latency.timing import Clock
+from plausi.bench._measure import against_bare
 from plausi.monitor import Monitor
 from plausi.monitor._image.prepare import resized
 

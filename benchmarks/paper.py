@@ -14,18 +14,18 @@ from pathlib import Path
 
 import numpy as np
 
+from plausi.bench._crops.baselines import fit_baselines
+from plausi.bench._crops.scoring import Scorer, units_of
 from plausi.bench._dropout import MonteCarloDropout
-from plausi.bench._evaluation.baselines import fit_baselines
 from plausi.bench._evaluation.judged import TITLES
 from plausi.bench._evaluation.metrics import compare
 from plausi.bench._evaluation.plots import roc_plot, save
-from plausi.bench._evaluation.scoring import Scorer, units_of
 from plausi.bench._evaluation.tables import figure
 from plausi.bench._evaluation.text import table
 from plausi.cli._arguments import count
-from plausi.export._export import fit_monitor
+from plausi.export._crops.export import fit_monitor
+from plausi.export._examples import Labelled, open_labelled
 from plausi.export._knowledge.sheet import read_knowledge
-from plausi.export._labelled import Labelled, open_labelled
 from plausi.export._options import Options
 from plausi.monitor._format.contents import Doubles
 from plausi.monitor._format.errors import InputError

@@ -26,7 +26,7 @@ from safetensors.numpy import load_file
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from plausi.data._dataset import open_dataset
+from plausi.data._datasets.dataset import open_dataset
 from plausi.export import export
 from plausi.monitor import attach
 from plausi.monitor._backend.onnx import open_session

@@ -19,11 +19,11 @@ from unittest import mock
 import numpy as np
 from graded import GTSRB, MODELS, ROOT, Track, monitor_of, tracks_of
 
-from plausi.bench._evaluation.tracks import follow
-from plausi.export._augment.degrade import KINDS
-from plausi.export._calibration.calibrate import Request, calibrate
-from plausi.export._labelled import open_labelled
-from plausi.export._split import split
+from plausi.bench._crops.tracks import follow
+from plausi.export._crops.augment.degrade import KINDS
+from plausi.export._crops.calibrate import Request, calibrate
+from plausi.export._crops.split import split
+from plausi.export._examples import open_labelled
 from plausi.monitor import Monitor, Verdict, attach
 from plausi.monitor._format.sections import encode
 from plausi.monitor._tracking.rule import RULES

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from plausi.export._fit.logistic import auroc
+from plausi.export._crops.fit.regression import auroc
 
 DATA, DOCS = Path(os.environ["PLAUSI_DATA"], "data"), Path(__file__).parents[1] / "docs"
 UNKNOWN = {"signs": "gtsrb/test.npz", "background": "field/road-background.npz"}

@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 from ..data._messages import warn
-from ..export._adapt.api import adapt_and_compare
+from ..export._crops.adapt.api import adapt_and_compare
 from ..monitor import Monitor
 from ..monitor._format.files import require_distinct, require_writable
 from ..monitor._format.summary import summary, summary_lines

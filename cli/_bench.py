@@ -10,8 +10,8 @@ import re
 from dataclasses import fields
 from pathlib import Path
 
-from ..bench._latency.measure import Settings, UsersFunction, measure, passed
 from ..bench._latency.text import result_lines
+from ..bench._measure import Settings, UsersFunction, measure, passed
 from ..monitor._format.files import require_distinct
 from . import _arguments as shared
 from ._preprocess import add_decode, add_preprocess, load_function

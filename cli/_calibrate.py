@@ -7,8 +7,8 @@ import argparse
 from pathlib import Path
 
 from ..data._messages import warn
-from ..export._calibration.api import recalibrate
-from ..export._calibration.effect import effect_lines
+from ..export._calibrate import recalibrate
+from ..export._calibration.request import effect_lines
 from ..monitor import Monitor
 from ..monitor._format.files import require_distinct, require_writable
 from ..monitor._format.summary import summary, summary_lines

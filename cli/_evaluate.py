@@ -8,11 +8,11 @@ example: plausi evaluate signs.onnx signs.plausi test/ --require 'false_rejects<
 import argparse
 from pathlib import Path
 
-from ..bench._evaluation.api import evaluate
+from ..bench._evaluate import evaluate
 from ..bench._evaluation.requirements import NAMES
 from ..bench._evaluation.text import gate_lines, report_lines
 from ..data._messages import say
-from ..export._augment.degrade import KINDS
+from ..export._crops.augment.degrade import KINDS
 from . import _arguments as shared
 from ._preprocess import add_decode, add_preprocess
 

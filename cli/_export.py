@@ -8,9 +8,9 @@ import math
 from pathlib import Path
 
 from ..export._api import export, export_reporting
-from ..export._conventions import CLASS_ORDERS, SCALINGS
-from ..export._fit.tradeoff import Tradeoff
+from ..export._crops.fit.tradeoff import Tradeoff
 from ..export._options import CHANNELS, WEIGHTS
+from ..export._preprocessing.conventions import CLASS_ORDERS, SCALINGS
 from ..monitor._format.codes import SCORES
 from ..monitor._format.files import require_distinct, require_writable
 from ..monitor._format.preprocessing import ALIGNMENTS, EQUALISE_ORDERS, FITS, RESIZES, ROUNDINGS, Triple

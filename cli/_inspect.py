@@ -26,9 +26,9 @@ def run(given: argparse.Namespace) -> None:
         contents = decode_any(read_monitor_bytes(given.file), str(given.file))
         facts, lines = summary(contents), summary_lines(contents)
     else:
-        from ..export._detection.summary import describe_detector
-        from ..export._graph.model import read_graph
-        from ..export._graph.summary import graph_lines, graph_summary
+        from ..export._boxes.summary import describe_detector
+        from ..export._model.model import read_graph
+        from ..export._model.summary import graph_lines, graph_summary
 
         if detector := describe_detector(given.file, given.size):
             facts, lines = detector

@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from ..data._messages import warn
-from ..export._knowledge.check import check_sheet
-from ..export._knowledge.extend import learn
-from ..export._knowledge.reading import (
+from ..export._crops.knowledge.extend import learn
+from ..export._crops.knowledge.reading import (
     attribute_report,
     check_reading,
     confusion_report,
     read_attributes,
     reading_lines,
 )
+from ..export._knowledge.check import check_sheet
 from ..export._knowledge.sheet import read_sheet
 from ..export._options import Options, overrides_from
 from ..monitor._format.errors import InputError

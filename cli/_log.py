@@ -11,9 +11,9 @@ from inspect import cleandoc
 from pathlib import Path
 
 from ..data._messages import one_line
-from ..data._page.words import counted
 from ..monitor._format.errors import InputError
 from ..review._integrity import Integrity
+from ..review._page.words import counted
 from ..review._replay import Replay, change_in_words, counts_in_words
 from . import _arguments as shared
 from ._preprocess import add_preprocess

@@ -7,9 +7,9 @@ example: plausi tap signs.onnx signs.plausi -o signs-tapped.onnx
 
 import argparse
 
-from ..export._graph.tapped import tapped_model
+from ..export._model.tapped import tapped_model
 from ..monitor import Monitor
-from ..monitor._format.detector import DetectorContents
+from ..monitor._boxes.contents import DetectorContents
 from ..monitor._format.files import require_distinct, require_writable, write_atomically
 from . import _arguments as shared
 

@@ -5,18 +5,18 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..data._dataset import Data
+from ..data._datasets.dataset import Data
 from ..data._messages import showing_progress
 from ..monitor import Monitor
+from ..monitor._boxes.contents import Decoder
 from ..monitor._format.codes import SCORES
-from ..monitor._format.detector import Decoder
 from ..monitor._format.preprocessing import Function
 from ..monitor._format.sections import encode
-from ._calibration.calibrate import Request
-from ._detection.matching import Match
-from ._detector import BoxOptions, detector_graph, fit_detector
-from ._export import fit_monitor, log_tradeoff
-from ._fit.tradeoff import Tradeoff
+from ._boxes.export import BoxOptions, detector_graph, fit_detector
+from ._boxes.matching import Match
+from ._crops.calibrate import Request
+from ._crops.export import fit_monitor, log_tradeoff
+from ._crops.fit.tradeoff import Tradeoff
 from ._knowledge.sheet import read_knowledge
 from ._options import WEIGHTS, Numbers, Options, as_size, budget_bytes, one_of, overrides_from
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from string import Template
 
 from ..monitor import Monitor
+from ..monitor._boxes.contents import DetectorContents
 from ..monitor._format.contents import Contents
-from ..monitor._format.detector import DetectorContents
 from ..monitor._format.errors import InputError
 from ..monitor._format.files import require_writable, write_atomically
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data._dataset import Data
+from ..data._datasets.dataset import Data
 from ..monitor._format.errors import InputError
 from ..monitor._format.preprocessing import (
     ALIGNMENTS,
@@ -20,8 +20,8 @@ from ..monitor._format.preprocessing import (
     Geometry,
     Triple,
 )
-from ._calibration.calibrate import Request
-from ._conventions import CLASS_ORDERS, SCALINGS, Overrides, scaling_from
+from ._crops.calibrate import Request
+from ._preprocessing.conventions import CLASS_ORDERS, SCALINGS, Overrides, scaling_from
 
 Numbers = float | Sequence[float]
 WEIGHTS = ("int8", "float32")

@@ -8,9 +8,9 @@ from typing import Any
 
 from ._attached import Attached
 from ._backend.loader import Provider
-from ._detection.session import DetectorSession
-from ._detection.verdict import BoxVerdict
-from ._format.detector import Decoder
+from ._boxes.contents import Decoder
+from ._boxes.session import DetectorSession
+from ._boxes.verdict import BoxVerdict
 from ._guard import Guard, Pixels, attached_guard, is_bgr
 from ._image.frame import Frame
 from ._log.writer import Log

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._detection.placement import Surroundings
-from ._detection.verdict import BoxVerdict
+from ._boxes.verdict import BoxVerdict
 from ._format.codes import BAD_INPUT
 from ._format.errors import InputError
 from ._format.preprocessing import Preprocessing
 from ._image.frame import Frame, glance
 from ._image.function import probe_crops, require_same_inputs
+from ._image.placement import Surroundings
 from ._log.writer import Log, LogWriter
 from ._monitor import Monitor, as_monitor
 from ._tracking.health import Health

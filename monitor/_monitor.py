@@ -9,18 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._detection.judge import BoxJudge
+from ._boxes.contents import DetectorContents
+from ._boxes.judge import BoxJudge
+from ._crops.plan import Plan, buffer_for
+from ._crops.self_test import passes_self_tests, reads_in_place
 from ._format.codes import BAD_INPUT
 from ._format.contents import Contents
-from ._format.detector import DetectorContents
 from ._format.errors import InputError
 from ._format.files import write_atomically
 from ._format.probe import differing_tensor
 from ._format.sections import decode_any, of_classifier, read_monitor_bytes
 from ._format.tensor import Tensor
 from ._image.prepare import probe_input
-from ._kernel.plan import Plan, buffer_for
-from ._kernel.self_test import passes_self_tests, reads_in_place
 from ._tracking.rule import TensorProblem
 from ._verdict import Verdict, unjudged
 

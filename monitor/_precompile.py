@@ -3,13 +3,14 @@
 from itertools import product
 from pathlib import Path
 
-from ._detection import rule as box_rule
-from ._detection import sampling, suppression
+from ._boxes import rule as box_rule
+from ._boxes import sampling, suppression
+from ._crops import adapted, fused, rule
 from ._format.errors import InputError
 from ._format.preprocessing import RESIZES
 from ._image import kernel, levels, resizes, yuv
-from ._kernel import adapted, fused, linear, rule
-from ._kernel.compile import caches, compiled
+from ._jit import linear
+from ._jit.compile import caches, compiled
 
 
 def compile_all() -> list[Path]:

@@ -13,6 +13,7 @@ from ._backend.base import Backend, refusing
 from ._backend.loader import Provider, open_backend
 from ._backend.model_file import ModelFile, is_sealed, read_model, read_weights, unsealed
 from ._backend.neighbours import why_not_together
+from ._crops.plan import Plan, buffer_for
 from ._format.codes import BAD_INPUT, FAULT
 from ._format.contents import Contents, Model
 from ._format.errors import InputError
@@ -22,8 +23,7 @@ from ._format.tensor import Tensor
 from ._image.frame import warm_up
 from ._image.function import bound
 from ._image.prepare import fillers, prepared, probe_input
-from ._kernel.linear import NATIVE_TYPES
-from ._kernel.plan import Plan, buffer_for
+from ._jit.linear import NATIVE_TYPES
 from ._verdict import Verdict, unjudged
 
 MOST_CROPS = 16  # in one run of a model whose batch axis is free; on a CPU, more are no quicker

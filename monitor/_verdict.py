@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ._explanation import OTHER, explain
+from ._crops.verdict import OTHER, explain
 from ._format.codes import NO_CLASS, PACKED_RESULT, PACKED_SCORE, REASONS, RESULT_FIELDS, UNJUDGED, UNKNOWN_SUBJECT
 from ._format.contents import Floats
 from ._format.knowledge import Knowledge, Subject

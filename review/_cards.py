@@ -10,10 +10,10 @@ from jinja2.utils import htmlsafe_json_dumps
 from PIL import Image, ImageDraw, ImageOps
 
 from ..data._images import read_image
-from ..data._page.render import thumbnail
 from ._database import Database, asset
 from ._findings import expected_of, finding
 from ._logs import Logs
+from ._page.render import thumbnail
 from ._reading import Place, crops_at
 
 Row = dict[str, Any]

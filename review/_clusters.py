@@ -16,10 +16,10 @@ import numpy as np
 
 from ..data._images import read_image
 from ..data._messages import progress
-from ..monitor._explanation import UNCLEAR
+from ..monitor._crops.batch import unit_length
+from ..monitor._crops.verdict import UNCLEAR
 from ..monitor._format.contents import Contents, Floats
 from ..monitor._format.errors import InputError
-from ..monitor._kernel.batch import unit_length
 from ..monitor._log.records import embedding_text
 from ..monitor._session import Session
 from ._database import Database, asset

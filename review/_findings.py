@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..monitor._explanation import OTHER, UNCLEAR, _phrase
+from ..monitor._crops.verdict import OTHER, UNCLEAR, _phrase
 from ..monitor._format.knowledge import Knowledge
 from ._logs import Logs
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data._messages import warn
-from ..monitor._format.detector import AnyContents
+from ..monitor._boxes.contents import AnyContents
 from ..monitor._format.errors import InputError
 from ..monitor._format.sections import decode_any
 from ..monitor._log.format import FILE_NAME, SIGNATURE, START, VERSION, file_name

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
+from ..monitor._crops.batch import unit_length
 from ..monitor._format.contents import Floats, Indices
-from ..monitor._kernel.batch import unit_length
 
 BLOCK = 3000  # events. Their distances take 100 MiB.
 _REACH = 0.33  # the mean cosine distance up to which two groups are one

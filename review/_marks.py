@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..data._messages import warn
-from ..data._page.words import counted
 from ..monitor._format.errors import InputError
 from ._database import Database, asset
+from ._page.words import counted
 
 _VERSIONS = (1, 2)  # 2 added `name`
 _RIGHT = ("false_reject", "correct_accept")

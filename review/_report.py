@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..data._page.render import render
-from ..monitor._explanation import UNCLEAR
+from ..monitor._crops.verdict import UNCLEAR
 from ..monitor._format.errors import InputError
 from ..monitor._format.files import require_distinct, require_writable, write_atomically
 from ._cards import cards, headings
@@ -15,6 +14,7 @@ from ._clusters import cluster_events
 from ._database import asset, scratch_database
 from ._events import load_events
 from ._logs import Logs, is_log, open_logs
+from ._page.render import render
 from ._severity import read_severities
 from ._summary import grouping_note, losses_in_words, summarise, unit_of
 

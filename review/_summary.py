@@ -6,12 +6,12 @@ from itertools import accumulate
 from typing import Any
 
 from ..data._messages import one_line
-from ..data._page.words import counted, milliseconds
 from ..monitor._format.summary import guarantee_in_words
 from ._database import Database
 from ._findings import finding
 from ._integrity import Integrity
 from ._logs import Logs
+from ._page.words import counted, milliseconds
 
 _MAX_LISTED = 100  # problems, monitors, cameras or clusters
 _BARS = 72

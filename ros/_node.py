@@ -18,12 +18,12 @@ from rclpy.qos import qos_profile_sensor_data
 from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import CompressedImage, Image
 
-from ..data._recordings.capture import Judged, judge, refuse_unused
 from ..data._recordings.encodings import ImageDecoder
 from ..data._recordings.messages import Matcher, Pair, captured
+from ..monitor._boxes.contents import Decoder
+from ..monitor._capture import Judged, judge, refuse_unused
 from ..monitor._classifier import Classifier, Preprocess, attach
 from ..monitor._detector import Detector, attach_detector
-from ..monitor._format.detector import Decoder
 from ..monitor._format.errors import InputError
 from ..monitor._log.writer import Log
 from ..monitor._monitor import Monitor

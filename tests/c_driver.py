@@ -13,7 +13,7 @@ from conformance import Outcome
 import plausi.export
 from plausi.monitor import InputError
 from plausi.monitor._format.sections import decode
-from plausi.monitor._kernel.linear import NATIVE_TYPES
+from plausi.monitor._jit.linear import NATIVE_TYPES
 
 RUNTIME = Path(plausi.export.__file__).parent / "c"
 PROGRAMS = Path(__file__).parent / "c"

@@ -17,7 +17,7 @@ import pytest
 from monitors import file_of, random_contents, random_frame, twin, with_adaptation, with_novelty
 
 from plausi.monitor import InputError, Monitor
-from plausi.monitor._explanation import explain
+from plausi.monitor._crops.verdict import explain
 from plausi.monitor._format.codes import REASONS, SIGNALS, SKETCH
 from plausi.monitor._format.contents import Calibration, Head, Linear, Marked, Pooling
 from plausi.monitor._format.fields import join_sections, split_sections
@@ -461,7 +461,7 @@ def _cells(cells, terms, status):
 def _sized(status, **shape):
     contents = random_contents(**{"score": "distance", "width": 1, "classes": 2, "sizes": (2,)} | shape)
     # A file past a limit gets true self-tests too, so that only the limit can refuse it.
-    with mock.patch("plausi.monitor._kernel.plan.validate"):
+    with mock.patch("plausi.monitor._crops.plan.validate"):
         return Vector(file_of(contents), status)
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from plausi.monitor import Monitor
+from plausi.monitor._crops.self_test import run_self_tests
 from plausi.monitor._format.codes import SKETCH
 from plausi.monitor._format.contents import (
     Adaptation,
@@ -22,7 +23,6 @@ from plausi.monitor._format.knowledge import Knowledge, Subject
 from plausi.monitor._format.preprocessing import Preprocessing
 from plausi.monitor._format.sections import encode
 from plausi.monitor._format.tensor import Tensor
-from plausi.monitor._kernel.self_test import run_self_tests
 
 
 def random_contents(seed=0, *, score="fused", classes=7, sizes=(3, 2, 4), width=70, dtype="float32", int8=True):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...export._calibration.bounds import CONFIDENCE, Shares
-from ...export._labels import NO_CLASS
+from ...export._crops.labels import NO_CLASS
 from ...monitor._format.contents import Doubles, Indices
 from ...monitor._format.errors import InputError
 from .._saved import read_saved

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from ...export._labels import NO_CLASS
+from ...export._crops.labels import NO_CLASS
 from ...monitor._format.contents import Mask
 from .judged import MONITOR, Judged, Report
 from .metrics import compare, finite, threshold_rejecting

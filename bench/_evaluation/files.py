@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...data._messages import say
 from ...data._table import without_formula
-from ...export._labels import NO_CLASS
+from ...export._crops.labels import NO_CLASS
 from ...monitor._format.errors import InputError
 from ...monitor._format.files import replacing, require_writable, write_atomically
 from .judged import Judged, Report

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ...data._page.words import counted
 from ...export._calibration.bounds import CONFIDENCE, Shares, fewest_tracks
 from ...monitor._format.contents import Indices
 from ...monitor._format.errors import InputError
+from ...review._page.words import counted
 from .against import CHANGES, Comparison
 from .judged import MONITOR, Judged, Report
 from .measures import MEASURES, measure

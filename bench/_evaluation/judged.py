@@ -13,7 +13,7 @@ import numpy as np
 
 from ...data._images import Unreadable
 from ...export._calibration.bounds import numbered
-from ...export._labels import NO_CLASS
+from ...export._crops.labels import NO_CLASS
 from ...monitor._format.contents import Doubles, Indices, Mask, Pixels
 
 Report = dict[str, Any]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...export._calibration.bounds import Shares, numbered
-from ...export._labels import NO_CLASS
+from ...export._crops.labels import NO_CLASS
 from ...monitor._format.contents import Indices, Mask
 from .judged import Judged, Report
 

@@ -8,7 +8,7 @@ from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
 
-from ...data._page.render import render, thumbnail
+from ...review._page.render import render, thumbnail
 from . import tables
 from .examples import SIDE, accepted_errors, short_source, thumbnails
 from .gate import PASSED, decision, percent, subject

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...export._calibration.bounds import CONFIDENCE
-from ...export._labels import NO_CLASS
+from ...export._crops.labels import NO_CLASS
 from ...monitor._format.errors import InputError
 from .against import FORMAT, Earlier, compare_with, record
 from .decisions import Decisions

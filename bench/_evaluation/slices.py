@@ -12,7 +12,7 @@ from ...data._messages import listed
 from ...data._table import fold, is_missing, real_number, tidy, whole_number
 from ...data._walk import natural_order
 from ...export._calibration.bounds import CONFIDENCE
-from ...export._labels import NO_CLASS
+from ...export._crops.labels import NO_CLASS
 from ...monitor._format.contents import Doubles, Indices
 from ...monitor._format.errors import InputError
 from .judged import Classes, Judged, Report

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from .._crops.tracks import OUTCOMES
 from .against import CHANGES
 from .examples import short_source
 from .gate import percent
 from .judged import MONITOR, TITLES, Report
 from .measures import MEASURES
 from .slices import SLICED
-from .tracks import OUTCOMES
 
 _WORST_CLASSES = 8
 _LISTED = 10  # classes or crops that got worse

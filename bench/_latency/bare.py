@@ -11,11 +11,11 @@ from ...monitor._backend.base import fed_shape
 from ...monitor._backend.loader import Provider
 from ...monitor._backend.onnx import open_session
 from ...monitor._backend.tflite import open_interpreter
-from ...monitor._detection.decoding import box_finder
-from ...monitor._detection.placement import in_frame, view_of
+from ...monitor._boxes.contents import DetectorContents
+from ...monitor._boxes.decoding import box_finder
 from ...monitor._format.contents import Contents, Floats, Model
-from ...monitor._format.detector import DetectorContents
 from ...monitor._format.tensor import Tensor
+from ...monitor._image.placement import in_frame, view_of
 from .bare_input import Crop, preparer
 
 

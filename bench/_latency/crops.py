@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...data._dataset import open_dataset
+from ...data._datasets.dataset import open_dataset
 from ...data._images import Unreadable
 from ...data._messages import warn
 from ...monitor._format.errors import InputError

@@ -11,7 +11,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from ...monitor._format.errors import InputError
 from ...monitor._format.files import replacing, require_writable
-from .measure import Measured
+from .._measure import Measured
 from .text import frames_title, machine_name, unit
 
 _COLOURS = {"bare": "#444444", "control": "#aaaaaa", "monitored": "#0072b2", "logged": "#d55e00"}

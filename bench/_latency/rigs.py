@@ -10,8 +10,8 @@ from typing import Any
 
 from ...data._messages import warn
 from ...monitor import Classifier, Detector, InputError, Monitor, Verdict, attach, attach_detector
-from ...monitor._detection.decoding import with_decoder
-from ...monitor._format.detector import Decoder, DetectorContents
+from ...monitor._boxes.contents import Decoder, DetectorContents
+from ...monitor._boxes.decoding import with_decoder
 from ...monitor._format.preprocessing import Function, Preprocessing
 from ...monitor._session import with_function
 from .bare import bare_classifier, bare_detector

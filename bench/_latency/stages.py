@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from ...monitor import Classifier, Detector, Verdict
-from ...monitor._detection.placement import Surroundings
+from ...monitor._image.placement import Surroundings
 from .bare_input import Crop
 from .timing import WARM_UP, Clock, frames_from
 

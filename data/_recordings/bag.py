@@ -8,10 +8,10 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
 from ... import monitor
+from ...monitor._capture import Capture, Observation, Recording
 from ...monitor._format.errors import InputError
 from .._images import Unreadable
 from .._messages import warn
-from .capture import Capture, Observation, Recording
 from .encodings import ImageDecoder
 from .messages import Matcher, Pair, captured
 from .storage import Bag, Topic, open_bag

@@ -4,11 +4,11 @@ import math
 from collections import OrderedDict, deque
 from typing import Any, NamedTuple
 
+from ...monitor._capture import Capture, Observation
 from ...monitor._format.contents import Pixels
 from ...monitor._format.errors import InputError
 from ...monitor._image.frame import spans
 from .._images import Unreadable
-from .capture import Capture, Observation
 from .encodings import ImageDecoder, Picture
 
 HELD = 30  # images that wait for their boxes, and boxes that wait for their image

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
+from ...monitor._capture import Capture, Observation, Recording
 from ...monitor._format.errors import InputError
-from .._dataset import Dataset, open_dataset
+from .._datasets.dataset import Dataset, open_dataset
 from .._images import Unreadable
-from .capture import Capture, Observation, Recording
 
 _BAG_SUFFIXES = (".mcap", ".db3")
 _VIDEO_SUFFIXES = (

@@ -3,12 +3,12 @@
 from collections.abc import Generator
 from pathlib import Path
 
+from ...monitor._boxes.contents import Decoder
+from ...monitor._capture import Judged, judge, refuse_unused
 from ...monitor._classifier import Preprocess, attach_recorded
 from ...monitor._detector import attach_detector_recorded
-from ...monitor._format.detector import Decoder
 from ...monitor._monitor import as_monitor
 from .._messages import say, warn
-from .capture import Judged, judge, refuse_unused
 from .opening import open_recording
 from .tally import Tally
 

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
+from ...monitor._capture import Judged
 from ...monitor._tracking.health import Health
+from ...review._page.words import counted
 from .._messages import one_line, warn
-from .._page.words import counted
-from .capture import Judged
 
 
 def describe(judged: Judged) -> str:

@@ -7,12 +7,12 @@ import av
 import numpy as np
 from av.container import InputContainer
 
+from ...monitor._capture import Capture, Observation, Recording
 from ...monitor._format.contents import Pixels
 from ...monitor._format.errors import InputError
 from ...monitor._format.limits import MAX_PIXELS
 from .._images import Unreadable
 from .._messages import warn
-from .capture import Capture, Observation, Recording
 
 _Matrix = tuple[int, int, int, int]  # a, b, c, d: the pixel at (x, y) is shown at (a x + c y, b x + d y)
 _DAMAGED = Unreadable("the frame is damaged")

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from ...data._table import fold
-from ...monitor._explanation import LEARNED
+from ...monitor._crops.verdict import LEARNED
 from ...monitor._format.limits import MAX_CLASSES, MAX_VALUES
 from .sheet import ClassRow, Sheet, commonest_first, problems
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from ...data._table import fold, text_lines, tidy
 from ...monitor._format.errors import InputError
 from ...monitor._format.limits import MAX_CLASSES
-from .._graph.metadata import names_in
+from .._model.metadata import names_in
 
 Entry = tuple[int, str, str]  # the row in the file, the id and the name
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from .._format.errors import InputError
 from .._format.tensor import Tensor
-from .._kernel.arena import aligned
+from .._jit.arena import aligned
 
 
 class Backend(ABC):

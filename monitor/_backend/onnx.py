@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from .._format.errors import InputError
 from .._format.tensor import Tensor
-from .._kernel.arena import aligned
+from .._jit.arena import aligned
 from .base import Backend, buffers_for, fed_shape, import_runtime, refusing
 from .model_file import ModelFile, with_outputs
 from .qdq_branch import with_branches

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .detector import DetectorContents
+from .._boxes.contents import DetectorContents
 
 
 def _covered(contents: DetectorContents, label: int) -> list[str]:

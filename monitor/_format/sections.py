@@ -3,19 +3,19 @@
 from dataclasses import replace
 from pathlib import Path
 
+from .._boxes.contents import MAX_MAP_VALUES, AnyContents, DetectorContents
+from .._boxes.section import read_detector, write_detector
+from .._crops.validation import validate
 from .additions import ADDED_TAGS, read_additions, read_signals, write_additions
 from .binding import read_binding, write_preprocessing, write_single_logit
 from .codes import FIRST_SIGNAL, NO_CLASS, SCORES, SIGNALS, SKETCH
 from .contents import GUARANTEES, Calibration, Contents, Format, Fusion, Head, Model, Pooling, SelfTest
-from .detector import MAX_MAP_VALUES, AnyContents, DetectorContents
-from .detector_section import read_detector, write_detector
 from .errors import InputError
 from .fields import Reader, Writer, damaged, join_sections, split_sections, unknown_sections
 from .knowledge import Knowledge
 from .limits import MAX_CLASSES, MAX_FEATURES, MAX_FILE_BYTES, MAX_PIXELS, MAX_TAPS, MAX_VALUES
 from .preprocessing import RESIZES, Preprocessing
 from .tensor import Tensor
-from .validation import validate
 
 TAGS = (b"KNOW", b"MODL", b"TAPS", b"PROJ", b"FUSE", b"RULE", b"TEST", b"PREP", b"SIGM", *ADDED_TAGS)
 DETECTOR_TAGS = (b"KNOW", b"MODL", b"RULE", b"PREP", b"DETC")

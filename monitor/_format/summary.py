@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from .._boxes.contents import AnyContents, DetectorContents
 from .contents import Calibration, Contents
-from .detector import AnyContents, DetectorContents
 from .detector_summary import detector_facts, detector_rows
 from .fields import VERSION
 

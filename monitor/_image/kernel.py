@@ -7,9 +7,9 @@ from numba import types
 from numpy.typing import NDArray
 
 from .._format.limits import MAX_PIXELS
-from .._kernel.compile import part
-from .._kernel.lanes import clamp, higher, short_loops
-from .._kernel.memory import ahead, allocate, at, call, fill, release, start_of
+from .._jit.compile import part
+from .._jit.lanes import clamp, higher, short_loops
+from .._jit.memory import ahead, allocate, at, call, fill, release, start_of
 from .recipe import BLANK, NO_MEMORY, READY, RECIPE, TOO_LARGE
 from .resizes import copy_row
 

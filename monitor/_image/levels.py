@@ -8,9 +8,9 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from .._kernel.compile import part, step
-from .._kernel.lanes import clamp, short_loops
-from .._kernel.memory import BYTES, ahead, at, fill
+from .._jit.compile import part, step
+from .._jit.lanes import clamp, short_loops
+from .._jit.memory import BYTES, ahead, at, fill
 from .recipe import READY, RECIPE, STEP
 
 # Each layout of an input, with the bits of a value. The last two need no table, and so run on vectors: "shifted" is hwc

@@ -13,8 +13,8 @@ from .._format.limits import MAX_PIXELS
 from .._format.preprocessing import EQUALISE_ORDERS, Function, Preprocessing
 from .._format.probe import probe_image
 from .._format.tensor import Tensor
-from .._kernel.compile import compiled
-from .._kernel.memory import records
+from .._jit.compile import compiled
+from .._jit.memory import records
 from . import kernel
 from .kernel import Pixels
 from .levels import grey_steps, look_up_step, quickest

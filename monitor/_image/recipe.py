@@ -2,7 +2,7 @@
 
 from numba import types
 
-from .._kernel.memory import BYTES, INTEGERS, record
+from .._jit.memory import BYTES, INTEGERS, record
 
 READY, BLANK, TOO_LARGE, NO_MEMORY = range(4)  # what the kernel and each step return
 

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from .._kernel.compile import part, step
-from .._kernel.lanes import clamp, higher, short_loops
-from .._kernel.memory import ahead, allocate, at, call, copy, release
+from .._jit.compile import part, step
+from .._jit.lanes import clamp, higher, short_loops
+from .._jit.memory import ahead, allocate, at, call, copy, release
 from .recipe import NO_MEMORY, READY, STEP
 from .weigh import blend_pixels, blend_rows, weigh_pixels, weigh_rows
 

@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .._kernel.lanes import spread, vector
+from .._jit.lanes import spread, vector
 
 _PIXEL, _PIECE = 4, 32  # levels
 

@@ -11,9 +11,9 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from .._kernel.compile import compiled
-from .._kernel.lanes import short_loops, vector
-from .._kernel.memory import ahead, start_of
+from .._jit.compile import compiled
+from .._jit.lanes import short_loops, vector
+from .._jit.memory import ahead, start_of
 from .weigh import words
 
 Pixels = NDArray[np.uint8]

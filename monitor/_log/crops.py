@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._detection.placement import Surroundings
 from .._image.frame import is_picture
+from .._image.placement import Surroundings
 
 # The kinds of verdict. All but the first are accepted: a track's first, one near the threshold, and any other.
 REJECTED, FIRST, NEAR, RANDOM = "rejected", "first", "near", "random"

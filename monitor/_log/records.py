@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._detection.verdict import BoxVerdict
+from .._boxes.verdict import BoxVerdict
 from .._monitor import Monitor
 from .._verdict import Verdict
 from .crops import Crop

@@ -15,9 +15,9 @@ from llvmlite.binding import get_host_cpu_name
 
 from plausi.bench._latency.against import TOLERANCE
 from plausi.monitor import Monitor
-from plausi.monitor._kernel.cache import folders
-from plausi.monitor._kernel.lanes import LANES
-from plausi.monitor._kernel.linear import WEIGHT_TYPES, applier
+from plausi.monitor._jit.cache import folders
+from plausi.monitor._jit.lanes import LANES
+from plausi.monitor._jit.linear import WEIGHT_TYPES, applier
 
 RECORDED = Path(os.environ["PLAUSI_RECORDED"])
 

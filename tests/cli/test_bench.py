@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import toy_detector
 
-from plausi.bench._latency import measure as _latency
+from plausi.bench import _measure as _latency
 from plausi.bench._latency.against import TOLERANCE, Judged, compare_verdicts
 from plausi.bench._latency.start import measure_start
 from plausi.bench._latency.timing import Clock

@@ -8,8 +8,8 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 from plausi.bench import evaluate
+from plausi.bench._crops.evaluation import examine
 from plausi.bench._evaluation import metrics as _metrics
-from plausi.bench._evaluation.classifier import examine
 from plausi.bench._evaluation.examples import accepted_errors, rejections
 from plausi.bench._evaluation.page import page
 from plausi.bench._evaluation.plots import risk_coverage_plot, roc_plot

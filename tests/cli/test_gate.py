@@ -10,8 +10,8 @@ import toy_models
 from PIL import Image
 
 from plausi.bench import evaluate
+from plausi.bench._crops.scoring import Scorer
 from plausi.bench._evaluation import metrics
-from plausi.bench._evaluation.scoring import Scorer
 from plausi.export import calibrate, export
 from plausi.monitor import InputError
 

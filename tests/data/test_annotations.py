@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from plausi.data._dataset import open_dataset
-from plausi.data._frames import open_frames
+from plausi.data._datasets.dataset import open_dataset
+from plausi.data._datasets.frames import open_frames
 from plausi.data._images import Unreadable
 from plausi.monitor import InputError
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from plausi.data._dataset import open_dataset
+from plausi.data._datasets.dataset import open_dataset
 from plausi.data._images import Unreadable
 from plausi.monitor._format.errors import InputError
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from plausi.data._dataset import open_dataset
+from plausi.data._datasets.dataset import open_dataset
 from plausi.monitor._format.errors import InputError
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (3, 40, 50, 3), np.uint8)

@@ -10,10 +10,10 @@ from toy_detector import LAYOUTS, scene, write_drives, write_model
 
 from plausi.bench import evaluate
 from plausi.export import calibrate
-from plausi.export._detection import table
-from plausi.export._detection.augment import augmented
-from plausi.export._detection.matching import Objects, compare
-from plausi.export._detector_classes import numbered_by_model, read_classes
+from plausi.export._boxes import table
+from plausi.export._boxes.augment import augmented
+from plausi.export._boxes.classes import numbered_by_model, read_classes
+from plausi.export._boxes.matching import Objects, compare
 from plausi.monitor import InputError, Monitor, attach_detector
 from plausi.monitor._format.codes import NO_CLASS
 
@@ -163,7 +163,7 @@ def test_calibrating_shows_its_effect_and_names_unreadable_frames(plausi, road, 
 
 def test_a_misspelt_column_or_label_is_refused_before_the_detector_runs(road, monkeypatch):
     assert evaluate(road.model, road.monitor, road.test, by="Model Class")["by"] == ["model class"]
-    monkeypatch.setattr("plausi.bench._evaluation.detector.score_boxes", lambda *_: pytest.fail("the model ran"))
+    monkeypatch.setattr("plausi.bench._boxes.evaluation.score_boxes", lambda *_: pytest.fail("the model ran"))
     for question in {"by": "whether"}, {"require": "false_rejects[persn]<=0.1"}:
         with pytest.raises(InputError, match="did you mean"):
             evaluate(road.model, road.monitor, road.test, **question)

@@ -10,11 +10,11 @@ from c_driver import CHOSEN, TARGETS
 from detection_c import build, in_c
 from scipy import ndimage
 
-from plausi.export._detector import _with_self_tests
-from plausi.export._fit.linear import as_int8, linear
+from plausi.export._boxes.export import _with_self_tests
+from plausi.export._crops.fit.linear import as_int8, linear
 from plausi.monitor import Guard, InputError, Monitor
+from plausi.monitor._boxes.contents import Label
 from plausi.monitor._format.codes import NO_CLASS
-from plausi.monitor._format.detector import Label
 from plausi.monitor._format.sections import decode_any, encode
 from plausi.monitor._format.tensor import Tensor
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from plausi.export._detection.selection import choose_maps
-from plausi.export._detection.table import FOLDS, ROW, Table
+from plausi.export._boxes.selection import choose_maps
+from plausi.export._boxes.table import FOLDS, ROW, Table
 from plausi.monitor._format.tensor import Tensor
 
 

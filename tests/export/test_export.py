@@ -6,9 +6,9 @@ import pytest
 import toy_models
 from PIL import Image
 
-from plausi.export._fit.logistic import auroc
+from plausi.export._crops.fit.regression import auroc
 from plausi.monitor import Monitor, attach
-from plausi.monitor._kernel.batch import log_odds
+from plausi.monitor._crops.batch import log_odds
 
 
 @pytest.fixture(scope="module")

@@ -8,8 +8,8 @@ import pytest
 from onnx import helper, numpy_helper
 from toy_models import Onnx, Tflite, forward, onnx_classifier, random_weights, tflite_classifier
 
-from plausi.export._graph.model import read_graph
-from plausi.export._graph.tapped import tapped_model
+from plausi.export._model.model import read_graph
+from plausi.export._model.tapped import tapped_model
 from plausi.monitor._backend.loader import open_backend
 from plausi.monitor._backend.model_file import model_digest
 from plausi.monitor._format.errors import InputError

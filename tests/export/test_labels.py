@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from plausi.data._dataset import open_dataset
-from plausi.export._labels import class_indices
+from plausi.data._datasets.dataset import open_dataset
+from plausi.export._crops.labels import class_indices
 from plausi.monitor._format.errors import InputError
 from plausi.monitor._format.knowledge import Knowledge
 

@@ -6,7 +6,7 @@ import pytest
 from toy_models import Onnx, Tflite
 
 from plausi.export import export
-from plausi.export._graph.model import read_graph
+from plausi.export._model.model import read_graph
 from plausi.monitor import attach
 from plausi.monitor._backend.loader import open_backend
 from plausi.monitor._format.errors import InputError

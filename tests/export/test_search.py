@@ -13,7 +13,7 @@ from PIL import Image
 
 from plausi.bench import evaluate
 from plausi.export import export
-from plausi.export._augment.degrade import KINDS
+from plausi.export._crops.augment.degrade import KINDS
 from plausi.monitor import InputError, attach
 
 SIDE = 16

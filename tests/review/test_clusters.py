@@ -6,7 +6,7 @@ from toy_logs import GOLDEN, monitor
 
 from plausi.monitor import InputError
 from plausi.monitor._classifier import attach_recorded
-from plausi.monitor._kernel.batch import unit_length
+from plausi.monitor._crops.batch import unit_length
 from plausi.review import _clusters, _database, _look_alikes
 from plausi.review._look_alikes import LookAlikes
 

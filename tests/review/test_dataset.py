@@ -5,7 +5,7 @@ import pytest
 from review_logs import accepted, boxes, marks_file, rejected, run_of, written
 from toy_logs import GOLDEN, drive, scripted
 
-from plausi.data._dataset import open_dataset
+from plausi.data._datasets.dataset import open_dataset
 
 
 def rows_of(plausi, log, folder, *marks):

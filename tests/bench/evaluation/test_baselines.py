@@ -7,12 +7,12 @@ from scipy import special
 from sklearn.covariance import EmpiricalCovariance
 from sklearn.neighbors import KNeighborsClassifier
 
-from plausi.bench._evaluation import baselines as _baselines
-from plausi.bench._evaluation.baselines import Mahalanobis, NearestNeighbours, fit_baselines, logit_margin
-from plausi.bench._evaluation.scoring import Scorer
-from plausi.export._fit.features import Extractor
-from plausi.export._fit.gram import Gram
-from plausi.export._labelled import Sample, open_labelled
+from plausi.bench._crops import baselines as _baselines
+from plausi.bench._crops.baselines import Mahalanobis, NearestNeighbours, fit_baselines, logit_margin
+from plausi.bench._crops.scoring import Scorer
+from plausi.export._crops.fit.features import Extractor
+from plausi.export._crops.fit.gram import Gram
+from plausi.export._examples import Sample, open_labelled
 from plausi.monitor import Monitor, attach
 
 

@@ -8,7 +8,7 @@ import toy
 from PIL import Image
 
 from plausi.export import adapt, calibrate
-from plausi.export._adapt.api import adapt_and_compare
+from plausi.export._crops.adapt.api import adapt_and_compare
 from plausi.monitor import InputError, Monitor, attach
 from plausi.monitor._format.sections import encode
 

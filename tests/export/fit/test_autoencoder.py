@@ -1,10 +1,10 @@
 import numpy as np
 from scipy import linalg
 
-from plausi.export._fit.autoencoder import solve_autoencoder
-from plausi.export._fit.gram import Gram
-from plausi.export._fit.linear import as_int8, linear
-from plausi.monitor._kernel.batch import mapped
+from plausi.export._crops.fit.autoencoder import solve_autoencoder
+from plausi.export._crops.fit.gram import Gram
+from plausi.export._crops.fit.linear import as_int8, linear
+from plausi.monitor._crops.batch import mapped
 
 RANDOM = np.random.default_rng(0)
 LABELS = RANDOM.integers(0, 12, 500)

@@ -8,16 +8,16 @@ import pytest
 from monitors import random_contents
 
 from plausi.export import export
-from plausi.export._fit.budget import within
-from plausi.export._fit.candidates import Candidates
-from plausi.export._fit.cost import file_size
-from plausi.export._fit.features import pooled
-from plausi.export._fit.gram import Gram
-from plausi.export._fit.logistic import auroc
-from plausi.export._fit.table import Table
+from plausi.export._crops.fit.budget import within
+from plausi.export._crops.fit.candidates_fit import Candidates
+from plausi.export._crops.fit.cost import file_size
+from plausi.export._crops.fit.features import pooled
+from plausi.export._crops.fit.gram import Gram
+from plausi.export._crops.fit.regression import auroc
+from plausi.export._crops.fit.table import Table
 from plausi.monitor import InputError, attach
+from plausi.monitor._crops.batch import unit_length
 from plausi.monitor._format.tensor import Tensor
-from plausi.monitor._kernel.batch import unit_length
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from toy_models import Onnx
 
-from plausi.export._fit import features
-from plausi.export._fit.features import Extractor, pooled
-from plausi.export._graph.model import read_graph
-from plausi.export._labelled import Sample
+from plausi.export._crops.fit import features
+from plausi.export._crops.fit.features import Extractor, pooled
+from plausi.export._examples import Sample
+from plausi.export._model.model import read_graph
 from plausi.monitor._backend.onnx import OnnxBackend
 from plausi.monitor._format.contents import Model
 from plausi.monitor._format.preprocessing import Preprocessing

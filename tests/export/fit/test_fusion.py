@@ -3,24 +3,24 @@ import pytest
 from monitors import loaded, random_contents, random_frame, twin, with_adaptation
 from sklearn.metrics import roc_auc_score
 
-from plausi.export._augment import degrade as _degrade
-from plausi.export._augment import outliers
-from plausi.export._augment.style import restyled
-from plausi.export._fit.candidates import Candidates
-from plausi.export._fit.cross_fit import cross_fit
-from plausi.export._fit.enough import would_more_help
-from plausi.export._fit.features import MAX_WIDTH, narrowed, pooled
-from plausi.export._fit.fusion import fit_fusion
-from plausi.export._fit.gram import Gram
-from plausi.export._fit.head import most_useful
-from plausi.export._fit.linear import linear
-from plausi.export._fit.logistic import auroc, softmax_coefficients
-from plausi.export._fit.selection import Offer, rank_taps, worth_taking
-from plausi.export._fit.table import Table, distance_signal, joined
-from plausi.export._fit.tradeoff import choose
-from plausi.export._split import folds_of, hold_out, lone_classes
+from plausi.export._crops.augment import degrade as _degrade
+from plausi.export._crops.augment import outliers
+from plausi.export._crops.augment.style import restyled
+from plausi.export._crops.fit.candidates import cross_fit
+from plausi.export._crops.fit.candidates_fit import Candidates
+from plausi.export._crops.fit.enough import would_more_help
+from plausi.export._crops.fit.features import MAX_WIDTH, narrowed, pooled
+from plausi.export._crops.fit.fusion import fit_fusion
+from plausi.export._crops.fit.gram import Gram
+from plausi.export._crops.fit.head import most_useful
+from plausi.export._crops.fit.linear import linear
+from plausi.export._crops.fit.regression import auroc, softmax_coefficients
+from plausi.export._crops.fit.selection import Offer, rank_taps, worth_taking
+from plausi.export._crops.fit.table import Table, distance_signal, joined
+from plausi.export._crops.fit.tradeoff import choose
+from plausi.export._crops.split import folds_of, hold_out, lone_classes
+from plausi.monitor._crops.batch import adapted_scores, field_signals, fused_scores, log_odds, signals_of, unit_length
 from plausi.monitor._format.tensor import Tensor
-from plausi.monitor._kernel.batch import adapted_scores, field_signals, fused_scores, log_odds, signals_of, unit_length
 
 
 def test_the_fit_works_with_the_score_that_the_kernel_gives():

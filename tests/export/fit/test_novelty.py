@@ -9,12 +9,12 @@ from monitors import loaded, random_contents, random_frame
 
 import plausi.bench
 from plausi.export import export
-from plausi.export._augment.outlines import altered
-from plausi.export._fit.head import with_outputs, without_added_outputs
-from plausi.export._fit.linear import as_int8, linear
-from plausi.export._fit.novelty import _values_in_the_middle
+from plausi.export._crops.augment.outlines import altered
+from plausi.export._crops.fit.head import with_outputs, without_added_outputs
+from plausi.export._crops.fit.linear import as_int8, linear
+from plausi.export._crops.fit.novelty import _values_in_the_middle
+from plausi.export._examples import Sample
 from plausi.export._knowledge.sheet import read_knowledge
-from plausi.export._labelled import Sample
 from plausi.monitor import attach
 
 REFERENCE = Path(plausi.bench.__file__).parent / "reference"

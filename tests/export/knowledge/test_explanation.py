@@ -3,7 +3,7 @@
 import pytest
 
 from plausi.export._knowledge.sheet import read_knowledge
-from plausi.monitor._explanation import explain
+from plausi.monitor._crops.verdict import explain
 from plausi.monitor._format.codes import OK
 
 SIGNS = "class,name,Pictogram,Number,{}\n0,limit 30,{},30,no\n1,no cars,cars,none,yes\n"

@@ -4,11 +4,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from plausi.export._fit.features import Block
-from plausi.export._knowledge.extend import filled
-from plausi.export._knowledge.learn import learn_attributes
+from plausi.export._crops.fit.features import Block
+from plausi.export._crops.knowledge.extend import filled
+from plausi.export._crops.knowledge.learn import learn_attributes
+from plausi.export._crops.knowledge.survey import Survey, directions, summarise
 from plausi.export._knowledge.sheet import ClassRow, Sheet, as_csv, read_knowledge
-from plausi.export._knowledge.survey import Survey, directions, summarise
 from plausi.monitor._format.knowledge import Knowledge
 
 

@@ -8,8 +8,8 @@ import onnx
 import pytest
 
 from plausi.export import export
-from plausi.export._graph.metadata import class_names
 from plausi.export._knowledge.sheet import read_knowledge
+from plausi.export._model.metadata import class_names
 from plausi.monitor import InputError
 
 

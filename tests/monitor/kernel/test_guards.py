@@ -13,9 +13,9 @@ from monitors import loaded, random_contents, random_frame
 
 import plausi.monitor
 from plausi.monitor import InputError
+from plausi.monitor._crops.plan import Plan, buffer_for
 from plausi.monitor._format.contents import Linear
-from plausi.monitor._kernel import bind
-from plausi.monitor._kernel.plan import Plan, buffer_for
+from plausi.monitor._jit import bind
 
 
 def linear(inputs, outputs, dtype=np.float32):
@@ -79,7 +79,7 @@ def test_an_edited_part_in_another_folder_is_compiled_again(tmp_path):
     for folder in "package/kernels", "package/shared":
         (tmp_path / folder).mkdir(parents=True)
     for name in "compile.py", "cache.py":
-        shutil.copy(Path(plausi.monitor.__file__).parent / "_kernel" / name, tmp_path / "package/kernels")
+        shutil.copy(Path(plausi.monitor.__file__).parent / "_jit" / name, tmp_path / "package/kernels")
     (tmp_path / "package/kernels/entry.py").write_text(
         "from . import (\n    step,\n)\ndef run(x):\n    return step.scaled(x)"
     )

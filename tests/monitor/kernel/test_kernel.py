@@ -6,9 +6,9 @@ from monitors import loaded, random_contents, random_frame, twin
 from numba.core import runtime
 
 from plausi.monitor import Verdict
+from plausi.monitor._crops.plan import Plan
 from plausi.monitor._format.contents import Linear
 from plausi.monitor._format.knowledge import Knowledge
-from plausi.monitor._kernel.plan import Plan
 
 SHAPES = [
     {},

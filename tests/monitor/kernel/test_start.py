@@ -10,7 +10,7 @@ import pytest
 
 import plausi.monitor
 from plausi.monitor import _precompile
-from plausi.monitor._kernel.cache import KernelCache
+from plausi.monitor._jit.cache import KernelCache
 
 SOURCE = Path(plausi.monitor.__file__).parent
 NO_CACHE = "the compile cache cannot be used"
@@ -36,7 +36,7 @@ def python(code, folder, *arguments, warning=""):
 def small(tmp_path):
     (tmp_path / "small").mkdir()
     for name in "compile.py", "cache.py":
-        shutil.copy(SOURCE / "_kernel" / name, tmp_path / "small")
+        shutil.copy(SOURCE / "_jit" / name, tmp_path / "small")
     (tmp_path / "small/double.py").write_text("def double(x):\n    return 2 * x\n")
     return tmp_path
 
@@ -106,7 +106,7 @@ def test_a_start_compiles_only_what_its_monitor_needs(tmp_path, toy):
     code = """
 import sys, plausi.monitor
 plausi.monitor.Monitor.load(sys.argv[1])
-from plausi.monitor._kernel.compile import caches
+from plausi.monitor._jit.compile import caches
 print(*(cache.path.name.partition(".")[0] for cache in caches))
 """
     names = python(code, tmp_path, toy.GOLDEN / "v1-distance.plausi")

@@ -1,0 +1,1 @@
+"""Evaluates and times a detector's monitor."""

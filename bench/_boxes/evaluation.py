@@ -1,0 +1,158 @@
+"""Evaluates a detector's monitor: how well it tells phantoms from right boxes, beside the detector's confidence."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+
+from ...data._datasets.frames import Frames
+from ...data._images import Unreadable
+from ...export._boxes.judging import Boxes, compared, frames_at, places, results_of
+from ...export._boxes.passes import over_frames
+from ...monitor._boxes import rule
+from ...monitor._boxes.contents import DetectorContents
+from ...monitor._boxes.session import DetectorSession
+from ...monitor._boxes.verdict import BACKGROUND_NAME
+from ...monitor._format.codes import NO_CLASS, OK, REASONS, UNMONITORED
+from ...monitor._format.contents import Doubles, Mask, Pixels
+from ...monitor._format.errors import InputError
+from ...monitor._image.placement import Surroundings
+from ...monitor._jit.compile import compiled
+from .._evaluation.judged import MONITOR, Classes, Identity, Judged, Report, Words, image_digest
+from .._evaluation.metrics import compare
+from .._evaluation.report import Findings, Questions
+from .._evaluation.slices import Names
+
+CONFIDENCE, PLAIN = "confidence", "without_features"
+_MODEL_CLASS = "model class"
+_OUTLINE = (255, 214, 0)
+
+
+class _Seen(NamedTuple):
+    """Of one frame. The arrays have a value for each of its boxes."""
+
+    digest: bytes
+    results: NDArray[Any]
+    plain: Doubles
+    brightness: Doubles
+
+
+def _see(frames: Frames, session: DetectorSession, row: int, frame: Any) -> _Seen:
+    results = results_of(session, frames, row, frame)
+    digest = image_digest(frame, sorted((box.label, [round(side) for side in box.box]) for box in frames.boxes[row]))
+    if not len(results):
+        return _Seen(digest, results, np.zeros(0), np.zeros(0))
+    spans = np.nan_to_num(places(results), posinf=0, neginf=0).astype(int)
+    cuts = (frame[y : y + max(height, 1), x : x + max(width, 1)] for x, y, width, height in spans)
+    return _Seen(digest, results, session.plain_odds(), np.array([cut.mean() if cut.size else np.nan for cut in cuts]))
+
+
+def _outlined(frames: Frames, boxes: Boxes, items: Sequence[int]) -> Iterator[Pixels | Unreadable]:
+    """Each box in its surroundings."""
+    corners = places(boxes.results)
+    for item in items:
+        (frame,) = frames.read([boxes.frame[item]])
+        if isinstance(frame, Unreadable):
+            yield frame
+            continue
+        pixels, (x, y, width, height) = Surroundings(frame, corners[item].tolist()).cut()
+        image = Image.fromarray(np.ascontiguousarray(pixels))
+        ImageDraw.Draw(image).rectangle((x - 1, y - 1, x + width, y + height), outline=_OUTLINE)
+        yield np.asarray(image)
+
+
+class Examined(NamedTuple):
+    """Every box of a monitored class, loose ones included."""
+
+    frames: Frames
+    boxes: Boxes
+    scores: dict[str, Doubles]
+    brightness: Doubles
+    digests: list[bytes]
+    unmonitored: int
+    """The number of other boxes."""
+
+
+def score_boxes(model: Path, contents: DetectorContents, frames: Frames) -> Examined:
+    rows = range(len(frames))
+    compiled(rule.describe, rule.DESCRIBE)  # before several threads want it at once
+    seen = list(
+        over_frames(frames, rows, "evaluating", partial(DetectorSession, model, contents), partial(_see, frames))
+    )
+    digests, results, plain, brightness = zip(*seen, strict=True)
+    boxes = compared(contents, frames, rows, results)
+    bad = ~np.isfinite(boxes.odds)
+    scores = {
+        MONITOR: boxes.results["score"],
+        CONFIDENCE: -boxes.results["confidence"],
+        PLAIN: np.concatenate(plain)[boxes.position],
+    }
+    scores = {name: np.where(bad, np.inf, values.astype(np.float64)) for name, values in scores.items()}
+    others = sum(int((found["reason"] == UNMONITORED).sum()) for found in results)
+    return Examined(frames, boxes, scores, np.concatenate(brightness)[boxes.position], list(digests), others)
+
+
+def _classes(contents: DetectorContents) -> Classes:
+    """The labels. Each goes by the id of its first class."""
+    ids, label_of = contents.knowledge.ids, contents.label_of
+    return [
+        (ids[label_of.index(place)] if place in label_of else ids[-1] + 1 + place, label.name)
+        for place, label in enumerate(contents.labels)
+    ]
+
+
+def _judged(contents: DetectorContents, examined: Examined, kept: Mask) -> Judged:
+    frames, boxes, knowledge = examined.frames, examined.boxes.where(kept), contents.knowledge
+    columns = {name: [cells[row] for row in boxes.frame] for name, cells in frames.images.columns.items()}
+    corners = places(boxes.results)
+    return Judged(
+        words=Words("box", "boxes", "frame" if frames.drives is None else "drive", no_class=BACKGROUND_NAME),
+        identity=Identity.of(examined.digests, frames.drives),
+        images=boxes.frame,
+        tracks=None if frames.drives is None else boxes.drive,
+        wrong=boxes.phantom,
+        accepted=boxes.results["reason"] == OK,
+        reasons=[REASONS[reason] for reason in boxes.results["reason"]],
+        scores={name: values[kept] for name, values in examined.scores.items()},
+        reference=CONFIDENCE,
+        classes=_classes(contents),
+        truth=np.where(boxes.shows == NO_CLASS, -1, boxes.shows),
+        predicted=boxes.label,
+        columns=columns | {_MODEL_CLASS: [knowledge.names[row] for row in boxes.results["predicted"]]},
+        sizes=corners[:, 2:].min(axis=1).astype(np.float64),
+        brightness=examined.brightness[kept],
+        source=lambda box: "{} at {:.0f},{:.0f}".format(frames.images.source(boxes.frame[box]), *corners[box]),
+        explain=lambda box: boxes.verdict(box, contents).explain(),
+        pictures=partial(_outlined, frames, boxes),
+    )
+
+
+def examine_detector(
+    model: Path, contents: DetectorContents, source: object, questions: Questions, track_pattern: str | None
+) -> Findings:
+    """The wrong predictions are the phantoms. Loose boxes are counted apart."""
+    frames = frames_at(source, track_pattern)
+    questions.require_known(Names(_classes(contents), BACKGROUND_NAME, [*frames.images.columns, _MODEL_CLASS]))
+    examined = score_boxes(model, contents, frames)
+    boxes, clear = examined.boxes, examined.boxes.right | examined.boxes.phantom
+    if not boxes.right.any():
+        labels = ", ".join(repr(label.name) for label in contents.labels)
+        raise InputError(f"no box of the model is right in {frames.images.path}: check that its labels are {labels}")
+    accepted = boxes.results["reason"] == OK
+    strict = compare(examined.scores, {MONITOR: accepted}, ~boxes.right, boxes.drive, CONFIDENCE)
+    loose, area = int((~clear).sum()), strict[MONITOR]["missed_area"]["value"]
+    counts: Report = {"right": int(boxes.right.sum()), "phantom": int(boxes.phantom.sum()), "loose": loose}
+    counts |= {"loose_accepted": int((accepted & ~clear).sum()), "unmonitored": examined.unmonitored}
+    notes = [
+        "A wrong prediction is a phantom here: a box whose IoU is under 0.1 with every object of its label. Objects "
+        "that the detector missed are not seen.",
+        f"Left out are {loose:,} loose boxes, which are neither right nor phantoms, and {examined.unmonitored:,} boxes "
+        "of unmonitored classes."
+        + ("" if area is None else f" With the loose ones counted as wrong, the missed area is {area:.2f}."),
+    ]
+    figures = {"boxes": counts, "loose_as_wrong": strict}
+    return Findings(_judged(contents, examined, clear), str(frames.images.path), figures, notes)

@@ -1,0 +1,1 @@
+"""Evaluates and times a classifier's monitor."""

@@ -1,0 +1,136 @@
+"""`evaluate`, as a script or the command calls it."""
+
+import hashlib
+import inspect
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..data._datasets.dataset import Data
+from ..data._messages import showing_progress
+from ..export._crops.augment.degrade import KINDS
+from ..monitor._boxes.contents import Decoder, DetectorContents
+from ..monitor._boxes.decoding import refuse_decoder, refuse_for_detector, with_decoder
+from ..monitor._format.detector_summary import guarantee_of_labels
+from ..monitor._format.errors import InputError
+from ..monitor._format.files import require_distinct
+from ..monitor._format.preprocessing import Function
+from ..monitor._format.summary import guarantee_in_words, summary
+from ..monitor._monitor import Monitor, as_monitor
+from ..monitor._session import with_function
+from ._boxes.evaluation import examine_detector
+from ._crops.evaluation import examine
+from ._evaluation.against import read_earlier
+from ._evaluation.files import prepare_folder, write_files
+from ._evaluation.latency import read_latency
+from ._evaluation.report import Questions, Tested, assess
+from ._evaluation.requirements import gather
+
+File = str | os.PathLike[str]
+
+
+def _listed(given: Any) -> list[Any]:
+    """A keyword for a flag that may be repeated takes one value or several."""
+    return [] if given is None else [given] if isinstance(given, str | os.PathLike) else list(given)
+
+
+def _kinds(given: str | Sequence[str]) -> list[str]:
+    named = [name.strip().lower().replace("_", "-") for name in (given.split(",") if isinstance(given, str) else given)]
+    for name in named:
+        if name not in (*KINDS, "all"):
+            raise InputError(f"{name!r} is no kind of degradation: use all, or {', '.join(KINDS)}")
+    return list(KINDS if "all" in named else dict.fromkeys(named))
+
+
+def _tested(monitor: Monitor) -> Tested:
+    contents = monitor._any
+    boxes = guarantee_of_labels(contents) if isinstance(contents, DetectorContents) else None
+    return Tested(
+        model_sha256=contents.model.digest.hex(),
+        monitor_sha256=hashlib.sha256(monitor._bytes).hexdigest(),
+        score=contents.score,
+        threshold=contents.threshold,
+        guarantee=boxes or guarantee_in_words(contents.calibration, contents.score),
+        calibration=summary(contents)["calibration"],
+    )
+
+
+def _command(inputs: Sequence[object], flags: Mapping[str, object]) -> str:
+    """The command that repeats this evaluation. What was given in memory stands there by its type."""
+
+    def word(value: object) -> str:
+        if isinstance(value, str | os.PathLike):
+            return shlex.quote(os.fspath(value))
+        if inspect.isfunction(value):
+            return shlex.quote(f"{inspect.getfile(value)}:{value.__name__}")
+        return f"<{type(value).__name__}>"
+
+    words = ["plausi", "evaluate", *map(word, inputs)]
+    for name, given in flags.items():
+        values = [] if given is None else given if isinstance(given, list) else [given]
+        words += [f"--{name} {word(value)}" for value in values]
+    return " ".join(words)
+
+
+def evaluate(
+    model: File,
+    monitor: File | Monitor,
+    data: Data,
+    *,
+    out: File | None = None,
+    require: str | Sequence[str] = (),
+    require_file: File | Sequence[File] = (),
+    against: File | None = None,
+    by: str | Sequence[str] = (),
+    bench: File | None = None,
+    train: Data | None = None,
+    degrade: str | Sequence[str] = (),
+    track_pattern: str | None = None,
+    preprocess: Function | None = None,
+    decode: Decoder | None = None,
+    progress: bool = False,
+) -> dict[str, Any]:
+    """The figures that `plausi evaluate --json` prints. The keywords are that command's flags.
+
+    An unmet requirement raises nothing: `figures["gate"]["passed"]` is then False.
+    """
+    kinds, loaded = _kinds(degrade), as_monitor(monitor)
+    tested, files = _tested(loaded), [*map(Path, _listed(require_file))]
+    questions = Questions(
+        by=_listed(by),
+        requirements=gather(_listed(require), files, compared=against is not None),
+        earlier=None if against is None else read_earlier(Path(against)),
+        latency=None if bench is None else read_latency(Path(bench), tested.model_sha256, tested.monitor_sha256),
+    )
+    for output in () if out is None else prepare_folder(Path(out)):
+        require_distinct(output, model, monitor, data, train, against, bench, *files)
+    with showing_progress(progress):
+        if isinstance(loaded._any, DetectorContents):
+            refuse_for_detector({"--train": train, "--degrade": kinds or None, "--preprocess": preprocess})
+            findings = examine_detector(Path(model), with_decoder(loaded._any, decode), data, questions, track_pattern)
+        else:
+            refuse_decoder(decode)
+            contents = with_function(loaded._contents, preprocess)
+            findings = examine(
+                Path(model),
+                contents,
+                data,
+                questions=questions,
+                training=train,
+                kinds=kinds,
+                track_pattern=track_pattern,
+            )
+        report = assess(os.fspath(model), tested, findings, questions)
+    if out is not None:
+        flags: dict[str, object] = {
+            "require": _listed(require),
+            "require-file": files,
+            "against": against,
+            "by": _listed(by),
+        }
+        flags |= {"bench": bench, "degrade": ",".join(kinds) or None, "track-pattern": track_pattern, "out": out}
+        flags |= {"train": train, "preprocess": preprocess, "decode": decode}
+        write_files(Path(out), report, findings, _command((model, monitor, data), flags))
+    return report

@@ -1,0 +1,1 @@
+"""Reads labelled images in each form that DATA may have."""

@@ -1,0 +1,137 @@
+"""A list of image files, or of boxes in them, and the tracks that they form."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...monitor._format.errors import InputError
+from ...monitor._image.frame import spans
+from .._annotations.annotated import Box
+from .._images import Unreadable, read_image
+from .._table import column_key, fold, whole_number
+from .._walk import natural_order
+
+# TRACK_FRAME.ppm in the official layout, CLASS_TRACK_FRAME.png in Kaggle's.
+GTSRB_NAME = re.compile(r"^((?:\d{5}_)?\d{5})_\d{5}\.\w+$")
+TRACK = ("track", "track id")
+
+Columns = Mapping[str, tuple[str, ...]]  # by name, one text for each row; "" where a row has none
+
+
+@dataclass(frozen=True)
+class ImageFiles:
+    folder: Path
+    files: tuple[str, ...]  # relative to the folder or absolute, with forward slashes
+    boxes: tuple[Box, ...] | None = None  # the part of each file that is meant
+    sizes: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # by file, as its annotations state them
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def source(self, row: int) -> str:
+        path = str(self.folder / self.files[row])
+        return path if self.boxes is None else f"{path}[{','.join(f'{value:.0f}' for value in self.boxes[row])}]"
+
+    def read(self, rows: Iterable[int]) -> Iterator[NDArray[np.uint8] | Unreadable]:
+        file = None
+        for row in rows:
+            if self.boxes is None:
+                yield self.whole(row)
+                continue
+            if file != self.files[row]:  # the boxes of a frame follow each other, so it is decoded once
+                file, frame = self.files[row], self.whole(row)
+            yield (
+                frame if isinstance(frame, Unreadable) else _cut(frame, self.boxes[row], self.folder / self.files[row])
+            )
+
+    def whole(self, row: int) -> NDArray[np.uint8] | Unreadable:
+        path, stated = self.folder / self.files[row], self.sizes.get(self.files[row])
+        try:
+            pixels = read_image(path)
+        except InputError as error:
+            return Unreadable(str(error))
+        if stated not in (None, size := (pixels.shape[1], pixels.shape[0])):
+            return Unreadable(
+                f"{path} is {size[0]} x {size[1]}, but its boxes were drawn on {stated[0]} x {stated[1]}: "
+                "use the images that were labelled, or scale the annotations"
+            )
+        return pixels
+
+    def name_order(self) -> list[int]:
+        keys = {file: natural_order(file) for file in set(self.files)}
+        return sorted(range(len(self)), key=lambda row: (keys[self.files[row]], self.boxes and self.boxes[row]))
+
+    def reordered(self, order: Sequence[int]) -> "ImageFiles":
+        boxes = self.boxes and tuple(self.boxes[row] for row in order)
+        return replace(self, files=tuple(self.files[row] for row in order), boxes=boxes)
+
+
+def _cut(frame: NDArray[np.uint8], box: Box, path: Path) -> NDArray[np.uint8] | Unreadable:
+    try:
+        return frame[spans(box, frame.shape[1], frame.shape[0])].copy()
+    except InputError as error:
+        return Unreadable(f"{path}: {error}")
+
+
+@dataclass(frozen=True)
+class Listing:
+    path: Path  # what was read
+    images: ImageFiles
+    labels: tuple[str, ...] | None = None
+    tracks: tuple[str, ...] | None = None  # a manifest's column
+    names: Mapping[int, str] = field(default_factory=dict)  # by id, from a manifest that has both
+    columns: Columns = field(default_factory=dict)
+
+
+def find_column(columns: Columns, *names: str) -> tuple[str, ...] | None:
+    """The first of the names that a column has, in any letter case and spacing."""
+    by_key = {column_key(name): cells for name, cells in columns.items()}
+    return next((by_key[key] for key in map(column_key, names) if key in by_key), None)
+
+
+def find_tracks(listing: Listing, pattern: str | None) -> NDArray[np.int64] | None:
+    """Takes the tracks from the pattern, or else the manifest's column, or else GTSRB's file names."""
+    if pattern is not None:
+        try:
+            expression = re.compile(pattern)
+        except re.error as error:
+            raise InputError(f"--track-pattern '{pattern}' is not a regular expression: {error}") from None
+        return _tracks_by_name(listing, expression)
+    if listing.tracks is not None:
+        return number_tracks(listing.tracks)
+    if all(GTSRB_NAME.match(file.rpartition("/")[2]) for file in listing.images.files):
+        return _tracks_by_name(listing, GTSRB_NAME)
+    return None
+
+
+def number_tracks(names: Sequence[str]) -> NDArray[np.int64]:
+    """Keeps ids that are all numbers. Others are numbered in sorted order, which the order of rows cannot change."""
+    ids = {name: whole_number(name) for name in set(names)}
+    if None in ids.values():
+        keys = {name: fold(name) for name in ids}
+        rank = {key: index for index, key in enumerate(sorted(set(keys.values()), key=natural_order))}
+        ids = {name: rank[key] for name, key in keys.items()}
+    return np.array([ids[name] for name in names], np.int64)
+
+
+def _tracks_by_name(listing: Listing, expression: re.Pattern[str]) -> NDArray[np.int64]:
+    names = []
+    for row, file in enumerate(listing.images.files):
+        folder, _, name = file.rpartition("/")
+        searched = file if "/" in expression.pattern else name
+        match = expression.search(searched)
+        parts = [part for part in match.groups() or [match[0]] if part] if match else []
+        if not parts:
+            raise InputError(
+                f"--track-pattern '{expression.pattern}' finds no track in {searched!r}: "
+                "it must match every file's name, or its path if the pattern has a /"
+            )
+        # Track numbers start again in each class, and one object has one class.
+        owner = listing.labels[row] if listing.labels else folder
+        number = whole_number(owner)
+        names.append("/".join([owner if number is None else str(number), *parts]))
+    return number_tracks(names)

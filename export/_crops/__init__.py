@@ -1,0 +1,1 @@
+"""Fits, calibrates and adapts a classifier's monitor."""

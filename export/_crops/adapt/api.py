@@ -1,0 +1,190 @@
+"""`adapt`, as a script or the command calls it."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ....data._datasets.dataset import Data
+from ....data._messages import listed, say, showing_progress, warn
+from ....monitor._crops.batch import adapted_scores
+from ....monitor._crops.self_test import run_self_tests
+from ....monitor._format.contents import Adaptation, Contents, Doubles, Fusion, Marked
+from ....monitor._format.errors import InputError
+from ....monitor._format.preprocessing import Function
+from ....monitor._format.sections import encode
+from ....monitor._monitor import Monitor, as_monitor
+from ....monitor._session import require_same_model, with_function
+from ..._calibration.request import Effect
+from ..._examples import Labelled, open_labelled
+from ..._knowledge.sheet import read_sheet
+from ..calibrate import Request, judge, with_guarantee
+from ..fit.features import Extractor
+from ..fit.head import without_added_outputs
+from ..labels import NO_CLASS
+from .crops import Crops, Home, Observer, observe_field, observe_home
+from .field import Field, read_field, subjects_of
+from .fit import SIGNALS, Fitted, fit, signals_from
+from .matcher import Matcher
+from .report import Adapted, Doubtful
+from .threshold import Sampled, mark_errors, set_threshold, with_expectation
+
+_LEAST_MATCH = 0.25  # that a subject needs in order to be named
+
+
+def _fusion(contents: Contents) -> Fusion:
+    if contents.score != "fused" or contents.fusion is None:
+        raise InputError(
+            f"the monitor has the {contents.score} score, and only a classifier's fused score can be adapted"
+        )
+    return contents.fusion
+
+
+def _as_exported(fusion: Fusion) -> Fusion:
+    if not fusion.adaptation:
+        return fusion
+    heads = tuple(without_added_outputs(head, keep_last=bool(fusion.novelty)) for head in fusion.heads)
+    return fusion._replace(heads=heads, adaptation=None)
+
+
+def _scores(contents: Contents, crops: Crops, signals: Doubles | None = None) -> Doubles:
+    """As the kernel gives them, but for the stored errors. `signals` stand in for the monitor's own."""
+    fusion, scores = _fusion(contents), crops.exported
+    if adaptation := fusion.adaptation:
+        if signals is None:
+            signals = signals_from(Matcher(fusion.heads, adaptation.matcher), crops, len(contents.order))
+        scores = adapted_scores(adaptation.coefficients, adaptation.signals, signals)
+    return scores + np.take(contents.offsets, crops.predicted) if contents.offsets else scores
+
+
+def _with_adaptation(contents: Contents, fitted: Fitted, marked: Marked | None = None) -> Contents:
+    heads, matcher = fitted.matcher
+    marked = marked or Marked(np.empty(0, np.int64), np.empty(0, np.float32), fitted.matches[:0])
+    adaptation = Adaptation(matcher, SIGNALS, fitted.coefficients, _LEAST_MATCH, marked)
+    return replace(contents, fusion=_fusion(contents)._replace(heads=heads, adaptation=adaptation))
+
+
+def _marked(contents: Contents, fitted: Fitted, field: Crops, home: Home) -> Marked:
+    crops = field.joined(home.plain)
+    errors = ~crops.right & (np.arange(len(crops.labels)) < len(field.labels))
+    scores, matches = _scores(contents, crops), fitted.matcher(crops)
+    return mark_errors(scores, matches, crops.predicted, crops.right, errors, contents.threshold)
+
+
+def _doubtful(fitted: Fitted, field: Field, contents: Contents) -> list[Doubtful]:
+    names = [*contents.knowledge.names, *(f"new:{name}" for name in field.names), "none of the classes"]
+    return [
+        Doubtful(field.data.dataset.source(origin), names[field.data.labels[origin]], names[other], left_out)
+        for origin, other, left_out in fitted.doubts
+    ]
+
+
+def _classes_only(data: Labelled, classes: int) -> Labelled:
+    return replace(data, labels=np.where(data.labels < classes, data.labels, NO_CLASS))
+
+
+def adapt_and_compare(
+    model: Path,
+    monitor: Monitor,
+    source: Data,
+    *,
+    train: Data,
+    knowledge: str | os.PathLike[str] | None,
+    calibration: Data | None,
+    false_reject: float | None,
+    max_risk: float | None,
+    track_pattern: str | None,
+    preprocess: Function | None,
+) -> Adapted:
+    request, exported = Request.checked(false_reject, max_risk), _as_exported(_fusion(monitor._contents))
+    require_same_model(model, monitor._contents)
+    before = with_function(monitor._contents, preprocess)
+    base, classes = before.knowledge, len(before.order)
+    field = read_field(source, base, track_pattern)
+    subjects = subjects_of(field.names, base, None if knowledge is None else read_sheet(os.fspath(knowledge)))
+    training = open_labelled(train, base, track_pattern)
+    held_out = None if calibration is None else open_labelled(calibration, base, track_pattern)
+    if held_out or any(request):
+        request.check(before.score, held_out or _classes_only(field.data, classes))
+
+    observe = Observer(Extractor(model, before.model, before.logits), before, exported)
+    crops, copies, fingerprints = observe_field(observe, field.data, field.objects)
+    home = observe_home(observe, training)
+    if missing := sorted(set(range(classes)) - {*home.fitting.labels.tolist(), *crops.labels.tolist()}):
+        names = listed(base.names[row] for row in missing)
+        warn(f"there are no images to fit of {names}: in the field, such predictions will mostly be rejected")
+    fitted = fit(exported, home, crops, copies, field.tracks, field.objects, classes + len(subjects))
+    after = _with_adaptation(replace(before, knowledge=replace(base, subjects=subjects)), fitted)
+
+    scores, weights = _scores(after, crops, fitted.signals), field.weights[crops.origins]
+    kept = fitted.trusted
+    tracks = None if field.data.tracks is None else field.tracks[crops.origins][kept]
+    known = (crops.labels != NO_CLASS) & (crops.labels < classes)
+    sampled = Sampled(scores[kept].astype(np.float32), crops.right[kept], known[kept], tracks, weights[kept])
+    on_calibration = {}
+    if held_out:
+        old, new = (judge(model, contents, held_out, fingerprints | home.fingerprints) for contents in (before, after))
+        after = with_guarantee(after, new, request)
+        on_calibration = {"calibration": {"before": old.effect(before.threshold), "after": new.effect(after.threshold)}}
+    else:
+        threshold, made = set_threshold(sampled, request, before.threshold)
+        after = replace(
+            after, threshold=threshold, calibration=with_expectation(made, sampled, threshold, before.calibration)
+        )
+    marked = _marked(after, fitted, crops, home)
+    after = _with_adaptation(after, fitted, marked)
+    after = replace(after, self_tests=run_self_tests(after, [test.seed for test in before.self_tests]))
+
+    def effects(crops: Crops, new: Doubles, weights: Doubles | None = None) -> dict[str, Effect]:
+        accepted = {"before": _scores(before, crops) <= before.threshold, "after": new.astype("f4") <= after.threshold}
+        return {when: Effect.of(crops.right, mask, weights) for when, mask in accepted.items()}
+
+    degraded = home.degraded.where(home.degraded.labels != NO_CLASS)
+    compared = {
+        "field": effects(crops, scores, weights),
+        "home": effects(home.plain, _scores(after, home.plain)),
+        "home_degraded": effects(degraded, _scores(after, degraded)),
+    }
+    adapted = Monitor(encode(after), "the new monitor")
+    return Adapted(adapted, compared | on_calibration, _doubtful(fitted, field, after), len(marked.rows))
+
+
+def adapt(
+    model: str | os.PathLike[str],
+    monitor: str | os.PathLike[str] | Monitor,
+    field: Data,
+    *,
+    train: Data,
+    knowledge: str | os.PathLike[str] | None = None,
+    calibration: Data | None = None,
+    false_reject: float | None = None,
+    max_risk: float | None = None,
+    track_pattern: str | None = None,
+    preprocess: Function | None = None,
+    progress: bool = False,
+) -> Monitor:
+    """A copy of the monitor that has learned from the field's labelled crops. The keywords are those of `plausi adapt`.
+
+    Beside classes and -1, a label of `field` may be `new:NAME`. `train` is the data of the export. The figures before
+    and after, and the doubtful labels, go to the logger `plausi`. Raises InputError for input that cannot be used.
+    """
+    with showing_progress(progress):
+        result = adapt_and_compare(
+            Path(model),
+            as_monitor(monitor),
+            field,
+            train=train,
+            knowledge=knowledge,
+            calibration=calibration,
+            false_reject=false_reject,
+            max_risk=max_risk,
+            track_pattern=track_pattern,
+            preprocess=preprocess,
+        )
+    say("\n".join(result.lines()).strip())
+    if result.doubtful:
+        warn(f"doubtful labels: {len(result.doubtful):,}. The first is {result.doubtful[0]}")
+    for caution in result.cautions():
+        warn(caution)
+    return result.monitor

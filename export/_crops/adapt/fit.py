@@ -1,0 +1,135 @@
+"""Fits the adapted score. Whatever is measured on a track of the field comes from a fit that left that track out."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ....data._messages import progress
+from ....monitor._crops.batch import field_signals
+from ....monitor._format.codes import EXPORTED_SCORE, FIELD_MATCH, OTHER_MATCHES, OWN_MATCH, UNKNOWN_MATCH
+from ....monitor._format.contents import Doubles, Floats, Fusion, Indices, Mask
+from ..fit.regression import logistic
+from ..labels import NO_CLASS
+from .crops import Crops, Home
+from .matcher import Matcher, Regression
+
+_OF_AN_ERROR = (EXPORTED_SCORE, OWN_MATCH, OTHER_MATCHES)
+_OF_THE_FIELD = (FIELD_MATCH, UNKNOWN_MATCH)
+SIGNALS = (*_OF_AN_ERROR, *_OF_THE_FIELD)
+
+_FOLDS = 8
+_HOME = 10.0  # in the regression of errors, the training data weighs as much as this many tracks of the field
+_PENALTY = 0.15
+# Prior log-odds, whatever the shares among the labels. The first puts the two scores on one scale.
+_ERROR_PRIOR, _FIELD_PRIOR = -2.0, -0.5
+_DOUBT = 0.5  # by how much another label must match a track better than its own
+_FEWEST_PEERS = 2  # other tracks with the same label, without which a track may simply be the first of its kind
+
+
+class Doubt(NamedTuple):
+    """A label that disagrees with its look-alikes."""
+
+    origin: int
+    """The first of its images."""
+    looks_like: int
+    """A label."""
+    left_out: bool
+
+
+class Fitted(NamedTuple):
+    matcher: Matcher
+    coefficients: Floats
+    signals: Doubles
+    """Of each of the field's own crops."""
+    matches: Floats
+    trusted: Mask
+    doubts: list[Doubt]
+
+
+def _equal_by(groups: Indices) -> Doubles:
+    """Weights that sum to 1 in each group."""
+    return np.asarray(1 / np.bincount(groups)[groups], np.float64)
+
+
+def _folds(labels: Indices, tracks: Indices) -> Indices:
+    """Deals the tracks out so that those of one label land in different folds."""
+    numbers, first = np.unique(tracks, return_index=True)
+    rank = np.argsort(np.lexsort((first, labels[first])))
+    return np.asarray(rank[np.searchsorted(numbers, tracks)] % _FOLDS, np.int64)
+
+
+def _cross_fit(regression: Regression, crops: Crops, weights: Doubles, folds: Indices) -> tuple[Matcher, Floats]:
+    everything = regression.home.plus(regression.sums(crops, weights))
+    matcher = regression.solve(everything)
+    matches = np.empty((len(folds), len(matcher.linear.bias)), np.float32)
+    for fold in progress(np.unique(folds), "fitting", "fold"):
+        held = crops.where(folds == fold)
+        matches[folds == fold] = regression.solve(everything.plus(regression.sums(held, weights[folds == fold]), -1))(
+            held
+        )
+    return matcher, matches
+
+
+def _doubts(matches: Floats, columns: Indices, objects: Indices, classes: int) -> dict[int, tuple[int, bool]]:
+    """By object: the column that matches it far better than its own does, and whether to leave it out."""
+    numbers, first, inverse = np.unique(objects, return_index=True, return_inverse=True)
+    means, own, unnamed = np.zeros((len(numbers), matches.shape[1] - 1)), columns[first], matches.shape[1] - 2
+    np.add.at(means, inverse, matches[:, :-1] * _equal_by(inverse)[:, None])
+    means[own >= classes, unnamed] = 0  # "none of the classes" and a new name agree
+    means[own == unnamed, classes:unnamed] = 0
+    leads, peers = means.max(axis=1) - means[np.arange(len(own)), own], np.bincount(own)[own] - 1
+    doubted = np.flatnonzero(leads > _DOUBT)
+    return {int(numbers[i]): (int(means[i].argmax()), bool(peers[i] >= _FEWEST_PEERS)) for i in doubted}
+
+
+def _coefficients(field: Doubles, wrong: Mask, weights: Doubles, home: Doubles, at_home: Crops) -> Floats:
+    """`field` and `home` are signals. The training data steadies the fit where the field has few tracks."""
+    signals, in_field = np.vstack([field, home]), np.arange(len(field) + len(home)) < len(field)
+    coefficients, cut = np.zeros((2, 1 + len(SIGNALS)), np.float32), 1 + len(_OF_AN_ERROR)
+    both = np.r_[weights, np.full(len(home), _HOME / len(home))]
+    coefficients[0, :cut] = logistic(signals[:, _OF_AN_ERROR], np.r_[wrong, ~at_home.right], both, _PENALTY)
+    errors = both @ np.r_[wrong, ~at_home.right]
+    known = at_home.labels != NO_CLASS
+    balanced = np.r_[weights, known * weights.sum() / max(known.sum(), 1)]
+    coefficients[1, [0, *range(cut, 1 + len(SIGNALS))]] = logistic(
+        signals[:, _OF_THE_FIELD], in_field, balanced, _PENALTY
+    )
+    coefficients[:, 0] += _ERROR_PRIOR - np.log((errors + 1) / (both.sum() - errors + 1)), _FIELD_PRIOR
+    return coefficients
+
+
+def signals_from(matcher: Matcher, crops: Crops, classes: int) -> Doubles:
+    return field_signals(matcher(crops), crops.exported, crops.predicted, classes)
+
+
+def fit(
+    fusion: Fusion, home: Home, field: Crops, copies: Crops, tracks: Indices, objects: Indices, labels: int
+) -> Fitted:
+    """`tracks` and `objects` are by origin. An object is the images of one track that share a label."""
+    classes, crops, real = len(fusion.heads[0].directions.bias), field.joined(copies), slice(len(field.labels))
+    regression = Regression(fusion.heads, home.fitting, labels)
+    folds, objects = _folds(crops.labels, tracks[crops.origins]), objects[crops.origins]
+    is_copy = np.arange(len(folds)) >= len(field.labels)
+    weights = _equal_by(2 * objects + is_copy) * np.where(is_copy, 2, 1)  # so that a long track counts no more
+    weights /= np.bincount(objects, weights)[objects]
+
+    matcher, matches = _cross_fit(regression, crops, weights, folds)
+    doubted = _doubts(matches[real], regression.columns(field.labels), objects[real], classes)
+    trusted = ~np.isin(objects, [number for number, (_, left_out) in doubted.items() if left_out])
+    if not trusted.any():
+        trusted = ~trusted
+    if not trusted.all():
+        matcher, matches = _cross_fit(regression, crops, weights * trusted, folds)
+
+    signals, at_home = (
+        field_signals(matches, crops.exported, crops.predicted, classes),
+        home.degraded.joined(home.plain),
+    )
+    coefficients = _coefficients(
+        signals, ~crops.right, weights * trusted, signals_from(matcher, at_home, classes), at_home
+    )
+    doubts = []
+    for number, (column, _) in doubted.items():
+        first = np.flatnonzero(objects == number)[0]
+        doubts.append(Doubt(int(crops.origins[first]), NO_CLASS if column == labels else column, not trusted[first]))
+    return Fitted(matcher, coefficients, signals[real], matches[real], trusted[real], sorted(doubts))

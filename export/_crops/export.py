@@ -1,0 +1,173 @@
+"""The export from end to end: from a model, labelled images and a knowledge base to a monitor's contents."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ...data._datasets.dataset import Data, open_dataset
+from ...data._messages import counting_down, say
+from ...monitor._backend.loader import open_backend
+from ...monitor._crops.self_test import run_self_tests
+from ...monitor._format.contents import Calibration, Contents, Floats, Fusion, Indices, Linear, Pooling, SelfTest
+from ...monitor._format.errors import InputError
+from ...monitor._format.knowledge import Knowledge
+from ...monitor._format.limits import MAX_TAPS
+from ...monitor._format.preprocessing import Preprocessing
+from ...monitor._format.probe import sketch
+from ...monitor._format.sections import encode
+from ...monitor._format.tensor import Tensor
+from ...monitor._image.prepare import probe_input, resizer
+from .._examples import Labelled, Sample, labelled
+from .._model.model import Graph
+from .._options import Options
+from .binding import bind_model, graph_for
+from .calibrate import calibrate
+from .fit.autoencoder import fit_autoencoder
+from .fit.budget import over_budget
+from .fit.candidates_fit import Candidates
+from .fit.features import Extractor, pooled
+from .fit.fusion import fit_fusion
+from .fit.gather import gather, images_to_keep
+from .fit.gram import Gram
+from .fit.linear import as_int8, linear
+from .fit.novelty import altered_count, observe_altered, with_novelty
+from .fit.observe import candidates, observe, sample_count
+from .fit.tradeoff import Tradeoff, choose
+from .knowledge.classes import classes_for
+from .knowledge.learn import learn_attributes
+from .knowledge.survey import survey
+from .labels import without_labels
+from .split import lone_classes, split
+
+_MEASURED = 50  # images, to estimate their size
+_SELF_TEST_SEEDS = (10, 20, 30, 40)
+
+
+def _chosen_taps(graph: Graph, options: Options) -> list[Tensor]:
+    """The autoencoder's tap, then the candidates for further heads."""
+    named = [graph.tap(name) for name in dict.fromkeys(options.taps)]
+    if len(named) > (most := MAX_TAPS if options.score == "fused" else 1):
+        raise InputError(f"--score {options.score} takes at most {most} --tap, not {len(named)}")
+    if len(named) > 1:
+        return named
+    first = named[0] if named else graph.taps[0]
+    others = [tap for tap in graph.taps if tap.name != first.name] if options.score == "fused" else []
+    return [first, *candidates(others)]
+
+
+def _originals_to_keep(preprocessing: Preprocessing, data: Labelled, classes: int) -> int:
+    """Fewer where the kept images are larger than the input, as under a centre crop or the user's own function."""
+    most, resize = images_to_keep(preprocessing.input, classes), resizer(preprocessing)
+    sizes = [resize(sample.image).size for sample in data.some(_MEASURED).samples("measuring")]
+    excess = float(np.mean(sizes or [0])) / (3 * math.prod(preprocessing.input.extent[1:]))
+    return max(int(most / max(excess, 1)), min(most, 4 * classes))
+
+
+def _probe(extractor: Extractor, taps: Sequence[Tensor]) -> Floats:
+    preprocessing, tensors = extractor.model.preprocessing, [extractor.logits, *taps]
+    with closing(open_backend(extractor.path, preprocessing.input, extractor.model.batch, tensors)) as backend:
+        backend.input[...] = probe_input(preprocessing)
+        backend.run()
+        return np.nan_to_num(sketch(tensors, backend.tensors))
+
+
+def _blank(extractor: Extractor, knowledge: Knowledge, order: Indices, options: Options) -> Contents:
+    """The monitor before anything is fitted."""
+    scores, empty = _probe(extractor, []), linear(np.zeros((0, 0)))
+    return Contents(
+        knowledge=knowledge,
+        model=extractor.model,
+        logits=extractor.logits,
+        probabilities=not extractor.logits.single and bool(scores.min() >= 0 and abs(scores.sum() - 1) < 0.05),
+        order=tuple(order.tolist()),
+        taps=(),
+        autoencoder=as_int8(empty) if options.int8 else empty,
+        score=options.score,
+        fusion=None,
+        threshold=0.0,
+        calibration=Calibration(),
+        probe=scores,
+        self_tests=tuple(SelfTest(seed, 0, 0.0, 0.0) for seed in _SELF_TEST_SEEDS),
+    )
+
+
+def _filled(
+    blank: Contents, extractor: Extractor, taps: Sequence[Pooling], autoencoder: Linear, fusion: Fusion | None
+) -> Contents:
+    contents = replace(
+        blank,
+        taps=tuple(taps),
+        autoencoder=as_int8(autoencoder) if blank.autoencoder.weights.dtype == np.int8 else autoencoder,
+        fusion=fusion,
+        probe=_probe(extractor, [tap.tensor for tap in taps]),
+    )
+    return replace(contents, self_tests=run_self_tests(contents, _SELF_TEST_SEEDS))
+
+
+def _fused(
+    blank: Contents,
+    extractor: Extractor,
+    originals: Sequence[Sample],
+    taps: Sequence[Tensor],
+    gram: Gram,
+    lone: Indices,
+    options: Options,
+) -> tuple[Contents, Tradeoff]:
+    knowledge, (offered, table) = blank.knowledge, observe(extractor, originals, taps, blank)
+    say(f"the score is fitted on {len(table.labels):,} augmented images")
+    found = Candidates.fitted(offered, table, gram, knowledge.prototypes())
+    chosen, tradeoff = choose(found, gram, lone, blank, options.budget, fixed=len(options.taps) > 1)
+    fusion = fit_fusion(chosen, knowledge, lone, options.int8)
+    fusion = with_novelty(fusion, chosen, observe_altered(extractor, originals, chosen, blank), knowledge)
+    return _filled(blank, extractor, chosen.taps, chosen.autoencoder, fusion), tradeoff
+
+
+def log_tradeoff(tradeoff: Tradeoff) -> None:
+    for line in tradeoff.lines():
+        say(line)
+
+
+def fit_monitor(
+    model: Path,
+    source: Data,
+    knowledge: Knowledge | None,
+    options: Options,
+    report: Callable[[Tradeoff], None] = log_tradeoff,
+) -> Contents:
+    """Without `knowledge`, the classes come from the data and their attributes are learned."""
+    dataset = open_dataset(source, options.track_pattern)
+    graph = graph_for(model, dataset, len(knowledge.ids) if knowledge else None, options)
+    taps = _chosen_taps(graph, options)
+    knowledge, outside = classes_for(model, graph, dataset, knowledge, options.overrides)
+    data = labelled(without_labels(dataset, outside), knowledge)
+    if options.calibration is not None:
+        other = without_labels(open_dataset(options.calibration, options.track_pattern), outside)
+        fitting, held_out = data, labelled(other, knowledge)
+    else:
+        fitting, held_out = split(data, options.request.rate)
+    options.request.check(options.score, held_out)
+    say(f"{len(fitting):,} images of {data.dataset.path} fit the monitor, and {len(held_out):,} others calibrate it")
+    extractor, order = bind_model(model, graph, fitting, knowledge, options.overrides, [held_out])
+    if not knowledge.groups:
+        knowledge = learn_attributes(knowledge, survey(extractor, graph.taps, fitting, order))
+        say(f"learned {knowledge.offsets[-1]} attribute values: `plausi knowledge learn` writes such a file to edit")
+
+    blank, first, fused = _blank(extractor, knowledge, order, options), pooled(taps[0]), options.score == "fused"
+    keep = _originals_to_keep(extractor.model.preprocessing, fitting, len(order)) if fused else 0
+    gram, originals, marks = gather(extractor, first, fitting, knowledge, keep)
+    if not fused:
+        contents = _filled(blank, extractor, [first], fit_autoencoder(gram, knowledge.prototypes()), None)
+        contents = calibrate(model, contents, held_out, options.request, marks)
+        if options.budget and (size := len(encode(contents))) > options.budget:
+            raise over_budget(options.budget, size, "give a narrower --tap")
+        return contents
+    most = sample_count(originals, len(order))
+    with counting_down(most + altered_count(most, knowledge) + len(held_out)):
+        lone = lone_classes(fitting.labels, fitting.tracks)
+        contents, tradeoff = _fused(blank, extractor, originals, taps, gram, lone, options)
+        report(tradeoff)
+        return calibrate(model, contents, held_out, options.request, marks)

@@ -1,0 +1,81 @@
+"""The part of the fit that runs the model: which taps to try, their useful features, and the table of samples."""
+
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+
+from ....data._messages import progress, skip
+from ....monitor._format.contents import Contents, Indices, Pooling
+from ....monitor._format.tensor import Tensor
+from ..._examples import Sample
+from ..augment.stream import augmented
+from ..labels import NO_CLASS
+from .enough import would_more_help
+from .features import MAX_WIDTH, Extractor, narrowed, pooled
+from .gram import Gram
+from .head import most_useful
+from .table import Table, tabulate
+
+_POOLED = 2048  # features of an earlier tap, before pruning. Most taps do better with larger cells than with more.
+KEPT_FEATURES = 448  # of each earlier tap
+_CANDIDATES = 6
+_CHEAP = 8192  # values. A runtime has to write a tap out for every frame.
+_SAMPLES = 32_000  # for inputs of up to 48 x 48. Larger ones, which are slower, get fewer.
+_FIRST_SAMPLES = 2500, _SAMPLES // 4  # the least and the most that features are chosen on
+TRIAL_FOLD = 0  # kept out of choosing features too, so that the comparison with softmax is fair
+
+
+def candidates(earlier: Sequence[Tensor]) -> list[Tensor]:
+    """The smaller taps, spread evenly over the network's depth."""
+    limit = max([_CHEAP, *sorted(tensor.size for tensor in earlier)[: _CANDIDATES - 2]])
+    small = [tensor for tensor in earlier if tensor.size <= limit]
+    return [small[round(i)] for i in np.linspace(0, len(small) - 1, min(len(small), _CANDIDATES))]
+
+
+def sample_count(originals: Sequence[Sample], classes: int) -> int:
+    height, width = originals[0].image.shape[:2]
+    affordable = min(_SAMPLES, 32 * len(originals)) * min(1, 48 / (height * width) ** 0.5)
+    return int(max(affordable, min(16 * classes, 32 * len(originals)), 2000))
+
+
+def _forms(tensor: Tensor) -> list[Pooling]:
+    """Pooled, and also whole where that is affordable: a tap without an activation may lose by pooling."""
+    return [pooled(tensor, _POOLED), *([Pooling.whole(tensor)] if _POOLED < tensor.size <= MAX_WIDTH else [])]
+
+
+def useful_features(table: Table, tap: int, count: int, classes: int) -> Indices:
+    features, known = table.features[tap], table.labels != NO_CLASS
+    if features.shape[1] <= count:
+        return np.arange(features.shape[1])
+    choosers = rows if (rows := known & (table.folds != TRIAL_FOLD)).any() else known
+    gram = Gram(features.shape[1], classes, np.float32)
+    gram.add(features[choosers], table.labels[choosers])
+    return most_useful(gram, count)
+
+
+def observe(
+    extractor: Extractor, originals: Sequence[Sample], tensors: Sequence[Tensor], like: Contents
+) -> tuple[list[Pooling], Table]:
+    """`tensors` are the autoencoder's and then the candidates, which are pruned on the first samples.
+
+    As many samples again follow, and the rest only if those still helped.
+    """
+    classes, taps = len(like.order), [pooled(tensors[0]), *(form for tensor in tensors[1:] for form in _forms(tensor))]
+    most = sample_count(originals, classes)
+    stream, first = augmented(originals, most, seed=2), min(most // 2, int(np.clip(most // 4, *_FIRST_SAMPLES)))
+
+    def observed(count: int) -> Table:
+        blocks = extractor.blocks(progress(islice(stream, count), "degrading", "image", count), taps)
+        return tabulate(blocks, count, np.array(like.order), like.probabilities)
+
+    table, widths = observed(first), [MAX_WIDTH] + [KEPT_FEATURES] * (len(taps) - 1)
+    kept = [useful_features(table, *tap, classes) for tap in enumerate(progress(widths, "pruning", "tap"))]
+    taps, table = list(map(narrowed, taps, kept)), table.narrowed(kept)
+    if most < 3 * first:
+        return taps, table.followed_by(observed(most - first))
+    table = table.followed_by(observed(first))
+    if would_more_help(table, like.knowledge.prototypes()):
+        return taps, table.followed_by(observed(most - 2 * first))
+    skip(most - 2 * first)
+    return taps, table

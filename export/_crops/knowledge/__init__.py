@@ -1,0 +1,1 @@
+"""Learns attributes from a classifier, and checks a knowledge base against one."""

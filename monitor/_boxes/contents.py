@@ -1,0 +1,123 @@
+"""What a detector's monitor holds, and the record of a box's verdict. docs/detectors.md defines both."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from .._format.codes import NO_CLASS, RESULT
+from .._format.contents import Calibration, Contents, Floats, Linear, Model
+from .._format.knowledge import Knowledge
+from .._format.tensor import Tensor
+
+MAX_BOXES = 1000  # judged in one frame
+MAX_LABELS = 256
+MAX_UNITS = 64
+MAX_CHANNELS = 4096  # of one feature map
+MAX_MAP_VALUES = 1 << 26
+MAX_OUTPUTS = 16
+
+FAMILIES = ("custom", "yolox", "yolov5", "yolov8", "end-to-end", "ssd")  # by code
+BOX_ORDERS = ("centre", "corners", "corners-yx")  # by code: cx, cy, w, h; x, y, x, y; y, x, y, x
+EVIDENCE = ("confidence", "appearance", "size")  # by code
+CONFIDENCE, APPEARANCE, SIZE = range(len(EVIDENCE))
+# A label's coefficients: a constant, two for the confidence, and the rest for the size and the place.
+CONFIDENCE_TERM, FIRST_SIZE_TERM, TERMS = 2, 3, 14
+FINGERPRINT = 6
+
+# `other` is the label that the box looks like, or the number of labels for background. `distance` is the log-odds.
+BOX_RESULT = np.dtype(
+    [
+        *RESULT.descr,
+        *((name, "<f4") for name in ("x", "y", "width", "height", "confidence")),
+        ("evidence", "<u2"),
+        ("problem", "<u2"),
+    ]
+)
+
+Decoder = Callable[..., Any]
+
+
+class Output(NamedTuple):
+    tensor: Tensor
+    """Flat."""
+    shape: tuple[int, ...]
+    """As the model gives it, without the batch."""
+
+
+class Decoding(NamedTuple):
+    """How the model's outputs become boxes."""
+
+    family: str
+    outputs: tuple[Output, ...]
+    order: str = "centre"
+    in_pixels: bool = True
+    """Else a coordinate is a share of the input's width or height."""
+    transposed: bool = False
+    """Whether each candidate is a column of the output, not a row."""
+    confidence: float = 0.1
+    nms_iou: float = 0.5
+    """At 1 nothing is suppressed."""
+    fingerprint: tuple[float, ...] = (0.0,) * FINGERPRINT
+    """What the user's own function makes of generated outputs."""
+    function: Decoder | None = None
+    """That function, once the user has given it. It is never stored."""
+
+    def in_words(self) -> str:
+        unit = "pixels" if self.in_pixels else "0-1"
+        layout = "your own decoding" if self.family == "custom" else f"{self.family}, {self.order} in {unit}"
+        nms = f"NMS at IoU {self.nms_iou:.3g} within each label" if self.nms_iou < 1 else "no further NMS"
+        return f"{layout}; boxes from confidence {self.confidence:.3g}; {nms}"
+
+
+class Label(NamedTuple):
+    """A label of the data, which covers one or more of the model's classes."""
+
+    name: str
+    limit: float = 0.0
+    """The highest log-odds that is accepted."""
+    bound: float = 1.0
+    """The guaranteed bound on the share of its right boxes that are rejected."""
+
+
+@dataclass(frozen=True, eq=False)
+class DetectorContents:
+    score: ClassVar[str] = "fused"
+
+    knowledge: Knowledge
+    """Its ids are the model's own class indices."""
+    model: Model
+    decoding: Decoding
+    tensors: tuple[Tensor, ...]
+    """The feature maps that a check needs, in order."""
+    labels: tuple[Label, ...]
+    label_of: tuple[int, ...]
+    """For each row of the knowledge base: an index into `labels`, or NO_CLASS."""
+    hidden: Linear
+    heads: Linear
+    """From the hidden units to each label's appearance, then to the likeness to each label and to background."""
+    odds: Floats
+    """Labels x TERMS."""
+    plain_odds: Floats
+    """The same, fitted without the feature maps. Only the evaluation uses it, as a baseline."""
+    threshold: float
+    calibration: Calibration
+    probe: Floats
+    """A sketch of each feature map for the probe image."""
+    self_tests: Floats
+    """Each row holds a box, its confidence, its class and its log-odds on generated maps."""
+    extra: tuple[tuple[bytes, bytes], ...] = ()
+    """The optional sections that this release does not know."""
+
+    @property
+    def monitored(self) -> list[int]:
+        """The labels that cover a class."""
+        return sorted(set(self.label_of) - {NO_CLASS})
+
+    @property
+    def uses_geometry(self) -> bool:
+        return bool(self.odds[:, FIRST_SIZE_TERM:].any())
+
+
+AnyContents = Contents | DetectorContents

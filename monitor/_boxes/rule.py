@@ -1,0 +1,209 @@
+"""The decision rule for a box. docs/detectors.md has the formulas beside the fields of the file.
+
+The kernel trusts every size and address in `maps`: `BoxJudge` checks the arrays first.
+"""
+
+import math
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+
+from .._format.codes import (
+    BACKGROUND,
+    BAD_INPUT,
+    IMPLAUSIBLE_SIZE,
+    LOW_CONFIDENCE,
+    NO_CLASS,
+    OK,
+    OTHER_CLASS,
+    UNMONITORED,
+)
+from .._jit.bind import bind
+from .._jit.compile import part
+from .._jit.lanes import LANES, clamp, dot, higher, short_loops
+from .._jit.linear import LINEAR
+from .._jit.memory import FLOATS, INTEGERS, ahead, allocate, at, call, copy, record, release, start_of
+from .contents import APPEARANCE, BOX_RESULT, CONFIDENCE, FIRST_SIZE_TERM, MAX_BOXES, MAX_UNITS, SIZE, TERMS
+from .sampling import MAP
+
+RULE = record(
+    *("classes", "labels", "maps", "features", "units"),  # how many
+    *("hidden", "sample", "normalise"),  # a LINEAR, and two steps
+    ids=types.CPointer(types.float64),  # ascending
+    label_of=INTEGERS,
+    heads=FLOATS,  # for each head: its weights, then its bias
+    odds=FLOATS,  # TERMS for each label
+    limits=FLOATS,
+    threshold=types.float32,
+)
+_MAP_WORDS = MAP.size // 8
+# What can be wrong with a box, by code.
+PROBLEMS = (
+    "",
+    "its box or its confidence holds NaN or infinity",
+    "its confidence is outside 0 to 1",
+    "its class is not one of the model's",
+    "its box is empty or lies outside the frame",
+    "the model's feature maps hold NaN, infinity or only zeros at its place",
+    f"the frame has more than {MAX_BOXES:,} boxes, and the rest are not judged",
+    "there is no memory left to judge it",
+)
+_FINE, NOT_FINITE, _NO_CONFIDENCE, _NO_SUCH_CLASS, _OUTSIDE, BAD_MAPS, _TOO_MANY, _NO_MEMORY = range(len(PROBLEMS))
+
+_LEAST_CONFIDENCE = 1e-3
+_LEAST_SIDE = 1e-3  # of the input's
+
+
+@part
+def _terms(corners: Any, confidence: float, out: Any) -> None:
+    """What the coefficients of a label are multiplied by."""
+    left, top, right, bottom = corners
+    sure = clamp(np.float64(confidence), _LEAST_CONFIDENCE, 1 - _LEAST_CONFIDENCE)
+    w, h = math.log(higher(right - left, _LEAST_SIDE)), math.log(higher(bottom - top, _LEAST_SIDE))
+    x, y, size = abs((left + right) / 2 - 0.5), bottom, ahead(out, FIRST_SIZE_TERM)
+    out[0], out[1], out[2] = 1.0, 1.0, math.log(sure / (1 - sure))
+    size[0], size[1], size[2], size[3], size[4] = 1.0, w, h, x, y
+    size[5], size[6], size[7], size[8], size[9], size[10] = w * w, h * h, y * y, w * h, w * y, h * y
+
+
+@part
+def _head(rule: Any, index: int, units: Any) -> Any:
+    weights = ahead(rule.heads, index * (rule.units + 1))
+    return dot(weights, units, rule.units) + weights[rule.units]
+
+
+@part
+def _corners(box: Any, view: Any) -> tuple[float, float, float, float]:
+    """The part of the box that lies in the input, in shares of its width and height."""
+    x, y = np.float64(box[0]), np.float64(box[1])
+    left, top, right, bottom = x / view[0], y / view[1], (x + box[2]) / view[0], (y + box[3]) / view[1]
+    return clamp(left, 0, 1), clamp(top, 0, 1), clamp(right, 0, 1), clamp(bottom, 0, 1)
+
+
+@part
+def _in_frame(start: Any, length: Any, low: Any, high: Any, size: Any) -> tuple[Any, Any]:
+    """A span of the input in the frame's pixels, clipped to the frame. It stays as it is if `size` is 0."""
+    if size == 0 or not math.isfinite(start + length):
+        return start, length
+    gain, zero = size / (high - low), np.float32(0)
+    near, far = clamp((start - low) * gain, zero, size), clamp((start + length - low) * gain, zero, size)
+    return near, far - near
+
+
+@part
+def _problem(box: Any, view: Any, known: bool) -> int:
+    x, y, width, height, confidence = box[0], box[1], box[2], box[3], box[4]
+    inside = x < view[4] and y < view[5] and x + width > view[2] and y + height > view[3]
+    if not math.isfinite(np.float64(x) + y + width + height + confidence):
+        return NOT_FINITE
+    if not known:
+        return _NO_SUCH_CLASS
+    if not 0 <= confidence <= 1.01:  # a quantised 1 may be a step higher
+        return _NO_CONFIDENCE
+    return _FINE if inside and width > 0 and height > 0 else _OUTSIDE
+
+
+@part
+def _decide(result: Any, label: int, background: int, odds: Any, limit: Any, threshold: Any) -> None:
+    """The score is the log-odds of a phantom. One past its own label's limit is lifted past the threshold too."""
+    lifted = threshold + np.float32(0.001) + (odds - limit) / np.float32(16)
+    result.score = odds if odds <= limit else higher(odds, lifted)
+    result.consistent = result.other == label
+    if result.score <= threshold:
+        result.reason = OK
+    elif result.evidence == SIZE:
+        result.reason = IMPLAUSIBLE_SIZE
+    elif result.evidence == CONFIDENCE or result.consistent:
+        result.reason = LOW_CONFIDENCE
+    else:
+        result.reason = BACKGROUND if result.other == background else OTHER_CLASS
+
+
+@part
+def _weigh(rule: Any, label: int, units: Any, terms: Any, result: Any) -> None:
+    """`units` are the hidden layer's, before its ReLU."""
+    short_loops()
+    for unit in range(rule.units):
+        units[unit] = higher(np.float32(0), units[unit])
+    odds = ahead(rule.odds, label * TERMS)
+    confidence, appearance = dot(ahead(odds, 1), ahead(terms, 1), FIRST_SIZE_TERM - 1), _head(rule, label, units)
+    size = dot(ahead(odds, FIRST_SIZE_TERM), ahead(terms, FIRST_SIZE_TERM), TERMS - FIRST_SIZE_TERM)
+    total = odds[0] + confidence + appearance + size
+    if not math.isfinite(total):
+        return
+    closest = -np.inf
+    for other in range(rule.labels + 1):
+        likeness = _head(rule, rule.labels + other, units)
+        if other == 0 or likeness > closest:
+            closest, result.other = likeness, other
+    result.evidence = (
+        CONFIDENCE if confidence >= higher(appearance, size) else APPEARANCE if appearance >= size else SIZE
+    )
+    result.problem, result.distance = _FINE, total
+    _decide(result, label, rule.labels, total, rule.limits[label], rule.threshold)
+
+
+@part
+def _row_of(rule: Any, class_id: Any) -> int:
+    short_loops()
+    for row in range(rule.classes):
+        if rule.ids[row] == class_id:
+            return row
+    return NO_CLASS
+
+
+def judge(address: int, table: Any, arrays: int, frame: Any, boxes: Any, results: Any) -> bool:
+    """Fills a result for each box by the RULE at `address`. It is bad input until every test has passed.
+
+    `table` holds a MAP for each feature map. Unless `arrays` is 0, it is the id of a tuple that holds those maps: False
+    if they cannot be read where they lie. A box is x, y, width, height, confidence and class. `frame` is the view: the
+    input's width and height, the frame's corners in it, and the frame's own width and height.
+    """
+    short_loops()
+    rule, view = at(RULE, address, 0), start_of(frame)
+    maps = allocate(8 * rule.maps * _MAP_WORDS + 4 * (rule.features + MAX_UNITS + TERMS + 2 * LANES))
+    features = at(types.float32, maps, 2 * rule.maps * _MAP_WORDS)
+    units, terms = ahead(features, rule.features), ahead(features, rule.features + MAX_UNITS + LANES)
+    if maps:
+        copy(start_of(table), rule.maps * _MAP_WORDS, at(types.int64, maps, 0))
+    readable = not (maps and arrays) or bind(MAP, maps, rule.maps, arrays)
+    for index in range(boxes.shape[0] if readable else 0):
+        box, result = ahead(start_of(boxes), index * boxes.shape[1]), results[index]
+        result.reason, result.predicted, result.other = BAD_INPUT, _row_of(rule, box[5]), NO_CLASS
+        result.x, result.width = _in_frame(box[0], box[2], view[2], view[4], view[6])
+        result.y, result.height = _in_frame(box[1], box[3], view[3], view[5], view[7])
+        result.confidence = box[4]
+        result.problem = _problem(box, view, result.predicted != NO_CLASS) if index < MAX_BOXES else _TOO_MANY
+        if result.problem:
+            continue
+        label, corners = rule.label_of[result.predicted], _corners(box, view)
+        if label == NO_CLASS:
+            result.reason = UNMONITORED
+            continue
+        result.problem = BAD_MAPS if maps else _NO_MEMORY
+        if maps and call(rule.sample, (maps, rule.maps, rule.normalise, corners, features)):
+            hidden = at(LINEAR, rule.hidden, 0)
+            call(hidden.apply, (hidden, features, 1.0, units))
+            _terms(corners, box[4], terms)
+            _weigh(rule, label, units, terms, result)
+    release(maps)
+    return readable
+
+
+def describe(sample: int, normalise: int, table: Any, frame: Any, boxes: Any, features: Any, terms: Any) -> None:
+    """What `judge` sees of each box, for the fit. It leaves out a box that it could not judge."""
+    short_loops()
+    maps, count, view = np.int64(table.ctypes.data), table.shape[0] // _MAP_WORDS, start_of(frame)
+    for index in range(boxes.shape[0]):
+        box = ahead(start_of(boxes), index * boxes.shape[1])
+        if not _problem(box, view, True):
+            corners = _corners(box, view)
+            call(sample, (maps, count, normalise, corners, ahead(start_of(features), index * features.shape[1])))
+            _terms(corners, box[4], ahead(start_of(terms), index * TERMS))
+
+
+_WORDS, _ROW, _TABLE = types.int64[::1], types.float32[::1], types.float32[:, ::1]
+JUDGE = types.boolean(types.int64, _WORDS, types.int64, _ROW, _TABLE, numba.from_dtype(BOX_RESULT)[::1])
+DESCRIBE = types.void(types.int64, types.int64, _WORDS, _ROW, _TABLE, _TABLE, _TABLE)

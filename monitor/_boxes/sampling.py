@@ -1,0 +1,111 @@
+"""The steps that read a box's features from the feature maps. They trust every size and address in a MAP."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from .._jit.compile import part, step
+from .._jit.lanes import clamp, short_loops
+from .._jit.memory import FLOATS, ahead, at, call, record
+
+MAP_TYPES = ("float32", "int8", "uint8", "float16")
+MAP = record(
+    *("raw", "average", "zero_point", "channels", "height", "width"),
+    *("array_type", "dtype", "rank", "shape"),  # for `bind`, to find a map among the caller's own arrays
+)
+_CELLS = types.Tuple([types.UniTuple(types.int64, 4), types.UniTuple(types.float32, 4)])  # rows or columns, and shares
+
+
+@part
+def _half(bits: int) -> Any:
+    """numba has no float16. Moved into a float32's fields, its bits need only the difference of the exponents."""
+    magnitude = np.uint32((bits & 0x7FFF) << 13).view(np.float32) * np.float32(2.0**112)
+    value = magnitude if bits & 0x7C00 != 0x7C00 else np.float32(np.nan)
+    return -value if bits & 0x8000 else value
+
+
+@part
+def _vector_loops() -> None:
+    """Leaves the loops to LLVM."""
+
+
+def _average(dtype: str, planar: bool) -> Callable[..., float]:
+    kind, real = (types.uint16, _half) if dtype == "float16" else (getattr(types, dtype), np.float32)
+    # Gathering a vector from planes is slower than single loads, unless each value also has to be decoded.
+    loops = short_loops if planar and dtype != "float16" else _vector_loops
+
+    @part
+    def across(row: Any, each: int, columns: Any) -> Any:
+        (a, b, c, d), shares = columns
+        near = shares[0] * real(row[a * each]) + shares[1] * real(row[b * each])
+        return near + shares[2] * real(row[c * each]) + shares[3] * real(row[d * each])
+
+    def average(source: Any, rows: Any, columns: Any, out: Any) -> float:
+        """Weighs the 16 cells of each channel. No load waits for another, which hides the time of cache misses."""
+        loops()
+        (a, b, c, d), shares = rows
+        each, plane = (1, source.height * source.width) if planar else (source.channels, 1)
+        line, raw = source.width * each, at(kind, source.raw, 0)
+        for channel in range(source.channels):
+            first = ahead(raw, channel * plane)
+            out[channel] = (
+                shares[0] * across(ahead(first, a * line), each, columns)
+                + shares[1] * across(ahead(first, b * line), each, columns)
+                + shares[2] * across(ahead(first, c * line), each, columns)
+                + shares[3] * across(ahead(first, d * line), each, columns)
+            )
+        return 0.0
+
+    return average
+
+
+def _normalise(features: Any, count: int, zero_point: int) -> Any:
+    """To unit length. Returns 1 if that could be done."""
+    squares, zero = np.float32(0), np.float32(zero_point)
+    for channel in range(count):
+        squares += (features[channel] - zero) * (features[channel] - zero)
+    gain = np.float32(1) / np.sqrt(squares)
+    for channel in range(count):
+        features[channel] = (features[channel] - zero) * gain
+    return np.float32(1e-6) * zero * zero < squares < math.inf  # rounding leaves a little of a zero point behind
+
+
+@part
+def _beside(point: float, size: int) -> tuple[Any, Any, Any]:
+    """The cells on both sides of a point, and half the second one's share in it."""
+    place = clamp(point * size - 0.5, 0, size - 1)
+    cell = np.int64(place)
+    return cell, clamp(cell + 1, 0, size - 1), np.float32((place - cell) / 2)
+
+
+@part
+def _cells(low: float, high: float, size: int) -> tuple[Any, Any]:
+    """The cells and their shares, for the points at a quarter and three quarters of a span."""
+    a, b, near = _beside(low + 0.25 * (high - low), size)
+    c, d, far = _beside(low + 0.75 * (high - low), size)
+    return (a, b, c, d), (np.float32(0.5) - near, near, np.float32(0.5) - far, far)
+
+
+def _sample(maps: int, count: int, normalise: int, corners: Any, out: Any) -> float:
+    """Each map's mean over four points inside the box, at unit length, end to end. 0 if one cannot be used."""
+    short_loops()
+    (left, top, right, bottom), usable = corners, 1.0
+    for index in range(count):
+        source = at(MAP, maps, index)
+        call(source.average, (source, _cells(top, bottom, source.height), _cells(left, right, source.width), out))
+        usable *= call(normalise, (out, source.channels, source.zero_point))
+        out = ahead(out, source.channels)
+    return usable
+
+
+def averager(dtype: str, planar: bool) -> int:
+    return step(_average, types.float64(MAP, _CELLS, _CELLS, FLOATS), dtype, planar)
+
+
+def sampler() -> tuple[int, int]:
+    """The step to call, and the one to hand to it."""
+    signature = types.float64(*[types.int64] * 3, types.UniTuple(types.float64, 4), FLOATS)
+    return step(_sample, signature), step(_normalise, types.float64(FLOATS, types.int64, types.int64))

@@ -1,0 +1,155 @@
+"""Lays a monitor out in memory for the kernel, which trusts every size and address that it finds there.
+
+A plan is the only way to the kernel, and it validates the contents first.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._format.codes import FIELD_SIGNALS, FIRST_SIGNAL, RESULT, SCORES, SIGNALS
+from .._format.contents import Adaptation, Contents, Floats, Head, Linear, Pooling
+from .._format.knowledge import Knowledge
+from .._format.tensor import Tensor
+from .._jit.arena import Arena, aligned
+from .._jit.compile import compiled
+from .._jit.layout import PLAN
+from .._jit.linear import LINEAR, NATIVE_TYPES, SOURCE, TERMS_AT_ONCE, reader
+from .._jit.memory import records
+from . import rule
+from .adapted import ADAPTATION, adapted_scorer
+from .fused import fuser
+from .validation import validate
+
+
+def buffer_for(tensor: Tensor) -> NDArray[Any]:
+    """Room for a tensor's raw values, in a type that the kernel reads."""
+    return aligned(tensor.size, tensor.dtype if tensor.dtype in NATIVE_TYPES else np.float32)
+
+
+def _templates(head: Head) -> Floats:
+    """A row for each class: its bias, then its weights."""
+    weights, scale, bias = head.templates
+    return np.column_stack([bias, (weights * scale).T]).ravel()
+
+
+class Plan(Arena):
+    """`judge()` reads the buffers and fills `record`. One thread at a time.
+
+    After `allow_arrays`, `kernel(address, id(arrays))` reads a tuple of arrays instead, and returns whether it could.
+    `buffers` are those of `contents.tensors`. The prediction is the argmax of `output`, if given, else of the logits.
+    """
+
+    def __init__(self, contents: Contents, buffers: Sequence[NDArray[Any]], output: NDArray[Any] | None = None) -> None:
+        validate(contents)
+        super().__init__()
+        self._kept += [buffers, output]
+        knowledge, fusion = contents.knowledge, contents.fusion
+        heads = fusion.heads if fusion else ()
+        taps = [Pooling.whole(contents.logits), *contents.taps]
+        sources = [self._source(tap, buffer) for tap, buffer in zip(taps, buffers, strict=True)]
+        chooser = sources[0] if output is None else self._source(Pooling.whole(contents.model.output), output)
+        self._sources = records(SOURCE, chooser, *sources)
+        self._buffers_like = [output if output is not None else buffers[0], *buffers]
+        adaptation = fusion.adaptation if fusion else None
+        linears: list[Linear | None] = [contents.autoencoder]
+        if fusion:
+            linears += [fusion.decoder, fusion.novelty, adaptation.matcher if adaptation else None]
+            linears += [linear for head in heads for linear in (head.projection, head.directions)]
+        outputs, groups, values = fusion.outputs if fusion else 0, len(knowledge.groups), knowledge.offsets[-1]
+        room = max(*(tap.width for tap in taps), outputs)
+        # A map writes past its last output, so the record's parts lie in the order in which they are made.
+        result = aligned(RESULT.itemsize // 4 + outputs + groups + values, np.float32)
+        body = result.ctypes.data + RESULT.itemsize
+        fields = {
+            "score": SCORES.index(contents.score),
+            "classes": len(knowledge.ids),
+            "groups": groups,
+            "values": values,
+            "probabilities": contents.probabilities,
+            "taps": len(contents.taps),
+            "order": self._place(contents.order, np.uint16),
+            "starts": self._place(knowledge.offsets, np.int64),
+            "prototypes": self._place(np.add(knowledge.choices, knowledge.offsets[:-1]), np.uint16),
+            "sources": self._keep(self._sources),
+            "linears": self._keep(records(LINEAR, *(self._linear(linear) if linear else {} for linear in linears))),
+            "coefficients": self._place(fusion.coefficients if fusion else [], np.float32),
+            "templates": self._place(np.concatenate([[], *map(_templates, heads)]), np.float32),
+            "offsets": self._place(contents.offsets or np.zeros(len(knowledge.ids)), np.float32),
+            "adaptation": self._adaptation(adaptation, knowledge) if adaptation else 0,
+            "fuse": fuser() if fusion else 0,
+            **{name: self._place(np.zeros(room), np.float32) for name in ("features", "by_class", "embeddings")},
+            "signals": self._place(np.zeros(FIRST_SIGNAL + (SIGNALS + 1) * len(heads)), np.float32),
+            "levels": self._place(np.full(values, -np.inf), np.float32),
+            "seen": self._place(np.zeros(groups), np.int64),
+            "result": result.ctypes.data,
+            "outputs": body,
+            "others": body + 4 * outputs,
+            "reading": body + 4 * (outputs + groups),
+            "threshold": contents.threshold,
+        }
+        self._fields = records(PLAN, fields)
+        self.address = self._keep(self._fields)
+        kernel: Any = compiled(rule.judge, rule.SIGNATURE)
+        self.kernel = kernel.get_overload(rule.SIGNATURE)  # two integers need no dispatch
+        self.judge = partial(self.kernel, self.address, 0)
+        self.judge.kept = self._kept, result  # type: ignore[attr-defined]  # so `judge` may outlive the plan
+        self.record = result.data.cast("B")
+
+    def allow_arrays(self, allowed: bool = True) -> None:
+        self._fields["bind"] = rule.binder() if allowed else 0
+
+    def judge_of(self, buffers: Sequence[NDArray[Any]], output: NDArray[Any]) -> Callable[[], object]:
+        """A `judge` for other buffers of the same kind, such as a batch's next row. It shares all else."""
+        sources, fields = self._sources.copy(), self._fields.copy()
+        for source, buffer, own in zip(sources, [output, *buffers], self._buffers_like, strict=True):
+            if (buffer.shape, buffer.dtype) != (own.shape, own.dtype) or not buffer.flags.c_contiguous:
+                raise ValueError("the buffer is not like the plan's own")
+            source["buffer"] = buffer.ctypes.data
+        fields["sources"] = sources.ctypes.data
+        judge = partial(self.kernel, fields.ctypes.data, 0)
+        judge.kept = self.judge, sources, fields, output, *buffers  # type: ignore[attr-defined]
+        return judge
+
+    def _source(self, tap: Pooling, buffer: NDArray[Any]) -> dict[str, float]:
+        if buffer.shape != (tap.tensor.size,) or buffer.dtype.name not in NATIVE_TYPES or not buffer.flags.c_contiguous:
+            raise ValueError(f"the buffer does not fit {tap.tensor}")
+        # Floats given for 16-bit integers are real values, which the buffer's type would take for raw ones.
+        direct = np.dtype(tap.tensor.dtype).kind == buffer.dtype.kind
+        return {
+            "read": reader(buffer.dtype.name),
+            "count": buffer.size,
+            "width": tap.width,
+            "terms": len(tap.window),
+            "buffer": buffer.ctypes.data,
+            "array_type": id(np.ndarray),
+            "dtype": id(np.dtype(buffer.dtype.name)) if direct else 0,
+            "rank": len(tap.tensor.shape),
+            "shape": self._place(tap.tensor.shape, np.int64),
+            "corners": self._place(tap.corners, np.uint16),
+            "window": self._place([*tap.window, *tap.window[-1:].repeat(TERMS_AT_ONCE)], np.uint16),
+            "scale": tap.tensor.scale,
+            "zero": tap.tensor.zero_point,
+        }
+
+    def _adaptation(self, adaptation: Adaptation, knowledge: Knowledge) -> int:
+        rows, reaches, matches = adaptation.marked
+        fields = {
+            "score": adapted_scorer(),
+            "classes": len(knowledge.ids),
+            "subjects": len(knowledge.subjects),
+            **{name: self._place(np.zeros(len(adaptation.matcher.bias)), np.float32) for name in ("matches", "gaps")},
+            "signals": self._place(np.zeros(FIELD_SIGNALS), np.float32),
+            "used": len(adaptation.signals),
+            "ids": self._place(adaptation.signals, np.int64),
+            "coefficients": self._place(adaptation.coefficients, np.float32),
+            "marked": len(rows),
+            "marked_rows": self._place(rows, np.int64),
+            "marked_reaches": self._place(reaches, np.float32),
+            "marked_matches": self._place(matches, np.float32),
+            "least_match": adaptation.least_match,
+        }
+        return self._keep(records(ADAPTATION, fields))

@@ -1,0 +1,62 @@
+"""Runs the kernel on generated tensors, whose right results a monitor file records."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._format.codes import PACKED_RESULT, UNJUDGED
+from .._format.contents import Contents, SelfTest
+from .._format.probe import noise
+from .._format.tensor import Tensor
+from .._jit.bind import headers_are_as_expected
+from .plan import Plan, buffer_for
+
+_TOLERANCE = 2e-3
+
+
+def _fill(buffers: Sequence[NDArray[Any]], seed: int) -> None:
+    """Tensor t gets the noise of `seed + t`: as it is for uint8, less 128 for int8, else max(noise - 96, 0) / 32."""
+    for index, buffer in enumerate(buffers):
+        levels = noise(seed + index, len(buffer)).astype(np.int16)
+        kind = buffer.dtype.kind
+        buffer[:] = levels if kind == "u" else levels - 128 if kind == "i" else np.maximum(levels - 96, 0) / 32
+
+
+def run_self_tests(contents: Contents, seeds: Sequence[int]) -> tuple[SelfTest, ...]:
+    """Without the classes' offsets, which a calibration may change."""
+    buffers = [buffer_for(tensor) for tensor in contents.tensors]
+    plan, results = Plan(replace(contents, offsets=()), buffers), []
+    for seed in seeds:
+        _fill(buffers, seed)
+        plan.judge()
+        reason, _, predicted, _, score, distance = PACKED_RESULT.unpack_from(plan.record)
+        results.append(SelfTest(seed, predicted, *((0.0, 0.0) if reason in UNJUDGED else (score, distance))))
+    return tuple(results)
+
+
+def reads_in_place(plan: Plan, buffers: Sequence[NDArray[Any]], tensors: Sequence[Tensor]) -> bool:
+    """Whether the kernel makes the same of the caller's own arrays as of copies in the plan's `buffers`."""
+    if not headers_are_as_expected():
+        return False
+    _fill(buffers, 0)
+    plan.judge()
+    due = plan.record.tobytes()
+    arrays = tuple(buffer.reshape(tensor.shape).copy() for buffer, tensor in zip(buffers, tensors, strict=True))
+    for buffer in buffers:
+        buffer.fill(0)
+    plan.judge()  # so that the record no longer holds the result
+    return not plan.kernel(plan.address, id(arrays)) or plan.record.tobytes() == due
+
+
+def passes_self_tests(contents: Contents) -> bool:
+    results = run_self_tests(contents, [test.seed for test in contents.self_tests])
+    return all(
+        got.predicted == due.predicted
+        and math.isclose(got.score, due.score, rel_tol=_TOLERANCE, abs_tol=_TOLERANCE)
+        and math.isclose(got.distance, due.distance, abs_tol=_TOLERANCE)
+        for got, due in zip(results, contents.self_tests, strict=True)
+    )
