@@ -4,31 +4,29 @@ import hashlib
 import inspect
 import os
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..data._datasets.dataset import Data
 from ..data._messages import showing_progress
 from ..export._crops.augment.degrade import KINDS
-from ..monitor._boxes.contents import Decoder, DetectorContents
-from ..monitor._boxes.decoding import refuse_decoder, refuse_for_detector, with_decoder
-from ..monitor._format.detector_summary import guarantee_of_labels
+from ..monitor._file import refuse_other_options
 from ..monitor._format.errors import InputError
 from ..monitor._format.files import require_distinct
 from ..monitor._format.preprocessing import Function
-from ..monitor._format.summary import guarantee_in_words, summary
 from ..monitor._monitor import Monitor, as_monitor
-from ..monitor._session import with_function
-from ._boxes.evaluation import examine_detector
-from ._crops.evaluation import examine
+from ..monitor._task import Decoder
+from ._boxes import evaluation as boxes
+from ._crops import evaluation as crops
 from ._evaluation.against import read_earlier
 from ._evaluation.files import prepare_folder, write_files
-from ._evaluation.latency import read_latency
-from ._evaluation.report import Questions, Tested, assess
+from ._evaluation.report import Findings, Questions, Tested, assess, read_latency
 from ._evaluation.requirements import gather
 
 File = str | os.PathLike[str]
+
+_EXAMINERS: dict[str, Callable[..., Findings]] = {"classifier": crops.examine, "detector": boxes.examine}
 
 
 def _listed(given: Any) -> list[Any]:
@@ -45,15 +43,14 @@ def _kinds(given: str | Sequence[str]) -> list[str]:
 
 
 def _tested(monitor: Monitor) -> Tested:
-    contents = monitor._any
-    boxes = guarantee_of_labels(contents) if isinstance(contents, DetectorContents) else None
+    contents = monitor._contents
     return Tested(
         model_sha256=contents.model.digest.hex(),
         monitor_sha256=hashlib.sha256(monitor._bytes).hexdigest(),
-        score=contents.score,
+        score=contents.rule.score,
         threshold=contents.threshold,
-        guarantee=boxes or guarantee_in_words(contents.calibration, contents.score),
-        calibration=summary(contents)["calibration"],
+        guarantee=monitor._task.guarantee(),
+        calibration=monitor._task.summary()["calibration"],
     )
 
 
@@ -107,21 +104,10 @@ def evaluate(
     for output in () if out is None else prepare_folder(Path(out)):
         require_distinct(output, model, monitor, data, train, against, bench, *files)
     with showing_progress(progress):
-        if isinstance(loaded._any, DetectorContents):
-            refuse_for_detector({"--train": train, "--degrade": kinds or None, "--preprocess": preprocess})
-            findings = examine_detector(Path(model), with_decoder(loaded._any, decode), data, questions, track_pattern)
-        else:
-            refuse_decoder(decode)
-            contents = with_function(loaded._contents, preprocess)
-            findings = examine(
-                Path(model),
-                contents,
-                data,
-                questions=questions,
-                training=train,
-                kinds=kinds,
-                track_pattern=track_pattern,
-            )
+        task, given = loaded._task, {"train": train, "degrade": kinds or None}
+        refuse_other_options(task.kind, given | {"preprocess": preprocess, "decode": decode})
+        contents, own = task.with_functions(preprocess, decode), {k: v for k, v in given.items() if v is not None}
+        findings = _EXAMINERS[task.kind](Path(model), contents, data, questions, track_pattern, **own)
         report = assess(os.fspath(model), tested, findings, questions)
     if out is not None:
         flags: dict[str, object] = {

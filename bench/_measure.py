@@ -13,15 +13,28 @@ from typing import Any, NamedTuple
 
 from ..data._messages import say
 from ..monitor import InputError, Monitor, Verdict
+from ..monitor._attached import Attached
+from ..monitor._format.contents import Pixels
+from ._boxes.rig import DetectorRig
+from ._crops.rig import ClassifierRig
 from ._latency.against import FORMAT, compare, read_earlier, record_verdicts
-from ._latency.bare_input import Crop, library_of
+from ._latency.bare_input import library_of
 from ._latency.board import allowed_cpus, conditions, describe_board, memory_mib, pinned
 from ._latency.crops import frames_of
-from ._latency.paced import Frames, count_misses, pace, soak
-from ._latency.rigs import Attached, Rig, rig_for
+from ._latency.paced import TimedFrames, count_misses, pace, soak
+from ._latency.rig import Rig
 from ._latency.start import measure_start
-from ._latency.statistics import PERCENTILES, fewest_samples, histogram, ratios, summarise
-from ._latency.timing import Clock, interleave, timer_cost
+from ._latency.timing import (
+    PERCENTILES,
+    Clock,
+    Timings,
+    fewest_samples,
+    histogram,
+    interleave,
+    ratios,
+    summarise,
+    timer_cost,
+)
 
 _MOST_FRAMES = 10_000_000
 _MOST_CROPS = 1024
@@ -75,23 +88,24 @@ class Settings:
         return {name: given for name, given in (("preprocess", self.preprocess), ("decode", self.decode)) if given}
 
 
-class Measured(NamedTuple):
-    result: dict[str, Any]
-    """As `--json` prints it."""
-    back_to_back: dict[str, Sequence[int]]
-    paced: dict[str, Sequence[int]]
+def rig_for(model: Path, monitor: Monitor, crops: int = 1, **options: Any) -> Rig:
+    """Loads the rig for the monitor's kind of model. The arguments are those of a `Rig`."""
+    rigs: dict[str, type[Rig]] = {"classifier": ClassifierRig, "detector": DetectorRig}
+    return rigs[monitor._task.kind](model, monitor, crops, **options)
 
 
-def against_bare(rig: Rig, attached: Attached, frames: Frames, count: int, clock: Clock) -> dict[str, Sequence[int]]:
+def against_bare(
+    rig: Rig, attached: Attached, frames: TimedFrames, count: int, clock: Clock
+) -> dict[str, Sequence[int]]:
     """The control is a second bare session: how far it lies from the first is noise."""
     lanes = {"bare": rig.bare(), "control": rig.bare(), "monitored": rig.monitored(attached)}
     return interleave(lanes, frames, count, clock)
 
 
 def _judge_all(
-    rig: Rig, attached: Attached, images: list[Crop], clock: Clock
+    rig: Rig, attached: Attached, images: list[Pixels], clock: Clock
 ) -> tuple[list[tuple[str, Verdict]], float]:
-    """Also returns the seconds that an image takes."""
+    """Gives each verdict with its key, and the seconds that an image takes."""
     start = clock.now()
     keyed = list(rig.judged(attached, images))
     seconds = max(clock.now() - start, 1) / 1e9 / len(images)
@@ -111,7 +125,7 @@ def _summaries(samples: dict[str, Sequence[int]]) -> dict[str, dict[str, Any]]:
     return {name: summarise(values) for name, values in samples.items()}
 
 
-def _measure(model: Path, path: Path, settings: Settings, log: str | None, clock: Clock) -> Measured:
+def _measure(model: Path, path: Path, settings: Settings, log: str | None, clock: Clock) -> Timings:
     monitor, functions = Monitor.load(path), settings.functions
     calls: dict[str, Any] = {name: function.call for name, function in functions.items()}
     rig = rig_for(model, monitor, settings.crops, **calls, **settings.runtime)
@@ -119,7 +133,7 @@ def _measure(model: Path, path: Path, settings: Settings, log: str | None, clock
     frames, rate = frames_of(images, settings.crops), settings.rate or (_LOG_RATE if log else None)
     date, before = datetime.now(timezone.utc).isoformat(timespec="seconds"), conditions()
     origins = {name: function.origin for name, function in functions.items()}
-    start = measure_start(model, path, settings.runtime, settings.cold, origins)
+    start = measure_start(model, path, settings.runtime, settings.cold, rig.first_size, origins)
 
     with rig.open() as attached:
         keyed, image_seconds = _judge_all(rig, attached, images, clock)
@@ -146,7 +160,7 @@ def _measure(model: Path, path: Path, settings: Settings, log: str | None, clock
         "format": FORMAT,
         "date": date,
         "board": describe_board() | {"timer_ns": timer_cost(clock), "before": before, "after": conditions()},
-        "model": {"name": model.name, "sha256": monitor._any.model.digest.hex(), "kind": rig.kind},
+        "model": {"name": model.name, "sha256": monitor._contents.model.digest.hex(), "kind": monitor._task.kind},
         "monitor": {
             "name": path.name,
             "sha256": hashlib.sha256(monitor._bytes).hexdigest(),
@@ -167,7 +181,7 @@ def _measure(model: Path, path: Path, settings: Settings, log: str | None, clock
         "reasons": dict(Counter(verdict.reason for _, verdict in keyed).most_common()),
         "verdicts": record_verdicts(keyed),
     }
-    return Measured(result | {"ratios": _ratios(result)}, whole, paced.done if paced else {})
+    return Timings(result | {"ratios": _ratios(result)}, whole, paced.done if paced else {})
 
 
 def _ratios(result: dict[str, Any]) -> dict[str, Any]:
@@ -188,7 +202,7 @@ def _budget(budget_ms: float | None, samples: Sequence[int], windows: list[dict[
     }
 
 
-def measure(model: Path, monitor: Path, settings: Settings, clock: Clock | None = None) -> Measured:
+def measure(model: Path, monitor: Path, settings: Settings, clock: Clock | None = None) -> Timings:
     earlier = read_earlier(settings.against) if settings.against else None
     with ExitStack() as stack:
         stack.enter_context(pinned(settings.cpus))

@@ -15,17 +15,19 @@ from graded import GTSRB, MODELS, ROOT, monitor_of
 
 from plausi.export._crops.augment import stream
 from plausi.export._crops.augment.degrade import KINDS, degrade
+from plausi.export._crops.fit.budget import work
 from plausi.export._crops.fit.candidates import cross_fit
-from plausi.export._crops.fit.cost import work
 from plausi.export._crops.fit.features import Extractor
 from plausi.export._crops.fit.observe import sample_count
-from plausi.export._crops.fit.regression import OUTLIERS_PER_MISTAKE, auroc, fit_coefficients
-from plausi.export._crops.fit.selection import Offer, rank_taps
-from plausi.export._crops.fit.table import Table, distance_signal, joined, tabulate
+from plausi.export._crops.fit.regression import OUTLIERS_PER_MISTAKE, fit_coefficients
+from plausi.export._crops.fit.table import SampleTable, distance_signal, joined, tabulate
+from plausi.export._crops.fit.tradeoff import Offer, rank_taps
+from plausi.export._crops.labels import open_examples
 from plausi.export._crops.split import folds_of
-from plausi.export._examples import Sample, open_labelled
+from plausi.export._examples import Sample
+from plausi.export._fitting.linear import auroc
 from plausi.monitor._crops.batch import fused_scores, signals_of
-from plausi.monitor._format.codes import FIRST_SIGNAL, SIGNALS
+from plausi.monitor._crops.contents import FIRST_SIGNAL, SIGNALS
 from plausi.monitor._format.contents import Floats
 from plausi.monitor._image.prepare import resizer
 
@@ -42,10 +44,10 @@ FITTED_KINDS, TRIED_KINDS = tuple(KINDS)[::2], tuple(KINDS)[1::2]
 class Ablation:
     def __init__(self, model: str, cache: Path) -> None:
         self._contents = contents = monitor_of(model, cache, calibrated=True)._contents
-        self._extractor = Extractor(ROOT / "models" / model, contents.model, contents.logits)
+        self._extractor = Extractor(ROOT / "models" / model, contents.model, contents.rule.logits)
         self._prototypes, resize = contents.knowledge.prototypes(), resizer(contents.model.preprocessing)
         paths = *(GTSRB / f"{name}.npz" for name in ("train", "calibration", "test")), ROOT / "data/field/belgium.npz"
-        train, development, *scored = (open_labelled(path, contents.knowledge) for path in paths)
+        train, development, *scored = (open_examples(path, contents.knowledge) for path in paths)
         folds, rng = folds_of(train.labels, train.tracks), np.random.default_rng(0)
         self._originals = [Sample(resize(image), train.labels[i], folds[i]) for i, image in train.images("reading")]
         pairs = zip(development.samples("development"), cycle(TRIED_KINDS))
@@ -55,12 +57,12 @@ class Ablation:
             *(self._table(d.samples("scoring"), len(d)) for d in scored),
         ]
 
-    def _table(self, samples: Iterable[Sample], count: int) -> Table:
-        blocks = self._extractor.blocks(samples, self._contents.taps)
-        return tabulate(blocks, count, np.array(self._contents.order), self._contents.probabilities)
+    def _table(self, samples: Iterable[Sample], count: int) -> SampleTable:
+        blocks = self._extractor.blocks(samples, self._contents.rule.taps)
+        return tabulate(blocks, count, np.array(self._contents.rule.order), self._contents.rule.probabilities)
 
-    def _joined(self, table: Table, signals: Sequence[Floats]) -> Floats:
-        return joined(table, [distance_signal(table, self._contents.autoencoder, self._prototypes), *signals])
+    def _joined(self, table: SampleTable, signals: Sequence[Floats]) -> Floats:
+        return joined(table, [distance_signal(table, self._contents.rule.autoencoder, self._prototypes), *signals])
 
     def fit(self, kinds: Sequence[str] = tuple(KINDS)) -> None:
         count = sample_count(self._originals, len(self._prototypes))
@@ -83,7 +85,7 @@ class Ablation:
         columns = np.split(
             np.arange(1, self._signals.shape[1]), range(1 + SIGNALS, self._signals.shape[1] - 1, SIGNALS)
         )
-        taps = zip(self._contents.taps, self._heads, columns, strict=True)
+        taps = zip(self._contents.rule.taps, self._heads, columns, strict=True)
         offers = [Offer(tap.tensor.name, self._signals[:, own], work(tap, head)) for tap, head, own in taps]
         chosen = rank_taps(self._fitted, offers, most)
         return [column for tap, own in enumerate(columns) if tap not in chosen for column in own]
@@ -109,7 +111,7 @@ if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
     results = [{name: list(areas) for name, areas in Ablation(model, Path(sys.argv[1])).rows()} for model in MODELS]
-    print("| Missed area | Development | GTSRB test | Belgium |\n|---|---|---|---|")
+    print("| Error ratio | Development | GTSRB test | Belgium |\n|---|---|---|---|")
     for name in results[0]:
         columns = zip(*(result[name] for result in results), strict=True)
         print(f"| {name} |", " | ".join(f"{geometric_mean(column):.2f}" for column in columns), "|")

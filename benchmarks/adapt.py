@@ -23,10 +23,10 @@ from numpy.typing import NDArray
 from plausi.export import adapt
 from plausi.export._crops.adapt import api
 from plausi.export._crops.adapt.crops import Home, observe_home
-from plausi.export._crops.fit.regression import auroc
+from plausi.export._fitting.linear import auroc
 from plausi.monitor import Monitor, Verdict
 from plausi.monitor._crops.batch import as_logits, log_odds
-from plausi.monitor._crops.verdict import OTHER, UNCLEAR
+from plausi.monitor._format.knowledge import OTHER, UNCLEAR
 from plausi.monitor._session import Session
 
 BELGIUM, TEST = dict(np.load(ROOT / "data/field/belgium.npz")), dict(np.load(GTSRB / "test.npz"))
@@ -97,7 +97,7 @@ def tensors_of(model: Path, monitor: Monitor, images: NDArray[np.uint8]) -> Iter
     session = Session(model, monitor._contents)
     with closing(session.backend):
         for image in images:
-            session(image)
+            session.judge([image])
             pairs = zip(session.backend.tensors[1:], monitor._contents.tensors, strict=True)
             yield tuple(raw.reshape(tensor.shape).copy() for raw, tensor in pairs)
 
@@ -105,9 +105,9 @@ def tensors_of(model: Path, monitor: Monitor, images: NDArray[np.uint8]) -> Iter
 def judge(model: Path, monitors: list[Monitor], data: dict[str, Any]) -> Judged:
     contents, logits, verdicts = monitors[0]._contents, [], []
     for tensors in tensors_of(model, monitors[0], data["images"]):
-        logits.append(contents.logits.decode(tensors[0]))
+        logits.append(contents.rule.logits.decode(tensors[0]))
         verdicts.append([monitor.check(*tensors) for monitor in monitors])
-    real = as_logits(np.array(logits), contents.probabilities)
+    real = as_logits(np.array(logits), contents.rule.probabilities)
     wrong = np.array([row[0].class_id for row in verdicts]) != data["labels"]
     return Judged(wrong, -log_odds(real, real.argmax(axis=1)), [list(column) for column in zip(*verdicts, strict=True)])
 
@@ -117,7 +117,7 @@ def figures(field: Judged, home: Judged, monitor: int, split: Split) -> dict[str
     right, wrong, unknown = split.judged & ~field.wrong, split.judged & field.wrong, split.judged & UNKNOWN
     subjects = np.array([verdict.subject or "" for verdict in field.verdicts[monitor]])
     return {
-        "Missed area": field.missed_area(monitor, split.judged),
+        "Error ratio": field.missed_area(monitor, split.judged),
         "on kinds never labelled": field.missed_area(monitor, right | split.judged & split.never_labelled),
         "on the GTSRB test set": home.missed_area(monitor),
         "Correct rejected where 1% of errors pass": (scores[right] > np.quantile(scores[wrong], 0.01)).mean(),
@@ -191,7 +191,7 @@ def measure(name: str, cache: Path, seeds: list[int]) -> dict[str, dict[str, flo
 
 def table(title: str, results: dict[str, dict[str, float]]) -> None:
     keys = list(next(iter(results.values())))
-    areas = keys[:3] if keys[0] == "Missed area" else []
+    areas = keys[:3] if keys[0] == "Error ratio" else []
     means = {key: (geometric_mean if key in areas else np.mean)([r[key] for r in results.values()]) for key in keys}
     print(f"\n| {title} |", " | ".join(keys), "|\n" + "|---" * (1 + len(keys)) + "|")
     for name, row in (results | {"mean": means}).items():

@@ -20,20 +20,19 @@ from graded import GTSRB, MODELS, ROOT
 
 from plausi.export._crops import export as _export
 from plausi.export._crops.augment.degrade import KINDS, degrade
-from plausi.export._crops.fit.regression import auroc
-from plausi.export._crops.labels import NO_CLASS
-from plausi.export._examples import Sample, open_labelled
+from plausi.export._crops.labels import open_examples
+from plausi.export._examples import NO_ROW, Sample
+from plausi.export._fitting.linear import auroc
 from plausi.export._knowledge.sheet import read_knowledge
 from plausi.export._options import Options
 from plausi.monitor._backend.loader import open_backend
 from plausi.monitor._crops.batch import as_logits, log_odds
+from plausi.monitor._crops.contents import CropFile
 from plausi.monitor._crops.plan import Plan
-from plausi.monitor._crops.verdict import UNCLEAR, _phrase
-from plausi.monitor._format.contents import Contents
-from plausi.monitor._format.knowledge import Knowledge
-from plausi.monitor._format.sections import encode
+from plausi.monitor._crops.verdict import CropVerdict, _phrase
+from plausi.monitor._file import encode
+from plausi.monitor._format.knowledge import UNCLEAR, Knowledge
 from plausi.monitor._image.prepare import filler
-from plausi.monitor._verdict import Verdict
 
 WRITTEN = read_knowledge("gtsrb")
 HEADER = "Model", "Attributes", "GTSRB test", "Degraded", "Belgium", "Distance alone", "File", "True value named"
@@ -61,7 +60,7 @@ def once(function: Callable[..., Any]) -> Callable[..., Any]:
     return first_result
 
 
-def export_all(model: Path) -> dict[str, Contents]:
+def export_all(model: Path) -> dict[str, CropFile]:
     """Without thresholds, which no column depends on."""
     shared = {name: once(getattr(_export, name)) for name in ("bind_model", "gather", "observe")}
     train, options = GTSRB / "train.npz", Options(calibration=GTSRB / "calibration.npz")
@@ -69,9 +68,9 @@ def export_all(model: Path) -> dict[str, Contents]:
         return {kind: _export.fit_monitor(model, train, base, options) for kind, base in knowledge_bases().items()}
 
 
-def judge(model: Path, monitors: list[Contents], samples: Iterable[Sample]) -> tuple[Any, Any, list[list[Verdict]]]:
+def judge(model: Path, monitors: list[CropFile], samples: Iterable[Sample]) -> tuple[Any, Any, list[list[CropVerdict]]]:
     """The true classes, softmax's scores, and each monitor's verdicts. Blank frames are left out."""
-    bound, logits = monitors[0].model, monitors[0].logits
+    bound, logits = monitors[0].model, monitors[0].rule.logits
     tensors = [bound.output, *dict.fromkeys(tensor for contents in monitors for tensor in contents.tensors)]
     truth, softmax, verdicts = [], [], [[] for _ in monitors]
     with closing(open_backend(model, bound.preprocessing.input, bound.batch, tensors)) as backend:
@@ -83,15 +82,15 @@ def judge(model: Path, monitors: list[Contents], samples: Iterable[Sample]) -> t
             backend.run()
             truth.append(sample.label)
             scores = logits.decode(buffers[logits])[None]
-            scores = as_logits(scores, monitors[0].probabilities)
+            scores = as_logits(scores, monitors[0].rule.probabilities)
             softmax.append(-log_odds(scores, backend.tensors[0].argmax()[None])[0])
             for contents, plan, made in zip(monitors, plans, verdicts, strict=True):
                 plan.judge()
-                made.append(Verdict(plan.record.tobytes(), contents.knowledge))
+                made.append(CropVerdict(plan.record.tobytes(), contents.knowledge))
     return np.array(truth), np.array(softmax), verdicts
 
 
-def names_true_value(verdict: Verdict, true: int, knowledge: Knowledge) -> bool:
+def names_true_value(verdict: CropVerdict, true: int, knowledge: Knowledge) -> bool:
     """Whether the explanation has a value that the true class has and the predicted class has not."""
     right, predicted = knowledge.choices[true], knowledge.choices[verdict.class_id]
     return any(
@@ -109,7 +108,7 @@ def degraded(samples: Iterable[Sample]) -> Iterator[Sample]:
 
 def figures(model: Path) -> dict[str, list[float]]:
     monitors = export_all(model)
-    test, belgium = (open_labelled(ROOT / "data" / name, WRITTEN) for name in ("gtsrb/test.npz", "field/belgium.npz"))
+    test, belgium = (open_examples(ROOT / "data" / name, WRITTEN) for name in ("gtsrb/test.npz", "field/belgium.npz"))
     sets = test.samples("test"), degraded(test.samples("degraded")), belgium.samples("Belgium")
     runs = [judge(model, list(monitors.values()), samples) for samples in sets]
     rows = {}
@@ -121,7 +120,7 @@ def figures(model: Path) -> dict[str, list[float]]:
             for field, found in areas.items():
                 scores = np.nan_to_num(np.array([getattr(verdict, field) for verdict in ours], float), nan=np.inf)
                 found.append((1 - auroc(scores, wrong)) / (1 - auroc(softmax, wrong)))
-            errors = np.flatnonzero(wrong & (truth != NO_CLASS) & [verdict.score is not None for verdict in ours])
+            errors = np.flatnonzero(wrong & (truth != NO_ROW) & [verdict.score is not None for verdict in ours])
             named.append([names_true_value(ours[i], truth[i], contents.knowledge) for i in errors])
         rows[kind] = [*areas["score"], areas["distance"][0], len(encode(contents)) / 1024, mean(named[0] + named[2])]
     return rows

@@ -15,20 +15,19 @@ from timeit import repeat
 
 from frame import crops_for, frames_in, tabulate
 
-from plausi.bench._latency.bare_input import Crop
+from plausi.bench._crops.rig import ClassifierRig
 from plausi.bench._latency.board import memory_mib
 from plausi.bench._latency.crops import frames_of
-from plausi.bench._latency.rigs import ClassifierRig
-from plausi.bench._latency.statistics import summarise
 from plausi.bench._latency.text import figure
-from plausi.bench._latency.timing import Clock, interleave
+from plausi.bench._latency.timing import Clock, interleave, summarise
 from plausi.monitor import Classifier, Monitor
+from plausi.monitor._format.contents import Pixels
 
 EACH, MANY = 8, 2000
 COLUMNS = "Model", "Crops", "Frames", "Bare p50, µs", "`batch`", "Control", "One by one", "First time", "Growth, MiB"
 
 
-def first_time(classifier: Classifier, crops: list[Crop]) -> float:
+def first_time(classifier: Classifier, crops: list[Pixels]) -> float:
     """In CPU time, so that another process is not taken for a stall."""
     timed = [
         repeat(partial(classifier.batch, crops[:n]), timer=time.thread_time, number=1, repeat=4) for n in range(2, 17)
@@ -36,7 +35,7 @@ def first_time(classifier: Classifier, crops: list[Crop]) -> float:
     return max(first / median(later) for first, *later in timed)
 
 
-def growth(classifier: Classifier, crops: list[Crop]) -> float:
+def growth(classifier: Classifier, crops: list[Pixels]) -> float:
     before = memory_mib() or 0
     verdicts = classifier.batch([crops[index % len(crops)] for index in range(MANY)])
     after = memory_mib() or 0
@@ -44,7 +43,7 @@ def growth(classifier: Classifier, crops: list[Crop]) -> float:
     return after - before
 
 
-def one_by_one(classifier: Classifier, frame: list[Crop]) -> object:
+def one_by_one(classifier: Classifier, frame: list[Pixels]) -> object:
     stamp = time.monotonic()
     return [classifier(crop, track=track, stamp=stamp, camera="singles") for track, crop in enumerate(frame)]
 

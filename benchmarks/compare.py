@@ -15,23 +15,24 @@ from unittest.mock import MagicMock
 
 import numpy as np
 import torch
+from _dropout import MonteCarloDropout
 from _timing import let_blas_run_freely, microseconds, plain_numpy
 from numba import njit
 from scipy.linalg.blas import sgemv
 
 from plausi.bench._crops.baselines import NearestNeighbours
-from plausi.bench._dropout import MonteCarloDropout
 from plausi.bench._latency.board import describe_board
 from plausi.bench._latency.text import machine_name
 from plausi.export._crops.fit.features import Extractor
 from plausi.export._examples import Sample
 from plausi.monitor import Monitor
 from plausi.monitor._backend.onnx import open_session
+from plausi.monitor._crops.contents import CropFile
 from plausi.monitor._crops.plan import Plan, buffer_for
 from plausi.monitor._crops.self_test import run_self_tests
+from plausi.monitor._file import encode
 from plausi.monitor._format.codes import SKETCH
-from plausi.monitor._format.contents import Contents, Floats
-from plausi.monitor._format.sections import encode
+from plausi.monitor._format.contents import Floats
 from plausi.monitor._jit.lanes import LANES
 from plausi.monitor._jit.linear import LINEAR
 from plausi.monitor._jit.memory import at, call, records, start_of
@@ -47,10 +48,12 @@ def project(address: int, features: Floats, out: Floats) -> None:
     call(linear.apply, (linear, start_of(features), 1.0, start_of(out)))
 
 
-def distance_monitor(fused: Contents) -> Monitor:
-    probe = fused.probe[: fused.logits.size + SKETCH]
-    plain = replace(fused, score="distance", fusion=None, taps=fused.taps[:1], probe=probe, threshold=0.1)
-    return Monitor(encode(replace(plain, self_tests=run_self_tests(plain, [1]))), "the distance monitor")
+def distance_monitor(fused: CropFile) -> Monitor:
+    probe = fused.probe[: fused.rule.logits.size + SKETCH]
+    plain = replace(fused, probe=probe, threshold=0.1).with_rule(
+        score="distance", fusion=None, taps=fused.rule.taps[:1]
+    )
+    return Monitor(encode(plain.with_rule(self_tests=run_self_tests(plain, [1]))), "the distance monitor")
 
 
 def detectors(features: Floats, labels: Any) -> tuple[Any, Any]:
@@ -72,15 +75,15 @@ def main(model: Path, path: Path) -> None:
     contents, train = fused._contents, np.load(gtsrb / "train.npz")
     session, inputs, frames = Session(model, contents), [], []
     for image in np.load(gtsrb / "test.npz")["images"][:FRAMES]:
-        session(image)
+        session.judge([image])
         inputs.append(session.backend.input.copy())
         tensors = zip(contents.tensors, session.backend.tensors[1:], strict=True)
         frames.append(tuple(values.reshape(tensor.shape).copy() for tensor, values in tensors))
     samples = map(Sample, train["images"], train["labels"])
-    blocks = list(Extractor(model, contents.model, contents.logits).blocks(samples, contents.taps[:1]))
+    blocks = list(Extractor(model, contents.model, contents.rule.logits).blocks(samples, contents.rule.taps[:1]))
     features, labels = np.vstack([b.features[0] for b in blocks]), np.concatenate([b.labels for b in blocks])
 
-    knowledge, autoencoder = contents.knowledge, contents.autoencoder
+    knowledge, autoencoder = contents.knowledge, contents.rule.autoencoder
     weights = np.ascontiguousarray((autoencoder.weights * autoencoder.scale).T)
     plan = Plan(contents, [buffer_for(tensor) for tensor in contents.tensors])
     address = plan._keep(records(LINEAR, plan._linear(autoencoder)))
@@ -96,7 +99,10 @@ def main(model: Path, path: Path) -> None:
             NUMPY: (plain_numpy(weights, knowledge.prototypes(), knowledge.offsets), last),
             "plausi: the projection alone": (project, [(address, np.pad(f, (0, LANES)), out) for _, f in last]),
             "BLAS `sgemv` on that matrix, by NumPy": (np.dot, [(weights, f, out[: len(weights)]) for _, f in last]),
-            "The same, by SciPy": (sgemv, [(1.0, np.asfortranarray(weights), f) for _, f in last[:1]]),
+            "BLAS `sgemv` on that matrix, by SciPy": (
+                sgemv,
+                [(1.0, np.asfortranarray(weights), f) for _, f in last[:1]],
+            ),
             "pytorch-ood: MaxSoftmax": (softmax.predict_logits, [(torch.tensor(z[None]),) for z, _ in last]),
             "pytorch-ood: Mahalanobis": (mahalanobis.predict_features, [(torch.tensor(f[None]),) for _, f in last]),
             f"NN-Distance over {len(labels):,} features": (

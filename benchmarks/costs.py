@@ -18,7 +18,7 @@ from plausi.bench._crops.scoring import Scored, Scorer
 from plausi.export._calibration.thresholds import for_false_reject
 from plausi.export._crops.augment.degrade import KINDS, degrade
 from plausi.export._crops.costs import offsets_for
-from plausi.export._examples import open_labelled
+from plausi.export._crops.labels import open_examples
 from plausi.monitor._format.contents import Doubles
 
 DRAWS = 20  # of the ten classes
@@ -51,7 +51,7 @@ def main(cache: Path) -> None:
     for model in MODELS:
         contents = monitor_of(model, cache, calibrated=True)._contents
         with closing(Scorer(ROOT / "models" / model, contents, {})) as scorer:
-            scored = scorer.score(open_labelled(data, contents.knowledge))
+            scored = scorer.score(open_examples(data, contents.knowledge))
         classes = len(contents.knowledge.ids)
         draws = [np.where(np.random.default_rng(seed).permutation(classes) < 10, 10.0, 1.0) for seed in range(DRAWS)]
         for name, table in rows.items():

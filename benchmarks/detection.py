@@ -18,8 +18,8 @@ from plausi.bench._crops.scoring import Scored, Scorer, units_of
 from plausi.bench._evaluation.judged import MONITOR, TITLES
 from plausi.bench._evaluation.metrics import compare, curve, threshold_rejecting
 from plausi.bench._evaluation.plots import _PERCENT, _style, save
-from plausi.export._crops.labels import NO_CLASS
-from plausi.export._examples import open_labelled
+from plausi.export._crops.labels import open_examples
+from plausi.export._examples import NO_ROW
 
 OTHERS = ("mobile-qdq.onnx", "mobile-qoperator.onnx", "keras-narrow.onnx")
 SETS = {"GTSRB test": GTSRB / "test.npz", "Belgium": ROOT / "data/field/belgium.npz"}
@@ -34,9 +34,9 @@ class Result(NamedTuple):
 def measure(model: str, cache: Path, trained: bool) -> Result:
     monitor, path = monitor_of(model, cache, calibrated=True), ROOT / "models" / model
     contents = monitor._contents
-    baselines = fit_baselines(path, contents, open_labelled(GTSRB / "train.npz", contents.knowledge)) if trained else {}
+    baselines = fit_baselines(path, contents, open_examples(GTSRB / "train.npz", contents.knowledge)) if trained else {}
     with closing(Scorer(path, contents, baselines)) as scorer:
-        sets = [scorer.score(open_labelled(data, contents.knowledge)) for data in SETS.values()]
+        sets = [scorer.score(open_examples(data, contents.knowledge)) for data in SETS.values()]
     return Result(len(monitor._bytes), len(monitor.taps), sets)
 
 
@@ -52,7 +52,7 @@ def header(*cells: str) -> None:
 
 def missed_areas(results: dict[str, Result], index: int) -> None:
     rivals = [name for name in next(iter(results.values())).sets[index].scores if name not in (MONITOR, "softmax")]
-    header(list(SETS)[index], "Wrong", "AUROC: softmax", "plausi", "Missed area: plausi", *map(TITLES.get, rivals))
+    header(list(SETS)[index], "Wrong", "AUROC: softmax", "plausi", "Error ratio: plausi", *map(TITLES.get, rivals))
     graded = []
     for model, result in results.items():
         scored = result.sets[index]
@@ -85,9 +85,9 @@ def at_thresholds(results: dict[str, Result]) -> None:
         passed = [field.scores[name] <= limits[name] for name in names]
         kept = (f"{mask[~field.wrong].mean():.0%}" for mask in passed)
         row(f"`{model}`", *(f"{mask[field.wrong].sum():,}" for mask in passed), *kept)
-    header("Belgium", "Missed area: mistakes on known signs", "unknown signs")
+    header("Belgium", "Error ratio: mistakes on known signs", "unknown signs")
     for model, (_, _, (_, field)) in results.items():
-        cells, unknown = [], field.data.labels == NO_CLASS
+        cells, unknown = [], field.data.labels == NO_ROW
         for rows in (~unknown, unknown | ~field.wrong):
             scores = {name: field.scores[name][rows] for name in names[:2]}
             area = compare(scores, {}, field.wrong[rows], units_of(field.data)[rows])[MONITOR]["missed_area"]

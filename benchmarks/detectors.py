@@ -1,4 +1,4 @@
-"""The figures of docs/detectors.md. Needs $PLAUSI_DATA, and the `dev` extra for OpenCV.
+"""The figures of docs/detector-figures.md. Needs $PLAUSI_DATA, and the `dev` extra for OpenCV.
 
 `phantoms` scores the test drives and the fog. `speed` times frames against each model's own OpenCV pipeline.
 `c` compares the C runtime with numba on the test drives, and exits 1 if they disagree.
@@ -14,15 +14,16 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from plausi.bench._boxes.evaluation import CONFIDENCE, PLAIN, Examined, score_boxes
+from plausi.bench._boxes.evaluation import BY_CONFIDENCE, PLAIN, Examined, score_boxes
 from plausi.bench._evaluation.judged import MONITOR
 from plausi.bench._evaluation.metrics import compare
-from plausi.data._datasets.frames import open_frames
+from plausi.data._datasets.dataset import open_frames
 from plausi.monitor import Guard, Monitor, attach_detector
+from plausi.monitor._boxes.task import FrameJudge
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for the independent pipelines and the C driver
 
@@ -55,7 +56,7 @@ def _area(examined: Examined, rows: Any, wrong: Any, score: str = MONITOR) -> st
     if not (wrong & rows).any():
         return "no phantom"
     scores = {name: values[rows] for name, values in examined.scores.items()}
-    area = compare(scores, {}, wrong[rows], examined.boxes.drive[rows], CONFIDENCE)[score]["missed_area"]
+    area = compare(scores, {}, wrong[rows], examined.boxes.drive[rows], BY_CONFIDENCE)[score]["missed_area"]
     return f"{area['value']:.2f}" + (" ({:.2f}-{:.2f})".format(*area["interval"]) if area["interval"] else "")
 
 
@@ -68,16 +69,16 @@ def _left_at_usual_confidence(examined: Examined) -> str:
 
 
 def phantoms(model: str, monitor: Monitor) -> Iterator[Row]:
-    contents = monitor._box_judge.contents
+    contents = monitor._contents
     for data in ("waymo/test.json", "fog"):
         examined = score_boxes(MODELS / model, contents, open_frames(ROAD / data))
         boxes, conditions = examined.boxes, examined.frames.images.column("condition")
         clear, rejected = boxes.right | boxes.phantom, boxes.results["reason"] != 0
         row = {"data": data, "right / phantoms": f"{boxes.right.sum():,} / {boxes.phantom.sum():,}"}
-        row["missed area"] = _area(examined, clear, boxes.phantom)
+        row["error ratio"] = _area(examined, clear, boxes.phantom)
         row["without feature maps"] = _area(examined, clear, boxes.phantom, PLAIN)
         row["loose as wrong"] = _area(examined, np.ones_like(clear), ~boxes.right)
-        parts = {label.name: boxes.label == index for index, label in enumerate(contents.labels)}
+        parts = {label.name: boxes.label == index for index, label in enumerate(contents.rule.labels)}
         if conditions:
             parts |= {name: np.take(conditions, boxes.frame) == name for name in ("night", "rain")}
         for name, part in parts.items():
@@ -90,7 +91,7 @@ def phantoms(model: str, monitor: Monitor) -> Iterator[Row]:
 
 def _test_frames(count: int | None = None) -> Iterator[Any]:
     frames = open_frames(ROAD / "waymo/test.json")
-    return frames.read(range(0, len(frames), len(frames) // count if count else 1))
+    return frames.images.read(range(0, len(frames), len(frames) // count if count else 1))
 
 
 def _timed(function: Callable[..., Any], *arguments: Any) -> tuple[int, Any]:
@@ -106,8 +107,9 @@ def speed(model: str, monitor: Monitor) -> Iterator[Row]:
     cv2.setNumThreads(1)
     frames = [np.ascontiguousarray(frame[..., ::-1]) for frame in _test_frames(_TIMED_FRAMES)]
     with attach_detector(MODELS / model, monitor, channels="bgr") as detector:
-        session, guard, tensors = detector._session, Guard(monitor), monitor._any.tensors
-        maps = [array.reshape(1, *tensor.shape) for array, tensor in zip(session._arrays, tensors, strict=True)]
+        session, guard, tensors = detector._session, Guard(monitor), monitor._contents.tensors
+        judge = cast(FrameJudge, session.check)
+        maps = [array.reshape(1, *tensor.shape) for array, tensor in zip(judge.arrays, tensors, strict=True)]
         guard._unverified = False
         lanes = {"bare": PIPELINES[model](MODELS / model), "monitored": detector}
         times: dict[str, list[int]] = {name: [] for name in (*lanes, "model", "judging", "guard", "boxes")}
@@ -118,10 +120,10 @@ def speed(model: str, monitor: Monitor) -> Iterator[Row]:
         for index, frame in enumerate(frames):  # each is timed in the cold caches that the model leaves
             session.fill(frame)
             times["model"].append(_timed(session.backend.run)[0])
-            rows = session.decode()
+            rows = judge.decode()
             times["boxes"].append(len(rows))
             if index % 2:
-                times["judging"].append(_timed(session.check, rows)[0])
+                times["judging"].append(_timed(judge.check, rows, frame)[0])
             else:
                 times["guard"].append(_timed(guard.boxes, rows[:, :4], rows[:, 4], rows[:, 5], *maps)[0])
     middle = {name: float(np.median(values)) for name, values in times.items()}
@@ -144,10 +146,10 @@ def in_c(model: str, monitor: Monitor) -> Iterator[Row]:
 
     pairs = []
     with tempfile.TemporaryDirectory() as folder, attach_detector(MODELS / model, monitor) as detector:
-        driver, session = detection_c.build(TARGETS["native"], Path(folder)), detector._session
+        driver, judge = detection_c.build(TARGETS["native"], Path(folder)), cast(FrameJudge, detector._session.check)
         for frame in _test_frames():
             verdicts = detector(frame)
-            [(_, [got])] = detection_c.in_c(driver, [(monitor._bytes, [(session.decode(), session._arrays)])])
+            [(_, [got])] = detection_c.in_c(driver, [(monitor._bytes, [(judge.decode(), judge.arrays)])])
             pairs += zip(verdicts, got, strict=True)
     gap = max(abs(due.score - score) for due, (_, score, _) in pairs if due.score is not None)
     others = sum((due.reason, due.explain()) != (reason, text) for due, (reason, _, text) in pairs)

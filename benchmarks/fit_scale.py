@@ -20,8 +20,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from plausi.export._crops.binding import open_graph
-from plausi.export._crops.fit.autoencoder import solve_autoencoder
-from plausi.export._crops.fit.gram import Gram
+from plausi.export._crops.fit.gram import Gram, solve_autoencoder
 from plausi.export._knowledge.sheet import read_knowledge
 from plausi.monitor import Monitor
 from plausi.monitor._backend.loader import open_backend

@@ -13,15 +13,14 @@ from functools import partial
 from pathlib import Path
 from timeit import repeat
 
-from plausi.bench._latency.bare_input import Crop
 from plausi.bench._latency.board import describe_board
 from plausi.bench._latency.crops import frames_of, read_crops
-from plausi.bench._latency.rigs import Rig, rig_for
-from plausi.bench._latency.statistics import fewest_samples, ratios, summarise
+from plausi.bench._latency.rig import Rig
 from plausi.bench._latency.text import figure, machine_name
-from plausi.bench._latency.timing import Clock
-from plausi.bench._measure import against_bare
+from plausi.bench._latency.timing import Clock, fewest_samples, ratios, summarise
+from plausi.bench._measure import against_bare, rig_for
 from plausi.monitor import Monitor
+from plausi.monitor._format.contents import Pixels
 from plausi.monitor._image.prepare import resized
 
 COLUMNS = (
@@ -37,12 +36,12 @@ COLUMNS = (
 )
 
 
-def crops_for(rig: Rig) -> dict[str, list[Crop]]:
+def crops_for(rig: Rig) -> dict[str, list[Pixels]]:
     originals = read_crops(Path(os.environ["PLAUSI_DATA"]) / "data/layouts/official")
     return {"original": originals, "model's size": [resized(c, *rig.preprocessing.input.extent[1:]) for c in originals]}
 
 
-def frames_in(seconds: float, rig: Rig, frame: list[Crop]) -> int:
+def frames_in(seconds: float, rig: Rig, frame: list[Pixels]) -> int:
     return max(round(seconds / min(repeat(partial(rig.bare(), frame), number=1))), fewest_samples(0.9))
 
 

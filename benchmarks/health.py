@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from graded import GTSRB, MODELS, ROOT, monitor_of, tracks_of
 
-from plausi.monitor import Monitor, Verdict, attach
+from plausi.monitor import FrameResult, Monitor, Verdict, attach
 from plausi.monitor._tracking.health import TRACK, WINDOW
 from plausi.monitor._tracking.watch import Watch
 
@@ -24,9 +24,11 @@ Frames = list[tuple[int | None, Verdict]]  # each with its track
 
 def first_warning(monitor: Monitor, frames: Frames) -> float:
     """The number of frames up to it, or infinity."""
-    watch = Watch(monitor._contents.calibration)
+    watch = Watch(monitor._task)
     for number, (track, verdict) in enumerate(frames, 1):
-        watch.add_one(verdict, track, number / 30, None, 0.0)
+        result = FrameResult([verdict])
+        result.stamp, result.camera, result._pixel_sample = number / 30, None, None
+        watch.add(result, [track], 0.0)
         if watch._cameras[None].window.implausible:
             return number
     return math.inf

@@ -34,7 +34,7 @@ def measure(model: Path, monitor: Monitor, data: str, seconds: int) -> str:
             started = clock()
             session.backend.run()
             ran = clock()
-            verdict = session.check()
+            (verdict,) = session.check(crop)
             checked = clock()
             log.write(verdict, crop, track, stamp, "front", (10, 20, 32, 32), checked - started, "pending")
             written = clock()

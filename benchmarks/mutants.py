@@ -1,6 +1,6 @@
 """Mutation tests: changes one operator or statement at a time in a copy of the source, and lists what no test notices.
 
-usage: python benchmarks/mutants.py rule|loader|thresholds [LINE ...]
+usage: python benchmarks/mutants.py crops|boxes|tracking|loader|thresholds [LINE ...]
 """
 
 import ast
@@ -15,12 +15,24 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 TARGETS = {
-    "rule": (
-        [f"monitor/_kernel/{name}.py" for name in ("rule", "fused", "bind")],
+    "crops": (
+        ["monitor/_crops/rule.py", "monitor/_crops/fused.py", "monitor/_jit/bind.py"],
         [f"tests/monitor/{name}" for name in ("format/test_golden.py", "kernel", "test_check.py", "test_attach.py")],
     ),
+    "boxes": (
+        ["monitor/_boxes/rule.py"],
+        [f"tests/detection/test_{name}.py" for name in ("rule", "detector")],
+    ),
+    "tracking": (
+        [f"monitor/_tracking/{name}.py" for name in ("rule", "tracker", "health", "watch")],
+        [
+            *(f"tests/monitor/tracking/test_{name}.py" for name in ("tracker", "health")),
+            "tests/detection/test_frames.py",
+            "tests/monitor/log/test_log_samples.py",
+        ],
+    ),
     "loader": (
-        ["monitor/_format/sections.py", "monitor/_format/fields.py"],
+        ["monitor/_format/sections.py", "monitor/_format/fields.py", "monitor/_crops/section.py", "monitor/_file.py"],
         ["tests/monitor/format", "tests/monitor/kernel/test_conformance.py"],
     ),
     "thresholds": (

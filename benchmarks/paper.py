@@ -1,6 +1,6 @@
 """Reproduces the experiment of Brunner et al. (2019): the AUROC of four scores at finding GTSRB's misclassifications.
 
-Needs plausi[train]. Without TRAIN and TEST it reads train.npz and test.npz from $PLAUSI_DATA/data/gtsrb.
+Needs plausi[export] and torch. Without TRAIN and TEST it reads train.npz and test.npz from $PLAUSI_DATA/data/gtsrb.
 
 example: python benchmarks/paper.py GTSRB/Final_Training GTSRB/Final_Test --plot paper.png
 """
@@ -13,18 +13,18 @@ from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
+from _dropout import MonteCarloDropout
 
 from plausi.bench._crops.baselines import fit_baselines
 from plausi.bench._crops.scoring import Scorer, units_of
-from plausi.bench._dropout import MonteCarloDropout
 from plausi.bench._evaluation.judged import TITLES
 from plausi.bench._evaluation.metrics import compare
 from plausi.bench._evaluation.plots import roc_plot, save
-from plausi.bench._evaluation.tables import figure
-from plausi.bench._evaluation.text import table
+from plausi.bench._evaluation.tables import figure, table
 from plausi.cli._arguments import count
 from plausi.export._crops.export import fit_monitor
-from plausi.export._examples import Labelled, open_labelled
+from plausi.export._crops.labels import open_examples
+from plausi.export._examples import Examples
 from plausi.export._knowledge.sheet import read_knowledge
 from plausi.export._options import Options
 from plausi.monitor._format.contents import Doubles
@@ -37,7 +37,7 @@ PASSES = 100
 DROPOUT = f"MC-Dropout, {PASSES} passes"
 
 
-def dropout_scores(dropout: MonteCarloDropout, preprocessing: Preprocessing, data: Labelled) -> Doubles:
+def dropout_scores(dropout: MonteCarloDropout, preprocessing: Preprocessing, data: Examples) -> Doubles:
     image, scores = np.empty(preprocessing.input.shape, np.float32), np.full(len(data), np.inf)
     fill = filler(preprocessing, image)
     for position, crop in data.images(DROPOUT):
@@ -50,7 +50,7 @@ def reproduce(model: Path, train: Path, test: Path, frames: int | None, plot: Pa
     if plot:
         require_writable(plot)
     dropout, knowledge = MonteCarloDropout(model), read_knowledge("gtsrb")
-    training, data = open_labelled(train, knowledge), open_labelled(test, knowledge)
+    training, data = open_examples(train, knowledge), open_examples(test, knowledge)
     data = data.where(np.sort(np.random.default_rng(0).permutation(len(data))[:frames]))
     contents = fit_monitor(model, train, knowledge, Options(score="distance", int8=False))
     with closing(Scorer(model, contents, fit_baselines(model, contents, training))) as scorer:
@@ -66,7 +66,7 @@ def reproduce(model: Path, train: Path, test: Path, frames: int | None, plot: Pa
         (TITLES.get(name, name), figure(of["auroc"], 4), figure(of["missed_area"], 2), f"{costs[name]:,.1f} µs")
         for name, of in compare(scores, {}, wrong, units_of(data)).items()
     ]
-    print(*table(("", "AUROC", "missed area", "cost a frame"), *rows), sep="\n")
+    print(*table(("", "AUROC", "error ratio", "cost a frame"), *rows), sep="\n")
     print(f"In brackets: 95% intervals from paired resamples of the {unit}.")
     if plot:
         save(roc_plot(scores, wrong, None, f"{model.name} on {test.name}"), plot)

@@ -23,14 +23,15 @@ from safetensors.numpy import load_file
 from plausi.bench._latency.bare_input import preparer
 from plausi.export._crops import binding as _binding
 from plausi.export._crops.export import fit_monitor
-from plausi.export._crops.fit import observe, selection
+from plausi.export._crops.fit import observe
+from plausi.export._crops.fit import tradeoff as selection
 from plausi.export._knowledge.sheet import read_knowledge
 from plausi.export._model.model import read_graph
 from plausi.export._options import Options
 from plausi.export._preprocessing.conventions import SCALINGS, Overrides
 from plausi.monitor._backend.onnx import open_session
+from plausi.monitor._file import encode
 from plausi.monitor._format.preprocessing import Preprocessing
-from plausi.monitor._format.sections import encode
 from plausi.monitor._format.tensor import Tensor
 
 Weights = dict[str, NDArray[Any]]

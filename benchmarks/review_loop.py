@@ -25,7 +25,7 @@ from graded import GTSRB, MODELS, ROOT, monitor_of
 from plausi.bench import evaluate
 from plausi.export import adapt
 from plausi.monitor import Monitor
-from plausi.monitor._classifier import attach_recorded
+from plausi.monitor._attached import Classifier
 from plausi.review._dataset import write_dataset
 from plausi.review._report import write_report
 
@@ -37,7 +37,7 @@ Field = dict[str, Any]
 
 def reviewed(model: Path, monitor: Monitor, field: Field, folder: Path) -> list[list[Event]]:
     """The groups and their members in the page's order. Each event gets its true `kind` and `truth`."""
-    with attach_recorded(model, monitor, threads=1, log=folder / "log") as classifier:
+    with Classifier(model, monitor, log=folder / "log", live=False) as classifier:
         for image, track in zip(field["images"], field["tracks"], strict=True):
             classifier(image, track=track)
     write_report([folder / "log"], folder / "report.html")
@@ -96,7 +96,7 @@ def marks_of(groups: list[list[Event]]) -> tuple[list[dict[str, Any]], int]:
 
 
 def outcome(model: Path, monitor: Monitor, field: Field) -> tuple[float, ...]:
-    """Missed area, and the shares of false rejects and of errors accepted."""
+    """Error ratio, and the shares of false rejects and of errors accepted."""
     overall = evaluate(model, monitor, {name: field[name] for name in ("images", "labels", "tracks")})["overall"]
     return tuple(overall["scores"]["monitor"][name]["value"] for name in FIGURES)
 
@@ -111,7 +111,7 @@ def loop(model: Path, monitor: Monitor, belgium: Field, seed: int, folder: Path)
     adapted = adapt(model, monitor, written.manifest, train=GTSRB / "train.npz")
     changes = zip(outcome(model, monitor, other), outcome(model, adapted, other), strict=True)
     return (
-        f"{written.tracks:,} objects labelled, {wrong / len(marks):.1%} of the marks wrong; missed area {{:.3f}} -> "
+        f"{written.tracks:,} objects labelled, {wrong / len(marks):.1%} of the marks wrong; error ratio {{:.3f}} -> "
         "{:.3f}, false rejects {:.1%} -> {:.1%}, errors accepted {:.1%} -> {:.1%}"
     ).format(*(figure for change in changes for figure in change))
 

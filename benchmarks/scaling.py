@@ -25,7 +25,7 @@ def row(width: int, classes: int) -> str:
     sizes, random = (math.ceil(1.5 * classes**0.5),) * 5, np.random.default_rng(0)
     fused, plain = (random_contents(score=s, classes=classes, sizes=sizes, width=width) for s in ("fused", "distance"))
     frames = [tuple(random_frame(fused, random)) for _ in range(20)]
-    weights = np.ascontiguousarray((plain.autoencoder.weights * plain.autoencoder.scale).T)
+    weights = np.ascontiguousarray((plain.rule.autoencoder.weights * plain.rule.autoencoder.scale).T)
     last = [frame[:2] for frame in frames]
     lanes = {
         "NumPy": (plain_numpy(weights, plain.knowledge.prototypes(), plain.knowledge.offsets), last),

@@ -20,12 +20,13 @@ import numpy as np
 from graded import GTSRB, MODELS, ROOT, Track, monitor_of, tracks_of
 
 from plausi.bench._crops.tracks import follow
+from plausi.export._calibration.request import Request
 from plausi.export._crops.augment.degrade import KINDS
-from plausi.export._crops.calibrate import Request, calibrate
-from plausi.export._crops.split import split
-from plausi.export._examples import open_labelled
+from plausi.export._crops.calibrate import calibrate
+from plausi.export._crops.labels import open_examples
+from plausi.export._crops.split import split_crops
 from plausi.monitor import Monitor, Verdict, attach
-from plausi.monitor._format.sections import encode
+from plausi.monitor._file import encode
 from plausi.monitor._tracking.rule import RULES
 
 USUAL = (0.3, 1)  # the severities that the export and `plausi evaluate` draw from
@@ -51,7 +52,7 @@ def judged(tracks: list[Track], monitors: Monitors) -> dict[str, Drives]:
     drives = {}
     for model, monitor in monitors.items():
         with attach(ROOT / "models" / model, monitor) as classifier:
-            drives[model] = [(classifier.batch(images), label) for label, images in tracks]
+            drives[model] = [(list(classifier.batch(images)), label) for label, images in tracks]
     return drives
 
 
@@ -68,8 +69,8 @@ def row(name: str, *models: Drives) -> str:
 
 
 def compare_settings(monitors: Monitors) -> None:
-    data = open_labelled(GTSRB / "train.npz", monitors[MODELS[0]]._knowledge)
-    held_out = np.isin(np.unique(data.tracks), split(data, Request())[1].tracks)
+    data = open_examples(GTSRB / "train.npz", monitors[MODELS[0]]._contents.knowledge)
+    held_out = np.isin(np.unique(data.tracks), split_crops(data, None, Request().rate)[1].tracks)
     tracks = [track for track, held in zip(tracks_of("train.npz"), held_out, strict=True) if held]
     drives = judged(degraded(tracks, *USUAL), monitors)
     print(f"| Lead, doubt | {HEADINGS} |\n" + "|---" * 8 + "|")
@@ -83,7 +84,7 @@ def by_halves(cache: Path) -> list[Monitors]:
     halves: list[Monitors] = [{}, {}]
     for model, half in product(MODELS, (0, 1)):
         contents = monitor_of(model, cache, calibrated=True)._contents
-        data = open_labelled(GTSRB / "calibration.npz", contents.knowledge)
+        data = open_examples(GTSRB / "calibration.npz", contents.knowledge)
         others = data.where(np.unique(data.tracks, return_inverse=True)[1] % 2 != half)
         halves[half][model] = Monitor(encode(calibrate(ROOT / "models" / model, contents, others, Request())), model)
     return halves

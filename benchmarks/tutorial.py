@@ -1,4 +1,4 @@
-"""Follows docs/tutorial.md on the real traffic lights of $PLAUSI_DATA. Needs plausi[all,train].
+"""Follows docs/tutorial.md on the real traffic lights of $PLAUSI_DATA. Needs plausi[all] and torch.
 
 example: python benchmarks/tutorial.py build/tutorial
 """
@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from plausi.export._crops.fit.regression import auroc
+from plausi.export._fitting.linear import auroc
 
 DATA, DOCS = Path(os.environ["PLAUSI_DATA"], "data"), Path(__file__).parents[1] / "docs"
 UNKNOWN = {"signs": "gtsrb/test.npz", "background": "field/road-background.npz"}

@@ -10,9 +10,7 @@ from ..data._messages import warn
 from ..export._crops.adapt.api import adapt_and_compare
 from ..monitor import Monitor
 from ..monitor._format.files import require_distinct, require_writable
-from ..monitor._format.summary import summary, summary_lines
 from . import _arguments as shared
-from ._preprocess import add_preprocess
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--calibration", type=Path, metavar="DATA", help="other labelled images, which then set the threshold")
     shared.add_guarantee(parser)
     shared.add_track_pattern(parser)
-    add_preprocess(parser)
+    shared.add_preprocess(parser)
     shared.add_json(parser)
 
 
@@ -47,11 +45,11 @@ def run(given: argparse.Namespace) -> None:
     before = Monitor.load(given.monitor)
     result = adapt_and_compare(given.model, before, given.field, **shared.keywords(given, adapt_and_compare))
     result.monitor.save(given.output)
-    after = result.monitor._contents
+    after = result.monitor._task
     if given.json:
-        shared.print_json(summary(after) | {"previous_threshold": before.threshold} | result.as_json())
+        shared.print_json(after.summary() | {"previous_threshold": before.threshold} | result.as_json())
     else:
         wrote = f"wrote {given.output} (the threshold was {before.threshold:.4g})"
-        print(wrote, *summary_lines(after), *result.lines(), sep="\n")
+        print(wrote, *after.summary_lines(), *result.lines(), sep="\n")
     for caution in result.cautions():
         warn(caution)

@@ -1,13 +1,19 @@
 """Arguments that several commands share."""
 
 import argparse
+import importlib.util
 import inspect
 import json
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-DATA_HELP = "labelled images: a folder per class, a CSV manifest, GTSRB as downloaded, or an .npz"
+from ..data._recordings.encodings import CHANNELS
+from ..monitor._tracking.rule import RULES
+
+DATA_HELP = "labelled images: a folder per class, a CSV manifest, GTSRB, an .npz, or boxes as COCO, YOLO or VOC"
 
 
 def share(text: str) -> float:
@@ -29,7 +35,7 @@ def size(text: str) -> tuple[int, int]:
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="the classifier, ONNX or TFLite")
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a classifier or a detector, ONNX or TFLite")
 
 
 def add_model_and_monitor(parser: argparse.ArgumentParser) -> None:
@@ -70,3 +76,63 @@ def keywords(given: argparse.Namespace, function: Callable[..., Any]) -> dict[st
 
 def print_json(value: Any, indent: int | None = 2) -> None:
     print(json.dumps(value, indent=indent, allow_nan=False))
+
+
+def load_function(text: str) -> Callable[..., Any]:
+    """The function that FILE.py:FUNCTION names. The file is imported, and may import its neighbours."""
+    file, _, name = text.rpartition(":")
+    path = Path(file).absolute()
+    if path.suffix != ".py" or not name.isidentifier():
+        raise argparse.ArgumentTypeError(f"{text} is not FILE.py:FUNCTION")
+    spec = importlib.util.spec_from_file_location(f"_plausi_user_{path.stem}", path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise argparse.ArgumentTypeError(f"there is no file {file}")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    sys.path.append(str(path.parent))
+    try:
+        with redirect_stdout(sys.stderr):  # stdout holds results alone
+            spec.loader.exec_module(module)
+    except (Exception, SystemExit) as error:
+        cause = " ".join(str(error).split())
+        raise argparse.ArgumentTypeError(f"importing {file} fails ({type(error).__name__}: {cause})") from None
+    function: Callable[..., Any] | None = getattr(module, name, None)
+    if not callable(function):
+        raise argparse.ArgumentTypeError(f"{file} has no function {name}")
+    return function
+
+
+def add_preprocess(parser: "argparse._ActionsContainer") -> None:
+    parser.add_argument(
+        "--preprocess",
+        type=load_function,
+        metavar="FILE.py:FUNCTION",
+        help="your own preprocessing: an RGB uint8 crop in, one model input out",
+    )
+
+
+def add_decode(parser: "argparse._ActionsContainer") -> None:
+    parser.add_argument(
+        "--decode",
+        type=load_function,
+        metavar="FILE.py:FUNCTION",
+        help="your own decoding: a detector's outputs in; boxes, confidences and classes out",
+    )
+
+
+def add_stream_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--boxes", metavar="NAME", help="a Detection2DArray topic, whose boxes a classifier judges")
+    parser.add_argument(
+        "--channels",
+        type=str.lower,
+        choices=CHANNELS,
+        help="the order in the publisher's array, for 8UC3 and compressed images (an ordinary JPEG is bgr)",
+    )
+    parser.add_argument(
+        "--track-rule",
+        choices=tuple(RULES),
+        help="changing is for objects that change state, such as traffic lights (default: steady)",
+    )
+    parser.add_argument("--ignore-ids", action="store_true", help="judge each box alone: its id is no track")
+    add_preprocess(parser)
+    add_decode(parser)
+    parser.add_argument("--log", type=Path, metavar="DIR", help="write a safety log into this folder")

@@ -14,7 +14,6 @@ from ..bench._latency.text import result_lines
 from ..bench._measure import Settings, UsersFunction, measure, passed
 from ..monitor._format.files import require_distinct
 from . import _arguments as shared
-from ._preprocess import add_decode, add_preprocess, load_function
 
 
 def amount(text: str) -> float:
@@ -43,9 +42,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--cold", action="store_true", help="time the start with an empty compile cache")
     group = parser.add_argument_group("how to run")
     # The start is timed in another process, which has to find the user's function too.
-    parser.register("type", load_function, lambda text: UsersFunction(load_function(text), text))
-    add_preprocess(group)
-    add_decode(group)
+    parser.register("type", shared.load_function, lambda text: UsersFunction(shared.load_function(text), text))
+    shared.add_preprocess(group)
+    shared.add_decode(group)
     add = group.add_argument
     add("--threads", type=shared.count, default=1, metavar="N", help="for the model (default: 1)")
     add("--cpus", type=cpu_list, metavar="LIST", help="run only on these, such as 3 or 0,2-3")

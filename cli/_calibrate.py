@@ -11,9 +11,7 @@ from ..export._calibrate import recalibrate
 from ..export._calibration.request import effect_lines
 from ..monitor import Monitor
 from ..monitor._format.files import require_distinct, require_writable
-from ..monitor._format.summary import summary, summary_lines
 from . import _arguments as shared
-from ._preprocess import add_decode, add_preprocess
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,8 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--threshold", type=float, metavar="SCORE", help="deploy this value, with no guarantee")
     add("--costs", type=Path, metavar="CSV", help="columns class and cost: makes costly predictions stricter")
     shared.add_track_pattern(parser)
-    add_preprocess(parser)
-    add_decode(parser)
+    shared.add_preprocess(parser)
+    shared.add_decode(parser)
     shared.add_json(parser)
 
 
@@ -37,14 +35,14 @@ def run(given: argparse.Namespace) -> None:
     before = Monitor.load(given.monitor)
     result = recalibrate(given.model, before, given.data, **shared.keywords(given, recalibrate))
     result.monitor.save(given.output)
-    after = result.monitor._any
+    after = result.monitor._task
     if given.json:
         effects = {name: effect.as_json() for name, effect in result.effects.items()}
-        shared.print_json(summary(after) | {"previous_threshold": before.threshold} | effects)
+        shared.print_json(after.summary() | {"previous_threshold": before.threshold} | effects)
         if result.advice:
             warn(result.advice)
         return
-    print(f"wrote {given.output} (the threshold was {before.threshold:.4g})", *summary_lines(after), sep="\n")
+    print(f"wrote {given.output} (the threshold was {before.threshold:.4g})", *after.summary_lines(), sep="\n")
     if result.effects:
         print("", *effect_lines(result.effects), sep="\n")
     if result.advice:

@@ -10,19 +10,18 @@ from pathlib import Path
 
 from ..bench._evaluate import evaluate
 from ..bench._evaluation.requirements import NAMES
-from ..bench._evaluation.text import gate_lines, report_lines
+from ..bench._evaluation.tables import gate_lines, report_lines
 from ..data._messages import say
 from ..export._crops.augment.degrade import KINDS
 from . import _arguments as shared
-from ._preprocess import add_decode, add_preprocess
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_model_and_monitor(parser)
     parser.add_argument("data", type=Path, metavar="DATA", help=shared.DATA_HELP)
     shared.add_track_pattern(parser)
-    add_preprocess(parser)
-    add_decode(parser)
+    shared.add_preprocess(parser)
+    shared.add_decode(parser)
     shared.add_json(parser)
     add = parser.add_argument_group("the gate").add_argument
     add(

@@ -14,9 +14,7 @@ from ..export._preprocessing.conventions import CLASS_ORDERS, SCALINGS
 from ..monitor._format.codes import SCORES
 from ..monitor._format.files import require_distinct, require_writable
 from ..monitor._format.preprocessing import ALIGNMENTS, EQUALISE_ORDERS, FITS, RESIZES, ROUNDINGS, Triple
-from ..monitor._format.summary import summary, summary_lines
 from . import _arguments as shared
-from ._preprocess import add_decode, add_preprocess
 
 
 def triple(text: str) -> Triple:
@@ -57,7 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--confidence", type=float, metavar="C", help="the lowest that gives a box (default: 0.1)")
     group.add_argument("--nms-iou", type=float, metavar="IOU", help="above which NMS suppresses a box (default: 0.5)")
     group.add_argument("--no-geometry", dest="geometry", action="store_false", help="leave out boxes' size and place")
-    add_decode(group)
+    shared.add_decode(group)
 
 
 def add_model_conventions(parser: argparse.ArgumentParser) -> None:
@@ -77,7 +75,7 @@ def add_model_conventions(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--rounding", type=str.lower, choices=ROUNDINGS, help="of a letterbox's resized size")
     group.add_argument("--equalise", action=argparse.BooleanOptionalAction, help="a grey input's histogram")
     group.add_argument("--equalise-order", metavar="STEPS", help=", or ".join(EQUALISE_ORDERS))
-    add_preprocess(group)
+    shared.add_preprocess(group)
     group.add_argument("--head", metavar="NAME", help="the output that holds the class scores")
     group.add_argument("--size", type=shared.size, metavar="HxW", help="for a model that leaves it free")
 
@@ -90,8 +88,8 @@ def run(given: argparse.Namespace) -> None:
     monitor.save(given.output)
     if given.json:
         sizes = {"bytes": len(monitor._bytes), "budget": given.budget}
-        shared.print_json(summary(monitor._any) | sizes | {"tradeoff": tradeoffs[0].as_json() if tradeoffs else None})
+        shared.print_json(monitor._task.summary() | sizes | {"tradeoff": tradeoffs[0].as_json() if tradeoffs else None})
     else:
-        print(f"wrote {given.output} ({len(monitor._bytes) / 1024:.0f} KiB)", *summary_lines(monitor._any), sep="\n")
+        print(f"wrote {given.output} ({len(monitor._bytes) / 1024:.0f} KiB)", *monitor._task.summary_lines(), sep="\n")
         for tradeoff in tradeoffs:
             print("", *tradeoff.lines(), sep="\n")

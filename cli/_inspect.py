@@ -6,9 +6,8 @@ example: plausi inspect signs.onnx
 import argparse
 from pathlib import Path
 
+from ..monitor._file import decode, read_monitor_bytes, task_of
 from ..monitor._format.fields import MAGIC
-from ..monitor._format.sections import decode_any, read_monitor_bytes
-from ..monitor._format.summary import summary, summary_lines
 from . import _arguments as shared
 
 
@@ -23,18 +22,12 @@ def run(given: argparse.Namespace) -> None:
     with given.file.open("rb") as file:
         is_monitor = file.read(len(MAGIC)) == MAGIC or given.file.suffix.lower() == ".plausi"
     if is_monitor:
-        contents = decode_any(read_monitor_bytes(given.file), str(given.file))
-        facts, lines = summary(contents), summary_lines(contents)
+        task = task_of(decode(read_monitor_bytes(given.file), str(given.file)))
+        facts, lines = task.summary(), task.summary_lines()
     else:
-        from ..export._boxes.summary import describe_detector
-        from ..export._model.model import read_graph
-        from ..export._model.summary import graph_lines, graph_summary
+        from ..export._api import describe_model
 
-        if detector := describe_detector(given.file, given.size):
-            facts, lines = detector
-        else:
-            facts = graph_summary(read_graph(given.file, given.size, given.head))
-            lines = graph_lines(facts)
+        facts, lines = describe_model(given.file, given.size, given.head)
     if given.json:
         shared.print_json(facts)
     else:

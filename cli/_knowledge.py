@@ -10,7 +10,7 @@ from inspect import cleandoc
 from pathlib import Path
 from typing import Any
 
-from ..data._messages import warn
+from ..data._messages import counted, warn
 from ..export._crops.knowledge.extend import learn
 from ..export._crops.knowledge.reading import (
     attribute_report,
@@ -59,7 +59,7 @@ def _check(given: argparse.Namespace) -> int:
         shared.print_json(report)
     else:
         counts = Counter(finding.level for finding in findings)
-        tally = ", ".join(f"{counts[level]:,} {level}{'s' * (counts[level] != 1)}" for level in levels)
+        tally = ", ".join(counted(counts[level], level) for level in levels)
         lines = [f"{finding.level}: {finding.message}" for finding in findings]
         print(*lines, *(reading_lines(reading) if reading else ()), f"{len(sheet.rows):,} classes: {tally}", sep="\n")
     return int(failed)

@@ -10,13 +10,11 @@ from collections.abc import Callable
 from inspect import cleandoc
 from pathlib import Path
 
-from ..data._messages import one_line
+from ..data._messages import counted, one_line
 from ..monitor._format.errors import InputError
 from ..review._integrity import Integrity
-from ..review._page.words import counted
 from ..review._replay import Replay, change_in_words, counts_in_words
 from . import _arguments as shared
-from ._preprocess import add_preprocess
 
 
 def add_logs(parser: argparse.ArgumentParser) -> None:
@@ -95,7 +93,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     replay.add_argument("--threshold", type=float, help="the highest score to accept")
     replay.add_argument("--model", type=Path, help="another classifier, or the same one")
     replay.add_argument("--monitor", type=Path, help="a monitor that was exported for it")
-    add_preprocess(replay)
+    shared.add_preprocess(replay)
     _add_marks(replay, required=False)
     shared.add_json(replay)
 

@@ -18,13 +18,13 @@ from ._terminal import reporting
 _COMMANDS = {
     "demo": "see a monitor at work on a short drawn drive",
     "inspect": "describe a model or a monitor",
-    "export": "fit a monitor to a classifier",
+    "export": "fit a monitor to a classifier or a detector",
     "calibrate": "give a monitor a new threshold",
-    "adapt": "refit a monitor from labelled field crops",
+    "adapt": "refit a classifier's monitor from labelled field crops",
     "knowledge": "check a knowledge base, or learn one",
     "evaluate": "measure how well a monitor catches wrong predictions",
     "run": "judge images, a video or a ROS 2 bag",
-    "ros": "run a classifier and its monitor as a ROS 2 node",
+    "ros": "run a model and its monitor as a ROS 2 node",
     "bench": "measure latency on this machine",
     "review": "turn safety logs into a report",
     "log": "replay safety logs, or convert them",
@@ -50,7 +50,7 @@ class _Parser(argparse.ArgumentParser):
 def _parser_for(argv: Sequence[str]) -> argparse.ArgumentParser:
     parser = _Parser(
         prog="plausi",
-        description="Accepts or rejects each prediction of an image classifier, with a reason.",
+        description="Accepts or rejects each prediction of an image classifier or an object detector, with a reason.",
         epilog="example: plausi demo",
         allow_abbrev=False,
     )

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from . import _arguments as shared
 from ._log import add_logs
-from ._preprocess import add_preprocess
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--severity", type=Path, metavar="CSV", help="ranks events by its columns 'class' and 'severity', highest first"
     )
     parser.add_argument("--model", type=Path, help="the classifier that ran, to group a log that has no embeddings")
-    add_preprocess(parser)
+    shared.add_preprocess(parser)
     shared.add_json(parser)
 
 

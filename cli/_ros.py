@@ -7,13 +7,12 @@ import argparse
 
 from ..monitor._format.errors import InputError
 from . import _arguments as shared
-from ._streams import add_stream_flags
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_model_and_monitor(parser)
     parser.add_argument("--topic", metavar="NAME", help="the images (default: image)")
-    add_stream_flags(parser)
+    shared.add_stream_flags(parser)
     parser.add_argument("--shadow", action="store_true", help="publish every prediction, whatever its verdict")
     parser.add_argument("--ros-args", nargs=argparse.REMAINDER, default=[], help="all that follows goes to ROS")
 

@@ -4,15 +4,14 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from ..monitor._format.codes import MAX_PIXELS
 from ..monitor._format.errors import InputError
-from ..monitor._format.limits import MAX_PIXELS
 
 # Left to itself, Pillow tries every decoder that it has, and one of them runs Ghostscript.
 _FORMATS = ("PNG", "JPEG", "PPM", "BMP", "TIFF", "WEBP", "GIF")
@@ -21,13 +20,6 @@ IMAGE_SUFFIXES = frozenset(
     {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".ppm", ".pgm", ".pbm", ".pnm", ".bmp", ".tif", ".tiff", ".webp", ".gif"}
     | {".heic", ".heif", ".avif"}
 )
-
-
-@dataclass(frozen=True)
-class Unreadable:
-    """Stands in a stream where an image could not be read."""
-
-    problem: str
 
 
 Source = str | os.PathLike[str] | IO[bytes]

@@ -34,7 +34,7 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0a-\x1f\x80-\x9f\u2028-\u202e\u2066-\u2069]
 
 
 def one_line(text: str) -> str:
-    """With escapes in place of what a terminal would obey: control characters, line ends and changes of direction."""
+    """Escapes what a terminal would obey: control characters, line ends and changes of direction."""
     return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
@@ -64,7 +64,7 @@ def showing_progress(wanted: bool) -> Iterator[None]:
 
 @contextmanager
 def counting_down(images: int) -> Iterator[None]:
-    """For tasks that take at most so many images together. Their bars also show the time that remains of them all."""
+    """Makes the bars of tasks that take at most so many images together show the time that remains of all."""
     token = _countdown.set(_Countdown(images, time.monotonic()))
     try:
         yield
@@ -92,3 +92,11 @@ def progress(items: Iterable[Item], task: str, unit: str, total: int | None = No
     interval = 0.2 if sys.stderr.isatty() else 15
     bar = tqdm(items, task, total, leave=False, unit=unit, delay=1, mininterval=interval, maxinterval=interval)
     return _counted(bar, countdown) if unit == "image" and (countdown := _countdown.get()) else bar
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 'es' if thing.endswith(('s', 'x')) else 's'}"
+
+
+def milliseconds(value: float) -> str:
+    return f"{value:.3g} ms" if value < 100 else f"{value:,.0f} ms"

@@ -106,7 +106,7 @@ def is_failed_formula(cell: str) -> bool:
 
 
 def without_formula(cell: str) -> str:
-    """For results that programs read too: only what a spreadsheet would run gets an apostrophe."""
+    """Puts an apostrophe only before what a spreadsheet would run, since programs read these results too."""
     return f"'{cell}" if re.fullmatch(FORMULA, cell) else cell
 
 

@@ -1,4 +1,4 @@
-"""`export`, as a training script or the command calls it."""
+"""`export`, as a training script or the command calls it. It chooses the exporter for the kind of model."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -8,17 +8,21 @@ from typing import Any
 from ..data._datasets.dataset import Data
 from ..data._messages import showing_progress
 from ..monitor import Monitor
-from ..monitor._boxes.contents import Decoder
+from ..monitor._file import refuse_other_options
 from ..monitor._format.codes import SCORES
+from ..monitor._format.errors import InputError
 from ..monitor._format.preprocessing import Function
-from ..monitor._format.sections import encode
-from ._boxes.export import BoxOptions, detector_graph, fit_detector
-from ._boxes.matching import Match
-from ._crops.calibrate import Request
+from ..monitor._monitor import new_monitor
+from ..monitor._task import Decoder
+from ._boxes.export import fit_detector
+from ._boxes.graph import describe_detector, read_detector_graph
+from ._boxes.judging import frames_at
+from ._calibration.request import Request
 from ._crops.export import fit_monitor, log_tradeoff
 from ._crops.fit.tradeoff import Tradeoff
 from ._knowledge.sheet import read_knowledge
-from ._options import WEIGHTS, Numbers, Options, as_size, budget_bytes, one_of, overrides_from
+from ._model.model import describe_classifier, read_graph
+from ._options import WEIGHTS, Match, Numbers, Options, as_size, budget_bytes, one_of, overrides_from
 
 
 def export(
@@ -82,12 +86,38 @@ def export_reporting(model: Path, data: Data, flags: Mapping[str, Any], report: 
         int8=one_of("weights", flags["weights"], WEIGHTS) == "int8",
         head=flags["head"],
         budget=budget_bytes(flags["budget"]),
+        match=flags["match"] or (),
+        confidence=flags["confidence"],
+        nms_iou=flags["nms_iou"],
+        geometry=bool(flags["geometry"]),
+        decode=flags["decode"],
     )
     names = None if flags["knowledge"] is None else os.fspath(flags["knowledge"])
-    for_boxes = BoxOptions(
-        flags["match"] or (), flags["confidence"], flags["nms_iou"], bool(flags["geometry"]), flags["decode"]
-    )
-    if graph := detector_graph(model, data, options, for_boxes):
-        return Monitor(encode(fit_detector(model, graph, data, names, options, for_boxes)), "the new monitor")
-    base = None if names is None else read_knowledge(names)
-    return Monitor(encode(fit_monitor(model, data, base, options, report)), "the new monitor")
+    given = {**flags, "model": None, "match": options.match or None}
+    given |= {"score": options.score != "fused", "no_geometry": not options.geometry}
+    graph = read_detector_graph(model, options.size)
+    if options.decode or (not graph.is_classifier and (_asks_for_boxes(options) or _has_boxes(data))):
+        refuse_other_options("detector", given)
+        return new_monitor(fit_detector(model, graph, data, names, options))
+    refuse_other_options("classifier", given)
+    return new_monitor(fit_monitor(model, data, None if names is None else read_knowledge(names), options, report))
+
+
+def _asks_for_boxes(options: Options) -> bool:
+    return bool(options.match) or not options.geometry or (options.confidence, options.nms_iou) != (None, None)
+
+
+def _has_boxes(source: object) -> bool:
+    try:
+        frames_at(source, None)
+    except InputError:
+        return False
+    return True
+
+
+def describe_model(path: Path, size: tuple[int, int] | None, head: str | None) -> tuple[dict[str, Any], list[str]]:
+    """What the export would see in a model, for JSON and for a person."""
+    graph = read_detector_graph(path, size)
+    if graph.readings and not graph.is_classifier:
+        return describe_detector(path, graph)
+    return describe_classifier(read_graph(path, size, head))

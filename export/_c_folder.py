@@ -7,10 +7,11 @@ import re
 from importlib.resources import files
 from pathlib import Path
 from string import Template
+from typing import Any
 
 from ..monitor import Monitor
-from ..monitor._boxes.contents import DetectorContents
-from ..monitor._format.contents import Contents
+from ..monitor._crops.contents import CropFile
+from ..monitor._format.contents import MonitorFile
 from ..monitor._format.errors import InputError
 from ..monitor._format.files import require_writable, write_atomically
 
@@ -22,25 +23,25 @@ def _shipped(name: str) -> str:
     return (files("plausi.export") / "c" / name).read_text(encoding="ascii")
 
 
-def _scratch(contents: Contents) -> str:
+def _scratch(contents: CropFile) -> str:
     knowledge = contents.knowledge
     sizes = f"{len(knowledge.ids)}U, {knowledge.offsets[-1]}U"
-    if contents.fusion and contents.fusion.adaptation:
+    if contents.rule.fusion and contents.rule.fusion.adaptation:
         return f"PLAUSI_ADAPTED_SCRATCH_FLOATS({sizes}, {len(knowledge.subjects)}U)"
     return f"PLAUSI_SCRATCH_FLOATS({sizes})"
 
 
-def _for_classifier(contents: Contents, fields: dict[str, object]) -> dict[str, str]:
+def _for_classifier(contents: MonitorFile[Any], fields: dict[str, object]) -> dict[str, str]:
     tensors = (
         f" *   {index}: {'tap' if index else 'logits'}, {' x '.join(map(str, t.shape))} ({t.layout}), {t.dtype}"
-        + ". The model gives one logit z: pass zero and z" * t.single
+        + (". The model gives one logit z: pass zero and z" if t.single else "")
         for index, t in enumerate(contents.tensors)
     )
     header = Template(_shipped("plausi_file.h.in"))
     return {"plausi_file.h": header.substitute(fields, scratch=_scratch(contents), tensors="\n".join(tensors))}
 
 
-def _for_detector(contents: DetectorContents, fields: dict[str, object]) -> dict[str, str]:
+def _for_detector(contents: MonitorFile[Any], fields: dict[str, object]) -> dict[str, str]:
     """The runtime stays one file, so the same build commands serve both kinds of monitor."""
     tensors = (
         f" *   {index}: {' x '.join(map(str, t.shape))} ({t.layout}), {t.dtype}"
@@ -56,14 +57,13 @@ def _for_detector(contents: DetectorContents, fields: dict[str, object]) -> dict
 
 
 def _sources(monitor: Monitor) -> dict[str, str]:
-    contents, data = monitor._any, monitor._bytes
+    contents, data = monitor._contents, monitor._bytes
     rows = (f"0x{data[at : at + _ROW].hex(',').replace(',', ',0x')}," for at in range(0, len(data), _ROW))
     fields = {"size": len(data), "input": contents.model.preprocessing.in_words(), "rows": "\n".join(rows)}
     shared = {name: _shipped(name) for name in ("plausi.h", "plausi.c", *_STARTERS)}
     shared["plausi_file.c"] = Template(_shipped("plausi_file.c.in")).substitute(fields)
-    if isinstance(contents, DetectorContents):
-        return shared | _for_detector(contents, fields)
-    return shared | _for_classifier(contents, fields)
+    exporter = {"classifier": _for_classifier, "detector": _for_detector}[monitor._task.kind]
+    return shared | exporter(contents, fields)
 
 
 def write_c_folder(path: Path, folder: Path) -> list[str]:

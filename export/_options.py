@@ -20,9 +20,11 @@ from ..monitor._format.preprocessing import (
     Geometry,
     Triple,
 )
-from ._crops.calibrate import Request
+from ..monitor._task import Decoder
+from ._calibration.request import Request
 from ._preprocessing.conventions import CLASS_ORDERS, SCALINGS, Overrides, scaling_from
 
+Match = str | Sequence[str] | Mapping[str, str | Sequence[str]]
 Numbers = float | Sequence[float]
 WEIGHTS = ("int8", "float32")
 CHANNELS = ("rgb", "bgr")
@@ -48,6 +50,11 @@ class Options:
     head: str | None = None
     budget: int | None = None
     """The most bytes that the file may take."""
+    match: Match = ()
+    confidence: float | None = None
+    nms_iou: float | None = None
+    geometry: bool = True
+    decode: Decoder | None = None
 
 
 def one_of(name: str, given: object, choices: Collection[str]) -> str:

@@ -1,16 +1,13 @@
 """What one image or message holds, as every source hands it to a model, and what the model says about it."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import cycle
 from typing import Any, NamedTuple
 
-from ..data._images import Unreadable
-from ._classifier import Classifier
-from ._detector import Detector
+from ._attached import Attached
 from ._format.contents import Pixels
-from ._format.errors import InputError
-from ._image.prepare import BadCrop
-from ._monitor import Monitor
-from ._verdict import Verdict
+from ._image.prepare import Unreadable
+from ._verdict import FrameResult, Verdict
 
 
 class Observation(NamedTuple):
@@ -32,7 +29,7 @@ class Capture(NamedTuple):
 Recording = Iterator[Capture]
 
 
-class Judged(NamedTuple):
+class Sighting(NamedTuple):
     """A verdict with its context."""
 
     verdict: Verdict
@@ -56,39 +53,14 @@ class Judged(NamedTuple):
         }
 
 
-def judge(model: Classifier | Detector, capture: Capture, ignore_ids: bool = False) -> list[Judged]:
-    """One verdict for each of a classifier's crops, or for each box that a detector finds."""
-    if isinstance(model, Classifier):
-        return _classified(model, capture, ignore_ids)
-    (frame,), stamp, camera = capture
-    verdicts = model(_image(frame), stamp=stamp, camera=camera)
-    return [Judged(verdict, frame.source, stamp, camera, verdict.box) for verdict in verdicts]
-
-
-def refuse_unused(monitor: Monitor, **options: object) -> None:
-    """Refuses an option that is given although it is for the other kind of model."""
-    own, other = ("classifier", "detector") if monitor._boxes is None else ("detector", "classifier")
-    for name, value in options.items():
-        if value and (name == "decode") != (own == "detector"):
-            raise InputError(
-                f"--{name.replace('_', '-')} is for a {other}, and this monitor is a {own}'s: leave it out"
-            )
-
-
-def _classified(classifier: Classifier, capture: Capture, ignore_ids: bool) -> list[Judged]:
-    """The crops go to the classifier together, so that it sees an id that repeats among them."""
+def judge(model: Attached, capture: Capture, ignore_ids: bool = False) -> tuple[FrameResult[Any], list[Sighting]]:
+    """The frame's result, and each verdict with its context: one for each crop, or for each box that is found."""
     observations, stamp, camera = capture
-    images = [_image(observation) for observation in observations]
-    tracks = [None if ignore_ids else observation.track for observation in observations]
-    boxes = [observation.box for observation in observations]
-    verdicts = classifier.batch(images, tracks=tracks, stamp=stamp, camera=camera, boxes=boxes)
-    return [
-        Judged(verdict, observation.source, stamp, camera, observation.box, track)
-        for verdict, observation, track in zip(verdicts, observations, tracks, strict=True)
+    images, boxes = [seen.pixels for seen in observations], [seen.box for seen in observations]
+    tracks = [None if ignore_ids else seen.track for seen in observations]
+    result = model._judge_images(images, tracks, boxes, stamp, camera)
+    # All the boxes of a detector come from its one frame.
+    return result, [
+        Sighting(verdict, seen.source, stamp, camera, verdict._place(seen.box), track)
+        for verdict, seen, track in zip(result, cycle(observations), cycle(tracks))
     ]
-
-
-def _image(observation: Observation) -> Any:
-    """The models take a `BadCrop` in place of pixels, so that it is counted and logged too."""
-    pixels = observation.pixels
-    return BadCrop(pixels.problem) if isinstance(pixels, Unreadable) else pixels

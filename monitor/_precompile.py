@@ -3,8 +3,8 @@
 from itertools import product
 from pathlib import Path
 
+from ._boxes import decoding, sampling
 from ._boxes import rule as box_rule
-from ._boxes import sampling, suppression
 from ._crops import adapted, fused, rule
 from ._format.errors import InputError
 from ._format.preprocessing import RESIZES
@@ -34,7 +34,7 @@ def compile_all() -> list[Path]:
 
     compiled(box_rule.judge, box_rule.JUDGE)
     compiled(box_rule.describe, box_rule.DESCRIBE)
-    compiled(suppression.suppress, suppression.SIGNATURE)
+    compiled(decoding.suppress, decoding.SUPPRESS)
     sampling.sampler()
     for dtype, planar in product(sampling.MAP_TYPES, (False, True)):
         sampling.averager(dtype, planar)

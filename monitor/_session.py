@@ -1,8 +1,7 @@
 """A model, its preprocessing and its monitor, wired together through fixed buffers."""
 
 import logging
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,25 +9,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._backend.base import Backend, refusing
-from ._backend.loader import Provider, open_backend
+from ._backend.loader import open_backend
 from ._backend.model_file import ModelFile, is_sealed, read_model, read_weights, unsealed
 from ._backend.neighbours import why_not_together
-from ._crops.plan import Plan, buffer_for
+from ._file import task_of
 from ._format.codes import BAD_INPUT, FAULT
-from ._format.contents import Contents, Model
+from ._format.contents import Model, MonitorFile
 from ._format.errors import InputError
 from ._format.preprocessing import Function, Preprocessing
 from ._format.probe import differing_tensor, probe_image
-from ._format.tensor import Tensor
 from ._image.frame import warm_up
-from ._image.function import bound
-from ._image.prepare import fillers, prepared, probe_input
-from ._jit.linear import NATIVE_TYPES
-from ._verdict import Verdict, unjudged
+from ._image.prepare import prepared, probe_input
+from ._task import Decoder
+from ._verdict import FrameResult, Problem, Verdict
 
 MOST_CROPS = 16  # in one run of a model whose batch axis is free; on a CPU, more are no quicker
 _MOST_VALUES = 8 * 3 * 224 * 224  # in the inputs of one run, because the runtime's memory grows with them
-_allocate = object.__new__
 
 
 def checked_model(path: Path, model: Model) -> ModelFile:
@@ -46,80 +42,26 @@ def checked_model(path: Path, model: Model) -> ModelFile:
     return file
 
 
-def require_same_model(path: Path, contents: Contents) -> None:
-    checked_model(path, contents.model)
-
-
-def with_function(contents: Contents, function: Function | None) -> Contents:
-    """`contents`, preprocessed by the user's function if one is given. Raises InputError if it is wrong or lacking."""
-    return replace(contents, model=contents.model._replace(preprocessing=bound(contents.model.preprocessing, function)))
-
-
-def require_same_probe(
-    path: Path, backend: Backend, preprocessing: Preprocessing, differing: Callable[[], Tensor | None]
-) -> None:
-    """Runs the probe image. If `differing` then names a tensor, closes the backend and raises InputError."""
-    backend.input[...] = probe_input(preprocessing)
-    with refusing(path, "the runtime"):
-        backend.run()
-    if tensor := differing():
-        backend.close()
-        raise InputError(
-            f"here {path} computes another {tensor.name!r} for the probe image than it did at the export: check "
-            "the provider or delegate, its precision and its cache"
-        )
-
-
-def _trial_inputs(preprocessing: Preprocessing) -> list[NDArray[Any]]:
+def trial_inputs(preprocessing: Preprocessing) -> list[NDArray[Any]]:
     """A dull input and a vivid one."""
     rings = probe_image(*preprocessing.input.extent[1:])
     images = rings // 4 + 64, (rings[::-1] > 127) * 255
     return [prepared(preprocessing.plain(), image.astype(np.uint8)) for image in images]
 
 
-def _checks(contents: Contents, backend: Backend, rows: int) -> list[Callable[[], Verdict]]:
-    """For each row of the batch, a function that judges what the latest run left there."""
-    tensors, knowledge = [contents.model.output, *contents.tensors], contents.knowledge
-    # The kernel reads a copy of a tensor of another type, and of a single logit, which it needs behind a 0.
-    copies = {i: buffer_for(t) for i, t in enumerate(tensors) if t.dtype not in NATIVE_TYPES or t.single}
-    for index, copy in copies.items():
-        copy[0] = tensors[index].zero_point
-
-    def buffers(row: int) -> tuple[list[NDArray[Any]], NDArray[Any]]:
-        output, *others = (copies.get(index, values[row]) for index, values in enumerate(backend.batches))
-        return others, output
-
-    plan = Plan(contents, *buffers(0))
-    record = plan.record.tobytes
-
-    def checker(row: int) -> Callable[[], Verdict]:
-        judge = plan.judge_of(*buffers(row))
-        conversions = [(copy[int(tensors[i].single) :], backend.batches[i][row]) for i, copy in copies.items()]
-
-        def check() -> Verdict:
-            for converted, raw in conversions:
-                converted[...] = raw
-            judge()
-            verdict = _allocate(Verdict)  # quicker than its constructor
-            verdict._record, verdict._knowledge, verdict._problem = record(), knowledge, ""
-            return verdict
-
-        return check
-
-    return [checker(row) for row in range(rows)]
+def run_probe(path: Path, backend: Backend, preprocessing: Preprocessing) -> None:
+    """Leaves the model's tensors for the probe image in the backend."""
+    backend.input[...] = probe_input(preprocessing)
+    with refusing(path, "the runtime"):
+        backend.run()
 
 
 def _cause(error: Exception) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())}"
 
 
-def failure(error: Exception) -> str:
-    """The problem of a verdict whose reason is `fault`."""
-    return f"the model or the monitor failed ({_cause(error)})"
-
-
 class Session:
-    """Called with a crop, it gives a verdict. One thread at a time.
+    """Runs a classifier on crops or a detector on frames, and judges what it gives. One thread at a time.
 
     The three stages, `fill`, `backend.run` and `check`, are public so that the benchmark can time each.
     """
@@ -127,73 +69,77 @@ class Session:
     def __init__(
         self,
         path: Path,
-        contents: Contents,
+        contents: MonitorFile[Any],
         *,
         frames_are_bgr: bool = False,
         preprocess: Function | None = None,
+        decode: Decoder | None = None,
         batches: bool = False,
-        threads: int = 1,
-        providers: Sequence[Provider] | None = None,
-        delegates: Sequence[object] | None = None,
+        **runtime: Any,
     ) -> None:
-        """With `batches`, `batch` gives the model several crops in one run, where that changes no verdict."""
-        model, tensors = contents.model, [contents.model.output, *contents.tensors]
-        file, preprocessing = checked_model(path, model), bound(model.preprocessing, preprocess)
+        """`runtime` holds the threads, providers and delegates of `open_backend`.
+
+        With `batches`, `judge` gives the model several crops in one run, where that changes no verdict.
+        """
+        file = checked_model(path, contents.model)
+        self.task = task = task_of(task_of(contents).with_functions(preprocess, decode))
+        preprocessing, tensors = task.contents.model.preprocessing, [*task.outputs, *contents.tensors]
+        batches = batches and not task.whole_frames
         most = min(max(_MOST_VALUES // preprocessing.input.size, 1), MOST_CROPS) if batches else 1
         self.backend = backend = open_backend(
-            file,
-            preprocessing.input,
-            model.batch,
-            tensors,
-            most=most,
-            threads=threads,
-            providers=providers,
-            delegates=delegates,
+            file, preprocessing.input, contents.model.batch, tensors, most=most, **runtime
         )
-        require_same_probe(path, backend, preprocessing, lambda: differing_tensor(contents, backend.tensors[1:]))
-
+        run_probe(path, backend, preprocessing)
+        if tensor := differing_tensor(contents, backend.tensors[len(task.outputs) :]):
+            backend.close()
+            raise InputError(
+                f"here {path} computes another {tensor.name!r} for the probe image than it did at the export: check "
+                "the provider or delegate, its precision and its cache"
+            )
         self.rows = len(backend.inputs) if batches else 1
-        if self.rows > 1 and (reason := why_not_together(backend, tensors, *_trial_inputs(preprocessing))):
+        if self.rows > 1 and (reason := why_not_together(backend, tensors, *trial_inputs(preprocessing))):
             logging.getLogger("plausi").warning("%s runs on one crop at a time, because %s", path, reason)
             self.rows = 1
-        self._fills = fillers(preprocessing, list(backend.inputs[: self.rows]), frames_are_bgr)
-        self._checks = _checks(contents, backend, self.rows)
-        self.fill, self.check = self._fills[0], self._checks[0]
-        self._knowledge, self._warned = contents.knowledge, False
-        # So that the first crop is as quick as the rest.
-        self.check()
+        self._fills = task.fillers(list(backend.inputs[: self.rows]), frames_are_bgr)
+        self._checks = task.judges(backend, self.rows)
+        self.fill, self.check, self._warned = self._fills[0], self._checks[0], False
+        # So that the first image is as quick as the rest.
+        with refusing(path, "the decoding"):
+            self.check(probe_image(*preprocessing.input.extent[1:]))
         warm_up()
 
-    def one(self, crop: Any) -> Verdict:
+    def judge(self, images: Sequence[Any]) -> FrameResult[Any]:
+        """Judges a classifier's crops in order, or a detector's one frame. No image makes it raise."""
+        if len(images) != 1:
+            result: FrameResult[Any] = FrameResult()
+            for at in range(0, len(images), self.rows):
+                result += self._together(images[at : at + self.rows])
+            return result
         try:
-            if problem := self.fill(crop):
-                return unjudged(BAD_INPUT, self._knowledge, problem)
+            if problem := self.fill(images[0]):
+                return self.task.rejection(BAD_INPUT, Problem(problem))
             self.backend.run()
-            return self.check()
+            return FrameResult(self.check(images[0]))
         except Exception as error:
-            return unjudged(FAULT, self._knowledge, failure(error))
+            return self.task.rejection(FAULT, Problem(f"the model or the monitor failed ({_cause(error)})", True))
 
-    __call__ = one  # which Python reaches more slowly
-
-    def batch(self, crops: Sequence[Any]) -> list[Verdict]:
-        rows = self.rows
-        if rows == 1 or len(crops) < 2:
-            return list(map(self.one, crops))
-        if len(crops) > rows:
-            return [verdict for at in range(0, len(crops), rows) for verdict in self.batch(crops[at : at + rows])]
+    def _together(self, images: Sequence[Any]) -> list[Verdict]:
+        """Judges up to `rows` images in one run."""
+        if len(images) == 1:
+            return self.judge(images)
         try:
             # The row of a bad crop keeps what it held, which its neighbours do not notice.
-            problems = [fill(crop) for fill, crop in zip(self._fills, crops)]  # noqa: B905  # there may be more rows
+            problems = [fill(image) for fill, image in zip(self._fills, images)]  # noqa: B905  # there may be more rows
             if not all(problems):
-                self.backend.run(len(crops))
-            return [
-                unjudged(BAD_INPUT, self._knowledge, problem) if problem else check()
-                for problem, check in zip(problems, self._checks)  # noqa: B905
-            ]
+                self.backend.run(len(images))
+            verdicts: list[Verdict] = []
+            for problem, check, image in zip(problems, self._checks, images):  # noqa: B905
+                verdicts += self.task.rejection(BAD_INPUT, Problem(problem)) if problem else check(image)
+            return verdicts
         except Exception as error:  # which may be one crop's fault, and must not become its neighbours'
             if not self._warned:
                 self._warned = True
                 logging.getLogger("plausi").warning(
                     "a batch failed (%s), so each of its crops runs alone", _cause(error)
                 )
-            return list(map(self.one, crops))
+            return [verdict for image in images for verdict in self.judge([image])]

@@ -1,19 +1,35 @@
-"""A verdict: a copy of the kernel's record, decoded only when asked."""
+"""What a caller gets: a verdict for each crop or box, one for its track, and the result of the whole frame."""
 
-import math
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
-from ._crops.verdict import OTHER, explain
-from ._format.codes import NO_CLASS, PACKED_RESULT, PACKED_SCORE, REASONS, RESULT_FIELDS, UNJUDGED, UNKNOWN_SUBJECT
+from ._format.codes import (
+    BAD_INPUT,
+    NO_CLASS,
+    PACKED_HEAD,
+    PACKED_RESULT,
+    PACKED_SCORE,
+    REASONS,
+    RESULT_FIELDS,
+    UNJUDGED,
+)
 from ._format.contents import Floats
-from ._format.knowledge import Knowledge, Subject
+from ._format.knowledge import Knowledge
 
-_CONSISTENT, _PREDICTED, _DISTANCE = map(RESULT_FIELDS.index, ("consistent", "predicted", "distance"))
-_OTHER = RESULT_FIELDS.index("other")
+_TELLING_BYTES = 48  # the start of a record, with its exact score, tells two crops apart
+
+
+class Problem(NamedTuple):
+    """Why something has no score."""
+
+    text: str
+    in_model: bool = False
+    """Whether the model or its tensors are at fault, and not the picture."""
+
+
+_BAD_TENSORS = Problem("the model's tensors hold NaN, infinity or only zeros", in_model=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,46 +46,43 @@ class TrackVerdict:
         return self.class_id is not None
 
 
-class Verdict:
-    """Whether to trust one prediction, and why. True if it is accepted. Fields that cannot be known are None."""
+class Verdict(ABC):
+    """Whether to trust one prediction, and why. True if it is accepted. Fields that cannot be known are None.
 
-    __slots__ = ("_knowledge", "_problem", "_record", "_track")
+    It holds a copy of the kernel's record, and decodes all but the reason and the class only when asked.
+    """
+
+    __slots__ = ("_knowledge", "_problem", "_reason", "_record", "_row", "_track")
+    _reason: int
+    _row: int  # of the predicted class in the knowledge base, or NO_CLASS
     _track: TrackVerdict  # left unset without a track, which saves every frame a store
 
-    def __init__(self, record: bytes, knowledge: Knowledge, problem: str = "") -> None:
-        """Private: verdicts come from `attach` and `Monitor.check`."""
-        self._record = record
-        self._knowledge = knowledge
-        self._problem = problem
+    def __init__(self, record: bytes, knowledge: Knowledge, problem: Problem | None = None) -> None:
+        """Private: verdicts come from `attach`, `attach_detector`, `Guard` and `Monitor.check`."""
+        self._record, self._knowledge, self._problem = record, knowledge, problem
+        self._reason, self._row = PACKED_HEAD.unpack_from(record)
 
     def __bool__(self) -> bool:
-        return not self._record[0]
+        return not self._reason
 
     @property
     def accepted(self) -> bool:
-        return not self._record[0]
+        return not self._reason
 
     @property
     def reason(self) -> str:
         """`ok`, or the code of the reason for rejecting."""
-        return REASONS[self._record[0]]
+        return REASONS[self._reason]
 
     @property
     def class_id(self) -> int | None:
-        """The classifier's own prediction, as an id of the knowledge base."""
-        row = PACKED_RESULT.unpack_from(self._record)[_PREDICTED]
-        return None if row == NO_CLASS else self._knowledge.ids[int(row)]
+        """The model's own prediction, as an id of the knowledge base."""
+        return None if self._row == NO_CLASS else self._knowledge.ids[self._row]
 
     @property
     def label(self) -> str | None:
         """The name of `class_id`."""
-        row = PACKED_RESULT.unpack_from(self._record)[_PREDICTED]
-        return None if row == NO_CLASS else self._knowledge.names[int(row)]
-
-    @property
-    def subject(self) -> str | None:
-        """The name that a reviewer gave to what this is, where the reason is `unknown_subject`."""
-        return self._subject.name if self._subject else None
+        return None if self._row == NO_CLASS else self._knowledge.names[self._row]
 
     @property
     def score(self) -> float | None:
@@ -77,83 +90,74 @@ class Verdict:
         return float(PACKED_SCORE.unpack_from(self._record)[0]) if self._judged else None
 
     @property
-    def distance(self) -> float | None:
-        """The semantic distance from the predicted class's prototype, 0 to 2."""
-        return float(PACKED_RESULT.unpack_from(self._record)[_DISTANCE]) if self._judged else None
-
-    @property
     def consistent(self) -> bool | None:
         """Whether `attributes` are those of the predicted class."""
-        return bool(PACKED_RESULT.unpack_from(self._record)[_CONSISTENT]) if self._judged else None
+        return bool(self._code("consistent")) if self._judged else None
 
     @property
+    @abstractmethod
     def attributes(self) -> dict[str, str] | None:
         """The value that was seen in each attribute group, or `other` where none of its values fits."""
-        if not self._judged:
-            return None
-        return {group: value for group, (value, _) in zip(self._knowledge.groups, self._sights(), strict=True)}
 
     @property
     def clarity(self) -> dict[str, float] | None:
-        """How clearly each of `attributes` was seen, from 0 (a tie with another value) to 1."""
-        if not self._judged:
-            return None
-        return {group: clarity for group, (_, clarity) in zip(self._knowledge.groups, self._sights(), strict=True)}
+        """How clearly each of `attributes` was seen, from 0 (a tie with another value) to 1. A box has none."""
+        return None
+
+    @property
+    def distance(self) -> float | None:
+        """The semantic distance from the predicted class's prototype, 0 to 2. A box has none."""
+        return None
+
+    @property
+    def subject(self) -> str | None:
+        """The name that a reviewer gave to what this is, where the reason is `unknown_subject`."""
+        return None
 
     @property
     def track(self) -> TrackVerdict | None:
-        """The verdict for the whole track up to this frame, where the classifier was given a track id."""
+        """The verdict for the whole track up to this frame, where a track id was given."""
         return getattr(self, "_track", None)
 
+    @abstractmethod
     def explain(self) -> str:
         """The verdict as one line for a person."""
-        if not self._judged:
-            problem = self._problem or "the model's tensors hold NaN, infinity or only zeros"
-            return f"{self.label or 'frame'} rejected: {problem}"
-        reason, _, predicted, other, _, _ = PACKED_RESULT.unpack_from(self._record)
-        return explain(self._knowledge, reason, predicted, other, self._seen())
+
+    # For tracks, health and the log
+
+    def _code(self, field: str) -> int:
+        return int(PACKED_RESULT.unpack_from(self._record)[RESULT_FIELDS.index(field)])
 
     @property
     def _judged(self) -> bool:
-        return self._record[0] not in UNJUDGED
+        """Whether it has a score."""
+        return self._reason not in UNJUDGED
 
     @property
-    def _subject(self) -> Subject | None:
-        named = self._record[0] == UNKNOWN_SUBJECT
-        return self._knowledge.subjects[int(PACKED_RESULT.unpack_from(self._record)[_OTHER])] if named else None
+    def _cause(self) -> Problem | None:
+        """Why it is bad input or a fault. The kernel for crops names no problem: it only sees tensors."""
+        return self._problem or (_BAD_TENSORS if self._reason == BAD_INPUT else None)
+
+    @property
+    @abstractmethod
+    def _vote(self) -> int | str | None:
+        """The key by which its track votes."""
+
+    def _signature(self) -> bytes:
+        """Gives bytes that are equal for equal crops. They are cheaper to compare than pixels, and always known."""
+        return self._record[:_TELLING_BYTES]
+
+    def _place(self, given: Any) -> Any:
+        """Its box in the frame, where the caller gave `given` with the image."""
+        return given
 
     def _embedding(self) -> Floats | None:
-        """Numbers that lie close together for crops that look alike, among the verdicts of one monitor.
+        """Numbers that lie close together for crops that look alike, among the verdicts of one monitor."""
+        return None
 
-        They are the outputs of all heads, or the decoded attribute values where the score has no heads.
-        """
-        if not self._judged:
-            return None
-        numbers, values = (
-            np.frombuffer(self._record, np.float32, offset=PACKED_RESULT.size),
-            self._knowledge.offsets[-1],
-        )
-        outputs = numbers[: -values - len(self._knowledge.groups)]
-        return outputs if len(outputs) else numbers[-values:]
-
-    def _sights(self) -> list[tuple[str, float]]:
-        """For each group: the name of the value seen, and its clarity. A named subject has the values given to it."""
-        groups = zip(self._knowledge.values, self._seen(), strict=True)
-        sights = [(values[choice] if choice < len(values) else OTHER, clarity) for values, (choice, clarity) in groups]
-        if subject := self._subject:
-            return [(given, 1.0) if given else sight for given, sight in zip(subject.values, sights, strict=True)]
-        return sights
-
-    def _seen(self) -> list[tuple[int, float]]:
-        """For each group: its highest value, and that value's lead over the next, capped at 1. OTHER comes last."""
-        starts, numbers = self._knowledge.offsets, memoryview(self._record)[PACKED_RESULT.size :].cast("f")
-        reading, others = numbers[-starts[-1] :].tolist(), numbers[1 - starts[-1] - len(starts) : -starts[-1]].tolist()
-        seen = []
-        for index, (start, end) in enumerate(pairwise(starts)):
-            group = [*reading[start:end], others[index] if others else -math.inf]
-            *_, second, top = sorted(group)
-            seen.append((group.index(top), min(top - second, 1.0)))
-        return seen
+    @abstractmethod
+    def _log_fields(self) -> dict[str, Any]:
+        """The fields of the log that are its kind's own."""
 
     def _fields(self) -> dict[str, Any]:
         """Every public field, ready for JSON."""
@@ -170,6 +174,23 @@ class Verdict:
         return f"<Verdict {self.explain()}>"
 
 
-def unjudged(reason: int, knowledge: Knowledge, problem: str) -> Verdict:
-    """The rejection of a frame that never reached the kernel."""
-    return Verdict(PACKED_RESULT.pack(reason, 0, NO_CLASS, NO_CLASS, 0, 0), knowledge, problem)
+AnyVerdict = TypeVar("AnyVerdict", bound=Verdict)
+
+
+class FrameResult(list[AnyVerdict]):
+    """The verdicts of one frame, in order, with what is known of the frame itself."""
+
+    __slots__ = ("__dict__", "_pixel_sample", "camera", "stamp")  # so that a usual frame needs no dictionary
+
+    stamp: float | None
+    """In seconds. None where none was given, or where it is no finite number."""
+    camera: Hashable
+    problem: str | None = None
+    """Why the frame as a whole could not be judged."""
+
+    _pixel_sample: bytes | None
+    """Some pixels from all over the frame, where plausi was given it."""
+    _boxes_in_input = False
+    """Whether the verdicts' boxes are in the pixels of the model's input, and not in the frame's."""
+    _stands_in = False
+    """Whether the only verdict stands for the whole frame, whose boxes are unknown."""

@@ -79,7 +79,7 @@ def _card(logs: Logs, row: Row, extent: Row) -> Row:
 
 
 def _queues(database: Database, rows: list[Row]) -> list[list[Row]]:
-    """For each event, the crops to show, the most telling first."""
+    """Lists each event's crops to show, the most telling first."""
     of_object = defaultdict(list)
     for picture in database.rows(asset("pictures.sql"), most=_PICTURES):
         of_object[picture["object"]].append(picture)

@@ -13,23 +13,83 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import squareform
 
 from ..data._images import read_image
 from ..data._messages import progress
 from ..monitor._crops.batch import unit_length
-from ..monitor._crops.verdict import UNCLEAR
-from ..monitor._format.contents import Contents, Floats
+from ..monitor._file import refuse_other_options, task_of
+from ..monitor._format.contents import Floats, Indices
 from ..monitor._format.errors import InputError
+from ..monitor._format.knowledge import UNCLEAR
 from ..monitor._log.records import embedding_text
 from ..monitor._session import Session
 from ._database import Database, asset
 from ._fields import foreign
 from ._findings import expected
 from ._logs import Logs
-from ._look_alikes import BLOCK, LookAlikes
 from ._reading import Place, crops_at
 
+BLOCK = 3000  # events. Their distances take 100 MiB.
+_REACH = 0.33  # the mean cosine distance up to which two groups are one
+_CENTRING = 0.9  # not 1, or a log of one kind of object would be grouped by its noise
+_MAX_OPEN = 4000  # groups that later blocks can join. The largest stay open.
 _SAMPLES = 4  # crops of an event, whose embeddings are averaged
+
+
+class Placed(NamedTuple):
+    groups: Indices
+    """Numbered from 0, in the order in which they were founded."""
+    oddness: Floats
+    """The mean cosine distance from the members of the group."""
+
+
+def _linked(units: Floats) -> Indices:
+    if len(units) < 2:
+        return np.zeros(len(units), np.int64)
+    distances = np.maximum(1 - squareform(units @ units.T, checks=False), 0)
+    return np.asarray(fcluster(linkage(distances, "average"), _REACH, "distance") - 1, np.int64)
+
+
+class LookAlikes:
+    """Groups embeddings by average linkage on their cosine distances, a block at a time, so that memory is bounded.
+
+    An event joins the nearest group of the earlier blocks if that is within reach. The others found new groups.
+    """
+
+    def __init__(self, first: Floats, centred: bool = True) -> None:
+        """`first` is a block of embeddings, whose spread sets the scale of each dimension.
+
+        Those that are not `centred` on the training data all point much the same way, so most of their mean is removed.
+        """
+        self._origin = 0 if centred else _CENTRING * first.mean(axis=0)
+        spread = np.sqrt(np.mean((first - self._origin) ** 2, axis=0))
+        self._scale = 1 / np.maximum(spread, 0.1 * spread.mean() + 1e-30)
+        self._sums = np.zeros((0, first.shape[1]), np.float32)
+        self._counts, self._numbers, self._founded = np.zeros(0, np.float32), np.zeros(0, np.int64), 0
+
+    def place(self, embeddings: Floats) -> Placed:
+        units, known = unit_length((embeddings - self._origin) * self._scale), len(self._counts)
+        rows = np.full(len(units), -1)
+        if known:
+            similarity = units @ (self._sums / self._counts[:, None]).T
+            rows = np.where(1 - similarity.max(axis=1) <= _REACH, similarity.argmax(axis=1), -1)
+        rows[rows < 0] = known + _linked(units[rows < 0])
+        self._add(units, rows)
+        oddness = 1 - np.einsum("ij,ij->i", units, self._sums[rows]) / self._counts[rows]
+        placed = Placed(self._numbers[rows], oddness)
+        kept = np.argsort(-self._counts, kind="stable")[:_MAX_OPEN]
+        self._sums, self._counts, self._numbers = self._sums[kept], self._counts[kept], self._numbers[kept]
+        return placed
+
+    def _add(self, units: Floats, rows: Indices) -> None:
+        new = max(0, int(rows.max()) + 1 - len(self._counts))
+        self._sums, self._counts = np.pad(self._sums, ((0, new), (0, 0))), np.pad(self._counts, (0, new))
+        self._numbers = np.r_[self._numbers, self._founded : self._founded + new]
+        self._founded += new
+        np.add.at(self._sums, rows, units)
+        np.add.at(self._counts, rows, 1)
 
 
 class _Sample(NamedTuple):
@@ -52,23 +112,24 @@ def _sessions(
     """One for each of the logs' monitors that belongs to the model."""
     sessions, refusal = {}, InputError("these logs hold no monitor of a classifier: leave out --model")
     for digest, contents in logs.monitors.items():
-        if isinstance(contents, Contents):
-            try:
-                sessions[digest] = Session(model, contents, preprocess=preprocess)
-                stack.enter_context(closing(sessions[digest].backend))
-            except InputError as error:
-                refusal = error
+        try:
+            refuse_other_options(task_of(contents).kind, {"model": model})
+            sessions[digest] = Session(model, contents, preprocess=preprocess)
+            stack.enter_context(closing(sessions[digest].backend))
+        except InputError as error:
+            refusal = error
     if not sessions:
         raise refusal
     return sessions
 
 
 def _means(logs: Logs, events: list[list[_Sample]], session: Session | None) -> dict[int, Floats]:
-    """By event. A crop that the monitor cannot judge has no embedding."""
+    """Gives each event's mean embedding. A crop that the monitor cannot judge has none."""
     computed = {}
     if session:
         lacking = (sample.place for samples in events for sample in samples if sample.embedding is None)
-        computed = {at: embedding_text(session(read_image(io.BytesIO(png)))) for at, png in crops_at(logs, lacking)}
+        crops = ((at, read_image(io.BytesIO(png))) for at, png in crops_at(logs, lacking))
+        computed = {at: embedding_text(session.judge([crop])[0]) for at, crop in crops}
     means = {}
     for samples in events:
         if texts := [text for sample in samples if (text := sample.embedding or computed.get(sample.place))]:
@@ -80,7 +141,7 @@ def _means(logs: Logs, events: list[list[_Sample]], session: Session | None) -> 
 def _has_heads(logs: Logs, sample: _Sample) -> bool:
     """A score without heads has the decoded attribute values for an embedding."""
     contents = logs.monitors.get(sample.monitor)
-    return (contents.score if contents else logs.files[sample.file].start.get("score")) not in (
+    return (contents.rule.score if contents else logs.files[sample.file].start.get("score")) not in (
         "distance",
         "attributes",
     )

@@ -9,10 +9,12 @@ from typing import Any
 
 import duckdb
 
+from ..data._messages import progress
 from ..monitor._format.errors import InputError
 from ..monitor._log.format import VERDICT, encoded
 from ._fields import LARGEST, foreign
-from ._logs import LogFile
+from ._integrity import Integrity, audit
+from ._logs import LogFile, Logs
 from ._reading import Coverage, batches
 
 _SETTINGS: dict[str, Any] = {"memory_limit": "384MB", "threads": 2, "autoinstall_known_extensions": False}
@@ -80,7 +82,7 @@ class Database:
         return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
 
     def stream(self, query: str, **parameters: Any) -> Iterator[tuple[Any, ...]]:
-        """For results too large to hold. Other queries may run meanwhile."""
+        """Streams a result that is too large to hold. Other queries may run meanwhile."""
         with self.connection.cursor() as cursor:
             cursor.execute(query, parameters)
             while rows := cursor.fetchmany(2048):
@@ -103,3 +105,22 @@ def scratch_database() -> Iterator[Database]:
             if isinstance(error.__cause__, KeyboardInterrupt):  # as DuckDB reports a Ctrl-C during a query
                 raise KeyboardInterrupt from None
             raise
+
+
+def load_events(database: Database, logs: Logs) -> Integrity:
+    """Makes the tables `files`, `verdicts`, `members`, `objects` and `shown`."""
+    coverages = database.load(progress(logs.files, "reading", "file"))
+    columns = {"file": "INTEGER", "run": "VARCHAR", "monitor": "VARCHAR", "host": "VARCHAR"}
+    columns |= {"threshold": "DOUBLE", "calibrated": "DOUBLE", "live": "BOOLEAN"}
+
+    def rows() -> Iterator[tuple[Any, ...]]:
+        for index, file in enumerate(logs.files):
+            contents = logs.monitors.get(file.monitor)
+            threshold = contents.threshold if contents else file.start.get("threshold")
+            rate = contents.calibration.reject_rate if contents and contents.calibration.frames else None
+            host = file.start.get("device", {}).get("host")
+            yield index, file.run, file.monitor, host, threshold, rate, file.start.get("live", True)
+
+    database.add_table("files", columns, rows())
+    database.connection.execute(asset("events.sql"))
+    return audit(coverages)

@@ -6,15 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..data._messages import warn
+from ..data._messages import counted, warn
 from ..monitor._format.errors import InputError
 from ..monitor._format.files import replacing
-from ._database import asset, scratch_database
-from ._events import load_events
+from ._database import asset, load_events, scratch_database
 from ._integrity import Integrity
 from ._logs import Logs, open_logs
 from ._marks import label_verdicts, read_marks
-from ._page.words import counted
 from ._reading import Place, crops_at
 
 _MANIFEST = "labels.csv"

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..monitor._crops.verdict import OTHER, UNCLEAR, _phrase
-from ..monitor._format.knowledge import Knowledge
+from ..monitor._crops.verdict import _phrase
+from ..monitor._format.knowledge import OTHER, UNCLEAR, Knowledge
 from ._logs import Logs
 
 _REASONS = {

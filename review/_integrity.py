@@ -11,7 +11,7 @@ from ._reading import Coverage
 _MAX_WARNINGS = 10
 
 
-class Problem(NamedTuple):
+class Defect(NamedTuple):
     kind: str
     """`damaged`, `cut`, `dropped`, `gap` or `unclosed`."""
     text: str
@@ -23,7 +23,7 @@ class Integrity(NamedTuple):
     """Verdicts that the writer counted as not written."""
     missing: int
     """Verdicts of which there is no trace but a gap in the sequence."""
-    problems: tuple[Problem, ...]
+    problems: tuple[Defect, ...]
     loss_known: bool
     """False if the end of a run is lacking, so that any number of verdicts may be missing after the last one read."""
 
@@ -53,18 +53,18 @@ def _gaps(run: Sequence[Coverage]) -> Iterator[range]:
         reached = max(reached, span.stop)
 
 
-def _flaws(part: Coverage) -> Iterator[Problem]:
+def _flaws(part: Coverage) -> Iterator[Defect]:
     for flaw in part.flaws:
         if isinstance(flaw, Damage):
-            yield Problem("damaged", f"{part.file.path.name} is damaged from byte {flaw.start:,} to {flaw.end:,}")
+            yield Defect("damaged", f"{part.file.path.name} is damaged from byte {flaw.start:,} to {flaw.end:,}")
         else:
             causes = "its writer was killed, ran out of disk or is still running, or the copy is partial"
-            yield Problem("cut", f"{part.file.path.name} breaks off at byte {flaw.size:,}: {causes}")
+            yield Defect("cut", f"{part.file.path.name} breaks off at byte {flaw.size:,}: {causes}")
 
 
 def audit(coverages: Sequence[Coverage]) -> Integrity:
     """Takes them in the order of the logs' files."""
-    problems: list[Problem] = []
+    problems: list[Defect] = []
     read = dropped = missing = 0
     loss_known = True
     for name, parts in groupby(coverages, lambda coverage: coverage.file.run):
@@ -73,12 +73,12 @@ def audit(coverages: Sequence[Coverage]) -> Integrity:
             read += sum(map(len, part.read))
             dropped += sum(map(len, part.dropped))
             problems += _flaws(part)
-            problems += (Problem("dropped", f"the writer dropped {_verdicts(span, name)}") for span in part.dropped)
+            problems += (Defect("dropped", f"the writer dropped {_verdicts(span, name)}") for span in part.dropped)
         for gap in _gaps(run):
             missing += len(gap)
             cause = ": an earlier file was deleted or not given" if gap.start == 0 and run[0].file.part else ""
-            problems.append(Problem("gap", f"the log lacks {_verdicts(gap, name)}{cause}"))
+            problems.append(Defect("gap", f"the log lacks {_verdicts(gap, name)}{cause}"))
         loss_known &= run[-1].last
         if not (run[-1].last or run[-1].flaws):
-            problems.append(Problem("unclosed", f"run {name} goes on past {run[-1].file.path.name}, the last given"))
+            problems.append(Defect("unclosed", f"run {name} goes on past {run[-1].file.path.name}, the last given"))
     return Integrity(read, dropped, missing, tuple(problems), loss_known)

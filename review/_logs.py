@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from ..data._messages import warn
-from ..monitor._boxes.contents import AnyContents
+from ..monitor._file import decode
+from ..monitor._format.contents import MonitorFile
 from ..monitor._format.errors import InputError
-from ..monitor._format.sections import decode_any
 from ..monitor._log.format import FILE_NAME, SIGNATURE, START, VERSION, file_name
 from ._fields import fields_of, parsed
-from ._file_bytes import HEAD_BYTES, file_bytes
-from ._mcap import Chunk, MonitorFile, messages, pieces
+from ._mcap import HEAD_BYTES, Attachment, Chunk, file_bytes, messages, pieces
 
 _NO_TIME = "19700101T000000Z"
 
@@ -40,8 +39,17 @@ class LogFile:
 class Logs:
     files: tuple[LogFile, ...]
     """By the start of their runs, and then in the order written."""
-    monitors: dict[str | None, AnyContents]
+    monitors: dict[str | None, MonitorFile[Any]]
     """By SHA-256. A monitor that cannot be read from any file is missing."""
+
+    @property
+    def of_detector(self) -> bool:
+        """Whether a detector wrote any of them."""
+        return any(file.start.get("task") == "detector" for file in self.files)
+
+    @property
+    def kind(self) -> str:
+        return "detector" if self.of_detector else "classifier"
 
     def groups(self, file: LogFile) -> list[str]:
         contents = self.monitors.get(file.monitor)
@@ -73,7 +81,7 @@ def _opening(path: Path) -> tuple[dict[str, Any], bytes | None, bytes]:
     with file_bytes(path) as data:
         head = data[:HEAD_BYTES]
         for piece in list(islice(pieces(data), 4)):  # each of the two may follow damage
-            if isinstance(piece, MonitorFile):
+            if isinstance(piece, Attachment):
                 monitor = piece.data
             elif isinstance(piece, Chunk) and not (start or monitor):
                 start = next((text for channel, _, text in messages(piece) if channel == START.channel), None)
@@ -94,7 +102,7 @@ def _identity(path: Path, start: dict[str, Any]) -> re.Match[str]:
 def open_logs(paths: Sequence[Path]) -> Logs:
     """Folders are searched at any depth. Of several copies of one file, the longest is read."""
     files: dict[tuple[str, str, int], LogFile] = {}
-    monitors: dict[str | None, AnyContents] = {}
+    monitors: dict[str | None, MonitorFile[Any]] = {}
     tried = set()
     for path in sorted((file for given in paths for file in _find(given)), key=lambda file: file.stat().st_size):
         start, monitor, head = _opening(path)
@@ -102,7 +110,7 @@ def open_logs(paths: Sequence[Path]) -> Logs:
         if monitor and digest not in tried:
             tried.add(digest)
             try:
-                monitors[digest] = decode_any(monitor, f"the monitor in {path}")
+                monitors[digest] = decode(monitor, f"the monitor in {path}")
             except InputError as error:  # the verdicts can be read without it
                 warn(str(error))
         name = _identity(path, start)

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..data._messages import warn
+from ..data._messages import counted, warn
 from ..monitor._format.errors import InputError
 from ._database import Database, asset
-from ._page.words import counted
 
 _VERSIONS = (1, 2)  # 2 added `name`
 _RIGHT = ("false_reject", "correct_accept")
@@ -64,7 +63,7 @@ def _read(path: Path) -> list[Mark]:
 
 
 def read_marks(paths: Sequence[Path]) -> list[Mark]:
-    """In the order given. Names that differ only in letter case are one name, spelt as it came first."""
+    """Reads the files in order. Names that differ only in letter case are one name, spelt as it came first."""
     spellings: dict[str, str] = {}
     marks = (mark for path in paths for mark in _read(path))
     return [mark._replace(name=mark.name and spellings.setdefault(mark.name.lower(), mark.name)) for mark in marks]

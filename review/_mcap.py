@@ -3,20 +3,26 @@
 Only checksums are trusted: chunks are found by their look, not by the length of whatever lies before them.
 """
 
+import os
 import re
 import struct
 import zlib
 from collections.abc import Iterator
-from typing import NamedTuple
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 import zstandard
 from mcap.opcode import Opcode
 
-from ..monitor._format.limits import MAX_FILE_BYTES
+from ..monitor._format.codes import MAX_FILE_BYTES
+from ..monitor._format.errors import InputError
 from ..monitor._log.format import MAGIC, MONITOR_ATTACHMENT
-from ._file_bytes import FileBytes
 
-Bytes = bytes | FileBytes
+HEAD_BYTES = 1024  # reach into a log's first chunk, whose checksum covers the id of the run
+_WINDOW = 1 << 16
+_OVERLAP = 64  # more than the longest text that is searched for
+
 
 _RECORD = struct.Struct("<BQ")  # opcode, length
 _CHUNK = struct.Struct("<BQ16xQI8sQ")  # then uncompressed size, CRC, compression, compressed size
@@ -31,12 +37,57 @@ _MAX_MONITOR = MAX_FILE_BYTES + 1024  # with the attachment's other fields
 _CHECKED = (Opcode.CHUNK, Opcode.ATTACHMENT)
 
 
+def changed(path: Path) -> InputError:
+    return InputError(f"{path} changed while it was read: work on a copy")
+
+
+class FileBytes:
+    """A file that is sliced like bytes. What is appended after it was opened is not seen.
+
+    A memory map would kill the process if the file were cut meanwhile.
+    """
+
+    def __init__(self, file: BinaryIO, path: Path) -> None:
+        self._file, self._path, self._size = file, path, os.fstat(file.fileno()).st_size
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, span: slice) -> bytes:
+        start, end, _ = span.indices(self._size)
+        self._file.seek(start)
+        data = self._file.read(max(0, end - start))
+        if len(data) < end - start:
+            raise changed(self._path)
+        return data
+
+    def find(self, pattern: re.Pattern[bytes], start: int) -> tuple[int, bytes] | None:
+        """The offset and the text of the first match from `start` on."""
+        for at in range(start, self._size, _WINDOW):
+            if (found := pattern.search(self[at : at + _WINDOW + _OVERLAP])) and found.start() < _WINDOW:
+                return at + found.start(), found[0]
+        return None
+
+
+Bytes = bytes | FileBytes
+
+
+@contextmanager
+def file_bytes(path: Path, head: bytes = b"") -> Iterator[FileBytes]:
+    """Raises InputError at the end if the file no longer starts with `head`, because another was copied over it."""
+    with path.open("rb", buffering=0) as file:
+        data = FileBytes(file, path)
+        yield data
+        if data[: len(head)] != head:
+            raise changed(path)
+
+
 class Chunk(NamedTuple):
     offset: int
     records: bytes
 
 
-class MonitorFile(NamedTuple):
+class Attachment(NamedTuple):
     data: bytes
 
 
@@ -71,7 +122,7 @@ def chunk_at(data: Bytes, start: int, zstd: zstandard.ZstdDecompressor | None = 
     return (Chunk(start, records), end) if zlib.crc32(records) == crc else None
 
 
-def _monitor_at(data: Bytes, start: int) -> tuple[MonitorFile, int] | None:
+def _monitor_at(data: Bytes, start: int) -> tuple[Attachment, int] | None:
     opcode, length = _record_at(data, start)
     end = start + _RECORD.size + length
     if opcode != Opcode.ATTACHMENT or end > len(data) or not _PLACES[_NAME] + len(_NAME) <= length <= _MAX_MONITOR:
@@ -80,7 +131,7 @@ def _monitor_at(data: Bytes, start: int) -> tuple[MonitorFile, int] | None:
         return None
     media_type = start + _PLACES[_NAME] + len(_NAME)
     content = media_type + 4 + int.from_bytes(data[media_type : media_type + 4], "little") + 8
-    return MonitorFile(data[content : end - 4]), end
+    return Attachment(data[content : end - 4]), end
 
 
 def _past_indexes(data: Bytes, at: int, end: int) -> int:
@@ -107,7 +158,7 @@ def _tail(data: Bytes, at: int) -> Iterator[Damage | Cut]:
         yield Cut(size)
 
 
-def pieces(data: FileBytes) -> Iterator[Chunk | MonitorFile | Damage | Cut]:
+def pieces(data: FileBytes) -> Iterator[Chunk | Attachment | Damage | Cut]:
     if not MAGIC.startswith(data[: len(MAGIC)]):
         yield Damage(0, len(MAGIC))
     at = search = len(MAGIC)

@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 from ..monitor._log.format import CROP, DROPPED, END, VERDICT
 from ._fields import fields_of, foreign
-from ._file_bytes import changed, file_bytes
 from ._logs import LogFile, Logs
-from ._mcap import Chunk, Cut, Damage, chunk_at, messages, pieces
+from ._mcap import Chunk, Cut, Damage, changed, chunk_at, file_bytes, messages, pieces
 
 
 @dataclass

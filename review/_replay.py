@@ -11,6 +11,7 @@ import numpy as np
 
 from ..data._images import read_image
 from ..data._messages import one_line
+from ..monitor._file import refuse_other_options
 from ..monitor._format.errors import InputError
 from ..monitor._log.format import VERDICT
 from ..monitor._monitor import Monitor
@@ -47,9 +48,11 @@ class _Truth(NamedTuple):
 
 
 def _truths(logs: Logs, mark_files: Sequence[Path]) -> dict[tuple[str, int], _Truth]:
-    """By run and sequence number."""
-    from ._database import scratch_database  # only marks need DuckDB
-    from ._events import load_events
+    """Gives what the marks say of each verdict, by run and sequence number."""
+    from ._database import (
+        load_events,
+        scratch_database,  # only marks need DuckDB
+    )
     from ._marks import label_verdicts, read_marks
 
     marks = read_marks(mark_files)
@@ -86,15 +89,14 @@ class Replay:
 
     def by_model(self, model: Path, monitor: Path, preprocess: Callable[..., Any] | None = None) -> Iterator[Fields]:
         """Covers the verdicts whose crops were stored whole."""
-        contents = Monitor.load(monitor)._contents
-        if any(file.start.get("task") == "detector" for file in self._logs.files):
-            raise InputError("a detector needs whole frames, which a log does not hold: replay with --threshold")
+        refuse_other_options(self._logs.kind, {"model": model})
+        contents = Monitor.load(monitor)._crop_task.contents
         session = Session(model, contents, preprocess=preprocess)
 
         def judge(old: Fields, crops: dict[int, bytes], log: Path) -> Fields | None:
             if old.get("crop") != "whole":
                 return None
-            verdict = session(read_image(io.BytesIO(png_of(crops, old["sequence"], log))))
+            (verdict,) = session.judge([read_image(io.BytesIO(png_of(crops, old["sequence"], log)))])
             return {name: getattr(verdict, name) for name in _OUTCOME}
 
         def changes() -> Iterator[Fields]:

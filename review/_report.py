@@ -2,24 +2,58 @@
 
 import hashlib
 import math
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..monitor._crops.verdict import UNCLEAR
+from ..data._table import fold, read_table, whole_number
 from ..monitor._format.errors import InputError
 from ..monitor._format.files import require_distinct, require_writable, write_atomically
+from ..monitor._format.knowledge import UNCLEAR, Knowledge
 from ._cards import cards, headings
 from ._clusters import cluster_events
-from ._database import asset, scratch_database
-from ._events import load_events
+from ._database import asset, load_events, scratch_database
 from ._logs import Logs, is_log, open_logs
 from ._page.render import render
-from ._severity import read_severities
-from ._summary import grouping_note, losses_in_words, summarise, unit_of
+from ._summary import WORDS, grouping_note, losses_in_words, summarise
 
+_CLASS = ("class", "class id", "id", "label", "name", "class name")
+_SEVERITY = ("severity",)
+# "1.250" and "1,250" are left out: each is a fraction in some countries and over a thousand in others.
+_NUMBER = re.compile(r"(?![1-9]\d{0,2}[.,]\d{3}$)\+?\d{1,9}(?:[.,]\d+)?")
 _SCRIPTS = ("elements.js", "marks.js", "picker.js", "filters.js", "board.js", "detail.js", "marking.js", "review.js")
 _ALARM = 2  # times the calibrated reject rate
+
+
+def _names(cell: str, knowledges: Sequence[Knowledge]) -> set[str]:
+    number, key = whole_number(cell), fold(cell)
+    classes = (pair for knowledge in knowledges for pair in zip(knowledge.ids, knowledge.names, strict=True))
+    return {name for class_id, name in classes if class_id == number or fold(name) == key}
+
+
+def read_severities(path: Path, knowledges: Sequence[Knowledge]) -> dict[str, float]:
+    """Reads each class's severity, by its name."""
+    table = read_table(path, _CLASS, _SEVERITY)
+    classes, values = table.required_column(_CLASS), table.required_column(_SEVERITY)
+    severities: dict[str, float] = {}
+    for row in table.rows:
+        where, cell, text = f"{path}, row {row.number}", row.cells[classes], row.cells[values]
+        if not text:
+            continue
+        if not _NUMBER.fullmatch(text):
+            raise InputError(f"{where}: the severity {text!r} is no plain number from 0 up; write it as 3 or 2.5")
+        if not (names := _names(cell, knowledges)):
+            raise InputError(f"{where}: no monitor in the logs has the class {cell!r}; give a class's name or id")
+        if len(names) > 1:
+            choices = " or ".join(map(repr, sorted(names)))
+            raise InputError(f"{where}: {cell!r} could be {choices}; give a name or an id that only one class has")
+        name, severity = names.pop(), float(text.replace(",", "."))
+        if severities.setdefault(name, severity) != severity:
+            raise InputError(f"{where}: {name!r} already has another severity; remove one of the rows")
+    if not severities:
+        raise InputError(f"{path} gives no severities: add a row for each class that matters")
+    return severities
 
 
 def _ticks(summary: dict[str, Any]) -> list[str]:
@@ -47,8 +81,8 @@ def _page(logs: Logs, summary: dict[str, Any], shown: dict[str, Any]) -> bytes:
     knowledges = [contents.knowledge for contents in logs.monitors.values()]
     classes = {name: class_id for known in knowledges for class_id, name in zip(known.ids, known.names, strict=True)}
     rates = [bar[rate] or 0 for bar in summary["timeline"] for rate in ("reject_rate", "calibrated_reject_rate")]
-    runs = sorted({file.run for file in logs.files})
-    data = shown | {"classes": list(classes.items()), "totals": summary["events"], "detector": summary["detector"]}
+    runs, words = sorted({file.run for file in logs.files}), WORDS[logs.kind]
+    data = shown | {"classes": list(classes.items()), "totals": summary["events"], "words": words._asdict()}
     data |= {"runs": runs, "id": hashlib.sha256("".join(runs).encode()).hexdigest()[:16], "unclear": UNCLEAR}
     return render(
         asset("review.html"),
@@ -56,7 +90,8 @@ def _page(logs: Logs, summary: dict[str, Any], shown: dict[str, Any]) -> bytes:
         style=asset("review.css"),
         summary=summary,
         data=data,
-        unit=unit_of(summary),
+        unit=words.unit,
+        words=words,
         losses=losses_in_words(summary),
         excess=_excess(summary),
         grouping_note=grouping_note(summary),

@@ -3,21 +3,47 @@
 from bisect import bisect_left
 from datetime import datetime, timezone
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..data._messages import one_line
-from ..monitor._format.summary import guarantee_in_words
+from ..data._messages import counted, milliseconds, one_line
+from ..monitor._file import task_of
 from ._database import Database
 from ._findings import finding
 from ._integrity import Integrity
 from ._logs import Logs
-from ._page.words import counted, milliseconds
 
 _MAX_LISTED = 100  # problems, monitors, cameras or clusters
 _BARS = 72
 _LEAST_BAR = 20  # verdicts
 _REJECT_RATE = "avg(is_rejection(accepted, reason)::INTEGER) AS reject_rate"
 _RATE = f"count(*) AS frames, count(*) FILTER (is_rejection(accepted, reason)) AS rejected, {_REJECT_RATE}"
+
+
+class Wording(NamedTuple):
+    """How a review speaks of one kind of model."""
+
+    unit: str
+    """What one verdict is about."""
+    units: str
+    no_class: str
+    groups: str
+    groups_hint: str
+    by_look: bool
+    """Whether its events are meant to be grouped by how they look."""
+
+
+WORDS = {
+    "classifier": Wording(
+        *("crop", "crops", "no class", "Groups to name"),
+        "Those that would teach the monitor most come first. Click one, drop its odd members, and press t.",
+        by_look=True,
+    ),
+    "detector": Wording(
+        *("box", "boxes", "background", "Groups of rejections"),
+        "By class and reason. Click one, drop the boxes that differ, and mark the rest.",
+        by_look=False,
+    ),
+}
 
 
 def _time(microseconds: int | None) -> str | None:
@@ -38,8 +64,8 @@ def _monitors(database: Database, logs: Logs) -> list[dict[str, Any]]:
         model = {"name": None, "sha256": contents.model.digest.hex() if contents else None}
         described.append(
             {"sha256": row["monitor"], "model": start.get("model", model)}
-            | {"score": contents.score if contents else start.get("score"), "threshold": row["threshold"]}
-            | {"promise": guarantee_in_words(contents.calibration, contents.score) if contents else None}
+            | {"score": contents.rule.score if contents else start.get("score"), "threshold": row["threshold"]}
+            | {"promise": task_of(contents).guarantee() if contents else None}
             | {"calibrated_reject_rate": row["calibrated"]}
             | {name: row[name] for name in ("frames", "reject_rate", "devices")}
             | {name: start.get(name) for name in ("device", "versions")}
@@ -60,7 +86,7 @@ def _timeline(database: Database, frames: int) -> list[dict[str, Any]]:
 
 
 def _latency(database: Database) -> dict[str, float] | None:
-    """In milliseconds. Percentiles come from bins 0.5% wide, whose highest value stands for them."""
+    """Gives latencies in milliseconds. Percentiles come from bins 0.5% wide, each taken at its highest value."""
     bins = database.rows("""
         SELECT max(latency_ns) / 1e6 AS ms, count(*) AS frames FROM verdicts WHERE latency_ns IS NOT NULL
         GROUP BY floor(ln(latency_ns + 1) * 200) ORDER BY ms""")
@@ -120,7 +146,8 @@ def summarise(database: Database, logs: Logs, integrity: Integrity) -> dict[str,
         "problems": [problem._asdict() for problem in integrity.problems[:_MAX_LISTED]],
         "files": len(logs.files),
         "runs": len({file.run for file in logs.files}),
-        "detector": any(file.start.get("task") == "detector" for file in logs.files),
+        "task": logs.kind,
+        "detector": logs.of_detector,
         "live": any(file.start.get("live", True) for file in logs.files),
         **totals | {"start": _time(totals["start"]), "end": _time(totals["end"])},
         "reasons": {row["reason"]: row["frames"] for row in reasons},
@@ -142,11 +169,6 @@ def losses_in_words(summary: dict[str, Any]) -> str:
     return f"{counted(summary['dropped'], 'verdict')} dropped, {missing} missing"
 
 
-def unit_of(summary: dict[str, Any]) -> str:
-    """What one verdict is about."""
-    return "box" if summary["detector"] else "crop"
-
-
 def _cluster_in_words(cluster: dict[str, Any]) -> str:
     others = cluster["predictions"] - 1
     predicted = (cluster["label"] or "nothing") + (f" and {counted(others, 'other class')}" if others > 0 else "")
@@ -161,7 +183,7 @@ def summary_lines(summary: dict[str, Any]) -> list[str]:
         digest = (monitor["sha256"] or "unknown")[:12]
         rows.append(("model", f"{monitor['model']['name'] or 'unknown'}, monitor {digest}"))
     if summary["reject_rate"] is not None:
-        rate, rejected = summary["calibrated_reject_rate"], counted(summary["rejected"], unit_of(summary))
+        rate, rejected = summary["calibrated_reject_rate"], counted(summary["rejected"], WORDS[summary["task"]].unit)
         against = "" if rate is None else f", against {rate:.1%} in calibration"
         rows.append(("rejected", f"{rejected}: {summary['reject_rate']:.1%}{against}"))
     if (tracks := summary["tracks"])["count"]:
@@ -179,7 +201,7 @@ def summary_lines(summary: dict[str, Any]) -> list[str]:
 def grouping_note(summary: dict[str, Any]) -> str | None:
     """Says so where a classifier's events could not be grouped by how they look."""
     plain = summary["without_embedding"]
-    if summary["detector"] or not plain["events"]:
+    if not (WORDS[summary["task"]].by_look and plain["events"]):
         return None
     note = f"{counted(plain['events'], 'event')} without an embedding: grouped by prediction, not by look"
     return note + (". Give --model to compute embeddings from the crops" if plain["pictured"] else "")

@@ -19,14 +19,16 @@ from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import CompressedImage, Image
 
 from ..data._recordings.encodings import ImageDecoder
-from ..data._recordings.messages import Matcher, Pair, captured
-from ..monitor._boxes.contents import Decoder
-from ..monitor._capture import Judged, judge, refuse_unused
-from ..monitor._classifier import Classifier, Preprocess, attach
-from ..monitor._detector import Detector, attach_detector
+from ..data._recordings.messages import Pair, Pairing, captured
+from ..monitor._attached import Attached, Classifier, Detector, attach_any
+from ..monitor._capture import judge
+from ..monitor._file import refuse_other_options
 from ..monitor._format.errors import InputError
+from ..monitor._format.preprocessing import Function
 from ..monitor._log.writer import Log
 from ..monitor._monitor import Monitor
+from ..monitor._task import Decoder
+from ..monitor._verdict import FrameResult, Verdict
 from . import _policy as policy
 
 try:
@@ -60,32 +62,87 @@ def _status(level: bytes, name: str, message: str, fields: Mapping[str, Any]) ->
     return DiagnosticStatus(level=level, name=name, message=message, values=values)
 
 
+def _boxes_publisher(node: Any) -> Any:
+    if not hasattr(vision, "Point2D"):
+        raise InputError("boxes need vision_msgs 4 or later: install ros-$ROS_DISTRO-vision-msgs")
+    return node.create_publisher(vision.Detection2DArray, "~/detections", _DEPTH)
+
+
+class _ClassResults:
+    """Publishes what a classifier's crops are, or UNKNOWN."""
+
+    def __init__(self, node: Any, settings: Settings) -> None:
+        self._shadow = settings.shadow
+        if settings.boxes:
+            self._publisher = _boxes_publisher(node)
+        elif vision:
+            self._publisher = node.create_publisher(vision.Classification, "~/classification", _DEPTH)
+        else:
+            node.get_logger().warning("vision_msgs is not installed, so results appear on ~/verdicts alone")
+
+    def status(self, verdict: Verdict) -> tuple[bytes, str, str]:
+        reason = policy.reason(verdict)
+        return policy.OK if reason == "ok" else policy.WARN, policy.result(verdict, self._shadow), reason
+
+    def publish(self, pair: Pair, result: FrameResult[Any], names: Sequence[str]) -> None:
+        if not vision:
+            return
+        # A monitor's score is no probability, so a hypothesis only says yes or no.
+        hypotheses = [vision.ObjectHypothesis(class_id=name, score=float(name != policy.UNKNOWN)) for name in names]
+        if pair.boxes is None:
+            self._publisher.publish(vision.Classification(header=pair.header, results=hypotheses))
+            return
+        for detection, hypothesis in zip(pair.boxes.detections, hypotheses, strict=True):
+            first = detection.results[0] if detection.results else vision.ObjectHypothesisWithPose()  # keeps its pose
+            first.hypothesis = hypothesis
+            detection.results = [first]
+        self._publisher.publish(pair.boxes)
+
+
+class _BoxResults:
+    """Publishes every box of a detector, with the model's own class and confidence."""
+
+    status = staticmethod(policy.advice)
+
+    def __init__(self, node: Any, settings: Settings) -> None:
+        self._publisher = _boxes_publisher(node)
+
+    def publish(self, pair: Pair, result: FrameResult[Any], names: Sequence[str]) -> None:
+        if result.problem:  # an empty array would say that the road is clear
+            return
+        found = vision.Detection2DArray(header=pair.header)
+        for name, verdict in zip(names, result, strict=True):
+            detection, scored = vision.Detection2D(header=pair.header), vision.ObjectHypothesisWithPose()
+            scored.hypothesis.class_id, scored.hypothesis.score = name, verdict.confidence or 0.0
+            detection.results = [scored]
+            box, (x, y, width, height) = detection.bbox, verdict.box or (0.0,) * 4
+            box.center.position.x, box.center.position.y = x + width / 2, y + height / 2
+            box.size_x, box.size_y = width, height
+            found.detections.append(detection)
+        self._publisher.publish(found)
+
+
+_RESULTS: dict[type, type[_ClassResults | _BoxResults]] = {Classifier: _ClassResults, Detector: _BoxResults}
+
+
 class _Wiring:
-    def __init__(self, node: Any, model: Classifier | Detector, settings: Settings) -> None:
+    def __init__(self, node: Any, model: Attached, settings: Settings) -> None:
         self._node, self._model, self._settings = node, model, settings
-        self._detects = isinstance(model, Detector)
         self._decode = ImageDecoder(settings.channels.lower() or None)
-        self._matcher, self._backlog = Matcher(), policy.Backlog(settings.queue)
+        self._matcher, self._backlog = Pairing(), policy.Backlog(settings.queue)
         self._judged, self._image_came, self._losses, self._state = 0, False, (0, 0), "silent"
         self._verdicts = node.create_publisher(DiagnosticArray, "~/verdicts", _DEPTH)
         self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         qos = copy.copy(qos_profile_sensor_data)
         qos.depth = _DEPTH
-        if settings.boxes or self._detects:
-            if not hasattr(vision, "Point2D"):
-                raise InputError("boxes need vision_msgs 4 or later: install ros-$ROS_DISTRO-vision-msgs")
-            self._results = node.create_publisher(vision.Detection2DArray, "~/detections", _DEPTH)
-        elif vision:
-            self._results = node.create_publisher(vision.Classification, "~/classification", _DEPTH)
-        else:
-            node.get_logger().warning("vision_msgs is not installed, so results appear on ~/verdicts alone")
+        self._results = _RESULTS[type(model)](node, settings)
         if settings.boxes:
             node.create_subscription(vision.Detection2DArray, settings.boxes, self._on_boxes, qos)
         topic = node.resolve_topic_name(settings.topic)
         kind = CompressedImage if settings.compressed or topic.endswith("/compressed") else Image
         node.create_subscription(kind, settings.topic, self._on_image, qos)
         node.create_timer(1.0, self._diagnose)
-        node.get_logger().info(f"waiting for {kind.__name__} on {topic}{', in shadow mode' * settings.shadow}")
+        node.get_logger().info(f"waiting for {kind.__name__} on {topic}{', in shadow mode' if settings.shadow else ''}")
 
     def _on_image(self, image: Any) -> None:
         self._image_came = True
@@ -97,22 +154,11 @@ class _Wiring:
     def judge(self) -> None:
         """The second thread's loop."""
         for pair in self._backlog:
-            verdicts = judge(self._model, captured(pair, self._decode), self._settings.ignore_ids)
-            statuses = [self._verdict_status(judged) for judged in verdicts]
-            if self._detects:
-                # An empty array would say that the road is clear, so a frame that was not judged gets none.
-                if not any(judged.box is None and judged.verdict.class_id is None for judged in verdicts):
-                    self._results.publish(_detections(pair.header, statuses, verdicts))
-            elif vision:
-                self._results.publish(_results(pair, [status.name for status in statuses]))
+            result, sightings = judge(self._model, captured(pair, self._decode), self._settings.ignore_ids)
+            statuses = [_status(*self._results.status(seen.verdict), seen.fields()) for seen in sightings]
+            self._results.publish(pair, result, [status.name for status in statuses])
             self._verdicts.publish(DiagnosticArray(header=pair.header, status=statuses))
             self._judged += 1
-
-    def _verdict_status(self, judged: Judged) -> Any:
-        if self._detects:
-            return _status(*policy.advice(judged.verdict), judged.fields())
-        name, reason = policy.result(judged.verdict, self._settings.shadow), policy.reason(judged.verdict)
-        return _status(policy.OK if reason == "ok" else policy.WARN, name, reason, judged.fields())
 
     def end(self) -> None:
         self._backlog.put(self._matcher.flush())
@@ -147,35 +193,6 @@ class _Wiring:
         self._diagnostics.publish(report)
 
 
-def _results(pair: Pair, names: Sequence[str]) -> Any:
-    # A monitor's score is no probability, so a hypothesis only says yes or no.
-    hypotheses = [vision.ObjectHypothesis(class_id=name, score=float(name != policy.UNKNOWN)) for name in names]
-    if pair.boxes is None:
-        return vision.Classification(header=pair.header, results=hypotheses)
-    for detection, hypothesis in zip(pair.boxes.detections, hypotheses, strict=True):
-        result = detection.results[0] if detection.results else vision.ObjectHypothesisWithPose()  # keeps its pose
-        result.hypothesis = hypothesis
-        detection.results = [result]
-    return pair.boxes
-
-
-def _detections(header: Any, statuses: Sequence[Any], verdicts: Sequence[Judged]) -> Any:
-    """Every box of a detector, with the model's own class and confidence."""
-    found = vision.Detection2DArray(header=header)
-    for status, judged in zip(statuses, verdicts, strict=True):
-        detection, result = vision.Detection2D(header=header), vision.ObjectHypothesisWithPose()
-        result.hypothesis.class_id, result.hypothesis.score = (
-            status.name,
-            getattr(judged.verdict, "confidence", None) or 0.0,
-        )
-        detection.results = [result]
-        box, (x, y, width, height) = detection.bbox, judged.box or (0.0,) * 4
-        box.center.position.x, box.center.position.y = x + width / 2, y + height / 2
-        box.size_x, box.size_y = width, height
-        found.detections.append(detection)
-    return found
-
-
 def _settings(node: Any) -> Settings:
     fixed = ParameterDescriptor(read_only=True)
     defaults = Settings()._asdict().items()
@@ -196,19 +213,16 @@ def _start_ros(stack: ExitStack, flags: Mapping[str, Any], ros_args: Sequence[st
 
 
 def _attach(
-    model: Path, monitor: Monitor, settings: Settings, preprocess: Preprocess | None, decode: Decoder | None
-) -> Classifier | Detector:
-    for_classifiers = {"boxes": settings.boxes, "ignore_ids": settings.ignore_ids, "preprocess": preprocess}
-    refuse_unused(monitor, **for_classifiers, track_rule=settings.track_rule != "steady", decode=decode)
-    log = Log(settings.log, crops=settings.log_crops, max_bytes=settings.log_max_bytes or None)
-    options: dict[str, Any] = {
-        "threads": settings.threads,
-        "log": log if settings.log else None,
-        "providers": [settings.provider] if settings.provider else None,
-    }
-    if monitor._boxes is not None:
-        return attach_detector(model, monitor, decode=decode, **options)
-    return attach(model, monitor, preprocess=preprocess, track_rule=settings.track_rule, **options)
+    model: Path, monitor: Monitor, settings: Settings, preprocess: Function | None, decode: Decoder | None
+) -> Attached:
+    functions = {"preprocess": preprocess, "decode": decode}
+    given = {"boxes": settings.boxes or None, "ignore_ids": settings.ignore_ids}
+    refuse_other_options(monitor._task.kind, {**given, "track_rule": settings.track_rule != "steady", **functions})
+    log = (
+        Log(settings.log, crops=settings.log_crops, max_bytes=settings.log_max_bytes or None) if settings.log else None
+    )
+    runtime = {"threads": settings.threads, "providers": [settings.provider] if settings.provider else None}
+    return attach_any(model, monitor, log=log, track_rule=settings.track_rule, **runtime, **functions)
 
 
 def serve(
@@ -217,7 +231,7 @@ def serve(
     flags: Mapping[str, Any],
     ros_args: Sequence[str],
     *,
-    preprocess: Preprocess | None = None,
+    preprocess: Function | None = None,
     decode: Decoder | None = None,
 ) -> None:
     """Runs until SIGINT or SIGTERM, then judges what is waiting and closes the log. `flags` override parameters."""

@@ -46,7 +46,8 @@ def level_of(state: str) -> bytes:
 
 def diagnosis(health: Health, frames_lost: bool, records_lost: bool, shadow: bool) -> tuple[bytes, str]:
     """The level and its message. In shadow mode the level stays OK, since a vehicle may stop for any other."""
-    losses = ["; overloaded, dropping frames"] * frames_lost + ["; the log is dropping records"] * records_lost
+    troubles = {"; overloaded, dropping frames": frames_lost, "; the log is dropping records": records_lost}
+    losses = [text for text, applies in troubles.items() if applies]
     level = max(level_of(health.state), WARN if losses else OK)
     return OK if shadow else level, f"{health.state}: {health.explain()}{''.join(losses)}"
 

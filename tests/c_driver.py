@@ -12,7 +12,7 @@ from conformance import Outcome
 
 import plausi.export
 from plausi.monitor import InputError
-from plausi.monitor._format.sections import decode
+from plausi.monitor._file import decode
 from plausi.monitor._jit.linear import NATIVE_TYPES
 
 RUNTIME = Path(plausi.export.__file__).parent / "c"
@@ -59,7 +59,7 @@ CHOSEN = os.environ.get("PLAUSI_C_TARGETS", "host").split()
 def _job(file, frames):
     try:
         contents = decode(file, "")
-        knowledge, adapted = contents.knowledge, bool(contents.fusion and contents.fusion.adaptation)
+        knowledge, adapted = contents.knowledge, bool(contents.rule.fusion and contents.rule.fusion.adaptation)
         sizes = len(knowledge.ids), knowledge.offsets[-1], adapted, len(knowledge.subjects)
     except InputError:
         sizes = 4096, 4096, True, 1000

@@ -14,16 +14,18 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from monitors import file_of, random_contents, random_frame, twin, with_adaptation, with_novelty
+from monitors import file_of, random_contents, random_frame, twin, with_adaptation, with_fields, with_novelty
 
 from plausi.monitor import InputError, Monitor
+from plausi.monitor._crops.contents import SIGNALS, Head, Marked, Pooling
+from plausi.monitor._crops.section import TAGS
 from plausi.monitor._crops.verdict import explain
-from plausi.monitor._format.codes import REASONS, SIGNALS, SKETCH
-from plausi.monitor._format.contents import Calibration, Head, Linear, Marked, Pooling
+from plausi.monitor._file import decode, encode
+from plausi.monitor._format.codes import REASONS, SKETCH
+from plausi.monitor._format.contents import Calibration, Linear
 from plausi.monitor._format.fields import join_sections, split_sections
 from plausi.monitor._format.knowledge import Knowledge, Subject
 from plausi.monitor._format.preprocessing import Geometry
-from plausi.monitor._format.sections import TAGS, decode, encode
 
 SCORES = ("fused", "distance", "attributes")
 _LATER_TAGS = (b"PREP", b"SIGM", b"OFFS", b"ADPT", b"novl", b"trak")
@@ -99,14 +101,14 @@ def _judged(contents, frame):
     seen = tuple(int(group.argmax()) for group in groups)
     clarity = [min(np.diff(np.sort(group))[-1], 1) if len(group) > 1 else 1 for group in groups]
     wrong = sum(np.not_equal(seen, knowledge.choices[row]))
-    score = wrong if contents.score == "attributes" else score
+    score = wrong if contents.rule.score == "attributes" else score
     other = knowledge.choices.index(seen) if seen in knowledge.choices else None
     reason = "low_confidence" if not wrong else "invalid_attributes" if other is None else "other_class"
     if matches is not None:
         best = matches[:-1].argmax()
         if (
             0 <= best - len(knowledge.ids) < len(knowledge.subjects)
-            and matches[best] >= contents.fusion.adaptation.least_match
+            and matches[best] >= contents.rule.fusion.adaptation.least_match
         ):
             reason, other = "unknown_subject", best - len(knowledge.ids)
     reason = "ok" if score <= contents.threshold else reason
@@ -126,7 +128,7 @@ def _judged(contents, frame):
 
 def _unusable(contents, logits=None):
     """`logits` are given where they still name a class."""
-    row = None if logits is None else contents.order[logits.argmax()]
+    row = None if logits is None else contents.rule.order[logits.argmax()]
     known = (None, None) if row is None else (contents.knowledge.ids[row], contents.knowledge.names[row])
     text = f"{known[1] or 'frame'} rejected: the model's tensors hold NaN, infinity or only zeros"
     return Outcome("bad_input", *known, text)
@@ -137,7 +139,7 @@ def _frames(contents, count):
     random = np.random.default_rng(1)
     while count:
         raw = random_frame(contents, random)
-        if contents.taps[0].tensor.decode(raw[1]).any():
+        if contents.rule.taps[0].tensor.decode(raw[1]).any():
             count -= 1
             yield [r if r.itemsize == 1 else t.decode(r) for t, r in zip(contents.tensors, raw, strict=True)], raw
 
@@ -164,7 +166,7 @@ def _showing(words, contents):
 
 
 def _offset(score):
-    return _showing("accepted", replace(random_contents(score=score), offsets=(-50, 0, 0.25, 50, -0.25, 50, -50)))
+    return _showing("accepted", with_fields(random_contents(score=score), offsets=(-50, 0, 0.25, 50, -0.25, 50, -50)))
 
 
 def _novel(int8):
@@ -183,10 +185,10 @@ def _marked():
     twins = [twin(contents, *raw) for _, raw in _frames(contents, 4)]
     rows, matches = np.array([t.row for t in twins]), np.float32([t.matches for t in twins])
     rows[3], matches[1:3, -1] = (rows[3] + 1) % 7, matches[1:3, -1] + 0.1
-    adaptation = contents.fusion.adaptation._replace(
+    adaptation = contents.rule.fusion.adaptation._replace(
         marked=Marked(rows, np.float32([1e-6, 0.011, 0.009, 1e-6]), matches)
     )
-    vector = _ordinary(replace(contents, fusion=contents.fusion._replace(adaptation=adaptation)), count=4)
+    vector = _ordinary(with_fields(contents, fusion=contents.rule.fusion._replace(adaptation=adaptation)), count=4)
     assert [due.score == 1000 for _, due in vector.frames] == [True, True, False, False]
     return vector
 
@@ -200,12 +202,12 @@ def _overflowing(adapted, row):
         contents = with_adaptation(contents, signals=(0,))
         fused, coefficients = np.zeros((2, 13), np.float32), np.zeros((2, 2), np.float32)
         fused[:, 1], coefficients[row, 1] = 1, -1e37
-        fusion = contents.fusion._replace(coefficients=fused)
+        fusion = contents.rule.fusion._replace(coefficients=fused)
         fusion = fusion._replace(adaptation=fusion.adaptation._replace(coefficients=coefficients))
     else:
         coefficients = np.zeros((2, 13), np.float32)
         coefficients[row, 1] = -1e37
-        fusion = contents.fusion._replace(coefficients=coefficients)
+        fusion = contents.rule.fusion._replace(coefficients=coefficients)
     return Vector(file_of(contents, fusion=fusion), frames=((frame, _unusable(contents, frame[0])),))
 
 
@@ -219,13 +221,13 @@ def _new_words(threshold, levels, subject_match, text):
     subjects = Subject("cycle path", "", ("", "")), Subject("parking", "square", ("square", ""))
     values, choices = (("round", "triangle"), ("red", "blue")), ((0, 1), (0, 1))
     knowledge = Knowledge((0, 1), ("keep right",) * 2, ("shape", "colour"), values, choices, subjects)
-    adaptation = contents.fusion.adaptation
-    fusion = contents.fusion._replace(
-        decoder=constant(contents.fusion.decoder, [1, 0, 0, 1]),
-        novelty=constant(contents.fusion.novelty, [levels[0], 9, 9, levels[1]]),
+    adaptation = contents.rule.fusion.adaptation
+    fusion = contents.rule.fusion._replace(
+        decoder=constant(contents.rule.fusion.decoder, [1, 0, 0, 1]),
+        novelty=constant(contents.rule.fusion.novelty, [levels[0], 9, 9, levels[1]]),
         adaptation=adaptation._replace(matcher=constant(adaptation.matcher, [0.5, 0.5, *subject_match, 9])),
     )
-    vector = _ordinary(replace(contents, knowledge=knowledge, fusion=fusion, threshold=threshold), count=1)
+    vector = _ordinary(with_fields(contents, knowledge=knowledge, fusion=fusion, threshold=threshold), count=1)
     return vector._replace(
         frames=tuple((frame, due._replace(text=f"keep right {text}")) for frame, due in vector.frames)
     )
@@ -235,11 +237,11 @@ def every_section():
     """A small monitor that has them all."""
     contents = with_adaptation(with_novelty(random_contents(classes=2, sizes=(1, 2), width=3), True), 1, (1,), True)
     marked = Marked(np.array([1]), np.ones(1, np.float32), np.ones((1, 5), np.float32))
-    fusion = contents.fusion._replace(adaptation=contents.fusion.adaptation._replace(marked=marked))
-    logits, preprocessing = contents.logits._replace(single=True), contents.model.preprocessing
+    fusion = contents.rule.fusion._replace(adaptation=contents.rule.fusion.adaptation._replace(marked=marked))
+    logits, preprocessing = contents.rule.logits._replace(single=True), contents.model.preprocessing
     model = contents.model._replace(output=logits, preprocessing=preprocessing._replace(geometry=Geometry("crop", 0.5)))
     made = Calibration(by_track=True)
-    return replace(contents, model=model, logits=logits, fusion=fusion, calibration=made, offsets=(0.5, 0.0))
+    return with_fields(contents, model=model, logits=logits, fusion=fusion, calibration=made, offsets=(0.5, 0.0))
 
 
 def _equalised(code, channels, status):
@@ -271,16 +273,16 @@ def _unknown_signal_and_damage(tag):
 def _eight_taps(dtype, terms=3):
     """The first is pooled, spans several of the C runtime's blocks, and ends in an odd number of cells."""
     contents = random_contents(width=603, dtype=dtype)
-    wide = contents.taps[0].tensor._replace(shape=(1306,))
+    wide = contents.rule.taps[0].tensor._replace(shape=(1306,))
     pooled = Pooling(wide, np.arange(603, dtype=np.uint16) * 2, np.array([0, 1, 101, 100][:terms], np.uint16))
-    (first, second), decoder, coefficients = contents.fusion[:3]
-    fusion = contents.fusion._replace(
+    (first, second), decoder, coefficients = contents.rule.fusion[:3]
+    fusion = contents.rule.fusion._replace(
         heads=(first, *[second] * 7),
         decoder=decoder._replace(weights=np.tile(decoder.weights, (4, 1))),
         coefficients=np.hstack([coefficients[:, :-SIGNALS], np.tile(coefficients[:, -SIGNALS:] / 7, 7)]),
     )
-    taps, probe = (pooled, *[contents.taps[1]] * 7), np.zeros(7 + 8 * SKETCH)
-    return _ordinary(replace(contents, taps=taps, fusion=fusion, probe=probe), count=4)
+    taps, probe = (pooled, *[contents.rule.taps[1]] * 7), np.zeros(7 + 8 * SKETCH)
+    return _ordinary(with_fields(contents, taps=taps, fusion=fusion, probe=probe), count=4)
 
 
 def _heads(values, axes, coordinates, status="loaded"):
@@ -292,12 +294,13 @@ def _heads(values, axes, coordinates, status="loaded"):
         return Linear(weights, np.full(outputs, 1 / 70 / (inputs + 1) ** 0.5, np.float32), np.float32(bias))
 
     heads = [
-        Head(linear(t.width, axes + 1 + coordinates), linear(axes, 7), linear(coordinates, 7)) for t in contents.taps
+        Head(linear(t.width, axes + 1 + coordinates), linear(axes, 7), linear(coordinates, 7))
+        for t in contents.rule.taps
     ]
-    fusion = contents.fusion._replace(heads=tuple(heads), decoder=linear(2 * axes, values))
+    fusion = contents.rule.fusion._replace(heads=tuple(heads), decoder=linear(2 * axes, values))
     if status == "loaded":
-        return _ordinary(replace(contents, fusion=fusion), count=4)
-    return Vector(encode(replace(decode(file_of(contents), ""), fusion=fusion)), status)
+        return _ordinary(with_fields(contents, fusion=fusion), count=4)
+    return Vector(encode(with_fields(decode(file_of(contents), ""), fusion=fusion)), status)
 
 
 def _scaled_features():
@@ -311,8 +314,8 @@ def _scaled_features():
 def _real_values(dtype):
     """Floats for a tensor of integers are rounded, ties to even, and clipped."""
     contents, random = random_contents(dtype=dtype), np.random.default_rng(2)
-    taps = [tap._replace(tensor=tap.tensor._replace(scale=0.25)) for tap in contents.taps]
-    contents = replace(contents, taps=tuple(taps), logits=contents.logits._replace(scale=0.25))
+    taps = [tap._replace(tensor=tap.tensor._replace(scale=0.25)) for tap in contents.rule.taps]
+    contents = with_fields(contents, taps=tuple(taps), logits=contents.rule.logits._replace(scale=0.25))
     frames = []
     for spread in (4, 40, 400, 200_000):
         given = [np.float32(np.rint(random.normal(size=t.shape) * spread) / 8) for t in contents.tensors]
@@ -321,7 +324,7 @@ def _real_values(dtype):
 
 
 def _logits(probabilities):
-    contents = replace(random_contents(), probabilities=probabilities)
+    contents = with_fields(random_contents(), probabilities=probabilities)
     (logits, *taps), _ = next(_frames(contents, 1))
     softmax = np.exp(logits) / np.exp(logits).sum()
     shares = [softmax, np.eye(7)[3], np.zeros(7), [0, 0.5, 0, 0.5, 0, 0, 0]]
@@ -360,7 +363,7 @@ def _reading_aloud(knowledge, threshold, cases):
     contents = random_contents(score="distance", classes=classes, sizes=(width,), width=width)
     identity = Linear(np.eye(width, dtype=np.float32), np.ones(width, np.float32), np.zeros(width, np.float32))
     order = tuple(range(classes))
-    contents = replace(contents, knowledge=knowledge, autoencoder=identity, order=order, threshold=threshold)
+    contents = with_fields(contents, knowledge=knowledge, autoencoder=identity, order=order, threshold=threshold)
     frames = [([np.eye(classes, dtype=np.float32)[row], np.float32(reading)], text) for row, reading, text in cases]
     return Vector(file_of(contents), frames=tuple((f, _judged(contents, f)._replace(text=text)) for f, text in frames))
 
@@ -407,9 +410,9 @@ def _on_the_threshold(threshold, text):
 
 def _projecting_to_nothing():
     contents = random_contents(score="distance")
-    ones = contents.autoencoder._replace(scale=np.zeros(9, np.float32), bias=np.ones(9, np.float32))
+    ones = contents.rule.autoencoder._replace(scale=np.zeros(9, np.float32), bias=np.ones(9, np.float32))
     frame, _ = next(_frames(contents, 1))
-    due = _judged(replace(contents, autoencoder=ones, threshold=-1), frame)._replace(score=1, distance=1)
+    due = _judged(with_fields(contents, autoencoder=ones, threshold=-1), frame)._replace(score=1, distance=1)
     return Vector(file_of(contents, autoencoder=ones._replace(bias=ones.scale)), frames=((frame, due),))
 
 
@@ -427,7 +430,7 @@ def sound_file():
 
 
 def _changed(status="damaged file", **changes):
-    return Vector(encode(replace(decode(sound_file(), ""), **changes)), status)
+    return Vector(encode(with_fields(decode(sound_file(), ""), **changes)), status)
 
 
 def _sections(change, status="damaged file"):
@@ -445,17 +448,17 @@ def _named(name, status):
 
 
 def _missing_self_test(field, by, status):
-    first, last = decode(sound_file(), "").self_tests
+    first, last = decode(sound_file(), "").rule.self_tests
     size = max(abs(last.score), 1) if field == "score" else 1
     return _changed(status, self_tests=(first, last._replace(**{field: getattr(last, field) + by * size})))
 
 
 def _cells(cells, terms, status):
     contents = random_contents(score="distance", width=cells)
-    tap = Pooling(contents.taps[0].tensor._replace(shape=(600,)), np.zeros(cells, np.uint16), np.arange(terms))
+    tap = Pooling(contents.rule.taps[0].tensor._replace(shape=(600,)), np.zeros(cells, np.uint16), np.arange(terms))
     if status == "loaded":
         return Vector(file_of(contents, taps=(tap,)))
-    return Vector(encode(replace(decode(file_of(contents), ""), taps=(tap,))), status)
+    return Vector(encode(with_fields(decode(file_of(contents), ""), taps=(tap,))), status)
 
 
 def _sized(status, **shape):
@@ -577,7 +580,7 @@ VECTORS = {
     "two taps without a fusion": partial(_changed, score="distance", fusion=None),
     "no self-test": partial(_changed, self_tests=()),
     **{
-        f"{n} self-tests": lambda n=n, s=s: _changed(s, self_tests=decode(sound_file(), "").self_tests[:1] * n)
+        f"{n} self-tests": lambda n=n, s=s: _changed(s, self_tests=decode(sound_file(), "").rule.self_tests[:1] * n)
         for n, s in ((16, "loaded"), (17, "damaged file"))
     },
     "a self-test's class": partial(_missing_self_test, "predicted", 1, "failed self-test"),

@@ -6,22 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from plausi.monitor import Monitor
+from plausi.monitor._crops.contents import Adaptation, CropRule, Fusion, Head, Marked, Pooling
 from plausi.monitor._crops.self_test import run_self_tests
+from plausi.monitor._file import encode
 from plausi.monitor._format.codes import SKETCH
-from plausi.monitor._format.contents import (
-    Adaptation,
-    Calibration,
-    Contents,
-    Fusion,
-    Head,
-    Linear,
-    Marked,
-    Model,
-    Pooling,
-)
+from plausi.monitor._format.contents import Calibration, Linear, Model, MonitorFile
 from plausi.monitor._format.knowledge import Knowledge, Subject
 from plausi.monitor._format.preprocessing import Preprocessing
-from plausi.monitor._format.sections import encode
 from plausi.monitor._format.tensor import Tensor
 
 
@@ -61,11 +52,16 @@ def random_contents(seed=0, *, score="fused", classes=7, sizes=(3, 2, 4), width=
         fusion = Fusion(tuple(heads), linear(2 * values - 2, values), floats(2, 13) / 2)
     logits = tensor("logits", (classes,))
     model = Model(bytes(32), "onnx", (), 1, Preprocessing(Tensor("image", (3, 8, 8), "chw", "float32")), logits)
-    return Contents(
-        *(knowledge, model, logits, False, tuple(random.permutation(classes).tolist()), tuple(taps)),
-        *(linear(width, values), score, fusion, {"fused": 0.5, "distance": 0.875, "attributes": 0.0}[score]),
-        *(Calibration(), floats(classes + SKETCH * len(taps)), ()),
-    )
+    order = tuple(random.permutation(classes).tolist())
+    rule = CropRule(logits, False, order, tuple(taps), linear(width, values), score, fusion, ())
+    threshold = {"fused": 0.5, "distance": 0.875, "attributes": 0.0}[score]
+    return MonitorFile(knowledge, model, rule, threshold, Calibration(), floats(classes + SKETCH * len(taps)))
+
+
+def with_fields(contents, **changes):
+    """With other values for fields of the file or of its rule."""
+    shared = {name: changes.pop(name) for name in vars(contents) if name in changes}
+    return replace(contents, **shared).with_rule(**changes)
 
 
 def _map(random, inputs, outputs, gain, int8):
@@ -76,8 +72,8 @@ def _map(random, inputs, outputs, gain, int8):
 
 def with_novelty(contents, int8=False):
     """Its levels are about as large as the decoded values, so that "other" is seen in some groups."""
-    novelty = _map(np.random.default_rng(4), 2 + 6 * len(contents.taps), contents.knowledge.offsets[-1], 1, int8)
-    return replace(contents, fusion=contents.fusion._replace(novelty=novelty))
+    novelty = _map(np.random.default_rng(4), 2 + 6 * len(contents.rule.taps), contents.knowledge.offsets[-1], 1, int8)
+    return with_fields(contents, fusion=contents.rule.fusion._replace(novelty=novelty))
 
 
 def with_adaptation(contents, subjects=3, signals=(0, 1, 2, 3, 4), int8=False):
@@ -89,15 +85,15 @@ def with_adaptation(contents, subjects=3, signals=(0, 1, 2, 3, 4), int8=False):
     unmarked = Marked(np.zeros(0, int), np.zeros(0, np.float32), np.zeros((0, matches), np.float32))
     coefficients = np.float32(random.normal(size=(2, 1 + len(signals))) / 2)
     adaptation = Adaptation(
-        _map(random, contents.fusion.outputs, matches, 1, int8), signals, coefficients, 1.0, unmarked
+        _map(random, contents.rule.fusion.outputs, matches, 1, int8), signals, coefficients, 1.0, unmarked
     )
     knowledge = replace(contents.knowledge, subjects=named)
-    return replace(contents, knowledge=knowledge, fusion=contents.fusion._replace(adaptation=adaptation))
+    return with_fields(contents, knowledge=knowledge, fusion=contents.rule.fusion._replace(adaptation=adaptation))
 
 
 def file_of(contents, **changes):
-    contents = replace(contents, **changes)
-    return encode(replace(contents, self_tests=run_self_tests(contents, [1, 2])))
+    contents = with_fields(contents, **changes)
+    return encode(with_fields(contents, self_tests=run_self_tests(contents, [1, 2])))
 
 
 def loaded(contents, **changes):
@@ -143,16 +139,16 @@ def twin(contents, logits, *raw):
         values = tap.tensor.decode(values).ravel().astype(float)
         return values[np.add.outer(tap.window, tap.corners)].max(0) if len(tap.corners) else values
 
-    z, features = contents.logits.decode(logits).astype(float), list(map(pool, contents.taps, raw))
-    z = np.log(np.maximum(z, 1e-30)) if contents.probabilities else z
-    row, reading = contents.order[z.argmax()], through(contents.autoencoder, features[0])
+    z, features = contents.rule.logits.decode(logits).astype(float), list(map(pool, contents.rule.taps, raw))
+    z = np.log(np.maximum(z, 1e-30)) if contents.rule.probabilities else z
+    row, reading = contents.rule.order[z.argmax()], through(contents.rule.autoencoder, features[0])
     prototype = contents.knowledge.prototypes()[row]
     score = distance = 1 - reading @ prototype / np.linalg.norm(reading) / np.linalg.norm(prototype)
-    fusion, all_outputs, matches = contents.fusion, [], None
+    fusion, all_outputs, matches = contents.rule.fusion, [], None
     if fusion:
         signals, embeddings = [1, z.max() - np.logaddexp.reduce(np.delete(z, z.argmax()))], []
         signals.append(np.log(max(distance, 0) + 1e-4))
-        for head, f in zip(contents.fusion.heads, features, strict=True):
+        for head, f in zip(contents.rule.fusion.heads, features, strict=True):
             outputs = through(head.projection, f / np.linalg.norm(f))
             embedding, (outlier_score, *coordinates) = np.split(outputs, [head.axes])
             gaps = 1 - through(head.directions, embedding) / (embedding @ embedding + 1e-4) ** 0.5
@@ -160,8 +156,8 @@ def twin(contents, logits, *raw):
             signals += [np.log(np.linalg.norm(f)), outlier_score, through(head.templates, np.array(coordinates))[row]]
             embeddings.append(embedding)
             all_outputs.append(outputs)
-        score = np.logaddexp(*contents.fusion.coefficients @ signals)
-        reading = through(contents.fusion.decoder, np.concatenate(embeddings))
+        score = np.logaddexp(*contents.rule.fusion.coefficients @ signals)
+        reading = through(contents.rule.fusion.decoder, np.concatenate(embeddings))
     groups, outputs = np.split(reading, contents.knowledge.offsets[1:-1]), np.concatenate(all_outputs or [reading])
     if fusion and fusion.novelty:
         levels = through(fusion.novelty, np.array([*signals[1:], *(last for *_, last in all_outputs)]))
@@ -170,4 +166,6 @@ def twin(contents, logits, *raw):
     if fusion and fusion.adaptation:
         matches = through(fusion.adaptation.matcher, outputs)
         score = _adapted(fusion.adaptation, matches, row, score, len(z))
-    return Twin(row, score + (contents.offsets[row] if contents.offsets else 0), distance, groups, outputs, matches)
+    return Twin(
+        row, score + (contents.rule.offsets[row] if contents.rule.offsets else 0), distance, groups, outputs, matches
+    )

@@ -41,7 +41,7 @@ def written(folder, records, names=(), chunk=5, **start):
         entry = Entry(sequence, EPOCH_NS + sequence * 10**7, sequence * 10**7, verdict, Crop(image, True), *[None] * 6)
         fields = verdict_fields(entry) | {"embedding": None} | record | {"real": None}
         if "class_id" in record:
-            fields["label"] = monitor(*names)._knowledge.names[record["class_id"]]
+            fields["label"] = monitor(*names)._contents.knowledge.names[record["class_id"]]
         crop = encoded(crop_fields(entry, entry.crop, False)) if fields["crop"] else None
         files.add(sequence, encoded({k: v for k, v in fields.items() if v is not None}), crop, entry.wall_ns)
         if (sequence + 1) % chunk == 0:

@@ -2,14 +2,22 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
+import cv2
+import numpy as np
+import onnxruntime
 import pytest
+import toy_detector
+from toy_logs import good, messages
 
 from plausi.cli._main import _parser_for
+from plausi.monitor import Guard, attach_detector
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+DOCS = sorted((ROOT / "docs").glob("*.md"))
+PAGES = {path.name: path for path in [ROOT / "README.md", ROOT / "CHANGELOG.md", *DOCS]}
 
 
 def blocks(page, language):
@@ -38,9 +46,8 @@ def test_every_command_is_understood(page):
 
 
 def test_the_readme_lists_every_page():
-    assert set(re.findall(r"docs/(\w+\.md)", PAGES["README.md"].read_text(encoding="utf-8"))) == {*PAGES} - {
-        "README.md"
-    }
+    listed = re.findall(r"docs/([\w-]+\.md)", PAGES["README.md"].read_text(encoding="utf-8"))
+    assert set(listed) == {path.name for path in DOCS}
 
 
 @pytest.mark.slow
@@ -54,3 +61,47 @@ def test_the_examples_run_in_the_demos_folder(plausi, tmp_path, monkeypatch, cap
     [code] = blocks(page, "python")
     exec(code, {})
     assert "speed limit 50" in capsys.readouterr().out
+
+
+def test_the_readmes_guard_example_runs(toy, plausi, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(toy.monitor, "my.plausi")
+    assert plausi("tap", toy.model, "my.plausi", "-o", "tapped.onnx").status == 0
+    session, outputs = onnxruntime.InferenceSession("tapped.onnx"), Guard("my.plausi").outputs
+
+    def preprocess(bgr):
+        return cv2.dnn.blobFromImage(bgr, 1 / 255, (12, 12), swapRB=True)
+
+    crop = np.ascontiguousarray(good()[0][..., ::-1])
+    node = {
+        "preprocess": preprocess,
+        "run": lambda batch: session.run(outputs, {"image": batch}),
+        "crop": crop,
+        "t": 1.5,
+    }
+    exec(blocks("README.md", "py")[0], names := {"Guard": Guard, **node})
+    names["guard"].close()
+    assert (names["verdict"].label, names["verdict"].accepted, names["verdict"].track.state) == (
+        "red disc",
+        True,
+        "pending",
+    )
+    assert [(record["track"], record["stamp"]) for record in messages(tmp_path / "drive")["verdict"]] == [("17", 1.5)]
+
+
+def test_the_readmes_detector_example_runs_from_the_export_on(plausi, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name, value in {"SIDE": 96, "CELLS": 12, "HEIGHT": 144, "WIDTH": 192}.items():  # more cells than classes
+        monkeypatch.setattr(toy_detector, name, value)
+    toy_detector.write_model("yolox.onnx", "yolox", bgr=True, divisor=1, coco=True)
+    for name, drives in ("train", range(8)), ("held-out", range(100, 106)):
+        toy_detector.write_drives(tmp_path, name, drives)
+    [command] = blocks("README.md", "console")
+    outcome = plausi(*shlex.split(command)[2:])
+    assert outcome.status == 0, outcome.err
+    frame = toy_detector.scene(7, ["vehicle", "lamp"])[0][..., ::-1]
+    exec(blocks("README.md", "py")[1], {"attach_detector": attach_detector, "frame": frame})
+    assert sorted(re.findall(r"(?m)^\([\d., ]+\) (car \w+)", capsys.readouterr().out)) == [
+        "car accepted",
+        "car rejected",
+    ]

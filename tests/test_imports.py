@@ -1,6 +1,7 @@
 """Imports run one way, between packages, between their folders and between files."""
 
 import ast
+import re
 from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
@@ -14,9 +15,14 @@ MAY_IMPORT = {
     "ros": {"data", "monitor"},
     "export": {"data", "monitor"},
     "review": {"data", "monitor"},
-    "bench": {"export", "data", "monitor"},
+    "bench": {"export", "review", "data", "monitor"},
     "cli": {"bench", "data", "export", "monitor", "review", "ros"},
 }
+KINDS = {"_crops", "_boxes"}
+KIND_TEST = re.compile(
+    r".* (==|!=|in|not in) \W*'(classifier|detector)'.*"
+    r"|isinstance\(.*, .*((Crop|Box)(Task|Rule|Verdict)|Classifier|Detector).*\)"
+)
 
 
 def imports_under(root, packages):
@@ -64,6 +70,18 @@ def imported_by(graph, prefix):
     return {edge for module, edges in graph.items() if f"{module}.".startswith(f"{prefix}.") for edge in edges}
 
 
+def reached_from(graph, prefix):
+    """All that it imports, directly or not."""
+    reached = sorted(imported_by(graph, prefix))
+    for module in reached:
+        reached += graph.get(module, set()) - set(reached)
+    return reached
+
+
+def kinds_in(modules):
+    return {part for module in modules for part in module.split(".")[2:3]} & KINDS
+
+
 @pytest.mark.parametrize("package", MAY_IMPORT)
 def test_packages_import_one_way(graph, package):
     assert {edge.split(".")[1] for edge in imported_by(graph, f"plausi.{package}")} - {package} == MAY_IMPORT[package]
@@ -72,6 +90,44 @@ def test_packages_import_one_way(graph, package):
 def test_no_files_and_no_folders_import_each_other(graph):
     assert cycle_in(graph) is None
     assert cycle_in(by_folder(graph)) is None
+
+
+@pytest.mark.parametrize("package", ["monitor", "export", "bench"])
+@pytest.mark.parametrize("kind", sorted(KINDS))
+def test_crops_and_boxes_never_import_each_other(graph, package, kind):
+    assert kinds_in(imported_by(graph, f"plausi.{package}.{kind}")) == {kind}
+
+
+def test_no_shared_folder_imports_crops_or_boxes(graph):
+    folders = {".".join(module.split(".")[:3]) for module in graph if module.count(".") > 2}
+    for folder in (folder for folder in folders if not kinds_in([folder])):
+        in_runtime = folder.startswith("plausi.monitor")
+        assert not kinds_in((reached_from if in_runtime else imported_by)(graph, folder)), folder
+
+
+def test_only_loading_and_choosing_the_exporter_ask_for_the_kind_of_model(graph):
+    asking = set()
+    for module in (module for module in graph if not kinds_in([module])):
+        path = ROOT.joinpath(*module.split(".")[1:])
+        tree = ast.parse(
+            (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_text(encoding="utf-8")
+        )
+        tests = [node for node in ast.walk(tree) if isinstance(node, ast.Compare | ast.Call)]
+        if any(KIND_TEST.fullmatch(ast.unparse(node)) for node in tests):
+            asking.add(module.removeprefix("plausi."))
+    assert asking == {"review._logs"}  # which reads it from a log. All others that load look the kind up in a table.
+
+
+def test_the_exporter_is_no_tower(graph):
+    folders = {
+        folder: edges - {folder} for folder, edges in by_folder(graph).items() if folder.startswith("plausi.export.")
+    }
+    floors = {}
+    for folder in TopologicalSorter(
+        {folder: edges & folders.keys() for folder, edges in folders.items()}
+    ).static_order():
+        floors[folder] = 1 + max((floors[below] for below in folders[folder] & folders.keys()), default=0)
+    assert max(floors.values()) <= 6
 
 
 def test_a_cycle_through_a_subfolder_and_a_function_would_be_found(tmp_path):
@@ -89,10 +145,7 @@ def test_the_format_imports_no_other_folder_and_no_numba(graph):
 
 
 def test_the_latency_benchmark_needs_nothing_of_the_exporter(graph):
-    reached = sorted(imported_by(graph, "plausi.bench._latency"))
-    for module in reached:
-        reached += graph.get(module, set()) - set(reached)
-    assert not [module for module in reached if module.startswith("plausi.export")]
+    assert not [module for module in reached_from(graph, "plausi.bench._measure") if module.startswith("plausi.export")]
 
 
 def test_every_package_is_installed(graph):

@@ -54,7 +54,7 @@ def test_the_tutorial_leads_from_crops_to_a_monitor_and_a_report(tmp_path):
     printed = run("sh", "-exc", "".join(blocks("sh")))
     assert re.search(r"rejected: seen as .*\(learned attributes\)", printed)
     assert re.search(r"rejected: seen as \w+, \w+ lamp", printed)
-    assert Monitor.load(tmp_path / "worded.plausi")._knowledge.groups == ("colour", "lamp")
+    assert Monitor.load(tmp_path / "worded.plausi")._contents.knowledge.groups == ("colour", "lamp")
     assert "like green" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert (tmp_path / "results/sheet.png").exists()
     rows = list(csv.DictReader((tmp_path / "results/scores.csv").read_text(encoding="utf-8-sig").splitlines()))

@@ -24,8 +24,8 @@ def _constant(name, values, dtype=np.float32):
     return numpy_helper.from_array(np.asarray(values, dtype), name)
 
 
-def _layout(layout):
-    """Nodes and constants from `scores`, which is 1 x 3 x 8 x 8, to `boxes`."""
+def _layout(layout, classes=3):
+    """Nodes and constants from `scores`, which is 1 x classes x 8 x 8, to `boxes`."""
     node, count = helper.make_node, CELLS**2
     if layout == "custom":
         return [node("Identity", ["scores"], ["boxes"])], [], [1, 3, CELLS, CELLS]
@@ -43,18 +43,22 @@ def _layout(layout):
         nodes += [node("ReduceMax", ["flat"], ["best"], axes=[1]), node("ArgMax", ["flat"], ["which"], axis=1)]
         nodes, parts = [*nodes, node("Cast", ["which"], ["class"], to=TensorProto.FLOAT)], ["best", "class"]
     nodes.append(node("Concat", ["places", *parts], ["columns"], axis=1))
-    rows, by_row = len(places) + (2 if layout == "end-to-end" else 3), not layout.startswith("yolov8")
+    rows, by_row = len(places) + (2 if layout == "end-to-end" else classes), not layout.startswith("yolov8")
     nodes.append(node("Transpose", ["columns"], ["boxes"], perm=[0, 2, 1] if by_row else [0, 1, 2]))
-    constants = [_constant("shape", [1, 3, count], np.int64), _constant("places", places[None])]
+    constants = [_constant("shape", [1, classes, count], np.int64), _constant("places", places[None])]
     return nodes, constants, [1, count, rows] if by_row else [1, rows, count]
 
 
-def write_model(path, layout="yolov8", bgr=False, divisor=255):
+def write_model(path, layout="yolov8", bgr=False, divisor=255, coco=False):
+    """With `coco`, its three classes have their places among COCO's 80, and the others are never found."""
     rng, node = np.random.default_rng(0), helper.make_node
     colours = np.r_[np.eye(3), rng.normal(0, 1, (9, 3))][:, :: -1 if bgr else 1] * divisor / 255
     first = np.broadcast_to(colours[..., None, None], (12, 3, STRIDE, STRIDE)) / STRIDE**2
     second = np.r_[np.eye(3, 12), rng.normal(0, 0.5, (13, 12))][..., None, None]
     head = np.pad(np.eye(3) * 13 - 1, ((0, 0), (0, 13)))[..., None, None]
+    if coco:
+        head, own = np.zeros((80, 16, 1, 1)), head
+        head[[2, 0, 16]] = own
     nodes = [
         node("Conv", ["image", "first", "first_bias"], ["a"], strides=[STRIDE] * 2),
         node("Relu", ["a"], ["shallow"]),
@@ -64,8 +68,8 @@ def write_model(path, layout="yolov8", bgr=False, divisor=255):
         node("Sigmoid", ["logits"], ["scores"]),
     ]
     arrays = {"first": first, "first_bias": np.r_[0, 0, 0, np.full(9, 0.3)], "second": second, "head": head}
-    arrays |= {"second_bias": np.r_[0, 0, 0, np.full(13, 0.3)], "head_bias": np.full(3, -9.5)}
-    more, constants, shape = _layout(layout)
+    arrays |= {"second_bias": np.r_[0, 0, 0, np.full(13, 0.3)], "head_bias": np.full(len(head), -9.5)}
+    more, constants, shape = _layout(layout, len(head))
     graph = helper.make_graph(
         nodes + more,
         "toy",

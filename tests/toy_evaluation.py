@@ -24,7 +24,8 @@ def judged(wrong, accepted, tracks=None, **fields):
     usual = {
         "words": Words("crop", "crops", "crop" if tracks is None else "track"),
         "identity": fields.get("identity") or Identity.of([b"%d" % item for item in range(count)], tracks),
-        "images": None,
+        "images": np.arange(count),
+        "paired": "images" not in fields,
         "reasons": np.where(accepted, "ok", "low_confidence").tolist(),
         "scores": {"monitor": 1.0 - accepted, "softmax": np.zeros(count)},
         "reference": "softmax",
@@ -38,7 +39,9 @@ def judged(wrong, accepted, tracks=None, **fields):
         "explain": str,
         "pictures": lambda items: (np.zeros((4, 4, 3), np.uint8) for _ in items),
     }
-    return Judged(wrong=wrong, accepted=accepted, tracks=tracks, **usual | fields)
+    fields = usual | fields
+    counted_under = fields["truth" if fields["paired"] else "predicted"]
+    return Judged(wrong=wrong, accepted=accepted, tracks=tracks, counted_under=counted_under, **fields)
 
 
 def report(items, *requirements, **questions):

@@ -13,7 +13,7 @@ from mcap.records import Channel, Chunk, Message
 from mcap.stream_reader import StreamReader
 
 from plausi.monitor import Monitor, attach
-from plausi.monitor._format.sections import encode
+from plausi.monitor._file import encode
 from plausi.monitor._log.crops import Crop
 from plausi.monitor._log.files import LogFiles
 from plausi.monitor._log.format import encoded
@@ -28,7 +28,7 @@ EPOCH_NS = 1_700_000_000 * 10**9
 def monitor(*names):
     """The toy's, with its first classes renamed."""
     plain = Monitor.load(toy.monitor)
-    knowledge = replace(plain._knowledge, names=(*names, *plain._knowledge.names[len(names) :]))
+    knowledge = replace(plain._contents.knowledge, names=(*names, *plain._contents.knowledge.names[len(names) :]))
     return Monitor(encode(replace(plain._contents, knowledge=knowledge)), "renamed") if names else plain
 
 

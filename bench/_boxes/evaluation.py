@@ -3,31 +3,35 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from ...data._datasets.frames import Frames
-from ...data._images import Unreadable
-from ...export._boxes.judging import Boxes, compared, frames_at, places, results_of
-from ...export._boxes.passes import over_frames
+from ...data._datasets.dataset import Frames
+from ...export._boxes.judging import Boxes, compared, frames_at, numbered_frames, places, results_of
+from ...export._boxes.matching import Matching, labels_of
+from ...export._examples import NO_ROW, Examples
+from ...export._fitting.workers import in_parallel
 from ...monitor._boxes import rule
-from ...monitor._boxes.contents import DetectorContents
-from ...monitor._boxes.session import DetectorSession
+from ...monitor._boxes.contents import BoxFile
+from ...monitor._boxes.judge import Maps, describe
+from ...monitor._boxes.task import FrameJudge
 from ...monitor._boxes.verdict import BACKGROUND_NAME
 from ...monitor._format.codes import NO_CLASS, OK, REASONS, UNMONITORED
 from ...monitor._format.contents import Doubles, Mask, Pixels
 from ...monitor._format.errors import InputError
-from ...monitor._image.placement import Surroundings
+from ...monitor._image.placement import Surroundings, view_of
+from ...monitor._image.prepare import Unreadable
 from ...monitor._jit.compile import compiled
+from ...monitor._session import Session
 from .._evaluation.judged import MONITOR, Classes, Identity, Judged, Report, Words, image_digest
 from .._evaluation.metrics import compare
 from .._evaluation.report import Findings, Questions
 from .._evaluation.slices import Names
 
-CONFIDENCE, PLAIN = "confidence", "without_features"
+BY_CONFIDENCE, PLAIN = "confidence", "without_features"
 _MODEL_CLASS = "model class"
 _OUTLINE = (255, 214, 0)
 
@@ -41,21 +45,30 @@ class _Seen(NamedTuple):
     brightness: Doubles
 
 
-def _see(frames: Frames, session: DetectorSession, row: int, frame: Any) -> _Seen:
-    results = results_of(session, frames, row, frame)
+def _plain_odds(contents: BoxFile, judge: FrameJudge, frame: Pixels) -> Doubles:
+    """Gives the log-odds without the feature maps, for each box of the latest frame."""
+    rows, view = judge.decode(), view_of(contents.model.preprocessing, *frame.shape[:2])
+    _, terms = describe(rows, Maps(contents.tensors, judge.arrays), view)
+    labels = labels_of(rows[:, 5], contents.knowledge.ids, contents.rule.label_of)
+    return np.asarray((terms * contents.rule.plain_odds.take(labels, axis=0, mode="clip")).sum(axis=1), np.float64)
+
+
+def _see(frames: Frames, examples: Examples, session: Session, job: tuple[int, Any]) -> _Seen:
+    (row, frame), results = job, results_of(session, examples, job)
     digest = image_digest(frame, sorted((box.label, [round(side) for side in box.box]) for box in frames.boxes[row]))
     if not len(results):
         return _Seen(digest, results, np.zeros(0), np.zeros(0))
     spans = np.nan_to_num(places(results), posinf=0, neginf=0).astype(int)
     cuts = (frame[y : y + max(height, 1), x : x + max(width, 1)] for x, y, width, height in spans)
-    return _Seen(digest, results, session.plain_odds(), np.array([cut.mean() if cut.size else np.nan for cut in cuts]))
+    plain = _plain_odds(session.task.contents, cast(FrameJudge, session.check), frame)
+    return _Seen(digest, results, plain, np.array([cut.mean() if cut.size else np.nan for cut in cuts]))
 
 
 def _outlined(frames: Frames, boxes: Boxes, items: Sequence[int]) -> Iterator[Pixels | Unreadable]:
     """Each box in its surroundings."""
     corners = places(boxes.results)
     for item in items:
-        (frame,) = frames.read([boxes.frame[item]])
+        (frame,) = frames.images.read([boxes.frame[item]])
         if isinstance(frame, Unreadable):
             yield frame
             continue
@@ -77,18 +90,17 @@ class Examined(NamedTuple):
     """The number of other boxes."""
 
 
-def score_boxes(model: Path, contents: DetectorContents, frames: Frames) -> Examined:
-    rows = range(len(frames))
+def score_boxes(model: Path, contents: BoxFile, frames: Frames) -> Examined:
+    examples = Matching.of(contents.rule).examples(frames)
     compiled(rule.describe, rule.DESCRIBE)  # before several threads want it at once
-    seen = list(
-        over_frames(frames, rows, "evaluating", partial(DetectorSession, model, contents), partial(_see, frames))
-    )
+    jobs = numbered_frames(examples, "evaluating")
+    seen = in_parallel(partial(Session, model, contents), partial(_see, frames, examples), jobs)
     digests, results, plain, brightness = zip(*seen, strict=True)
-    boxes = compared(contents, frames, rows, results)
+    boxes = compared(contents, examples, results)
     bad = ~np.isfinite(boxes.odds)
     scores = {
         MONITOR: boxes.results["score"],
-        CONFIDENCE: -boxes.results["confidence"],
+        BY_CONFIDENCE: -boxes.results["confidence"],
         PLAIN: np.concatenate(plain)[boxes.position],
     }
     scores = {name: np.where(bad, np.inf, values.astype(np.float64)) for name, values in scores.items()}
@@ -96,32 +108,34 @@ def score_boxes(model: Path, contents: DetectorContents, frames: Frames) -> Exam
     return Examined(frames, boxes, scores, np.concatenate(brightness)[boxes.position], list(digests), others)
 
 
-def _classes(contents: DetectorContents) -> Classes:
+def _classes(contents: BoxFile) -> Classes:
     """The labels. Each goes by the id of its first class."""
-    ids, label_of = contents.knowledge.ids, contents.label_of
+    ids, label_of = contents.knowledge.ids, contents.rule.label_of
     return [
         (ids[label_of.index(place)] if place in label_of else ids[-1] + 1 + place, label.name)
-        for place, label in enumerate(contents.labels)
+        for place, label in enumerate(contents.rule.labels)
     ]
 
 
-def _judged(contents: DetectorContents, examined: Examined, kept: Mask) -> Judged:
+def _judged(contents: BoxFile, examined: Examined, kept: Mask) -> Judged:
     frames, boxes, knowledge = examined.frames, examined.boxes.where(kept), contents.knowledge
     columns = {name: [cells[row] for row in boxes.frame] for name, cells in frames.images.columns.items()}
     corners = places(boxes.results)
     return Judged(
-        words=Words("box", "boxes", "frame" if frames.drives is None else "drive", no_class=BACKGROUND_NAME),
-        identity=Identity.of(examined.digests, frames.drives),
+        words=Words("box", "boxes", "frame" if frames.images.tracks is None else "drive", no_class=BACKGROUND_NAME),
+        identity=Identity.of(examined.digests, frames.images.tracks),
         images=boxes.frame,
-        tracks=None if frames.drives is None else boxes.drive,
+        paired=False,
+        tracks=None if frames.images.tracks is None else boxes.drive,
         wrong=boxes.phantom,
         accepted=boxes.results["reason"] == OK,
         reasons=[REASONS[reason] for reason in boxes.results["reason"]],
         scores={name: values[kept] for name, values in examined.scores.items()},
-        reference=CONFIDENCE,
+        reference=BY_CONFIDENCE,
         classes=_classes(contents),
-        truth=np.where(boxes.shows == NO_CLASS, -1, boxes.shows),
+        truth=np.where(boxes.shows == NO_CLASS, NO_ROW, boxes.shows),
         predicted=boxes.label,
+        counted_under=boxes.label,
         columns=columns | {_MODEL_CLASS: [knowledge.names[row] for row in boxes.results["predicted"]]},
         sizes=corners[:, 2:].min(axis=1).astype(np.float64),
         brightness=examined.brightness[kept],
@@ -131,8 +145,8 @@ def _judged(contents: DetectorContents, examined: Examined, kept: Mask) -> Judge
     )
 
 
-def examine_detector(
-    model: Path, contents: DetectorContents, source: object, questions: Questions, track_pattern: str | None
+def examine(
+    model: Path, contents: BoxFile, source: object, questions: Questions, track_pattern: str | None
 ) -> Findings:
     """The wrong predictions are the phantoms. Loose boxes are counted apart."""
     frames = frames_at(source, track_pattern)
@@ -140,10 +154,10 @@ def examine_detector(
     examined = score_boxes(model, contents, frames)
     boxes, clear = examined.boxes, examined.boxes.right | examined.boxes.phantom
     if not boxes.right.any():
-        labels = ", ".join(repr(label.name) for label in contents.labels)
+        labels = ", ".join(repr(label.name) for label in contents.rule.labels)
         raise InputError(f"no box of the model is right in {frames.images.path}: check that its labels are {labels}")
     accepted = boxes.results["reason"] == OK
-    strict = compare(examined.scores, {MONITOR: accepted}, ~boxes.right, boxes.drive, CONFIDENCE)
+    strict = compare(examined.scores, {MONITOR: accepted}, ~boxes.right, boxes.drive, BY_CONFIDENCE)
     loose, area = int((~clear).sum()), strict[MONITOR]["missed_area"]["value"]
     counts: Report = {"right": int(boxes.right.sum()), "phantom": int(boxes.phantom.sum()), "loose": loose}
     counts |= {"loose_accepted": int((accepted & ~clear).sum()), "unmonitored": examined.unmonitored}
@@ -152,7 +166,7 @@ def examine_detector(
         "that the detector missed are not seen.",
         f"Left out are {loose:,} loose boxes, which are neither right nor phantoms, and {examined.unmonitored:,} boxes "
         "of unmonitored classes."
-        + ("" if area is None else f" With the loose ones counted as wrong, the missed area is {area:.2f}."),
+        + ("" if area is None else f" With the loose ones counted as wrong, the AUROC error ratio is {area:.2f}."),
     ]
     figures = {"boxes": counts, "loose_as_wrong": strict}
     return Findings(_judged(contents, examined, clear), str(frames.images.path), figures, notes)

@@ -1,7 +1,6 @@
 """The scores that a monitor is compared with. For each of them, higher is more suspect."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +10,12 @@ from numpy.typing import NDArray
 from ...data._messages import say
 from ...export._crops.fit.features import Extractor
 from ...export._crops.fit.gram import Gram
-from ...export._crops.labels import NO_CLASS
-from ...export._examples import Labelled, Sample
+from ...export._examples import NO_ROW, Examples, Sample
+from ...monitor._crops.contents import CropFile
 from ...monitor._crops.plan import Plan, buffer_for
-from ...monitor._format.contents import Contents, Doubles, Floats, Indices
+from ...monitor._crops.verdict import CropVerdict
+from ...monitor._format.contents import Doubles, Floats, Indices
 from ...monitor._format.errors import InputError
-from ...monitor._verdict import Verdict
 
 _KEPT_BYTES = 128 << 20  # of training features, for NN-Distance
 _MOST_DISTANCES = 1 << 22  # held at once
@@ -33,8 +32,8 @@ def logit_margin(logits: Floats, chosen: Indices) -> Doubles:
 class PaperScore:
     """The `distance` or the `attributes` score, from any monitor's autoencoder and by the monitor's own kernel."""
 
-    def __init__(self, contents: Contents, score: str) -> None:
-        plain = replace(contents, score=score, fusion=None, offsets=(), taps=contents.taps[:1])
+    def __init__(self, contents: CropFile, score: str) -> None:
+        plain = contents.with_rule(score=score, fusion=None, offsets=(), taps=contents.rule.taps[:1])
         self._buffers = [buffer_for(tensor) for tensor in (plain.model.output, *plain.tensors)]
         self._plan = Plan(plain, self._buffers[1:], self._buffers[0])
         self._knowledge = contents.knowledge
@@ -48,7 +47,7 @@ class PaperScore:
     def check(self) -> float:
         """The score of the last tensors."""
         self._plan.judge()
-        score = Verdict(self._plan.record.tobytes(), self._knowledge).score
+        score = CropVerdict(self._plan.record.tobytes(), self._knowledge).score
         return np.inf if score is None else score
 
 
@@ -94,7 +93,7 @@ class Mahalanobis:
         self.nbytes = self._whitening.nbytes + self._means.nbytes
 
     def __call__(self, features: Floats, predicted: Indices) -> Doubles:
-        """As `NearestNeighbours`. Infinite for a class that had no training image."""
+        """The distance of each crop. It is infinite for a class that had no training image."""
         distances = np.linalg.norm((features - self._means[predicted]) @ self._whitening, axis=1)
         return np.where(self._seen[predicted], distances, np.inf).astype(np.float64)
 
@@ -102,15 +101,15 @@ class Mahalanobis:
 Trained = dict[str, NearestNeighbours | Mahalanobis]
 
 
-def fit_baselines(model: Path, contents: Contents, training: Labelled) -> Trained:
+def fit_baselines(model: Path, contents: CropFile, training: Examples) -> Trained:
     """One pass over the images, at the monitor's first tap. NN-Distance keeps a random part, if not all fit."""
-    tap, known = contents.taps[0], training.where(training.labels != NO_CLASS)
+    tap, known = contents.rule.taps[0], training.where(training.labels != NO_ROW)
     room = min(len(known), _KEPT_BYTES // (4 * tap.width))
     keep = np.random.default_rng(0).permutation(len(known)) < room
     features, labels = np.empty((room, tap.width), np.float32), np.empty(room, np.int64)
     gram, filled = Gram(tap.width, len(contents.knowledge.ids)), 0
     samples = (Sample(image, int(known.labels[i]), fold=int(keep[i])) for i, image in known.images("fitting baselines"))
-    for block in Extractor(model, contents.model, contents.logits).blocks(samples, [tap]):
+    for block in Extractor(model, contents.model, contents.rule.logits).blocks(samples, [tap]):
         gram.add(block.features[0], block.labels)
         kept = np.flatnonzero(block.folds)
         place = slice(filled, filled + len(kept))

@@ -9,16 +9,15 @@ import numpy as np
 from ...data._datasets.arrays import IN_MEMORY
 from ...data._datasets.dataset import Data, open_dataset
 from ...data._messages import warn
-from ...export._crops.labels import class_indices
-from ...export._examples import Labelled, open_labelled
-from ...monitor._format.contents import Contents
+from ...export._crops.labels import class_indices, open_examples
+from ...export._examples import Examples
+from ...monitor._crops.contents import CropFile
 from ...monitor._format.errors import InputError
 from ...monitor._format.knowledge import Knowledge
-from ...monitor._session import require_same_model
-from .._evaluation.decisions import Decisions
+from ...monitor._session import checked_model
 from .._evaluation.judged import MONITOR, UNKNOWN, Classes, Identity, Judged, Report, Words
 from .._evaluation.metrics import REFERENCE
-from .._evaluation.report import Findings, Questions
+from .._evaluation.report import Decisions, Findings, Questions
 from .._evaluation.slices import PREDICTED, Names
 from .baselines import fit_baselines
 from .scoring import Scored, Scorer
@@ -39,7 +38,8 @@ def _judged(scored: Scored, knowledge: Knowledge) -> Judged:
     return Judged(
         words=Words("crop", "crops", "crop" if tracks is None else "track"),
         identity=Identity.of(digests, tracks),
-        images=None,
+        images=np.arange(len(digests)),
+        paired=True,
         tracks=tracks,
         wrong=scored.wrong,
         accepted=scored.accepted,
@@ -49,6 +49,7 @@ def _judged(scored: Scored, knowledge: Knowledge) -> Judged:
         classes=_classes(knowledge),
         truth=scored.data.labels,
         predicted=scored.predicted,
+        counted_under=scored.data.labels,
         columns=dataset.columns,
         sizes=np.array(sizes),
         brightness=np.array(brightness),
@@ -60,25 +61,24 @@ def _judged(scored: Scored, knowledge: Knowledge) -> Judged:
 
 def examine(
     model: Path,
-    contents: Contents,
+    contents: CropFile,
     source: Data,
-    *,
     questions: Questions | None = None,
-    training: Data | None = None,
-    kinds: Sequence[str] = (),
     track_pattern: str | None = None,
+    train: Data | None = None,
+    degrade: Sequence[str] = (),
 ) -> Findings:
-    require_same_model(model, contents)
+    checked_model(model, contents.model)
     knowledge, dataset = contents.knowledge, open_dataset(source, track_pattern)
     if questions:
         questions.require_known(Names(_classes(knowledge), UNKNOWN, [PREDICTED, *dataset.columns]))
     # Not sorted by name, since a manifest's order is the order of a track's crops.
-    data = Labelled(dataset, np.arange(len(dataset)), class_indices(dataset, knowledge), dataset.tracks)
+    data = Examples(dataset, np.arange(len(dataset)), class_indices(dataset, knowledge), dataset.tracks)
     below = () if isinstance(source, Mapping) else dataset.path.parts[len(Path(source).parts) :]
     if any("train" in part.casefold() for part in below):
         warn(f"{source} means its training set, which flatters the figures: name the test set to use that")
-    fitting = None if training is None else open_labelled(training, knowledge)
-    if fitting and (training is source or _same_file(fitting.dataset.path, dataset.path)):
+    fitting = None if train is None else open_examples(train, knowledge)
+    if fitting and (train is source or _same_file(fitting.dataset.path, dataset.path)):
         raise InputError(
             f"{fitting.dataset.path} is the data to evaluate on, where each image is its own neighbour: "
             "give --train other images"
@@ -88,7 +88,7 @@ def examine(
         if np.isinf(clean.scores[MONITOR]).all():
             first = f"{dataset.source(0)} ({clean.verdicts[0].explain()})"
             raise InputError(f"every image of {dataset.path} is bad input, such as {first}: check them")
-        scored = {kind: scorer.score(data, kind) for kind in kinds}
+        scored = {kind: scorer.score(data, kind) for kind in degrade}
         costs = scorer.costs()
     degraded = {kind: _judged(of, knowledge) for kind, of in scored.items()}
     figures: Report = {"cost_us": costs, "tracks": by_track(clean, knowledge)}
@@ -97,6 +97,6 @@ def examine(
         for kind, of in scored.items()
     }
     notes = []
-    if kinds and contents.fusion:
+    if degrade and contents.rule.fusion:
         notes.append("The fused score was fitted on these kinds of degradation, so it may do worse on others.")
     return Findings(_judged(clean, knowledge), str(dataset.path), figures, notes, degraded)

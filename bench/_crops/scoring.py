@@ -5,6 +5,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,20 +13,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...data._images import Unreadable
 from ...data._messages import progress
 from ...export._calibration.bounds import numbered
 from ...export._crops.augment.degrade import KINDS, degrade
-from ...export._crops.labels import NO_CLASS
-from ...export._examples import Labelled
+from ...export._examples import NO_ROW, Examples
 from ...monitor._crops.batch import as_logits, cells_of, log_odds, pool
-from ...monitor._format.codes import BAD_INPUT
-from ...monitor._format.contents import Contents, Doubles, Indices, Mask, Pixels
+from ...monitor._crops.contents import CropFile
+from ...monitor._format.contents import Doubles, Indices, Mask, Pixels
 from ...monitor._format.errors import InputError
 from ...monitor._format.probe import probe_image
-from ...monitor._image.prepare import resizer
+from ...monitor._image.prepare import Unreadable, resizer
 from ...monitor._session import Session
-from ...monitor._verdict import Verdict, unjudged
+from ...monitor._verdict import Verdict
 from .._evaluation.judged import MONITOR, image_digest
 from .baselines import PaperScore, Trained, logit_margin
 
@@ -37,10 +36,10 @@ _TIMED_CALLS = 31
 class Scored:
     """One item of each field for every crop of `data`."""
 
-    data: Labelled
+    data: Examples
     verdicts: list[Verdict]
     predicted: Indices
-    """A row of the knowledge base, or NO_CLASS where there was no prediction."""
+    """A row of the knowledge base, or NO_ROW where there was no prediction."""
     scores: dict[str, Doubles]
     """Infinite for bad input, which no threshold accepts."""
     images: list[tuple[bytes, float, float]]
@@ -48,14 +47,14 @@ class Scored:
 
     @property
     def wrong(self) -> Mask:
-        return np.asarray((self.predicted != self.data.labels) | (self.predicted == NO_CLASS), np.bool_)
+        return np.asarray((self.predicted != self.data.labels) | (self.predicted == NO_ROW), np.bool_)
 
     @property
     def accepted(self) -> Mask:
         return np.fromiter(map(bool, self.verdicts), np.bool_, len(self.verdicts))
 
 
-def units_of(data: Labelled) -> Indices:
+def units_of(data: Examples) -> Indices:
     """Numbers what is independent: each crop's track, or else the crop."""
     return numbered(data.tracks, len(data))
 
@@ -75,7 +74,7 @@ def _median_seconds(call: Callable[[], object]) -> float:
 
 
 class Scorer:
-    def __init__(self, model: Path, contents: Contents, trained: Trained) -> None:
+    def __init__(self, model: Path, contents: CropFile, trained: Trained) -> None:
         self._contents, self._trained = contents, trained
         self._session = Session(model, contents)
         self._paper = {name: PaperScore(contents, name) for name in ("distance", "attributes")}
@@ -85,12 +84,12 @@ class Scorer:
     def close(self) -> None:
         self._session.backend.close()
 
-    def score(self, data: Labelled, kind: str | None = None) -> Scored:
+    def score(self, data: Examples, kind: str | None = None) -> Scored:
         """`kind` names a degradation."""
         images = data.dataset.read(data.rows) if kind is None else self._degraded(data, kind)
         crops = enumerate(progress(images, kind or "evaluating", "image", len(data)))
         scores = {name: np.full(len(data), np.inf) for name in self._names}
-        scored = Scored(data, [], np.full(len(data), NO_CLASS), scores, [])
+        scored = Scored(data, [], np.full(len(data), NO_ROW), scores, [])
         judged = self._judge(crops, scored)
         while block := list(islice(judged, _BLOCK)):
             self._score_block(scored, *map(np.array, zip(*block, strict=True)))
@@ -99,15 +98,18 @@ class Scorer:
     def costs(self) -> dict[str, float]:
         """Microseconds a crop, for the classifier and for each score that `score` has computed."""
         session = self._session
-        session(probe_image(*self._contents.model.preprocessing.input.extent[1:]))
-        calls: dict[str, Callable[[], object]] = {"classifier": session.backend.run, MONITOR: session.check}
+        session.judge([probe := probe_image(*self._contents.model.preprocessing.input.extent[1:])])
+        calls: dict[str, Callable[[], object]] = {
+            "classifier": session.backend.run,
+            MONITOR: partial(session.check, probe),
+        }
         for name, paper in self._paper.items():
             paper(session.backend.tensors)
             calls[name] = paper.check
         seconds = {name: _median_seconds(call) for name, call in calls.items()} | self._block_seconds
         return {name: round(1e6 * value, 2) for name, value in seconds.items()}
 
-    def _degraded(self, data: Labelled, kind: str) -> Iterator[Pixels | Unreadable]:
+    def _degraded(self, data: Examples, kind: str) -> Iterator[Pixels | Unreadable]:
         """A track keeps one draw, as an object keeps its sticker and a drive its fog."""
         resize, stream = resizer(self._contents.model.preprocessing), list(KINDS).index(kind)
         for image, unit in zip(data.dataset.read(data.rows), units_of(data), strict=True):
@@ -116,15 +118,13 @@ class Scorer:
 
     def _judge(self, crops: Iterable[tuple[int, Pixels | Unreadable]], scored: Scored) -> Iterator[tuple[Any, ...]]:
         """Fills in what the kernel gives. Yields what the other baselines need, of each crop that it could judge."""
-        knowledge, tap, tensors = self._contents.knowledge, self._contents.taps[0], self._session.backend.tensors
-        rows = {None: NO_CLASS} | {class_id: row for row, class_id in enumerate(knowledge.ids)}
+        knowledge, tap, tensors = self._contents.knowledge, self._contents.rule.taps[0], self._session.backend.tensors
+        rows = {None: NO_ROW} | {class_id: row for row, class_id in enumerate(knowledge.ids)}
         cells, labels = cells_of(tap), scored.data.dataset.labels
         for position, image in crops:
-            verdict = (
-                unjudged(BAD_INPUT, knowledge, image.problem) if isinstance(image, Unreadable) else self._session(image)
-            )
+            (verdict,) = self._session.judge([image])
             if verdict.reason == "fault":
-                raise InputError(f"{scored.data.dataset.source(scored.data.rows[position])}: {verdict.explain()}")
+                raise InputError(f"{scored.data.source(position)}: {verdict.explain()}")
             scored.verdicts.append(verdict)
             scored.images.append(_described(image, labels[scored.data.rows[position]] if labels else None))
             scored.predicted[position] = rows[verdict.class_id]
@@ -146,8 +146,11 @@ class Scorer:
             self._block_seconds[name] = min(seconds, self._block_seconds.get(name, seconds))
             scored.scores[name][positions] = sign * values
 
-        logits, features = self._contents.logits.decode(raw_logits), self._contents.taps[0].tensor.decode(raw_tap)
-        logits = as_logits(logits, self._contents.probabilities)
+        rule = self._contents.rule
+        logits, features = (
+            as_logits(rule.logits.decode(raw_logits), rule.probabilities),
+            rule.taps[0].tensor.decode(raw_tap),
+        )
         keep("softmax", -1, log_odds, logits, chosen)
         keep("margin", -1, logit_margin, logits, chosen)
         for name, baseline in self._trained.items():

@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...export._crops.labels import NO_CLASS
+from ...export._examples import NO_ROW
 from ...monitor._format.knowledge import Knowledge
 from ...monitor._tracking.tracker import Tracker
 from ...monitor._verdict import Verdict
+from .._evaluation.judged import TRACK_OUTCOMES
 from .scoring import Scored
-
-OUTCOMES = ("confirmed_right", "confirmed_wrong", "rejected", "pending")
 
 
 class Followed(NamedTuple):
@@ -43,7 +42,7 @@ def follow(verdicts: Sequence[Verdict], truth: int | None) -> Followed:
 
 def _summary(objects: Sequence[Followed]) -> dict[str, Any]:
     summary: dict[str, Any] = {"signs": len(objects)}
-    for outcome in OUTCOMES:
+    for outcome in TRACK_OUTCOMES:
         frames = [one.frames for one in objects if one.outcome == outcome]
         median, most = (statistics.median(frames), max(frames)) if frames else (None, None)
         summary[outcome] = {"count": len(frames), "median_frames": median, "most_frames": most}
@@ -62,6 +61,6 @@ def by_track(scored: Scored, knowledge: Knowledge) -> dict[str, Any] | None:
     order = np.argsort(tracks, kind="stable")
     for frames in np.split(order, np.flatnonzero(np.diff(tracks[order])) + 1):
         row = statistics.mode(scored.data.labels[frames].tolist())
-        objects.append(follow([scored.verdicts[i] for i in frames], None if row == NO_CLASS else knowledge.ids[row]))
+        objects.append(follow([scored.verdicts[i] for i in frames], None if row == NO_ROW else knowledge.ids[row]))
     unknown = [one for one in objects if not one.known]
     return _summary(objects) | {"unknown": _summary(unknown) if unknown else None}

@@ -39,7 +39,7 @@ _FOG_DEPTH = 2.7  # optical depth at the first sight of a sign
 _LEAVES = ((38, 58, 30), (56, 80, 38), (78, 100, 48))
 
 
-class Frame(NamedTuple):
+class DrawnCrop(NamedTuple):
     """One crop and the truth about it."""
 
     image: NDArray[np.uint8]  # height x width x 3, RGB
@@ -50,7 +50,7 @@ class Frame(NamedTuple):
     stamp: float  # seconds from the start
 
 
-def drive(route: Sequence[tuple[str, str]] = _ROUTE, seed: int = 0) -> list[Frame]:
+def drive(route: Sequence[tuple[str, str]] = _ROUTE, seed: int = 0) -> list[DrawnCrop]:
     """Return the drive's frames in order of time, the same at every call. Each track takes the next seed."""
     frames = []
     for track, (name, condition) in enumerate(route):
@@ -62,7 +62,7 @@ def drive(route: Sequence[tuple[str, str]] = _ROUTE, seed: int = 0) -> list[Fram
             elif condition == "occluded":
                 image = _branch(image, reach=0.75 - 0.4 * step / len(_SIZES))
             stamp = track * _SIGN_SECONDS + step * _FRAME_SECONDS
-            frames.append(Frame(image, name, KNOWN.get(name, -1), condition, track, stamp))
+            frames.append(DrawnCrop(image, name, KNOWN.get(name, -1), condition, track, stamp))
     return frames
 
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from PIL import Image
 
 from ...monitor import Verdict
-from ...monitor._classifier import attach_recorded
+from ...monitor._attached import Classifier
 from ...monitor._format.errors import InputError
 from ...monitor._format.files import write_atomically
-from .drive import Frame, drive
+from .drive import DrawnCrop, drive
 
 REFERENCE = Path(__file__).parents[1] / "reference"
 MODEL, MONITOR, FRAMES, MANIFEST = "signs.onnx", "signs.plausi", "frames", "frames.csv"
@@ -24,12 +24,12 @@ _MARK = "DRAWN.txt"
 
 class Demo(NamedTuple):
     lines: list[str]
-    judged: list[tuple[Frame, Verdict]]
+    judged: list[tuple[DrawnCrop, Verdict]]
     logs: list[Path]
     """The files of this drive, and not those of an earlier one."""
 
 
-def _lay_out(folder: Path, frames: Sequence[Frame]) -> None:
+def _lay_out(folder: Path, frames: Sequence[DrawnCrop]) -> None:
     """Overwrites only what an earlier demo wrote."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file: give a folder as --out")
@@ -55,7 +55,7 @@ def _lay_out(folder: Path, frames: Sequence[Frame]) -> None:
     write_atomically(folder / MANIFEST, manifest.getvalue().encode())
 
 
-def _account(judged: Sequence[tuple[Frame, Verdict]]) -> Iterator[str]:
+def _account(judged: Sequence[tuple[DrawnCrop, Verdict]]) -> Iterator[str]:
     yield "A drive of drawn signs, not photographs. One telling crop of each sign is explained."
     for _, frames in groupby(judged, key=lambda pair: pair[0].track):
         track = list(frames)
@@ -80,7 +80,7 @@ def run_demo(folder: Path) -> Demo:
     frames = drive()
     _lay_out(folder, frames)
     earlier = set((folder / LOG).glob("*.mcap"))
-    with attach_recorded(folder / MODEL, folder / MONITOR, threads=1, log=folder / LOG) as classifier:
+    with Classifier(folder / MODEL, folder / MONITOR, log=folder / LOG, live=False) as classifier:
         judged = [(frame, classifier(frame.image, track=frame.track, stamp=frame.stamp)) for frame in frames]
     if classifier.health.dropped:
         raise InputError(f"cannot write the log in {folder / LOG}: free some disk space, or give another --out")

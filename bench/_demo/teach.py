@@ -15,7 +15,7 @@ from ...monitor import Monitor, Verdict, attach
 from ...monitor._format.files import write_atomically
 from ...monitor._log.format import FILE_NAME
 from .drawing import KNOWN, draw_sign
-from .drive import SECOND_ROUTE, Frame, drive
+from .drive import SECOND_ROUTE, DrawnCrop, drive
 from .run import ADAPTED, MARKS, MODEL, MONITOR, Demo
 
 SUBJECT = "speed limit 40"
@@ -23,7 +23,7 @@ _SECOND_SEED, _TRAINING_SEED = 100, 1000  # so that no scene comes twice
 _TRAINING_IMAGES = 10  # of each class
 
 
-def _mark(frame: Frame, verdict: Verdict) -> dict[str, Any]:
+def _mark(frame: DrawnCrop, verdict: Verdict) -> dict[str, Any]:
     if frame.label < 0:
         return {"mark": "new_sign", "name": SUBJECT if frame.name == SUBJECT else None}
     wrong, right = ("missed_error", "correct_accept") if verdict else ("correct_reject", "false_reject")

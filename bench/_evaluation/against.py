@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...export._calibration.bounds import CONFIDENCE, Shares
-from ...export._crops.labels import NO_CLASS
+from ...export._examples import NO_ROW
 from ...monitor._format.contents import Doubles, Indices
 from ...monitor._format.errors import InputError
 from .._saved import read_saved
@@ -57,8 +57,8 @@ class Earlier(NamedTuple):
 
 def _outcomes(judged: Judged) -> Outcomes:
     codes = np.where(judged.wrong, 2 + judged.accepted, 1 - judged.accepted)
-    ids = np.array([*(class_id for class_id, _ in judged.classes), NO_CLASS])[judged.counted_under]
-    if judged.images is None:
+    ids = np.array([*(class_id for class_id, _ in judged.classes), NO_ROW])[judged.counted_under]
+    if judged.paired:
         order = judged.identity.order
         return Outcomes(codes[order], judged.identity.tracks[order], ids[order])
     return Outcomes(codes, judged.identity.tracks[judged.images], ids)
@@ -67,9 +67,7 @@ def _outcomes(judged: Judged) -> Outcomes:
 def record(judged: Judged) -> dict[str, str]:
     """What a later comparison needs. Crops are the same for every model, so only boxes need a track and a class."""
     fields = _outcomes(judged)._asdict()
-    return {
-        name: " ".join(map(str, fields[name].tolist())) for name in (["codes"] if judged.images is None else fields)
-    }
+    return {name: " ".join(map(str, fields[name].tolist())) for name in (["codes"] if judged.paired else fields)}
 
 
 def read_earlier(path: Path) -> Earlier:
@@ -88,7 +86,7 @@ def _earlier_outcomes(earlier: Earlier, judged: Judged, now: Outcomes) -> Outcom
             f"{earlier.path} was made on different data (SHA-256 {earlier.data[:12]}, not "
             f"{judged.identity.sha256[:12]}): evaluate both monitors on the same images, labels and tracks"
         )
-    if earlier.outcomes.keys() == ({"codes"} if judged.images is None else set(Outcomes._fields)):
+    if earlier.outcomes.keys() == ({"codes"} if judged.paired else set(Outcomes._fields)):
         then = now._replace(**earlier.outcomes)
         in_range = (
             np.isin(then.codes, range(len(OUTCOMES))).all() and np.isin(then.tracks, judged.identity.tracks).all()
@@ -108,7 +106,7 @@ def chance_of(differences: Doubles) -> float:
 
 
 def _compare(change: Change, then: Outcomes, now: Outcomes, level: float = _LEVEL) -> tuple[Report, Doubles]:
-    """With how much worse each track got, as a share of its items: from -1 to 1."""
+    """Gives the change, and how much worse each track got as a share of its items, from -1 to 1."""
     tracks = 1 + max(side.tracks.max(initial=0) for side in (then, now))
     before, after = (np.bincount(side.tracks, np.isin(side.codes, change.codes), tracks) for side in (then, now))
     items = np.maximum(*(np.bincount(side.tracks, minlength=tracks) for side in (then, now)))
@@ -124,7 +122,7 @@ def _compare(change: Change, then: Outcomes, now: Outcomes, level: float = _LEVE
 
 
 def _worse_classes(judged: Judged, then: Outcomes, now: Outcomes) -> list[Report]:
-    names, found = dict(judged.classes) | {NO_CLASS: judged.class_name(NO_CLASS)}, []
+    names, found = dict(judged.classes) | {NO_ROW: judged.class_name(NO_ROW)}, []
     class_ids = np.union1d(then.class_ids, now.class_ids).tolist()
     for class_id in class_ids:
         sides = then.where(class_id), now.where(class_id)
@@ -178,6 +176,6 @@ def compare_with(earlier: Earlier, judged: Judged) -> Comparison:
         "monitor_sha256": earlier.monitor,
         "changes": changes,
         "classes": _worse_classes(judged, then, now),
-        "crops": _worse_crops(judged, then, now) if judged.images is None else None,
+        "crops": _worse_crops(judged, then, now) if judged.paired else None,
     }
     return Comparison(report, shares)

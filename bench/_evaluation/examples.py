@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ...data._images import Unreadable
 from ...monitor._format.contents import Indices, Mask, Pixels
 from ...monitor._format.errors import InputError
+from ...monitor._image.prepare import Unreadable
 from .judged import MONITOR, Judged
 
 SIDE = 192  # of a thumbnail

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...data._messages import say
 from ...data._table import without_formula
-from ...export._crops.labels import NO_CLASS
+from ...export._examples import NO_ROW
 from ...monitor._format.errors import InputError
 from ...monitor._format.files import replacing, require_writable, write_atomically
 from .judged import Judged, Report
@@ -31,8 +31,8 @@ def prepare_folder(folder: Path) -> list[Path]:
 def _rows(judged: Judged, kind: str) -> Iterator[list[object]]:
     classes = [(class_id, without_formula(name)) for class_id, name in judged.classes]
     for item in range(len(judged)):
-        truth = (NO_CLASS, "") if judged.truth[item] == NO_CLASS else classes[judged.truth[item]]
-        predicted = (None, "") if judged.predicted[item] == NO_CLASS else classes[judged.predicted[item]]
+        truth = (NO_ROW, "") if judged.truth[item] == NO_ROW else classes[judged.truth[item]]
+        predicted = (None, "") if judged.predicted[item] == NO_ROW else classes[judged.predicted[item]]
         outcome = int(not judged.wrong[item]), int(judged.accepted[item]), judged.reasons[item]
         scores = (float(values[item]) if math.isfinite(values[item]) else None for values in judged.scores.values())
         track = None if judged.tracks is None else judged.tracks[item]

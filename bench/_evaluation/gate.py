@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ...data._messages import counted
 from ...export._calibration.bounds import CONFIDENCE, Shares, fewest_tracks
 from ...monitor._format.contents import Indices
 from ...monitor._format.errors import InputError
-from ...review._page.words import counted
 from .against import CHANGES, Comparison
 from .judged import MONITOR, Judged, Report
 from .measures import MEASURES, measure
@@ -22,7 +22,7 @@ _BOUND = f"{CONFIDENCE:.0%} bound"
 
 
 def percent(share: float | None) -> str:
-    """With enough digits that a small share does not read as 0."""
+    """Writes a share with enough digits that a small one does not read as 0."""
     if share is None:
         return "-"
     return f"{share:.1%}" if share == 0 or abs(share) >= 0.01 else f"{100 * share:.2g}%"
@@ -144,7 +144,7 @@ def decide(
 
 
 def decision(gate: Report) -> tuple[str, str]:
-    """In a few words, and why."""
+    """Gives the decision in a few words, and its reason."""
     statuses = [result["status"] for result in gate["results"]]
     counts = {"failed": statuses.count(FAILED), "without enough data": statuses.count(NOT_ENOUGH)}
     tally = f"{statuses.count(PASSED):,} of {counted(len(statuses), 'requirement')} met"

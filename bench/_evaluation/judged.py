@@ -11,16 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...data._images import Unreadable
 from ...export._calibration.bounds import numbered
-from ...export._crops.labels import NO_CLASS
+from ...export._examples import NO_ROW
 from ...monitor._format.contents import Doubles, Indices, Mask, Pixels
+from ...monitor._image.prepare import Unreadable
 
 Report = dict[str, Any]
 Classes = Sequence[tuple[int, str]]  # ids and names
 
 MONITOR = "monitor"
 UNKNOWN = "unknown"  # the true class of a crop that has none
+TRACK_OUTCOMES = ("confirmed_right", "confirmed_wrong", "rejected", "pending")
 TITLES = {
     MONITOR: "monitor",
     "softmax": "softmax",
@@ -35,7 +36,7 @@ TITLES = {
 
 
 def image_digest(image: Pixels | Unreadable, labels: object) -> bytes:
-    """Of the pixels, and of `labels` as text."""
+    """Hashes the pixels together with `labels` as text."""
     shape, pixels = ((), b"") if isinstance(image, Unreadable) else (image.shape, image.tobytes())
     return hashlib.sha256(f"{shape} {labels!a} ".encode() + pixels).digest()
 
@@ -75,8 +76,10 @@ class Judged:
 
     words: Words
     identity: Identity
-    images: Indices | None
-    """The image of the data that each box is in. None where the items are the data's own crops."""
+    images: Indices
+    """The image of the data that each item is, or is in."""
+    paired: bool
+    """Whether every model has these same items, so that two results can be compared item by item."""
     tracks: Indices | None
     wrong: Mask
     accepted: Mask
@@ -84,11 +87,13 @@ class Judged:
     scores: Mapping[str, Doubles]
     """The monitor's first. Higher is more suspect, and bad input is infinite."""
     reference: str
-    """The score that missed area is measured against."""
+    """The score that the AUROC error ratio is measured against."""
     classes: Classes
     truth: Indices
-    """A place in `classes`, or NO_CLASS."""
+    """A place in `classes`, or NO_ROW."""
     predicted: Indices
+    counted_under: Indices
+    """The class that an item counts for: `truth` for a crop, and `predicted` for a box."""
     columns: Mapping[str, Sequence[str]]
     """What else the data says of each item, such as the weather."""
     sizes: Doubles
@@ -108,10 +113,5 @@ class Judged:
         """Numbers what is independent: each item's track, or else its image."""
         return numbered(self.images if self.tracks is None else self.tracks, len(self))
 
-    @property
-    def counted_under(self) -> Indices:
-        """The class that an item counts for: a crop's true class, and a box's predicted one."""
-        return self.truth if self.images is None else self.predicted
-
     def class_name(self, place: int) -> str:
-        return self.words.no_class if place == NO_CLASS else self.classes[place][1]
+        return self.words.no_class if place == NO_ROW else self.classes[place][1]

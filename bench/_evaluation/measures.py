@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...export._calibration.bounds import Shares, numbered
-from ...export._crops.labels import NO_CLASS
+from ...export._examples import NO_ROW
 from ...monitor._format.contents import Indices, Mask
 from .judged import Judged, Report
 
@@ -21,7 +21,7 @@ class Measure(NamedTuple):
 
 def _predicted(judged: Judged) -> Mask:
     """Unreadable files must not count as errors that the monitor caught."""
-    return np.asarray(judged.predicted != NO_CLASS, np.bool_)
+    return np.asarray(judged.predicted != NO_ROW, np.bool_)
 
 
 MEASURES = {
@@ -52,7 +52,7 @@ class Measured(NamedTuple):
 
 
 def measure(judged: Judged, name: str, rows: Indices | None = None) -> Measured:
-    """Of all items, or of `rows`."""
+    """Measures a share among all items, or among `rows`."""
     chosen = slice(None) if rows is None else rows
     among, units = MEASURES[name].among(judged)[chosen], judged.units[chosen]
     events = MEASURES[name].happens(judged)[chosen][among]

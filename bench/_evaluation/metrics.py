@@ -104,7 +104,7 @@ def _estimate(values: Doubles) -> dict[str, Any]:
 
 
 def _interval_by_unit(events: Mask, unit: Indices) -> list[float]:
-    """For a share that resampling cannot move, such as that of no accepted error. It needs no events."""
+    """Gives an interval for a share that resampling cannot move, such as that of no accepted error."""
     shares, level, share = Shares.of_crops(events, unit), (1 + CONFIDENCE) / 2, float(events.mean())
     return [min(shares.lower(level), share), max(shares.upper(level), share)]
 

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-from ...export._crops.fit.regression import auroc
+from ...export._fitting.linear import auroc
 from ...monitor._format.contents import Doubles, Mask
 from ...monitor._format.files import replacing
 from .judged import MONITOR, TITLES

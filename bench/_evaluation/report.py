@@ -1,28 +1,135 @@
 """From what was judged to the report: the figures, the slices and the gate's decision, ready for JSON."""
 
+import json
 import platform
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from importlib import metadata
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from ...export._calibration.bounds import CONFIDENCE
-from ...export._crops.labels import NO_CLASS
+from ...export._examples import NO_ROW
+from ...monitor._format.contents import Mask
 from ...monitor._format.errors import InputError
+from .._latency.against import FORMAT as LATENCY_FORMAT
+from .._latency.text import machine_name
+from .._latency.timing import PERCENTILES
+from .._saved import read_saved
 from .against import FORMAT, Earlier, compare_with, record
-from .decisions import Decisions
 from .gate import decide, percent
 from .judged import MONITOR, TITLES, Judged, Report
 from .measures import MEASURES, measure
-from .metrics import RESAMPLES
+from .metrics import RESAMPLES, compare, finite, threshold_rejecting
 from .requirements import Requirement
 from .slices import Names, Slices
 
+_NO_ITEMS: Report = {"frames": 0, "correct": 0, "wrong": 0, "scores": None}
+_MOST_BYTES = 64 << 20
 _FEW = 20  # tracks with a wrong prediction
 _PACKAGES = ("plausi", "numpy", "numba", "scipy", "pillow", "onnxruntime", "onnxruntime-gpu", "ai-edge-litert")
+
+
+class Decisions:
+    """Which items each score accepts. A baseline rejects as many correct ones as the monitor does."""
+
+    def __init__(self, judged: Judged, threshold: float) -> None:
+        self._judged, right = judged, ~judged.wrong
+        fixed = {MONITOR: threshold, "attributes": 0.0}  # the attribute check only says yes or no
+        lost = int((right & ~judged.accepted).sum())
+        self._thresholds = {
+            name: fixed[name] if name in fixed else threshold_rejecting(values[right], lost)
+            for name, values in judged.scores.items()
+            if name in fixed or right.any()
+        }
+        self._accepted = {name: self._accepts(name, limit) for name, limit in self._thresholds.items()}
+        self._accepted[MONITOR] = judged.accepted
+
+    def _accepts(self, name: str, threshold: float) -> Mask:
+        scores = self._judged.scores[name]
+        return np.asarray((scores <= threshold) & np.isfinite(scores), np.bool_)
+
+    def _thresholds_of_scores(self) -> Report:
+        right, report = ~self._judged.wrong, {}
+        for name, values in self._judged.scores.items():
+            keeping = threshold_rejecting(values[right], int(right.sum()) // 20)
+            passed = int((self._accepts(name, keeping) & ~right).sum())
+            report[name] = {
+                "used": finite(self._thresholds.get(name, np.nan)),
+                "keeps_95": finite(keeping),
+                "wrong_accepted_at_95": passed if right.any() else None,
+            }
+        return report
+
+    def section(self, rows: Mask | None = None, names: Collection[str] | None = None) -> Report:
+        """The figures for some of the items, at the thresholds of all."""
+        judged, chosen = self._judged, slice(None) if rows is None else np.flatnonzero(rows)
+        scores = {name: judged.scores[name][chosen] for name in names or judged.scores}
+        accepted = {name: mask[chosen] for name, mask in self._accepted.items()}
+        wrong = judged.wrong[chosen]
+        counts = {"frames": len(wrong), "correct": int((~wrong).sum()), "wrong": int(wrong.sum())}
+        return counts | {"scores": compare(scores, accepted, wrong, judged.units[chosen], judged.reference)}
+
+    def figures(self) -> Report:
+        judged = self._judged
+        unknown = judged.counted_under == NO_ROW
+        mixed = unknown.any() and not unknown.all()
+        return {
+            "reasons": dict(Counter(judged.reasons).most_common()),
+            "thresholds": self._thresholds_of_scores(),
+            "overall": self.section(),
+            "known": self.section(~unknown) if mixed else None,
+            "unknown": self.section(unknown | ~judged.wrong) if unknown.any() else None,
+        }
+
+    def classes(self) -> list[Report]:
+        judged, under = self._judged, self._judged.counted_under
+        passed = np.bincount(judged.predicted[judged.wrong & judged.accepted], minlength=len(judged.classes))
+        return [
+            {
+                "class_id": judged.classes[row][0],
+                "label": judged.classes[row][1],
+                "others_accepted_as": int(passed[row]),
+            }
+            | (self.section(under == row, (MONITOR, judged.reference)) if row in under else _NO_ITEMS)
+            for row in np.union1d(under[under != NO_ROW], np.flatnonzero(passed))
+        ]
+
+
+def _essentials(result: Report) -> Report:
+    rows = {name: result["frame"][name] for name in ("bare", "monitored")}
+    rows |= {f"paced {name}": row for name, row in (result["paced"] or {}).items() if name in ("monitored", "logged")}
+    budget = result["budget"]
+    return {
+        "date": str(result["date"]),
+        "machine": machine_name(result["board"]),
+        "threads": int(result["settings"]["threads"]),
+        "frame_us": {
+            name: {key: None if row[key] is None else float(row[key]) for key in (*PERCENTILES, "max")}
+            for name, row in rows.items()
+        },
+        "budget": budget
+        and {"ms": float(budget["ms"]), "frames": int(budget["frames"]), "misses": int(budget["misses"])},
+    }
+
+
+def read_latency(path: Path, model_sha256: str, monitor_sha256: str) -> Report:
+    def take(result: Report) -> tuple[Report, dict[str, str]]:
+        found = _essentials(result)
+        json.dumps(found, allow_nan=False)
+        return found, {name: str(result[name]["sha256"]) for name in ("model", "monitor")}
+
+    due = "the benchmark: write one with `plausi bench ... --json`"
+    found, digests = read_saved(path, LATENCY_FORMAT, _MOST_BYTES, take, due)
+    for (name, theirs), ours in zip(digests.items(), (model_sha256, monitor_sha256), strict=True):
+        if theirs != ours:
+            raise InputError(
+                f"{path} timed another {name} (SHA-256 {theirs[:12]}, not {ours[:12]}): run `plausi bench` on this one"
+            )
+    return found
 
 
 class Questions(NamedTuple):
@@ -78,7 +185,7 @@ def _versions() -> dict[str, str]:
 
 def _confusions(judged: Judged) -> list[Report]:
     """Each kind of error, with how often the model makes it and how often the monitor accepts it."""
-    errors = judged.wrong & (judged.predicted != NO_CLASS)
+    errors = judged.wrong & (judged.predicted != NO_ROW)
     made, passed = (
         Counter(zip(judged.truth[rows].tolist(), judged.predicted[rows].tolist(), strict=True))
         for rows in (errors, errors & judged.accepted)
@@ -103,10 +210,10 @@ def _notes(judged: Judged, tested: Tested, report: Report) -> list[str]:
         "The calibration data looked like the model's training set, so the guarantee may not hold.": (
             made.get("seen_in_training") and made["promise"] != "none"
         ),
-        "No prediction is wrong, so there is no AUROC and no missed area: add harder data.": not wrong.any(),
+        "No prediction is wrong, so there is no AUROC and no error ratio: add harder data.": not wrong.any(),
         "No prediction is correct, so there is no AUROC, and no threshold to give a baseline.": wrong.all(),
         f"{TITLES.get(judged.reference, judged.reference).capitalize()} ranks these {items} perfectly, so there is no "
-        "missed area to compare with.": report["overall"]["scores"][judged.reference]["auroc"]["value"] == 1,
+        "AUROC error ratio.": report["overall"]["scores"][judged.reference]["auroc"]["value"] == 1,
         f"The wrong predictions come from too few {track}s ({failing}) for firm figures.": 0 < failing < _FEW,
         f"The data has no tracks, so the bounds and intervals assume independent {track}s. They are too narrow if "
         "several show one object.": judged.tracks is None,

@@ -1,5 +1,6 @@
 """A sheet of examples: the errors that the monitor let through, and its rejections with their reasons."""
 
+import math
 import textwrap
 
 from matplotlib.figure import Figure
@@ -35,7 +36,7 @@ def _caption(judged: Judged, item: int, data: str) -> str:
 def sheet(judged: Judged, data: str) -> Figure:
     """`data` is the data's path."""
     groups = _groups(judged)
-    heights = [_HEADING + -(-len(items) // _COLUMNS) * (_PICTURE + _CAPTION) for items in groups.values()]
+    heights = [_HEADING + math.ceil(len(items) / _COLUMNS) * (_PICTURE + _CAPTION) for items in groups.values()]
     width, height = _COLUMNS * _CELL + 0.3, sum(heights) + 0.1
     figure, top = Figure((width, height)), height
     for (heading, items), room in zip(groups.items(), heights, strict=True):

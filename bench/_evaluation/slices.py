@@ -12,7 +12,7 @@ from ...data._messages import listed
 from ...data._table import fold, is_missing, real_number, tidy, whole_number
 from ...data._walk import natural_order
 from ...export._calibration.bounds import CONFIDENCE
-from ...export._crops.labels import NO_CLASS
+from ...export._examples import NO_ROW
 from ...monitor._format.contents import Doubles, Indices
 from ...monitor._format.errors import InputError
 from .judged import Classes, Judged, Report
@@ -46,8 +46,8 @@ def _grouped(index: Indices, groups: int) -> list[Indices]:
 
 
 def _by_class(column: str, known: Classes, no_class: str, places: Indices) -> list[Slice]:
-    classes = [*known, (NO_CLASS, no_class)]
-    groups = _grouped(np.where(places == NO_CLASS, len(classes) - 1, places), len(classes))
+    classes = [*known, (NO_ROW, no_class)]
+    groups = _grouped(np.where(places == NO_ROW, len(classes) - 1, places), len(classes))
     return [Slice(column, name, rows, class_id) for (class_id, name), rows in zip(classes, groups, strict=True)]
 
 
@@ -133,7 +133,7 @@ class Slices:
     def __init__(self, judged: Judged) -> None:
         self._judged, no_class = judged, judged.words.no_class
         self._made = {CLASS: _by_class(CLASS, judged.classes, no_class, judged.counted_under)}
-        if judged.images is None:
+        if judged.paired:  # or else an item's class is already the predicted one
             self._made[PREDICTED] = _by_class(PREDICTED, judged.classes, no_class, judged.predicted)[:-1]
         self._cells = {name: cells for name, cells in judged.columns.items() if fold(name) not in self._made}
         for name, numbers in ("size", judged.sizes), ("brightness", judged.brightness):
@@ -156,7 +156,7 @@ class Slices:
         slices = self.of(column)
         if value == "*":
             steps = self.name(column) not in (*self._cells, CLASS, PREDICTED)
-            return [s for s in slices if s.class_id != NO_CLASS and (len(s.rows) or not steps)]
+            return [s for s in slices if s.class_id != NO_ROW and (len(s.rows) or not steps)]
         return [_named(slices, column, value)]
 
     def figures(self, asked: Sequence[str], overall: Mapping[str, Report]) -> Report:

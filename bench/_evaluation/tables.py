@@ -1,22 +1,25 @@
-"""A report's tables as cells of text. The terminal and the page show the same ones."""
+"""A report's tables as cells of text, which the page shows too, and the whole report for a terminal."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from .._crops.tracks import OUTCOMES
+from ...data._messages import one_line
+from . import tables
 from .against import CHANGES
 from .examples import short_source
-from .gate import percent
-from .judged import MONITOR, TITLES, Report
+from .gate import FAILED, PASSED, decision, percent, subject
+from .judged import MONITOR, TITLES, TRACK_OUTCOMES, Report
 from .measures import MEASURES
 from .slices import SLICED
 
 _WORST_CLASSES = 8
 _LISTED = 10  # classes or crops that got worse
-_SCORE_COLUMNS = ("AUROC", "missed area", "wrong accepted", "correct rejected")
+_SCORE_COLUMNS = ("AUROC", "error ratio", "wrong accepted", "correct rejected")
+_WIDTH = 110
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -47,17 +50,17 @@ def _bounded(of: Report) -> tuple[str, str]:
     return _counted(of), percent(of["bound"])
 
 
-def measures(report: Report) -> Table:
+def measures(report: Report) -> TextTable:
     track = report["words"]["track"]
     rows = [
         (name, _counted(of), f"{of['tracks']:,}", percent(of["by_track"]), percent(of["bound"]))
         for name, of in report["measures"].items()
     ]
-    return Table("What a requirement can limit", ("", "counted", f"{track}s", f"by {track}", "95% bound"), rows)
+    return TextTable("What a requirement can limit", ("", "counted", f"{track}s", f"by {track}", "95% bound"), rows)
 
 
-def worst(report: Report, most: int | None = None) -> Iterator[Table]:
-    """With at most so many slices for each measure."""
+def worst(report: Report, most: int | None = None) -> Iterator[TextTable]:
+    """Lists the worst slices, at most so many for each measure."""
 
     def row(entry: Report) -> tuple[str, ...]:
         about, usual = MEASURES[entry["measure"]], report["measures"][entry["measure"]]["share"]
@@ -66,20 +69,20 @@ def worst(report: Report, most: int | None = None) -> Iterator[Table]:
 
     if entries := [e for name in SLICED for e in [e for e in report["worst"] if e["measure"] == name][:most]]:
         header = "", "", "here", "overall", "beyond chance"
-        yield Table("The worst classes and slices", header, [*map(row, entries)])
+        yield TextTable("The worst classes and slices", header, [*map(row, entries)])
 
 
-def slices(report: Report, column: str) -> Table:
+def slices(report: Report, column: str) -> TextTable:
     rows = [
         (row["value"], f"{row['frames']:,}", *(cell for name in SLICED for cell in _bounded(row[name])))
         for row in report["slices"][column]
     ]
     bound = f"bound by {report['words']['track']}"
     header = "", report["words"]["items"], "errors accepted", bound, "correct rejected", bound
-    return Table(f"By {column}", header, rows)
+    return TextTable(f"By {column}", header, rows)
 
 
-def baselines(report: Report) -> Iterator[Table]:
+def baselines(report: Report) -> Iterator[TextTable]:
     titles = {"overall": f"All {report['words']['items']}"}
     if report["known"]:
         titles |= {"known": "Known classes", "unknown": "Unknown objects, against the correct predictions"}
@@ -87,7 +90,7 @@ def baselines(report: Report) -> Iterator[Table]:
         section = report[key]
         rows = [(TITLES.get(name, name), *_cells(of)) for name, of in section["scores"].items()]
         counts = f"{section['correct']:,} correct and {section['wrong']:,} wrong predictions"
-        yield Table(f"{title}: {counts}", ("", *_SCORE_COLUMNS), rows)
+        yield TextTable(f"{title}: {counts}", ("", *_SCORE_COLUMNS), rows)
 
 
 def legend(report: Report) -> str:
@@ -95,24 +98,25 @@ def legend(report: Report) -> str:
     reference = TITLES.get(words["reference"], words["reference"])
     fixed = " The attribute check has no threshold to set." if "attributes" in report["thresholds"] else ""
     return (
-        f"Missed area is (1 - AUROC) / (1 - AUROC of {reference}): below 1 beats {reference}. Each baseline has the "
-        f"threshold that rejects as many correct predictions as the monitor does, or fewer where scores tie.{fixed} "
+        f"The AUROC error ratio is (1 - AUROC) / (1 - AUROC of {reference}): below 1 beats {reference}. Each baseline "
+        "has the threshold that rejects as many correct predictions as the monitor does, or fewer where scores "
+        f"tie.{fixed} "
         f"In brackets: {resampling['confidence']:.0%} intervals from {resampling['resamples']:,} paired resamples of "
         f"the {words['track']}s."
     )
 
 
-def risks_and_costs(report: Report) -> Iterator[Table]:
+def risks_and_costs(report: Report) -> Iterator[TextTable]:
     if costs := report["cost_us"]:
         rows = [
             (TITLES[name], figure(of["aurc"], 2, 1000), figure(of["augrc"], 2, 1000), f"{costs[name]:,.1f} µs")
             for name, of in report["overall"]["scores"].items()
         ]
         title = f"Risk over coverage, and time for one crop (the classifier takes {costs['classifier']:,.0f} µs)"
-        yield Table(title, ("", "AURC x 1000", "AUGRC x 1000", "time"), rows)
+        yield TextTable(title, ("", "AURC x 1000", "AUGRC x 1000", "time"), rows)
 
 
-def classes(report: Report) -> Iterator[Table]:
+def classes(report: Report) -> Iterator[TextTable]:
     def failures(entry: Report) -> tuple[int, int]:
         ours = entry["scores"][MONITOR]
         return ours["wrong_accepted"]["count"], ours["correct_rejected"]["count"]
@@ -121,33 +125,33 @@ def classes(report: Report) -> Iterator[Table]:
     if failing:
         rows = [(c["label"], f"{c['frames']:,}", *_cells(c["scores"][MONITOR])) for c in failing[:_WORST_CLASSES]]
         header = "", report["words"]["items"], *_SCORE_COLUMNS
-        yield Table("The classes where the monitor fails most (--by class shows all)", header, rows)
+        yield TextTable("The classes where the monitor fails most (--by class shows all)", header, rows)
 
 
-def _tracks(title: str, tracks: Report) -> Table:
+def _tracks(title: str, tracks: Report) -> TextTable:
     def row(outcome: str) -> tuple[str, ...]:
         count, median, most = tracks[outcome].values()
         crops = f"median {median:g}, at most {most:,}" if count else "-"
         return outcome.replace("_", " "), f"{count:,}", f"{count / tracks['signs']:.1%}", crops
 
     first = tracks["first_accepted_frame"]
-    return Table(
+    return TextTable(
         f"{title}, after the last crop of each of {tracks['signs']:,} tracks",
         ("", "tracks", "", "crops taken"),
-        [*map(row, OUTCOMES)],
+        [*map(row, TRACK_OUTCOMES)],
         f"A wrong class was confirmed at some time for {tracks['ever_confirmed_wrong']:,}. "
         f"The first accepted crop is right for {first['right']:,} and wrong for {first['wrong']:,}.",
     )
 
 
-def tracks(report: Report) -> Iterator[Table]:
+def tracks(report: Report) -> Iterator[TextTable]:
     if followed := report["tracks"]:
         yield _tracks("Objects", followed)
         if followed["unknown"] and followed["unknown"]["signs"] < followed["signs"]:
             yield _tracks("The unknown objects among them", followed["unknown"])
 
 
-def degraded(report: Report) -> Iterator[Table]:
+def degraded(report: Report) -> Iterator[TextTable]:
     def row(kind: str, overall: Report) -> tuple[str, ...]:
         ours, theirs = (overall["scores"][name] for name in (MONITOR, report["words"]["reference"]))
         passed = theirs["wrong_accepted"]["count"]
@@ -155,17 +159,19 @@ def degraded(report: Report) -> Iterator[Table]:
 
     if kinds := report["degraded"]:
         header = "", "wrong", *_SCORE_COLUMNS, "softmax accepts"
-        yield Table("The monitor on degraded images", header, [row(kind, of["overall"]) for kind, of in kinds.items()])
+        yield TextTable(
+            "The monitor on degraded images", header, [row(kind, of["overall"]) for kind, of in kinds.items()]
+        )
     if tracked := {kind: of["tracks"] for kind, of in kinds.items() if of["tracks"]}:
-        rows = [(kind, *(f"{of[outcome]['count']:,}" for outcome in OUTCOMES)) for kind, of in tracked.items()]
-        yield Table("Degraded tracks", ("", *(outcome.replace("_", " ") for outcome in OUTCOMES)), rows)
+        rows = [(kind, *(f"{of[outcome]['count']:,}" for outcome in TRACK_OUTCOMES)) for kind, of in tracked.items()]
+        yield TextTable("Degraded tracks", ("", *(outcome.replace("_", " ") for outcome in TRACK_OUTCOMES)), rows)
 
 
 def _more(count: int) -> str:
     return f"And {count - _LISTED:,} more: see the JSON." if count > _LISTED else ""
 
 
-def against(report: Report) -> Iterator[Table]:
+def against(report: Report) -> Iterator[TextTable]:
     def moved(of: Report) -> str:
         return f"{of['before']:,} -> {of['after']:,}" + (", beyond chance" if of["significant"] else "")
 
@@ -178,22 +184,65 @@ def against(report: Report) -> Iterator[Table]:
         for name, of in earlier["changes"].items()
     ]
     kind = f"another {' and '.join(other)}" if other else "the same model and monitor"
-    yield Table(f"Against {earlier['file']}: {kind}", ("", "", f"{track}s worse", f"{track}s better"), rows)
+    yield TextTable(f"Against {earlier['file']}: {kind}", ("", "", f"{track}s worse", f"{track}s better"), rows)
     if worse := earlier["classes"]:
         rows = [(c["label"], moved(c["added_errors"]), moved(c["lost_correct"])) for c in worse[:_LISTED]]
-        yield Table("Classes that got worse", ("", "wrong accepted", "correct accepted"), rows, _more(len(worse)))
+        yield TextTable("Classes that got worse", ("", "wrong accepted", "correct accepted"), rows, _more(len(worse)))
     if (crops := earlier["crops"]) and crops["count"]:
         rows = [
             (short_source(c["source"], report["data"]), c["true_label"], c["label"], c["before"], c["after"])
             for c in crops["first"][:_LISTED]
         ]
-        yield Table("Crops that got worse", ("", "true", "predicted", "before", "now"), rows, _more(crops["count"]))
+        yield TextTable("Crops that got worse", ("", "true", "predicted", "before", "now"), rows, _more(crops["count"]))
 
 
-def latency(report: Report) -> Iterator[Table]:
+def latency(report: Report) -> Iterator[TextTable]:
     if bench := report["bench"]:
         times = bench["frame_us"]
         rows = [(name, *("-" if us is None else f"{us:,.0f}" for us in row.values())) for name, row in times.items()]
         header = "", *("observed maximum" if key == "max" else key for key in times["bare"])
         footer = f"Measured on {bench['date'][:10]}, with {bench['threads']} thread(s) for the model."
-        yield Table(f"Microseconds for a frame on {bench['machine']}", header, rows, footer)
+        yield TextTable(f"Microseconds for a frame on {bench['machine']}", header, rows, footer)
+
+
+def table(*rows: Sequence[str]) -> Iterator[str]:
+    rows = tuple([*map(one_line, row)] for row in rows)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield "  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+
+
+def gate_lines(gate: Report) -> Iterator[str]:
+    """The unmet requirements come last, where the log of a CI job ends."""
+    for result in sorted(gate["results"], key=lambda result: result["status"] != PASSED):
+        status = result["status"] if result["status"] != FAILED else FAILED.upper()
+        yield one_line(f"{status}: {subject(result)}")
+        yield f"  {result['cause']}."
+    if gate["results"]:
+        yield ": ".join(decision(gate))
+
+
+def report_lines(report: Report) -> Iterator[str]:
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in report["reasons"].items())
+    yield f"{report['overall']['frames']:,} {report['words']['items']} of {report['data']}: {reasons}"
+    yield f"The monitor accepts its {report['score']} score up to {report['tested']['monitor']['threshold']:.4g}."
+    for part in (
+        *tables.baselines(report),
+        *tables.risks_and_costs(report),
+        *tables.classes(report),
+        *tables.tracks(report),
+        *tables.degraded(report),
+        tables.measures(report),
+        *(tables.slices(report, column) for column in report["by"]),
+        *tables.worst(report),
+        *tables.against(report),
+        *tables.latency(report),
+    ):
+        yield from ("", part.title, *table(part.header, *part.rows))
+        if part.footer:
+            yield f"  {part.footer}"
+    yield ""
+    for note in (tables.legend(report), *report["notes"]):
+        yield from textwrap.wrap(note, _WIDTH, break_long_words=False, break_on_hyphens=False)
+    if report["gate"]["results"]:
+        yield from ("", *gate_lines(report["gate"]))

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 from ...monitor._verdict import Verdict
 from .._saved import read_saved
-from .statistics import PERCENTILES, ratios
+from .timing import PERCENTILES, ratios
 
 FORMAT = "plausi bench 1"
 TOLERANCE = 1e-3  # of a score; another CPU rounds in another order
 _MOST_BYTES = 64 << 20
 
 
-class Judged(NamedTuple):
+class Recorded(NamedTuple):
     class_id: int | None
     accepted: bool
     score: float | None
@@ -27,11 +27,11 @@ class Earlier(NamedTuple):
     digests: tuple[str, str]
     settings: dict[str, Any]
     times: dict[str, dict[str, float | None]]
-    verdicts: dict[str, Judged]
+    verdicts: dict[str, Recorded]
 
 
-def record_verdicts(keyed: Iterable[tuple[str, Verdict]]) -> dict[str, Judged]:
-    return {key: Judged(verdict.class_id, verdict.accepted, verdict.score) for key, verdict in keyed}
+def record_verdicts(keyed: Iterable[tuple[str, Verdict]]) -> dict[str, Recorded]:
+    return {key: Recorded(verdict.class_id, verdict.accepted, verdict.score) for key, verdict in keyed}
 
 
 def _number(value: Any) -> float | None:
@@ -47,7 +47,7 @@ def _essentials(result: dict[str, Any]) -> Earlier:
         digests=(result["model"]["sha256"], result["monitor"]["sha256"]),
         settings={name: result["settings"][name] for name in ("crops", "threads", "rate", "providers", "delegates")},
         times={name: {p: _number(row[p]) for p in PERCENTILES} for name, row in rows.items()},
-        verdicts={key: Judged(id, ok, _number(score)) for key, (id, ok, score) in result["verdicts"].items()},
+        verdicts={key: Recorded(id, ok, _number(score)) for key, (id, ok, score) in result["verdicts"].items()},
     )
 
 
@@ -57,7 +57,7 @@ def read_earlier(path: Path) -> Earlier:
     )
 
 
-def compare_verdicts(here: dict[str, Judged], there: dict[str, Judged], threshold: float) -> dict[str, Any]:
+def compare_verdicts(here: dict[str, Recorded], there: dict[str, Recorded], threshold: float) -> dict[str, Any]:
     """A verdict differs in its class or its acceptance. The latter is excused if both scores touch the threshold."""
     shared, borderline, different, gap = sorted(here.keys() & there.keys()), 0, 0, 0.0
     for key in shared:

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from ...monitor._backend.base import import_runtime
+from ...monitor._format.contents import Pixels
 from ...monitor._format.preprocessing import Function, Preprocessing
 from ...monitor._format.tensor import Tensor
 
-Crop = NDArray[np.uint8]
-Prepare = Callable[[Sequence[Crop]], NDArray[Any]]
+Prepare = Callable[[Sequence[Pixels]], NDArray[Any]]
 
 _FILTERS = {"nearest": Image.Resampling.NEAREST, "cubic": Image.Resampling.BICUBIC}
 _OPENCV_LUMA = np.array([19596, 38470, 7470], np.uint32)
@@ -33,7 +33,7 @@ def library_of(preprocessing: Preprocessing) -> str:
     return "OpenCV" if preprocessing.resize == "linear" and _opencv(preprocessing) else "Pillow"
 
 
-def _equalised(crop: Crop) -> Crop:
+def _equalised(crop: Pixels) -> Pixels:
     """What OpenCV's cvtColor and equalizeHist make of a crop."""
     grey = (crop @ _OPENCV_LUMA + 2**15) >> 16
     ranks = np.bincount(grey.ravel()).cumsum()
@@ -44,20 +44,20 @@ def _equalised(crop: Crop) -> Crop:
     return np.asarray(levels.astype(np.uint8)[grey])
 
 
-def _fitter(preprocessing: Preprocessing) -> Callable[[Crop], Crop]:
+def _fitter(preprocessing: Preprocessing) -> Callable[[Pixels], Pixels]:
     """From a crop to the pixels that the model sees, as height x width x channels."""
     (channels, height, width), geometry = preprocessing.input.extent, preprocessing.geometry
     cv2, resample = _opencv(preprocessing), _FILTERS.get(preprocessing.resize, Image.Resampling.BILINEAR)
     by_opencv, fit = library_of(preprocessing) == "OpenCV", geometry.fit
 
-    def resized(crop: Crop, rows: int, columns: int) -> Any:
+    def resized(crop: Pixels, rows: int, columns: int) -> Any:
         if crop.shape[:2] == (rows, columns):
             return crop
         if by_opencv:
             return cv2.resize(crop, (columns, rows))
         return np.asarray(Image.fromarray(crop).resize((columns, rows), resample))
 
-    def placed(crop: Crop) -> Any:
+    def placed(crop: Pixels) -> Any:
         if fit == "crop" and geometry.cut_first:
             return resized(crop[preprocessing.middle(*crop.shape[:2])], height, width)
         rows, columns, top, left = preprocessing.placement(*crop.shape[:2])
@@ -67,12 +67,12 @@ def _fitter(preprocessing: Preprocessing) -> Callable[[Crop], Crop]:
         padded[top : top + rows, left : left + columns] = resized(crop, rows, columns)
         return padded
 
-    def grey(crop: Crop) -> Any:
+    def grey(crop: Pixels) -> Any:
         if not preprocessing.equalise:
             return np.asarray(Image.fromarray(crop).convert("L"))
         return cv2.equalizeHist(cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY)) if cv2 else _equalised(crop)
 
-    def fitted(crop: Crop) -> Any:
+    def fitted(crop: Pixels) -> Any:
         if fit != "stretch":
             crop = placed(crop)
         elif crop.shape[:2] != (height, width):
@@ -83,7 +83,7 @@ def _fitter(preprocessing: Preprocessing) -> Callable[[Crop], Crop]:
 
 
 def _through_function(function: Function, input: Tensor) -> Prepare:
-    def prepare(crops: Sequence[Crop]) -> NDArray[Any]:
+    def prepare(crops: Sequence[Pixels]) -> NDArray[Any]:
         values = np.asarray(function(crops[0]) if len(crops) == 1 else [function(crop) for crop in crops])
         if values.dtype != input.dtype:
             values = input.encode(values) if values.dtype.kind == "f" else values.astype(input.dtype)
@@ -107,7 +107,7 @@ def preparer(preprocessing: Preprocessing) -> Prepare:
     reverses, divides = preprocessing.bgr and channels == 3, bool(divisor != 1)
     shifts, stretches = bool(mean.any()), bool((deviation != 1).any())
 
-    def prepare(crops: Sequence[Crop]) -> NDArray[Any]:
+    def prepare(crops: Sequence[Pixels]) -> NDArray[Any]:
         pixels = fitted(crops[0])[None] if len(crops) == 1 else np.array([fitted(crop) for crop in crops])
         if reverses:
             pixels = pixels[..., ::-1]

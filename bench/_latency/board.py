@@ -27,7 +27,7 @@ def _field(text: str, name: str) -> str | None:
 
 
 def _highest(paths: Sequence[Path]) -> float | None:
-    """Of files that hold thousandths: of a degree, or of a megahertz."""
+    """Reads the highest value of files that hold thousandths of a degree or of a megahertz."""
     return max((int(text) / 1000 for text in map(_read, paths) if re.fullmatch(r"-?\d+", text)), default=None)
 
 

@@ -6,13 +6,13 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from ...data._messages import progress
-from .bare_input import Crop
+from ...monitor._attached import Attached
+from ...monitor._format.contents import Pixels
 from .board import conditions
-from .rigs import Attached, Rig
-from .statistics import summarise
-from .timing import WARM_UP, Clock, Lane, frames_from, stream, turns
+from .rig import Rig
+from .timing import WARM_UP, Clock, Lane, frames_from, stream, summarise, turns
 
-Frames = Sequence[list[Crop]]
+TimedFrames = Sequence[list[Pixels]]
 
 _TURN_SECONDS = 3
 _SETTLE_SECONDS = 0.3  # for a new log's writer to begin its file
@@ -28,13 +28,13 @@ class Paced(NamedTuple):
     dropped: int
 
 
-def _warm(lane: Lane, frames: Frames) -> Lane:
+def _warm(lane: Lane, frames: TimedFrames) -> Lane:
     for frame in islice(frames_from(frames, -WARM_UP), WARM_UP):
         lane(frame)
     return lane
 
 
-def pace(rig: Rig, logs: Mapping[str, str | None], frames: Frames, count: int, rate: float, clock: Clock) -> Paced:
+def pace(rig: Rig, logs: Mapping[str, str | None], frames: TimedFrames, count: int, rate: float, clock: Clock) -> Paced:
     """`logs` has each lane's folder, or None. One lane runs on one unbroken schedule. Several take turns.
 
     Each turn attaches anew, so that no log's writer lives on into the turn of a lane without one.
@@ -59,7 +59,7 @@ def count_misses(samples: Sequence[int], budget_ms: float | None) -> int | None:
 def soak(
     rig: Rig,
     attached: Attached,
-    frames: Frames,
+    frames: TimedFrames,
     seconds: float,
     rate: float | None,
     budget_ms: float | None,

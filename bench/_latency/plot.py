@@ -11,8 +11,8 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from ...monitor._format.errors import InputError
 from ...monitor._format.files import replacing, require_writable
-from .._measure import Measured
 from .text import frames_title, machine_name, unit
+from .timing import Timings
 
 _COLOURS = {"bare": "#444444", "control": "#aaaaaa", "monitored": "#0072b2", "logged": "#d55e00"}
 _SUFFIXES = (".png", ".svg", ".pdf")
@@ -72,7 +72,7 @@ def _soak(left: Axes, right: Axes, windows: list[dict[str, Any]]) -> None:
     left.set(ylabel="µs")
 
 
-def plot(measured: Measured, path: Path) -> None:
+def plot(measured: Timings, path: Path) -> None:
     result = measured.result
     rows = 1 + bool(measured.paced) + bool(result["soak"])
     figure = Figure(figsize=(11, 0.4 + 3.4 * rows), layout="constrained")

@@ -18,15 +18,20 @@ from .board import memory_mib
 
 
 def measure_start(
-    model: Path, monitor: Path, settings: dict[str, Any], cold: bool, functions: Mapping[str, str] | None = None
+    model: Path,
+    monitor: Path,
+    settings: dict[str, Any],
+    cold: bool,
+    size: tuple[int, int],
+    functions: Mapping[str, str] | None = None,
 ) -> dict[str, float | None]:
-    """`settings` go to `attach`, and so do `functions`, each given as FILE.py:FUNCTION.
+    """`settings` go to `attach`, and so do `functions`, each given as FILE.py:FUNCTION. `size` is the image's.
 
     A `cold` start has an empty compile cache; the real cache is left alone.
     """
     from ...monitor._format.errors import InputError
 
-    command = [sys.executable, "-m", __name__, str(model), str(monitor), json.dumps([settings, functions or {}])]
+    command = [sys.executable, "-m", __name__, str(model), str(monitor), json.dumps([settings, size, functions or {}])]
     with tempfile.TemporaryDirectory() as empty:
         environment = os.environ | ({"NUMBA_CACHE_DIR": empty} if cold else {})
         child = subprocess.run(command, env=environment, capture_output=True, text=True, errors="replace", check=False)
@@ -44,11 +49,14 @@ def _function(origin: str) -> Any:
     return runpy.run_path(file)[name]
 
 
-def _start(model: str, path: str, settings: dict[str, Any], functions: dict[str, str]) -> dict[str, float | None]:
+def _start(
+    model: str, path: str, settings: dict[str, Any], size: list[int], functions: dict[str, str]
+) -> dict[str, float | None]:
     began = time.perf_counter()
     from numba.core import event
 
-    from ...monitor import InputError, Monitor, attach, attach_detector
+    from ...monitor import InputError, Monitor
+    from ...monitor._attached import attach_any
     from ...monitor._format.probe import probe_image
 
     imported = time.perf_counter()
@@ -57,14 +65,13 @@ def _start(model: str, path: str, settings: dict[str, Any], functions: dict[str,
     compiling: list[float] = []
     try:
         with event.install_timer("numba:compile", compiling.append):
-            monitor = Monitor.load(path)
-            attached = (attach_detector if monitor._boxes else attach)(model, monitor, **settings)
+            attached = attach_any(Path(model), Monitor.load(path), **settings)
     except InputError as error:
         sys.exit(str(error))
-    loaded, image = time.perf_counter(), probe_image(720, 1280) if monitor._boxes else probe_image(48, 48)
+    loaded, image = time.perf_counter(), probe_image(*size)
     with attached:
         before = time.perf_counter()
-        attached(image)
+        attached._judge_images([image], [None], [None], None, None)
         first_frame = time.perf_counter() - before
     return {
         "import_s": imported - began,

@@ -1,14 +1,16 @@
 """A latency result as text for a terminal. Plain ASCII, since a board's serial console may know no more."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
 from .against import TOLERANCE
-from .statistics import PERCENTILES, fewest_samples
+from .timing import PERCENTILES, fewest_samples
 
 Result = dict[str, Any]
+_WORDS = {"classifier": ("crop", "frames of {}"), "detector": ("frame", "whole frames")}
 
 _BAR = 40
 _NAME, _CELL = 28, 10
@@ -52,11 +54,11 @@ def machine_name(board: Result) -> str:
 
 def unit(result: Result) -> str:
     """What one image is to the model."""
-    return "frame" if result["model"]["kind"] == "detector" else "crop"
+    return _WORDS[result["model"]["kind"]][0]
 
 
 def frames_title(result: Result) -> str:
-    return "whole frames" if unit(result) == "frame" else f"frames of {_plural(result['settings']['crops'], 'crop')}"
+    return _WORDS[result["model"]["kind"]][1].format(_plural(result["settings"]["crops"], "crop"))
 
 
 def _head(result: Result) -> Iterator[str]:
@@ -85,14 +87,14 @@ def _histogram(result: Result) -> Iterator[str]:
     yield ""
     yield f"{'logged' if 'logged' in paced else 'monitored'} frames, {'paced' if paced else 'back to back'}, us"
     for (low, high), count in zip(pairwise(result["histogram"]["edges"]), counts, strict=True):
-        yield f"  {low:>11,.1f} to {high:>11,.1f} {count:>9,} {'#' * -(-_BAR * count // max(counts))}".rstrip()
+        yield f"  {low:>11,.1f} to {high:>11,.1f} {count:>9,} {'#' * math.ceil(_BAR * count / max(counts))}".rstrip()
 
 
 def _soak(windows: list[Result]) -> Iterator[str]:
     columns = {"p50": 1, "p99": 1, "max": 1, "memory_mib": 1, "temperature_c": 1, "frequency_mhz": 0}
     yield ""
     yield _row("soak, us", "p50", "p99", "max seen", "MiB", "C", "MHz")
-    step = -(-len(windows) // _SOAK_ROWS)
+    step = math.ceil(len(windows) / _SOAK_ROWS)
     for window in [*windows[:-1:step], windows[-1]]:
         yield _row(f"  until {window['seconds']:,.1f} s", *(figure(window[key], n) for key, n in columns.items()))
     drifts = ("p50", "p50", " us"), ("memory", "memory_mib", " MiB"), ("temperature", "temperature_c", " C")

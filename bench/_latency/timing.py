@@ -1,5 +1,6 @@
-"""The timing loops. They know nothing of models: a lane is any function of a frame."""
+"""The timing loops and the figures of their samples. They know no model: a lane is any function of a frame."""
 
+import math
 import random
 import time
 from array import array
@@ -7,11 +8,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ...data._messages import progress
 
 Lane = Callable[[Any], object]
 
 WARM_UP = 2  # untimed frames at the start of a turn
+PERCENTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99, "p99.9": 0.999}
+_RISK = 0.05
+_BINS = 12
 
 
 class Clock(NamedTuple):
@@ -64,7 +70,7 @@ def interleave(lanes: Mapping[str, Lane], frames: Sequence[Any], count: int, clo
 
 
 def stream(lane: Lane, frames: Iterator[Any], rate: float | None, clock: Clock) -> Iterator[tuple[int, int]]:
-    """For each frame, how long after it was due it started, and how long after it was due it was done.
+    """Yields how long after each frame was due it started, and how long after it was due it was done.
 
     At a `rate`, frames fall due on a fixed schedule, as a camera's do. A stall then shows in every frame that waited
     behind it. With no rate, a frame is due when the lane is free.
@@ -79,3 +85,36 @@ def stream(lane: Lane, frames: Iterator[Any], rate: float | None, clock: Clock) 
                 start = now()
         lane(frame)
         yield start - due, now() - due
+
+
+def fewest_samples(share: float) -> int:
+    """Counts the samples that give a 95% chance that at least one lies above the true percentile."""
+    return math.ceil(math.log(_RISK) / math.log(share))
+
+
+def summarise(samples: Sequence[int]) -> dict[str, Any]:
+    """Each percentile is a sample, the one of the nearest rank. It is None where there are too few."""
+    ordered = np.sort(samples)
+    summary: dict[str, Any] = {"count": len(ordered)}
+    for name, share in PERCENTILES.items():
+        rank = math.ceil(round(share * len(ordered), 6))
+        summary[name] = int(ordered[rank - 1]) / 1000 if len(ordered) >= fewest_samples(share) else None
+    return summary | {"max": int(ordered[-1]) / 1000 if len(ordered) else None}
+
+
+def ratios(over: dict[str, Any], under: dict[str, Any]) -> dict[str, float | None]:
+    return {name: over[name] / under[name] if over[name] and under[name] else None for name in PERCENTILES}
+
+
+def histogram(samples: Sequence[int]) -> dict[str, list[Any]]:
+    """Bins that widen by a constant factor, so that the bulk and a lone stall both show."""
+    values = np.maximum(samples, 1) / 1000
+    edges = np.geomspace(values.min(), max(values.max(), 1.01 * values.min()), _BINS + 1)
+    return {"edges": edges.tolist(), "counts": np.histogram(values, edges)[0].tolist()}
+
+
+class Timings(NamedTuple):
+    result: dict[str, Any]
+    """As `--json` prints it."""
+    back_to_back: dict[str, Sequence[int]]
+    paced: dict[str, Sequence[int]]

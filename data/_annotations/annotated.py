@@ -38,7 +38,7 @@ class Annotated:
     names: Mapping[int, str] = field(default_factory=dict)  # by id, where the labels are ids
 
     def scaled_to_pixels(self) -> "Annotated":
-        """For boxes that are given as shares of the frame's width and height."""
+        """Converts boxes that are given as shares of the frame's width and height."""
         sizes: dict[int, tuple[int, int]] = {}
         scaled = []
         for annotation in self.annotations:
@@ -49,7 +49,7 @@ class Annotated:
         return replace(self, annotations=scaled)
 
     def in_pixels(self) -> "Annotated":
-        """For formats that should hold pixels. If every box lies within the first pixel, they are shares."""
+        """Checks a format that should hold pixels. If every box lies within the first pixel, they are shares."""
         boxes = [annotation.box for annotation in self.annotations]
         if not boxes or max(map(max, boxes)) > 1 or all(float(value).is_integer() for box in boxes for value in box):
             return self

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...monitor._format.codes import MAX_PIXELS
 from ...monitor._format.contents import Indices, Pixels
 from ...monitor._format.errors import InputError
-from ...monitor._format.limits import MAX_PIXELS
 from ...monitor._image.frame import is_picture
 from .listing import Columns, number_tracks
 
@@ -80,7 +80,7 @@ def _per_image(given: Any, name: str, count: int) -> NDArray[Any] | None:
 
 
 def as_column(values: NDArray[Any], name: str) -> NDArray[Any]:
-    """As int64 or text. `name` stands for the array in an error."""
+    """Converts an array to int64 or text. `name` stands for it in an error."""
     if values.dtype.kind in "US":
         return np.char.decode(values, "utf-8") if values.dtype.kind == "S" else values
     with np.errstate(invalid="ignore"):
@@ -92,7 +92,7 @@ def as_column(values: NDArray[Any], name: str) -> NDArray[Any]:
 
 
 def as_texts(values: Iterable[Any]) -> tuple[str, ...]:
-    """As a manifest would hold them."""
+    """Converts the values to the texts that a manifest would hold."""
     texts = (value.decode("utf-8", "replace") if isinstance(value, bytes) else value for value in values)
     return tuple("" if text is None else str(text) for text in texts)
 

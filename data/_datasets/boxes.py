@@ -6,13 +6,13 @@ from ...monitor._format.errors import InputError
 from .._annotations.annotated import Annotated
 from .._messages import warn
 from .._table import is_missing, whole_number
-from .listing import TRACK, Columns, ImageFiles, Listing, find_column
+from .listing import TRACK_COLUMNS, Columns, ImageFiles, Listing, find_column
 
 _DRIVE = ("video id", "drive", "origin file")  # COCO's extension for video, and LISA's name
 
 
 def list_crops(annotated: Annotated) -> Listing:
-    """For a classifier. A crop has the fields of its box and of its frame."""
+    """Lists a crop for each box, with the fields of the box and of its frame."""
     boxes = [annotation for annotation in annotated.annotations if not annotation.crowd]
     if not boxes:
         raise InputError(f"{annotated.path} holds no box to cut out: give frames with boxes, or a folder of crops")
@@ -27,7 +27,7 @@ def list_crops(annotated: Annotated) -> Listing:
 
 
 def list_frames(annotated: Annotated) -> Listing:
-    """For a detector. The drives take the place of tracks."""
+    """Lists the whole frames, whose drives take the place of tracks."""
     images = ImageFiles(annotated.folder, tuple(frame.file for frame in annotated.frames), sizes=_sizes(annotated))
     columns = as_columns([frame.fields for frame in annotated.frames])
     drives = _column(columns, _DRIVE)
@@ -51,7 +51,7 @@ def _column(columns: Columns, names: Iterable[str]) -> tuple[str, ...] | None:
 
 def _tracks(columns: Columns) -> tuple[str, ...] | None:
     """Ids start again in each drive. A box without one, or with a tracker's -1, is a track of its own."""
-    if (tracks := _column(columns, (*TRACK, "instance id"))) is None:
+    if (tracks := _column(columns, (*TRACK_COLUMNS, "instance id"))) is None:
         return None
     alone = [is_missing(track) or whole_number(track) == -1 for track in tracks]
     drives = _column(columns, _DRIVE)

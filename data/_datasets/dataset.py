@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...monitor._format.errors import InputError
-from .._annotations.annotated import Annotated, Box
+from ...monitor._image.prepare import Unreadable
+from .._annotations.annotated import Annotated, Annotation, Box
 from .._annotations.find import annotations_in_file
-from .._images import IMAGE_SUFFIXES, Unreadable
+from .._images import IMAGE_SUFFIXES
 from .arrays import IN_MEMORY, ArrayImages, open_arrays
 from .boxes import list_crops, list_frames
 from .folder import list_folder
@@ -43,7 +44,7 @@ class Dataset:
         return self._images.source(int(row))
 
     def place(self, row: int) -> tuple[str, Box | None]:
-        """For a box that is cut out, its frame's path and the box. For a whole image, its source and None."""
+        """Gives a cut-out box's frame and the box, or a whole image's source and None."""
         images = self._images
         if isinstance(images, ImageFiles) and images.boxes:
             return str(images.folder / images.files[row]), images.boxes[row]
@@ -122,3 +123,28 @@ def _list_file(path: Path) -> Listing | Annotated:
     if path.suffix.lower() in IMAGE_SUFFIXES:
         return Listing(path, ImageFiles(path.parent, (path.name,)))
     raise InputError(f"{path} is not a kind of file that holds images: give {_FORMS}")
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    images: Dataset  # one row for each frame, also for those with no box; its `columns` are the frames' fields
+    boxes: tuple[tuple[Annotation, ...], ...]  # of each frame
+    labels: tuple[str, ...]  # those that the files declare, in their order, and then the others that boxes have
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+
+def open_frames(data: Data, track_pattern: str | None = None) -> Frames:
+    """`track_pattern` finds a frame's drive in the name of its file."""
+    annotated = list_data(data)
+    if not isinstance(annotated, Annotated):
+        raise InputError(f"{annotated.path} has no boxes: give frames with COCO, YOLO, VOC or CSV annotations")
+    images = dataset_of(list_frames(annotated), track_pattern)
+    boxes: list[list[Annotation]] = [[] for _ in annotated.frames]
+    for annotation in annotated.annotations:
+        if not annotation.label:
+            raise InputError(f"a box in {images.source(annotation.frame)} has no label: give it one, or remove it")
+        boxes[annotation.frame].append(annotation)
+    labels = dict.fromkeys([*annotated.declared, *sorted({annotation.label for annotation in annotated.annotations})])
+    return Frames(images, tuple(map(tuple, boxes)), tuple(labels))

@@ -10,14 +10,15 @@ from numpy.typing import NDArray
 
 from ...monitor._format.errors import InputError
 from ...monitor._image.frame import spans
+from ...monitor._image.prepare import Unreadable
 from .._annotations.annotated import Box
-from .._images import Unreadable, read_image
+from .._images import read_image
 from .._table import column_key, fold, whole_number
 from .._walk import natural_order
 
 # TRACK_FRAME.ppm in the official layout, CLASS_TRACK_FRAME.png in Kaggle's.
 GTSRB_NAME = re.compile(r"^((?:\d{5}_)?\d{5})_\d{5}\.\w+$")
-TRACK = ("track", "track id")
+TRACK_COLUMNS = ("track", "track id")
 
 Columns = Mapping[str, tuple[str, ...]]  # by name, one text for each row; "" where a row has none
 

@@ -1,6 +1,7 @@
-"""A CSV manifest: one image or one box on each row. GTSRB's own CSV files are manifests too."""
+"""A CSV manifest with an image or a box on each row, as GTSRB's own files are, or a plain list of paths."""
 
 import os
+import re
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
@@ -9,11 +10,27 @@ from ...monitor._format.errors import InputError
 from .._annotations.annotated import Annotated
 from .._annotations.table import box_columns, read_boxes
 from .._annotations.yolo import find_listed
+from .._images import IMAGE_SUFFIXES
 from .._messages import warn
-from .._table import NoHeaderError, Table, column_key, fold, is_missing, read_table, whole_number
-from .list import read_list
-from .listing import TRACK, ImageFiles, Listing
+from .._table import (
+    NoHeaderError,
+    Row,
+    Table,
+    column_key,
+    fold,
+    is_missing,
+    read_table,
+    real_number,
+    text_lines,
+    whole_number,
+)
+from .listing import TRACK_COLUMNS, ImageFiles, Listing
 
+_SUFFIX = "|".join(map(re.escape, sorted(IMAGE_SUFFIXES)))
+# The path ends at an image's suffix, so both it and the label may hold spaces.
+_LINE = re.compile(rf'"?(?P<path>.*?(?:{_SUFFIX}))"?(?:(?P<gap> *[,;\t]\s*|\s+)(?P<label>.*))?', re.IGNORECASE)
+_SEPARATOR = re.compile("[,;\t]")
+_TITLE_LINES = 100
 MANIFEST_SUFFIXES = frozenset({".csv", ".tsv", ".txt"})
 GTSRB_TEST_LABELS = "GT-final_test.csv"
 
@@ -23,7 +40,35 @@ _LABEL = ("label", "class", "class id")
 _NAME = ("class name", "label name", "sign name")
 _OTHER_LABEL = ("annotation tag", "category", "category name")
 _MARKS = {"": 0, "0": 0, "1": 1, "false": 0, "true": 1}
-_NO_CLASSES = (*TRACK, "prediction", "weight")
+_NO_CLASSES = (*TRACK_COLUMNS, "prediction", "weight")
+
+
+def read_list(path: Path) -> Table | None:
+    """None for a file that is no such list, such as a table whose header is unknown."""
+    rows: list[Row] = []
+    header_like = False
+    for number, line in enumerate(text_lines(path), 1):
+        text = line.strip().rstrip(",;\t ")
+        if not text or text.startswith("#"):
+            continue
+        if (match := _LINE.fullmatch(text)) is None:
+            if rows:
+                raise InputError(f"{path}, row {number}: {text[:60]!r} does not start with the path of an image")
+            if number > _TITLE_LINES:
+                return None
+            header_like = bool(_SEPARATOR.search(text))
+            continue
+        label, is_table = match["label"] or "", bool(_SEPARATOR.search(match["gap"] or ""))
+        quoted = re.fullmatch(r'"([^"]*)"', label)
+        if sum(real_number(word) is not None for word in re.split(r"[\s,;]+", label)) >= 4:
+            raise InputError(
+                f"{path}, row {number}: the numbers after the path may be a box, but no header says which is which; "
+                "add one, such as path,xmin,ymin,xmax,ymax,label"
+            )
+        if is_table and (header_like or (not quoted and _SEPARATOR.search(label))):
+            return None
+        rows.append(Row(number, (match["path"], quoted[1].strip() if quoted else label)))
+    return Table(path, ("path", "label"), tuple(rows)) if rows else None
 
 
 def list_manifest(path: Path) -> Listing | Annotated:
@@ -40,7 +85,7 @@ def list_manifest(path: Path) -> Listing | Annotated:
     found = _labels(table) or _one_hot(table, column)
     if found is None and path.suffix.lower() == ".txt" and (listed := find_listed(path, images.folder, files)):
         return listed
-    return Listing(path, images, found, _filled_column(table, table.column(TRACK)), _names(table), columns)
+    return Listing(path, images, found, _filled_column(table, table.column(TRACK_COLUMNS)), _names(table), columns)
 
 
 def _read(path: Path) -> tuple[Table, int]:

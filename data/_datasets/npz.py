@@ -13,8 +13,8 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from ...monitor._format.codes import MAX_PIXELS
 from ...monitor._format.errors import InputError
-from ...monitor._format.limits import MAX_PIXELS
 from .arrays import KEYS, as_column, as_texts, as_tracks
 from .listing import Columns
 

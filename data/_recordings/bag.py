@@ -10,10 +10,10 @@ from rosbags.typesys.store import Typestore
 from ... import monitor
 from ...monitor._capture import Capture, Observation, Recording
 from ...monitor._format.errors import InputError
-from .._images import Unreadable
+from ...monitor._image.prepare import Unreadable
 from .._messages import warn
 from .encodings import ImageDecoder
-from .messages import Matcher, Pair, captured
+from .messages import Pair, Pairing, captured
 from .storage import Bag, Topic, open_bag
 
 _IMAGES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
@@ -21,7 +21,7 @@ _BOXES = ("vision_msgs/msg/Detection2DArray",)
 
 
 def standard_types() -> Typestore:
-    """For bags that do not define their types, such as the SQLite bags of Humble."""
+    """Gives the types for bags that do not define their own, such as the SQLite bags of Humble."""
     store = get_typestore(Stores.ROS2_HUMBLE)
     for file in (Path(monitor.__file__).parent / "ros/vision_msgs/msg").glob("*.msg"):
         store.register(get_types_from_msg(file.read_text("utf-8"), f"vision_msgs/msg/{file.stem}"))
@@ -81,7 +81,7 @@ def _types(bag: Bag, name: str) -> Typestore:
 def _inputs(path: Path, bag: Bag, images: str, boxes: str | None) -> Iterator[Pair | Unreadable]:
     wanted = [Topic(name, kind) for name, kinds in ((images, _IMAGES), (boxes, _BOXES)) if name for kind in kinds]
     types = {topic: _types(bag, topic.type) for topic in wanted if bag.counts[topic]}
-    matcher, read = Matcher(), 0
+    matcher, read = Pairing(), 0
     for topic, data in bag.messages(types):
         read += 1
         try:

@@ -8,7 +8,7 @@ from ...monitor._capture import Capture, Observation
 from ...monitor._format.contents import Pixels
 from ...monitor._format.errors import InputError
 from ...monitor._image.frame import spans
-from .._images import Unreadable
+from ...monitor._image.prepare import Unreadable
 from .encodings import ImageDecoder, Picture
 
 HELD = 30  # images that wait for their boxes, and boxes that wait for their image
@@ -30,7 +30,7 @@ def _nanoseconds(message: Any) -> int:
     return int(message.header.stamp.sec) * 10**9 + int(message.header.stamp.nanosec)
 
 
-class Matcher:
+class Pairing:
     """Pairs boxes with the image that has their very stamp. Every array of boxes comes out once, in order."""
 
     def __init__(self) -> None:

@@ -1,13 +1,14 @@
 """Every form of INPUT as one stream of captures."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
 from ...monitor._capture import Capture, Observation, Recording
 from ...monitor._format.errors import InputError
+from ...monitor._image.prepare import Unreadable
 from .._datasets.dataset import Dataset, open_dataset
-from .._images import Unreadable
 
 _BAG_SUFFIXES = (".mcap", ".db3")
 _VIDEO_SUFFIXES = (
@@ -39,7 +40,8 @@ def open_recording(
     if not bag and (topic or boxes or channels) and path.exists():
         raise InputError(f"{path} is not a ROS 2 bag, so it has no topics: leave out --topic, --boxes and --channels")
     if not (bag or video):
-        return _listed(open_dataset(path, track_pattern, whole_frames))
+        dataset = open_dataset(path, track_pattern, whole_frames)
+        return _listed(replace(dataset, tracks=None) if whole_frames else dataset)  # a frame's drive is no track
     if track_pattern is not None:
         raise InputError(f"{path} has no file names for --track-pattern: leave it out")
     path.stat()

@@ -32,7 +32,7 @@ class Bag:
         """By type, where the bag defines it in the syntax of .msg files."""
 
     def messages(self, topics: Collection[Topic]) -> Iterator[tuple[Topic, bytes]]:
-        """In the order in which they were recorded."""
+        """Yields the messages in the order in which they were recorded."""
         for file in self._files:
             for topic, data in file.messages({topic.name for topic in topics}):
                 if topic in topics:

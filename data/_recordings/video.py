@@ -8,10 +8,10 @@ import numpy as np
 from av.container import InputContainer
 
 from ...monitor._capture import Capture, Observation, Recording
+from ...monitor._format.codes import MAX_PIXELS
 from ...monitor._format.contents import Pixels
 from ...monitor._format.errors import InputError
-from ...monitor._format.limits import MAX_PIXELS
-from .._images import Unreadable
+from ...monitor._image.prepare import Unreadable
 from .._messages import warn
 
 _Matrix = tuple[int, int, int, int]  # a, b, c, d: the pixel at (x, y) is shown at (a x + c y, b x + d y)

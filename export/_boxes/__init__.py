@@ -1,1 +1,1 @@
-"""Fitting a monitor to a detector, from frames with labelled boxes."""
+"""Fits and calibrates a detector's monitor."""

@@ -6,18 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from ...data._datasets.frames import Frames
 from ...data._messages import say, warn
-from ...monitor._boxes.contents import Decoder, DetectorContents, Label
-from ...monitor._boxes.decoding import with_decoder
+from ...monitor._boxes.contents import BoxFile, Label
 from ...monitor._format.contents import Calibration, Floats, Indices, Mask
 from ...monitor._format.errors import InputError
-from ...monitor._session import checked_model
 from .._calibration.bounds import CONFIDENCE, Shares
-from .._calibration.request import Effect
+from .._calibration.request import Effect, Request, by_hand
 from .._calibration.thresholds import aim_for_false_reject, false_reject_bound
-from .._crops.calibrate import Request
+from .._examples import Examples
 from .judging import Boxes, frames_at, judge_frames
+from .matching import Matching
 
 _RESAMPLES = 500
 _NO_LIMIT = 1e30
@@ -46,38 +44,37 @@ def _limited(label: Label, odds: Floats, drives: Indices, rate: float, others: F
     return label._replace(limit=limit, bound=rate if bound <= rate else false_reject_bound(odds > limit, drives))
 
 
-def uncalibrated(boxes: Boxes, contents: DetectorContents) -> list[int]:
+def uncalibrated(boxes: Boxes, contents: BoxFile) -> list[int]:
     """The labels that have no right box to set a limit with."""
-    return sorted(set(contents.monitored) - set(boxes.label[boxes.right & np.isfinite(boxes.odds)].tolist()))
+    return sorted(set(contents.rule.monitored) - set(boxes.label[boxes.right & np.isfinite(boxes.odds)].tolist()))
 
 
 def _rejected(labels: Sequence[Label], boxes: Boxes) -> Mask:
     return np.asarray(boxes.odds > np.take([label.limit for label in labels], boxes.label), np.bool_)
 
 
-def _measured(labels: Sequence[Label], boxes: Boxes, frames: Frames) -> Calibration:
+def _measured(labels: Sequence[Label], boxes: Boxes, frames: Examples) -> Calibration:
     """What health compares with."""
     rejected = _rejected(labels, boxes)
     shares = Shares.of_crops(rejected, boxes.drive)
     return Calibration(
         frames=len(rejected),
-        tracks=0 if frames.drives is None else shares.tracks,
+        tracks=0 if frames.tracks is None else shares.tracks,
         reject_rate=float(rejected.mean()),
         track_deviation=shares.deviation,
     )
 
 
 def with_limits(
-    contents: DetectorContents, boxes: Boxes, frames: Frames, rate: float, fitted_odds: Sequence[Floats] = ()
-) -> DetectorContents:
+    contents: BoxFile, boxes: Boxes, frames: Examples, rate: float, fitted_odds: Sequence[Floats] = ()
+) -> BoxFile:
     """Every monitored label has right boxes among `boxes`. The others stay only as what a box may look like.
 
     `fitted_odds` are the cross-validated ones of each label's right boxes in the frames that were fitted on.
     """
-    labels, unit = [Label(label.name, -_NO_LIMIT, 0.0) for label in contents.labels], "drives"
-    if frames.drives is None:
-        unit = "frames"
-    for index in contents.monitored:
+    labels = [Label(label.name, -_NO_LIMIT, 0.0) for label in contents.rule.labels]
+    unit = "frames" if frames.tracks is None else "drives"
+    for index in contents.rule.monitored:
         label = labels[index]
         right, phantom = (mask & (boxes.label == index) for mask in (boxes.right, boxes.phantom))
         others = fitted_odds[index] if fitted_odds else np.zeros(0, np.float32)
@@ -91,55 +88,46 @@ def with_limits(
                 f"{len(np.unique(boxes.drive[right])):,} {unit} guarantee only {label.bound:.1%}: "
                 "use `plausi calibrate` once you have more"
             )
-    if frames.drives is None:
+    if frames.tracks is None:
         warn(
             "the calibration data has no drives, so its frames are assumed independent. If several come from one "
             "drive, the guarantee is too strong: give video_id or --track-pattern"
         )
     made = _measured(labels, boxes, frames)
     made = made._replace(guarantee="false-reject", bound=max(label.bound for label in labels), confidence=CONFIDENCE)
-    return replace(contents, labels=tuple(labels), threshold=max(label.limit for label in labels), calibration=made)
+    threshold = max(label.limit for label in labels)
+    return replace(contents.with_rule(labels=tuple(labels)), threshold=threshold, calibration=made)
 
 
-def rate_of(request: Request) -> float:
-    if request.max_risk:
-        raise InputError("a detector's monitor keeps a false-reject budget for each label: use --false-reject")
-    return request.rate
-
-
-def recalibrate_detector(
+def recalibrate(
     model: Path,
-    contents: DetectorContents,
-    data: object,
+    before: BoxFile,
+    source: object,
     request: Request,
     threshold: float | None,
     track_pattern: str | None,
-    decode: Decoder | None,
-) -> tuple[DetectorContents, dict[str, Effect]]:
-    """Also returns the effect on the right boxes and the phantoms, before and after.
+    costs: None,
+) -> tuple[BoxFile, dict[str, Effect]]:
+    """Gives the new monitor, and the effect on the right boxes and the phantoms before and after.
 
-    A `threshold` becomes the limit of every label, with no guarantee. Only then may `data` be None.
+    A `threshold` becomes the limit of every label, with no guarantee. Only then may `source` be None.
     """
-    rate, old, after = rate_of(request), contents.calibration, contents
+    after = before
     if threshold is not None:
-        labels = tuple(Label(label.name, threshold) for label in contents.labels)
-        made = Calibration(reject_rate=old.reject_rate, track_deviation=old.track_deviation)
-        after = replace(contents, labels=labels, threshold=threshold, calibration=made)
-        if data is None:
-            checked_model(model, contents.model)
-            warn("without data, health still expects the old share of rejections: give DATA to measure the new one")
-            return after, {}
-    frames = frames_at(data, track_pattern)
-    boxes = judge_frames(model, with_decoder(contents, decode), frames, range(len(frames)))
-    if missing := uncalibrated(boxes, contents):
+        labels = tuple(Label(label.name, threshold) for label in before.rule.labels)
+        after = by_hand(before.with_rule(labels=labels), threshold)
+    if source is None:
+        return after, {}
+    frames = Matching.of(before.rule).examples(frames_at(source, track_pattern))
+    boxes = judge_frames(model, before, frames)
+    if missing := uncalibrated(boxes, before):
         raise InputError(
-            f"{frames.images.path} has no right box of {contents.labels[missing[0]].name!r}, so that label cannot be "
-            "calibrated: add frames that show it, under that name"
+            f"{frames.dataset.path} has no right box of {before.rule.labels[missing[0]].name!r}, so that label cannot "
+            "be calibrated: add frames that show it, under that name"
         )
     if threshold is None:
-        after = with_limits(after, boxes, frames, rate)
+        after = with_limits(after, boxes, frames, request.rate)
     else:
-        after = replace(after, calibration=_measured(after.labels, boxes, frames))
-    clear = boxes.where(boxes.right | boxes.phantom)
-    monitors = {"before": contents, "after": after}
-    return after, {name: Effect.of(clear.right, ~_rejected(of.labels, clear)) for name, of in monitors.items()}
+        after = replace(after, calibration=_measured(after.rule.labels, boxes, frames))
+    clear, monitors = boxes.where(boxes.right | boxes.phantom), {"before": before, "after": after}
+    return after, {name: Effect.of(clear.right, ~_rejected(of.rule.labels, clear)) for name, of in monitors.items()}

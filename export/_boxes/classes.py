@@ -33,7 +33,7 @@ def read_classes(model: Path, source: str | None) -> Knowledge:
 
 
 def numbered_by_model(knowledge: Knowledge, classes: int | None) -> Knowledge | None:
-    """With the model's own class indices as ids. None if the knowledge base is not for so many classes."""
+    """Gives the knowledge base the model's own class indices as ids. None if it is not for so many classes."""
     count = len(knowledge.ids)
     if classes == count - 1 and knowledge.names[0].casefold().startswith(_NO_OBJECT):
         knowledge = replace(knowledge, names=knowledge.names[1:], choices=knowledge.choices[1:])

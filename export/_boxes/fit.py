@@ -4,21 +4,69 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import optimize, special
+from scipy import special
 
 from ...monitor._boxes.contents import CONFIDENCE_TERM, FIRST_SIZE_TERM, TERMS
 from ...monitor._format.codes import NO_CLASS
-from ...monitor._format.contents import Floats
-from .network import train
-from .table import FOLDS
+from ...monitor._format.contents import Doubles, Floats, Mask
+from .._examples import FOLDS
+from .._fitting.linear import logistic
 
+UNITS = 64
+_BATCH = 256
+_EPOCHS = 12
+_LEAST_STEPS = 200
+_RATE = 3e-3  # at the start; it falls to 0
+_DECAY = 1.0  # of the weights, times the rate
+_DROPOUT = 0.2
 _PENALTY = 1.0  # on each standardised coefficient
 _SHARED_PENALTY = 0.1
 
 
+class Network(NamedTuple):
+    """`max(features @ first + first_bias, 0) @ second + second_bias` gives log-odds."""
+
+    first: Floats
+    first_bias: Floats
+    second: Floats
+    second_bias: Floats
+
+    def units(self, features: Floats) -> Floats:
+        return np.asarray(np.maximum(features @ self.first + self.first_bias, 0), np.float32)
+
+    def __call__(self, features: Floats) -> Floats:
+        return np.asarray(self.units(features) @ self.second + self.second_bias, np.float32)
+
+
+def _train(features: Floats, targets: NDArray[np.bool_], weights: Floats) -> Network:
+    """Minimises the weighted cross-entropy of each output, by Adam and with dropout on the input."""
+    rng, (count, width), outputs = np.random.default_rng(0), features.shape, targets.shape[1]
+    mean, spread = features.mean(axis=0), features.std(axis=0)
+    spread = np.maximum(spread, 0.1 * spread.mean() + 1e-6)  # a channel that hardly moves here may move on the road
+    first, second = rng.normal(0, 0.5 / width**0.5, (width, UNITS)), rng.normal(0, 0.1, (UNITS, outputs))
+    network = Network(*(np.asarray(a, np.float32) for a in (first, np.zeros(UNITS), second, np.zeros(outputs))))
+    moments: list[Any] = [np.zeros((2, *array.shape), np.float32) for array in network]
+    gains = np.asarray((rng.random((4 * _BATCH, width)) > _DROPOUT) / (1 - _DROPOUT) / spread, np.float32)
+    steps = max(_EPOCHS * count // _BATCH, _LEAST_STEPS)
+    for step in range(steps):
+        rows = rng.integers(count, size=_BATCH)
+        inputs = (features[rows] - mean) * gains[rng.integers(3 * _BATCH) :][:_BATCH]
+        units = network.units(inputs)
+        errors = (special.expit(units @ network.second + network.second_bias) - targets[rows]) * weights[rows] / _BATCH
+        gradient_of_units = errors @ network.second.T * (units > 0)
+        gradients = inputs.T @ gradient_of_units, gradient_of_units.sum(axis=0), units.T @ errors, errors.sum(axis=0)
+        for array, gradient, (average, square) in zip(network, gradients, moments, strict=True):
+            average += 0.1 * (gradient - average)
+            square += 0.01 * (gradient**2 - square)
+            direction = average / (np.sqrt(square / (1 - 0.99 ** (step + 1))) + 1e-8)
+            array -= _RATE * (1 - step / steps) * (direction + _DECAY * (array.ndim == 2) * array)
+    unscaled = network.first / spread[:, None]
+    return network._replace(first=unscaled, first_bias=network.first_bias - mean @ unscaled)
+
+
 class Fit(NamedTuple):
     hidden: tuple[Floats, Floats]
-    """Weights and biases, as for the next."""
+    """Weights and biases, as `heads` are too."""
     heads: tuple[Floats, Floats]
     odds: Floats
     plain_odds: Floats
@@ -26,7 +74,7 @@ class Fit(NamedTuple):
     """Each row's log-odds, from a network that was not trained on its drive."""
 
 
-def _lessons(rows: NDArray[Any], labels: int) -> tuple[NDArray[np.bool_], Floats]:
+def _training_targets(rows: NDArray[Any], labels: int) -> tuple[NDArray[np.bool_], Floats]:
     """Targets and their weights: for each label "a phantom", for each label "not right", and what the box shows."""
     own = rows["label"][:, None] == np.arange(labels)
     shown = rows["shows"][:, None] == [*range(labels), NO_CLASS]
@@ -36,26 +84,13 @@ def _lessons(rows: NDArray[Any], labels: int) -> tuple[NDArray[np.bool_], Floats
     return targets, np.hstack([own & clear, 0.5 * own, likeness], dtype=np.float32)
 
 
-def _logistic(signals: Floats, phantom: NDArray[np.bool_], prior: NDArray[Any], penalty: float) -> NDArray[np.float64]:
+def _near(prior: Doubles, signals: Floats, phantom: Mask, penalty: float) -> Doubles:
     """Coefficients, held near `prior`. The first signal is 1. More confidence never makes a box more suspect."""
     if not len(signals):
         return prior
-    mean, spread = signals.mean(axis=0, dtype=np.float64), signals.std(axis=0, dtype=np.float64)
-    mean[0], spread[0] = 0, 1
-    gain = np.where(spread > 1e-4, 1 / np.maximum(spread, 1e-4), 0)
-    standard, start = (signals - mean) * gain, signals @ prior
-
-    def loss(change: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        odds = start + standard @ change
-        value = (np.logaddexp(0, odds) - phantom * odds).sum() + penalty * change @ change / 2
-        return value, standard.T @ (special.expit(odds) - phantom) + penalty * change
-
-    highest = np.full(len(prior), np.inf)
-    highest[CONFIDENCE_TERM] = -prior[CONFIDENCE_TERM] * spread[CONFIDENCE_TERM]
-    found = optimize.minimize(loss, np.zeros(len(prior)), jac=True, bounds=optimize.Bounds(-np.inf, highest))
-    coefficients = prior + found.x * gain
-    coefficients[0] -= mean @ (found.x * gain)
-    return np.asarray(coefficients, np.float64)
+    highest = np.where(np.arange(len(prior)) == CONFIDENCE_TERM, -prior, np.inf)[1:]
+    given = signals @ prior
+    return prior + logistic(signals[:, 1:], phantom, 1.0, penalty, given, constant_strength=penalty, highest=highest)
 
 
 def _weigh(signals: Floats, rows: NDArray[Any], labels: int) -> NDArray[np.float64]:
@@ -64,20 +99,20 @@ def _weigh(signals: Floats, rows: NDArray[Any], labels: int) -> NDArray[np.float
     prior[CONFIDENCE_TERM] = -1
     sizeless = signals.copy()
     sizeless[:, FIRST_SIZE_TERM:TERMS] = 0
-    shared = _logistic(sizeless[used], rows["phantom"][used], prior, _SHARED_PENALTY)
+    shared = _near(prior, sizeless[used], rows["phantom"][used], _SHARED_PENALTY)
     masks = (used & (rows["label"] == label) for label in range(labels))
-    return np.array([_logistic(signals[mask], rows["phantom"][mask], shared, _PENALTY) for mask in masks])
+    return np.array([_near(shared, signals[mask], rows["phantom"][mask], _PENALTY) for mask in masks])
 
 
 def fit_rule(features: Floats, rows: NDArray[Any], labels: int, *, geometry: bool) -> Fit:
     """Each kind of evidence is 0 on average over a label's right boxes, so that the three can be compared."""
-    targets, weights = _lessons(rows, labels)
+    targets, weights = _training_targets(rows, labels)
     read = np.zeros(targets.shape, np.float32)
     for fold in range(FOLDS):
         held = rows["fold"] == fold
         if held.any() and not held.all():
-            read[held] = train(features[~held], targets[~held], weights[~held])(features[held])
-    network = train(features, targets, weights)
+            read[held] = _train(features[~held], targets[~held], weights[~held])(features[held])
+    network = _train(features, targets, weights)
 
     terms = rows["terms"] * (geometry | (np.arange(TERMS) < FIRST_SIZE_TERM))
     signals = np.hstack([terms, np.take_along_axis(read, rows["label"][:, None] + [0, labels], axis=1)])

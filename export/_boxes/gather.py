@@ -1,14 +1,16 @@
-"""One pass over the frames to fit on, which samples every candidate feature map at every box."""
+"""One pass over the frames to fit on, plain and augmented, which samples every candidate feature map at every box."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
+from PIL import Image, ImageFilter
 
-from ...data._datasets.frames import Frames
 from ...data._messages import warn
 from ...monitor._backend.loader import open_backend
 from ...monitor._boxes import rule
@@ -16,18 +18,54 @@ from ...monitor._boxes.contents import Decoding
 from ...monitor._boxes.decoding import box_finder
 from ...monitor._boxes.judge import Maps, describe
 from ...monitor._format.codes import NO_CLASS
-from ...monitor._format.contents import Floats, Indices, Model
+from ...monitor._format.contents import Floats, Model, Pixels
 from ...monitor._format.tensor import Tensor
 from ...monitor._image.placement import in_frame, view_of
 from ...monitor._image.prepare import filler
 from ...monitor._jit.compile import compiled
-from .augment import augmented
+from .._calibration.bounds import numbered
+from .._examples import FOLDS, Examples
+from .._fitting.workers import in_parallel
+from .judging import numbered_frames
 from .matching import Matching, Objects, compare, labels_of
-from .passes import over_frames
-from .table import FOLDS, ROW, Reservoir, Table
+from .table import ROW, BoxTable, Reservoir
 
+_GREY = (114, 114, 114)
 _WEAKER = 0.25  # of the confidence threshold: boxes down to this are fitted on too
 _MOST_BOXES = 300  # of one frame
+
+
+def _recoloured(image: Image.Image, rng: Generator) -> Image.Image:
+    """Faded colours, haze, another exposure and white balance, and a soft lens."""
+    if rng.random() < 0.5:
+        image = Image.blend(image, image.convert("L").convert("RGB"), rng.random())
+    clear = rng.uniform(0.3, 0.9) if rng.random() < 0.6 else 1.0
+    hazy = np.linspace(0, 1, 256) * clear + (1 - clear) * rng.uniform(0.35, 0.9)
+    levels = 255 * hazy ** np.exp(rng.uniform(-0.4, 0.4)) * rng.uniform(0.9, 1.1, (3, 1))
+    image = image.point(levels.clip(0, 255).astype(int).ravel().tolist())
+    return image.filter(ImageFilter.GaussianBlur(rng.uniform(0.4, 1.2))) if rng.random() < 0.3 else image
+
+
+def augmented(frame: Pixels, objects: Objects, longest: int, rng: Generator) -> tuple[Pixels, Objects]:
+    """Zoomed, stretched, shifted and perhaps mirrored. No side of the result is over `longest`."""
+    size = np.array(frame.shape[1::-1])
+    canvas = np.maximum(np.round(size * min(longest / size.max(), 1)), 1).astype(int)
+    zoom = np.exp(rng.uniform(np.log(0.8), np.log(2.2)) + np.array([0, rng.uniform(-0.4, 0.1)]))
+    shift = (rng.uniform((0, 0.2), (1, 0.8)) * (1 - zoom) * canvas).round().astype(int)
+    scaled = np.maximum(np.round(zoom * canvas), 1).astype(int)
+    near, far = np.maximum(shift, 0), np.minimum(shift + scaled, canvas)
+    source = (np.concatenate([near - shift, far - shift]) * np.tile(size, 2) / np.tile(scaled, 2)).tolist()
+    seen = Image.fromarray(frame).resize(tuple((far - near).tolist()), Image.Resampling.BILINEAR, tuple(source))
+    image = Image.new("RGB", tuple(canvas.tolist()), _GREY)
+    image.paste(_recoloured(seen, rng), tuple(near.tolist()))
+
+    corners = np.stack([objects.boxes[:, :2], objects.boxes[:, :2] + objects.boxes[:, 2:]])
+    low, high = (corners * scaled / size + shift).clip(0, canvas)
+    boxes = np.hstack([low, high - low], dtype=np.float32)
+    if rng.random() < 0.5:
+        image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+        boxes[:, 0] = canvas[0] - high[:, 0]
+    return np.asarray(image), replace(objects, boxes=boxes)
 
 
 class Binding(NamedTuple):
@@ -69,25 +107,26 @@ class _Sampler:
         return rows, features[usable]
 
 
-def gather(binding: Binding, maps: Sequence[Tensor], frames: Frames, rows: Indices, drives: Indices) -> Table:
-    """Each frame is seen as it is and once augmented. `drives` has a number for each of all the frames."""
-    labels, longest = binding.matching.of_data(frames), max(binding.model.preprocessing.input.extent[1:])
-    folds = dict(zip(rows.tolist(), np.unique(drives[rows], return_inverse=True)[1] % FOLDS, strict=True))
+def gather(binding: Binding, maps: Sequence[Tensor], frames: Examples) -> BoxTable:
+    """Each frame is seen as it is and once augmented."""
+    longest = max(binding.model.preprocessing.input.extent[1:])
+    folds = numbered(frames.tracks, len(frames)) % FOLDS
 
-    def work(sampler: _Sampler, row: int, frame: Any) -> list[tuple[NDArray[Any], Floats]]:
-        objects = Objects.of(frames, row, labels)
+    def work(sampler: _Sampler, job: tuple[int, Any]) -> list[tuple[NDArray[Any], Floats]]:
+        (position, frame), objects = job, frames.labels[job[0]]
         if not (plain := sampler.sample(frame, objects)):
             return []
-        other = sampler.sample(*augmented(frame, objects, longest, np.random.default_rng(row)))
+        other = sampler.sample(*augmented(frame, objects, longest, np.random.default_rng(frames.rows[position])))
         return [plain, other] if other else [plain]
 
     reservoir, skipped = Reservoir([tensor.extent[0] for tensor in maps]), []
-    results = over_frames(frames, rows.tolist(), "fitting", partial(_Sampler, binding, maps), work)
-    for samples, row in zip(results, rows.tolist(), strict=True):
-        skipped += [row] * (not samples)
+    results = in_parallel(partial(_Sampler, binding, maps), work, numbered_frames(frames, "fitting"))
+    for position, samples in enumerate(results):
+        if not samples:
+            skipped.append(position)
         for copy, (boxes, features) in enumerate(samples):
-            boxes["fold"], boxes["augmented"] = folds[row], copy
+            boxes["fold"], boxes["augmented"] = folds[position], copy
             reservoir.add(boxes, features)
     if skipped:
-        warn(f"{len(skipped):,} frames are left out as unreadable or blank, such as {frames.images.source(skipped[0])}")
+        warn(f"{len(skipped):,} frames are left out as unreadable or blank, such as {frames.source(skipped[0])}")
     return reservoir.table()

@@ -4,19 +4,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...monitor._backend.loader import open_backend
-from ...monitor._boxes.contents import MAX_CHANNELS, MAX_MAP_VALUES, MAX_OUTPUTS, Decoding, Output
+from ...monitor._boxes.contents import MAX_CHANNELS, MAX_OUTPUTS, Decoding, Output
 from ...monitor._boxes.decoding import grid
+from ...monitor._format.codes import MAX_MAP_VALUES
 from ...monitor._format.contents import Format
 from ...monitor._format.errors import InputError
 from ...monitor._format.probe import probe_image
 from ...monitor._format.tensor import Tensor
 from .._model.flow import Flow, Role
-from .._model.model import trace_model
+from .._model.model import described, trace_model
 from .._model.taps import find_heads, usable_tensors
 
 _LEAST_STRIDE, _MOST_STRIDE = 6, 70  # the pyramid's levels are 8 to 64, give or take the rounding of odd sizes
@@ -24,7 +25,7 @@ _MOST_CHANNELS = 5000  # of all candidates together
 _FEWEST_CANDIDATES = 16  # rows of an output, below which it is no detector's
 
 
-class Reading(NamedTuple):
+class OutputLayout(NamedTuple):
     """One way to decode the outputs."""
 
     decoding: Decoding
@@ -38,7 +39,7 @@ class DetectorGraph:
     flow: Flow
     external: tuple[str, ...]
     outputs: tuple[Output, ...]
-    readings: tuple[Reading, ...]
+    readings: tuple[OutputLayout, ...]
     """The likeliest first. Empty for a family that plausi does not know."""
 
     @property
@@ -54,7 +55,7 @@ def _output(flow: Flow, name: str) -> Output:
     return Output(Tensor(name, (int(np.prod(shape)),), "flat", value.dtype, scale, zero_point, value.slot), shape)
 
 
-def _ssd(flow: Flow) -> Iterator[Reading]:
+def _ssd(flow: Flow) -> Iterator[OutputLayout]:
     """The operator's outputs have a fixed order, whatever the model's own outputs have."""
     for node in flow.nodes:
         if len(node.outputs) == 4 and len(node.inputs) == 2 and set(node.outputs) <= set(flow.outputs):
@@ -62,25 +63,25 @@ def _ssd(flow: Flow) -> Iterator[Reading]:
             count = outputs[1].tensor.size
             if [output.shape for output in outputs] == [(count, 4), (count,), (count,), ()]:
                 classes = flow.values[node.inputs[1]].shape[-1] - 1  # less the background
-                yield Reading(Decoding("ssd", outputs, "corners-yx", in_pixels=False, nms_iou=1), classes)
+                yield OutputLayout(Decoding("ssd", outputs, "corners-yx", in_pixels=False, nms_iou=1), classes)
 
 
-def _one_output(output: Output, height: int, width: int) -> Iterator[Reading]:
+def _one_output(output: Output, height: int, width: int) -> Iterator[OutputLayout]:
     transposed = output.shape[0] < output.shape[1]
     count, columns = output.shape[::-1] if transposed else output.shape
     if count < _FEWEST_CANDIDATES or columns < 5:
         return
     per_cell = grid(height, width, count) is not None
     if per_cell and columns > 5 and not transposed:
-        yield Reading(Decoding("yolox", (output,)), columns - 5)
+        yield OutputLayout(Decoding("yolox", (output,)), columns - 5)
     families = [("yolov8", "centre", columns - 4), ("yolov5", "centre", columns - 5)][:: 1 if transposed else -1]
     families += [("yolov8", "corners", columns - 4)]
     for in_pixels in (True, False):
         if columns == 6 and not transposed:
-            yield Reading(Decoding("end-to-end", (output,), "corners", in_pixels, nms_iou=1), None)
+            yield OutputLayout(Decoding("end-to-end", (output,), "corners", in_pixels, nms_iou=1), None)
         for family, order, classes in families:
             if classes:
-                yield Reading(Decoding(family, (output,), order, in_pixels, transposed), classes)
+                yield OutputLayout(Decoding(family, (output,), order, in_pixels, transposed), classes)
 
 
 def read_detector_graph(path: Path, size: tuple[int, int] | None = None) -> DetectorGraph:
@@ -93,10 +94,10 @@ def read_detector_graph(path: Path, size: tuple[int, int] | None = None) -> Dete
     return DetectorGraph(format, flow, external, outputs, tuple(readings))
 
 
-def custom_reading(path: Path, graph: DetectorGraph) -> Reading:
+def custom_reading(path: Path, graph: DetectorGraph) -> OutputLayout:
     if not 1 <= len(graph.outputs) <= MAX_OUTPUTS or not all(output.tensor.size for output in graph.outputs):
         raise InputError(f"{path} must have 1 to {MAX_OUTPUTS} outputs of a fixed size: export it without its NMS")
-    return Reading(Decoding("custom", graph.outputs), None)
+    return OutputLayout(Decoding("custom", graph.outputs), None)
 
 
 def _convolved(flow: Flow) -> list[Tensor]:
@@ -156,3 +157,23 @@ def harmless_maps(path: Path, graph: DetectorGraph, decoding: Decoding, maps: Se
     if not (kept := harmless(maps)):
         raise InputError(f"reading any of these feature maps would change what {path} predicts: name others with --tap")
     return kept
+
+
+def describe_detector(path: Path, graph: DetectorGraph) -> tuple[dict[str, Any], list[str]]:
+    """What a detector of a known family is, for JSON and for a person."""
+    input, maps = graph.flow.input, candidate_maps(path, graph, ())
+    families = list(dict.fromkeys(reading.decoding.family for reading in graph.readings))
+    facts = {
+        "format": graph.format,
+        "task": "detector",
+        "input": described(input),
+        "families": families,
+        "taps": list(map(described, maps)),
+    }
+    return facts, [
+        f"format   {graph.format}",
+        f"input    {input.name} ({' x '.join(map(str, input.shape))} {input.layout} {input.dtype})",
+        f"output   a detector's boxes; the export tries these layouts: {', '.join(families)}",
+        "feature maps that the export chooses its taps from:",
+        *("  {} ({} channels, {} x {})".format(tensor.name, *tensor.extent) for tensor in maps),
+    ]

@@ -1,6 +1,6 @@
 """Judges labelled frames with the real kernel, and compares each box with the labels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,18 +9,19 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 from numpy.typing import NDArray
 
-from ...data._datasets.frames import Frames, open_frames
-from ...data._images import Unreadable
-from ...data._messages import warn
-from ...monitor._boxes.contents import BOX_RESULT, DetectorContents
+from ...data._datasets.dataset import Frames, open_frames
+from ...data._messages import progress, warn
+from ...monitor._boxes.contents import BOX_RESULT, BoxFile
 from ...monitor._boxes.judge import RECORD, verdicts_of
-from ...monitor._boxes.session import DetectorSession
 from ...monitor._boxes.verdict import BoxVerdict
 from ...monitor._format.codes import BAD_INPUT, NO_CLASS
-from ...monitor._format.contents import Floats, Indices, Mask
+from ...monitor._format.contents import Floats, Indices, Mask, Pixels
 from ...monitor._format.errors import InputError
-from .matching import Matching, Objects, compare
-from .passes import over_frames
+from ...monitor._image.prepare import Unreadable
+from ...monitor._session import Session
+from .._examples import Examples
+from .._fitting.workers import in_parallel
+from .matching import compare
 
 
 class Boxes(NamedTuple):
@@ -28,6 +29,7 @@ class Boxes(NamedTuple):
 
     results: NDArray[Any]
     frame: Indices
+    """A position among the examples."""
     drive: Indices
     """The frame's own number where the data has no drives."""
     label: Indices
@@ -40,60 +42,57 @@ class Boxes(NamedTuple):
     def where(self, kept: Mask) -> "Boxes":
         return Boxes._make(column[kept] for column in self)
 
-    def verdict(self, box: int, contents: DetectorContents) -> BoxVerdict:
+    def verdict(self, box: int, contents: BoxFile) -> BoxVerdict:
         return verdicts_of(self.results[box : box + 1].view(RECORD), contents)[0]
 
     @property
     def odds(self) -> Floats:
-        """Infinite for bad input, which no limit accepts."""
-        return np.where(self.results["reason"] == BAD_INPUT, np.float32(np.inf), self.results["distance"])
+        """Each box's log-odds. They are infinite for bad input, which no limit accepts."""
+        return np.where(self.results["reason"] == BAD_INPUT, np.float32(np.inf), self.results["log_odds"])
 
 
-def drives_of(frames: Frames) -> Indices:
-    return np.arange(len(frames)) if frames.drives is None else frames.drives
+def drives_of(frames: Examples) -> Indices:
+    """Each frame's drive, or its own number where the data has no drives."""
+    return frames.rows if frames.tracks is None else frames.tracks
+
+
+def numbered_frames(frames: Examples, task: str) -> Iterator[tuple[int, Pixels | Unreadable]]:
+    return enumerate(progress(frames.dataset.read(frames.rows), task, "frame", len(frames)))
 
 
 def places(results: NDArray[Any]) -> Floats:
     return structured_to_unstructured(results[["x", "y", "width", "height"]], np.float32)
 
 
-def matching_of(contents: DetectorContents) -> Matching:
-    return Matching(tuple(label.name for label in contents.labels), contents.label_of)
-
-
-def results_of(session: DetectorSession, frames: Frames, row: int, frame: Any) -> NDArray[Any]:
-    """The kernel's results for a frame. One that cannot be judged has none, and gets a warning."""
-    verdicts = session(frame)
-    if verdicts and not verdicts[0]._is_box:
-        problem = (
-            frame.problem if isinstance(frame, Unreadable) else f"{frames.images.source(row)}: {verdicts[0]._problem}"
-        )
-        if verdicts[0].reason == "fault":
+def results_of(session: Session, frames: Examples, job: tuple[int, Any]) -> NDArray[Any]:
+    """The kernel's results for a numbered frame. One that cannot be judged has none, and gets a warning."""
+    position, frame = job
+    if (result := session.judge([frame])).problem:
+        problem = frame.problem if isinstance(frame, Unreadable) else f"{frames.source(position)}: {result.problem}"
+        if result[0].reason == "fault":
             raise InputError(problem)
         warn(f"a frame is left out: {problem}")
-        verdicts = []
-    return np.frombuffer(b"".join(verdict._record for verdict in verdicts), BOX_RESULT)
+        return np.zeros(0, BOX_RESULT)
+    return np.frombuffer(b"".join(verdict._record for verdict in result), BOX_RESULT)
 
 
-def compared(contents: DetectorContents, frames: Frames, rows: Sequence[int], found: Sequence[NDArray[Any]]) -> Boxes:
-    """`found` holds the results of each of `rows`."""
-    names, parts, start = matching_of(contents).of_data(frames), [], 0
-    for row, results in zip(rows, found, strict=True):
-        labels = np.take([*contents.label_of, NO_CLASS], results["predicted"], mode="clip")
+def compared(contents: BoxFile, frames: Examples, found: Sequence[NDArray[Any]]) -> Boxes:
+    """`found` holds the results of each frame."""
+    parts, start = [], 0
+    for row, (objects, results) in enumerate(zip(frames.labels, found, strict=True)):
+        labels = np.take([*contents.rule.label_of, NO_CLASS], results["predicted"], mode="clip")
         kept = (labels != NO_CLASS) & np.isfinite(places(results)).all(axis=1)
-        outcomes = compare(places(results[kept]), labels[kept], Objects.of(frames, row, names))
+        outcomes = compare(places(results[kept]), labels[kept], objects)
         positions, start = start + np.flatnonzero(kept), start + len(results)
         parts.append((results[kept], np.full(kept.sum(), row), labels[kept], *outcomes[1:], positions))
     results, frame, *rest = map(np.concatenate, zip(*parts, strict=True))
     return Boxes(results, frame, drives_of(frames)[frame], *rest)
 
 
-def judge_frames(model: Path, contents: DetectorContents, frames: Frames, rows: Sequence[int]) -> Boxes:
-    def work(session: DetectorSession, row: int, frame: Any) -> NDArray[Any]:
-        return results_of(session, frames, row, frame)
-
-    found = over_frames(frames, rows, "calibrating", partial(DetectorSession, model, contents), work)
-    return compared(contents, frames, rows, list(found))
+def judge_frames(model: Path, contents: BoxFile, frames: Examples) -> Boxes:
+    jobs = numbered_frames(frames, "calibrating")
+    found = in_parallel(partial(Session, model, contents), lambda session, job: results_of(session, frames, job), jobs)
+    return compared(contents, frames, list(found))
 
 
 def frames_at(source: object, track_pattern: str | None) -> Frames:

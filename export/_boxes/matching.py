@@ -2,22 +2,23 @@
 
 import difflib
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csgraph
 
-from ...data._datasets.frames import Frames
+from ...data._datasets.dataset import Frames
 from ...data._messages import warn
 from ...data._table import fold
-from ...monitor._boxes.contents import MAX_LABELS
+from ...monitor._boxes.contents import MAX_LABELS, BoxRule
 from ...monitor._boxes.verdict import BACKGROUND_NAME
 from ...monitor._format.codes import NO_CLASS
 from ...monitor._format.contents import Floats, Indices, Mask
 from ...monitor._format.errors import InputError
 from ...monitor._format.knowledge import Knowledge
-
-Match = str | Sequence[str] | Mapping[str, str | Sequence[str]]
+from .._examples import Examples
+from .._options import Match
 
 RIGHT, PHANTOM = 0.5, 0.1  # a box is right from this IoU on, and a phantom below that one
 _ON_UNMATCHED = 0.3  # the IoU from which a box may show an object whose label covers no class
@@ -31,10 +32,23 @@ class Matching(NamedTuple):
     label_of: tuple[int, ...]
     """For each row of the knowledge base: an index into `names`, or NO_CLASS."""
 
-    def of_data(self, frames: Frames) -> dict[str, int]:
-        """The same for each label of some data."""
+    @classmethod
+    def of(cls, rule: BoxRule) -> "Matching":
+        return cls(tuple(label.name for label in rule.labels), rule.label_of)
+
+    def examples(self, frames: Frames) -> Examples:
+        """The frames, each with its `Objects` under the monitor's labels."""
         known = {fold(p): index for index, name in enumerate(self.names) for p in (name, *name.split(JOINT))}
-        return {name: known.get(fold(name), NO_CLASS) for name in frames.labels}
+        labels = {name: known.get(fold(name), NO_CLASS) for name in frames.labels}
+        objects = [
+            Objects(
+                np.array([annotation.box for annotation in found], np.float32).reshape(-1, 4),
+                np.array([labels[annotation.label] for annotation in found], np.int64),
+                np.array([annotation.crowd for annotation in found], np.bool_),
+            )
+            for found in frames.boxes
+        ]
+        return Examples(frames.images, np.arange(len(frames)), np.array(objects, object), frames.images.tracks)
 
 
 def _pairs(match: Match) -> list[tuple[str, str]]:
@@ -97,7 +111,8 @@ def match_labels(frames: Frames, knowledge: Knowledge, match: Match) -> Matching
     return Matching(names, tuple(label_of.tolist()))
 
 
-class Objects(NamedTuple):
+@dataclass(frozen=True)
+class Objects:
     """What is labelled in one frame."""
 
     boxes: Floats
@@ -105,17 +120,8 @@ class Objects(NamedTuple):
     """Of the monitor, or NO_CLASS."""
     crowd: Mask
 
-    @classmethod
-    def of(cls, frames: Frames, row: int, labels: Mapping[str, int]) -> "Objects":
-        found = frames.boxes[row]
-        return cls(
-            np.array([annotation.box for annotation in found], np.float32).reshape(-1, 4),
-            np.array([labels[annotation.label] for annotation in found], np.int64),
-            np.array([annotation.crowd for annotation in found], np.bool_),
-        )
 
-
-class Outcomes(NamedTuple):
+class BoxTruth(NamedTuple):
     """For each box. One that is neither right nor a phantom is loose."""
 
     overlap: Floats
@@ -125,7 +131,7 @@ class Outcomes(NamedTuple):
     """The label of the object in the box, NO_CLASS for background, or -1 where that is unclear."""
 
 
-def compare(boxes: Floats, labels: Indices, objects: Objects) -> Outcomes:
+def compare(boxes: Floats, labels: Indices, objects: Objects) -> BoxTruth:
     """A box inside a crowd, or on an object whose label covers no class, is never called a phantom."""
     ours, theirs = boxes[:, None], objects.boxes
     near = np.maximum(ours[..., :2], theirs[:, :2])
@@ -139,7 +145,7 @@ def compare(boxes: Floats, labels: Indices, objects: Objects) -> Outcomes:
     best = iou.max(axis=1, initial=0)
     nearest = objects.labels[iou.argmax(axis=1)] if len(theirs) else labels
     shows = np.select([right, phantom & (best >= RIGHT), phantom & (best < PHANTOM)], [labels, nearest, NO_CLASS], -1)
-    return Outcomes(overlap, right, phantom, shows)
+    return BoxTruth(overlap, right, phantom, shows)
 
 
 def labels_of(classes: Floats, ids: Sequence[int], label_of: Sequence[int]) -> Indices:

@@ -8,20 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...data._datasets.frames import Frames
-from ...data._images import Unreadable
 from ...data._messages import say, warn
 from ...monitor._backend.loader import Backend, open_backend
 from ...monitor._boxes.contents import Decoding
 from ...monitor._boxes.decoding import box_finder
 from ...monitor._format.codes import NO_CLASS
-from ...monitor._format.contents import Indices
 from ...monitor._format.errors import InputError
 from ...monitor._format.knowledge import Knowledge
 from ...monitor._format.preprocessing import Geometry, Preprocessing
 from ...monitor._format.tensor import Tensor
 from ...monitor._image.placement import in_frame, view_of
-from ...monitor._image.prepare import filler
+from ...monitor._image.prepare import Unreadable, filler
+from .._examples import Examples
 from .._preprocessing.conventions import SCALINGS, Convention, Overrides, Scaling
 from .graph import DetectorGraph
 from .matching import Matching, Objects, compare, labels_of
@@ -39,7 +37,7 @@ _CENTRED = Geometry("letterbox", pad_value=114)
 _TOP_LEFT = Geometry("letterbox", align="top-left", rounding="down", pad_value=114)
 
 
-class Way(NamedTuple):
+class Setup(NamedTuple):
     """One way to feed a detector and to read its outputs."""
 
     decoding: Decoding
@@ -67,120 +65,119 @@ def _usual(family: str, input: Tensor) -> Convention:
 class _Trials:
     """Runs the model once for each input and frame, however many decodings then read its outputs."""
 
-    def __init__(
-        self, backend: Backend, graph: DetectorGraph, frames: Frames, rows: Indices, matching: Matching
-    ) -> None:
-        self._backend, self._graph, self._frames, self._rows = backend, graph, frames, rows
-        self._matching, self._labels = matching, matching.of_data(frames)
-        self._merits: dict[Way, list[float]] = {}
+    def __init__(self, backend: Backend, graph: DetectorGraph, frames: Examples, matching: Matching) -> None:
+        self._backend, self._graph, self._frames, self._matching = backend, graph, frames, matching
+        self._merits: dict[Setup, list[float]] = {}
         self.shapes: set[tuple[int, ...]] = set()
 
-    def _merit(self, way: Way, preprocessing: Preprocessing, row: int, shape: tuple[int, ...]) -> float:
+    def _merit(self, setup: Setup, preprocessing: Preprocessing, objects: Objects, shape: tuple[int, ...]) -> float:
         """The IoU of each right box, times the share of right ones among the boxes down to it.
 
         The confidence only orders the boxes: an input that is too strong makes a model surer, but no better.
         """
         outputs = dict(zip(self._graph.outputs, self._backend.tensors, strict=True))
-        ids, label_of = way.knowledge.ids, self._matching.label_of
-        find = box_finder(way.decoding, *preprocessing.input.extent[1:], ids, label_of)
-        boxes = find([outputs[output] for output in way.decoding.outputs])
+        ids, label_of = setup.knowledge.ids, self._matching.label_of
+        find = box_finder(setup.decoding, *preprocessing.input.extent[1:], ids, label_of)
+        boxes = find([outputs[output] for output in setup.decoding.outputs])
         boxes = boxes[np.isfinite(boxes).all(axis=1)]
         labels = labels_of(boxes[:, 5], ids, label_of)
         boxes, labels = boxes[labels != NO_CLASS][:_MOST_BOXES], labels[labels != NO_CLASS][:_MOST_BOXES]
         with np.errstate(over="ignore"):
             placed = in_frame(boxes, view_of(preprocessing, *shape))
-        found = compare(placed, labels, Objects.of(self._frames, row, self._labels))
+        found = compare(placed, labels, objects)
         right = found.right & (boxes[:, 4] <= 1.01)
         return float((found.overlap * right * right.cumsum() / np.arange(1, len(right) + 1)).sum())
 
-    def merits(self, ways: Sequence[Way], count: int) -> NDArray[Any]:
-        """Ways x the first `count` frames."""
-        inputs: dict[Preprocessing, list[Way]] = {}
-        for way in ways:
-            self._merits.setdefault(way, [])
-            inputs.setdefault(way.convention.preprocessing(self._graph.flow.input), []).append(way)
+    def merits(self, setups: Sequence[Setup], count: int) -> NDArray[Any]:
+        """setups x the first `count` frames."""
+        inputs: dict[Preprocessing, list[Setup]] = {}
+        for setup in setups:
+            self._merits.setdefault(setup, [])
+            inputs.setdefault(setup.convention.preprocessing(self._graph.flow.input), []).append(setup)
         for preprocessing, readers in inputs.items():
-            done, fill = min(len(self._merits[way]) for way in readers), filler(preprocessing, self._backend.input)
-            for position, row in enumerate(self._rows[done:count].tolist(), done):
-                (frame,) = self._frames.read([row])
+            done, fill = min(len(self._merits[setup]) for setup in readers), filler(preprocessing, self._backend.input)
+            for position in range(len(self._frames))[done:count]:
+                (frame,), objects = (
+                    self._frames.dataset.read([self._frames.rows[position]]),
+                    self._frames.labels[position],
+                )
                 shape = () if isinstance(frame, Unreadable) or fill(frame) else frame.shape[:2]
                 if shape:
                     self._backend.run()
                     self.shapes.add(shape)
-                for way in (way for way in readers if len(self._merits[way]) == position):
-                    self._merits[way].append(self._merit(way, preprocessing, row, shape) if shape else 0.0)
-        return np.array([self._merits[way][:count] for way in ways])
+                for setup in (setup for setup in readers if len(self._merits[setup]) == position):
+                    self._merits[setup].append(self._merit(setup, preprocessing, objects, shape) if shape else 0.0)
+        return np.array([self._merits[setup][:count] for setup in setups])
 
-    def race(self, ways: Sequence[Way], most: int, margin: float) -> list[Way]:
-        """Those that no other way clearly beats by more than the share `margin`, in their order."""
-        ways = list(dict.fromkeys(ways))
-        for count in range(_ROUND, min(most, len(self._rows)) + _ROUND, _ROUND):
-            if len(ways) == 1:
+    def race(self, setups: Sequence[Setup], most: int, margin: float) -> list[Setup]:
+        """Those that no other setup clearly beats by more than the share `margin`, in their order."""
+        setups = list(dict.fromkeys(setups))
+        for count in range(_ROUND, min(most, len(self._frames)) + _ROUND, _ROUND):
+            if len(setups) == 1:
                 break
-            merits = self.merits(ways, count)
+            merits = self.merits(setups, count)
             best = merits[merits.sum(axis=1).argmax()]
             behind = (1 - margin) * best - merits
             clearly = behind.sum(axis=1) > _CLEAR * behind.std(axis=1) * merits.shape[1] ** 0.5
             hopeless = merits.sum(axis=1) < 0.5 * best.sum() - 1
-            ways = [way for way, out in zip(ways, clearly | hopeless, strict=True) if not out]
-        return ways
+            setups = [setup for setup, out in zip(setups, clearly | hopeless, strict=True) if not out]
+        return setups
 
-    def leader(self, ways: Sequence[Way], count: int) -> Way:
-        return ways[int(self.merits(ways, count).sum(axis=1).argmax())]
+    def leader(self, setups: Sequence[Setup], count: int) -> Setup:
+        return setups[int(self.merits(setups, count).sum(axis=1).argmax())]
 
 
-def find_way(
+def find_decoding(
     path: Path,
     graph: DetectorGraph,
     readings: Sequence[tuple[Decoding, Knowledge]],
-    frames: Frames,
-    rows: Indices,
+    frames: Examples,
     matching: Matching,
     fixed: Overrides,
-) -> tuple[Way, Preprocessing]:
-    """One thing is settled at a time. What the family's own code does yields only to clear evidence."""
-    input, labels = graph.flow.input, matching.of_data(frames)
-    if fixed.function or fixed.class_order or dict(fixed.geometry).get("fit") == "crop":
+) -> tuple[Setup, Preprocessing]:
+    """Finds the decoding and the input, one thing at a time. The family's own yield only to clear evidence."""
+    input = graph.flow.input
+    if dict(fixed.geometry).get("fit") == "crop":
         raise InputError(
-            "a detector takes no --preprocess, --class-order or --fit crop, since plausi must place its boxes in the "
-            "frame: use the flags for a stretch or a letterbox"
+            "a detector takes no --fit crop, since plausi must place its boxes in the frame: "
+            "use the flags for a stretch or a letterbox"
         )
     fixed.start(input)
-    rows = np.random.default_rng(0).permutation(rows)
-    rows = rows[[any(labels[box.label] != NO_CLASS for box in frames.boxes[row]) for row in rows]][:_FRAMES_IF_UNKNOWN]
+    order = np.random.default_rng(0).permutation(len(frames))
+    frames = frames.where(order[[(objects.labels != NO_CLASS).any() for objects in frames.labels[order]]])
     unknown = readings[0][0].family == "custom"
     most = _FRAMES_IF_UNKNOWN if unknown else _FRAMES
 
-    def varied(way: Way, **changes: Any) -> Way:
-        return way._replace(convention=fixed.imposed_on(way.convention._replace(**changes)))
+    def varied(setup: Setup, **changes: Any) -> Setup:
+        return setup._replace(convention=fixed.imposed_on(setup.convention._replace(**changes)))
 
-    def settled(ways: Sequence[Way], flags: str, margin: float = _MARGIN) -> Way:
-        left = trials.race(ways, most, 0 if unknown else margin)
+    def settled(setups: Sequence[Setup], flags: str, margin: float = _MARGIN) -> Setup:
+        left = trials.race(setups, most, 0 if unknown else margin)
         if not unknown or len(left) == 1:
             return left[0]
         best = trials.leader(left, most)
-        rival = next(way for way in left if way != best)
+        rival = next(setup for setup in left if setup != best)
         warn(f"the labels hardly tell '{best}' from '{rival}'. plausi takes the first: check it, and set {flags}")
         return best
 
     with closing(open_backend(path, input, graph.flow.batch, [output.tensor for output in graph.outputs])) as backend:
-        trials = _Trials(backend, graph, frames, rows, matching)
-        usual = [varied(Way(*reading, _usual(reading[0].family, input))) for reading in readings]
-        way = settled(usual + [varied(way, scaling=s) for way in usual for s in SCALINGS.values()], "--scale")
+        trials = _Trials(backend, graph, frames, matching)
+        usual = [varied(Setup(*reading, _usual(reading[0].family, input))) for reading in readings]
+        setup = settled(usual + [varied(setup, scaling=s) for setup in usual for s in SCALINGS.values()], "--scale")
         if input.extent[0] == 3:
-            way = settled([way, varied(way, channels="rgb"), varied(way, channels="bgr")], "--channels")
-        merit = trials.merits([way], _FRAMES)
+            setup = settled([setup, varied(setup, channels="rgb"), varied(setup, channels="bgr")], "--channels")
+        merit = trials.merits([setup], _FRAMES)
         _, height, width = input.extent
         if any(abs(tall * width / (wide * height) - 1) > 0.02 for tall, wide in trials.shapes):
-            fits = [varied(way, geometry=geometry) for geometry in (_CENTRED, _TOP_LEFT, _STRETCH)]
-            way = settled([way, *fits], "--fit", _FIT_MARGIN)
+            fits = [varied(setup, geometry=geometry) for geometry in (_CENTRED, _TOP_LEFT, _STRETCH)]
+            setup = settled([setup, *fits], "--fit", _FIT_MARGIN)
         elif unknown and not fixed.geometry:
             warn("the frames have the input's proportions, so they cannot tell a stretch from a letterbox: set --fit")
     if not merit.size or merit.mean() < _LEAST_MERIT:
         raise InputError(
-            f"{path} finds almost none of the labelled objects, at best with {way}: check --match and the knowledge "
+            f"{path} finds almost none of the labelled objects, at best with {setup}: check --match and the knowledge "
             "base, set --channels and --scale, or give the model's own decoding with --decode FILE.py:FUNCTION"
         )
-    say(f"input: {way}")
-    say(f"output: {way.decoding.in_words()}")
-    return way, way.convention.preprocessing(input)
+    say(f"input: {setup}")
+    say(f"output: {setup.decoding.in_words()}")
+    return setup, setup.convention.preprocessing(input)

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
+from ...monitor._format.codes import MAX_TAPS
 from ...monitor._format.contents import Floats
-from ...monitor._format.limits import MAX_TAPS
 from ...monitor._format.tensor import Tensor
-from .._crops.fit.regression import auroc
-from .table import FOLDS, Table
+from .._examples import FOLDS
+from .._fitting.linear import auroc
+from .table import BoxTable
 
 _MOST_CHANNELS = 640  # a box's time grows with these
 _MOST_PLANES = 384  # the same for a light model whose channels are planes, which are slower to sample
@@ -48,7 +49,7 @@ def _most_channels(candidates: Collection[Tensor]) -> int:
     return _MOST_PLANES if light and any(tensor.layout == "chw" for tensor in candidates) else _MOST_CHANNELS
 
 
-def choose_maps(table: Table, candidates: dict[int, Tensor], input: Tensor) -> list[int]:
+def choose_maps(table: BoxTable, candidates: dict[int, Tensor], input: Tensor) -> list[int]:
     """`candidates` are by their index in the table. The first choice is free of the limits on time."""
     order, blocks = _in_blocks(table.rows)
     rows, most = table.rows[order], _most_channels(candidates.values())

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from ...monitor._boxes.contents import TERMS
 from ...monitor._format.contents import Floats
 
-FOLDS = 4
 _MOST_BYTES = 400 << 20
 _MOST_ROWS = 60_000
 
@@ -28,7 +27,7 @@ ROW = np.dtype(
 )
 
 
-class Table(NamedTuple):
+class BoxTable(NamedTuple):
     rows: NDArray[Any]
     maps: Sequence[NDArray[np.float16]]
     """For each candidate feature map, boxes x channels."""
@@ -52,5 +51,5 @@ class Reservoir:
         self._rows[slots[kept]], self._features[slots[kept]] = rows[kept], features[kept]
         self._seen += len(rows)
 
-    def table(self) -> Table:
-        return Table(self._rows[: self._seen], np.split(self._features[: self._seen], self._cuts, axis=1))
+    def table(self) -> BoxTable:
+        return BoxTable(self._rows[: self._seen], np.split(self._features[: self._seen], self._cuts, axis=1))

@@ -1,1 +1,1 @@
-"""Sets a monitor's threshold."""
+"""Thresholds and their guarantees, from any monitor's scores."""

@@ -33,7 +33,7 @@ def fewest_tracks(limit: float) -> int | None:
 
 
 def _chance_above_zero(factors: Doubles, shapes: Doubles) -> float:
-    """Of `sum(factors * Gamma(shapes))`, by inverting its characteristic function on a logarithmic grid."""
+    """Gives P(sum(factors * Gamma(shapes)) > 0), by inverting the characteristic function on a logarithmic grid."""
     scaled = np.outer(_FREQUENCIES, factors / math.sqrt(shapes @ factors**2))
     waves = np.sin(np.arctan(scaled) @ shapes) * np.exp(np.log1p(scaled**2) @ shapes / -2)
     # Waves that are too quick for the grid cancel out in truth, so they are faded out.
@@ -73,7 +73,7 @@ class Shares(NamedTuple):
 
     @property
     def deviation(self) -> float:
-        """Of the tracks about the mean."""
+        """The standard deviation of the tracks about the mean."""
         return float(np.sqrt(np.average((self.values - self.mean) ** 2, weights=self.counts)))
 
     def upper(self, confidence: float = CONFIDENCE) -> float:

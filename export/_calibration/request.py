@@ -1,11 +1,44 @@
-"""What a monitor does to labelled crops, in the two figures that a change trades against each other."""
+"""What the user asks of a threshold, and what setting a new one changes on labelled data."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...monitor._format.contents import Doubles, Mask
+from ...monitor._format.contents import AnyRule, Calibration, Doubles, Mask, MonitorFile
+from ...monitor._format.errors import InputError
+
+DEFAULT_FALSE_REJECT = 0.05
+
+
+class Request(NamedTuple):
+    """The guarantee that the user asks for: at most one of the two."""
+
+    false_reject: float | None = None
+    max_risk: float | None = None
+
+    @classmethod
+    def checked(cls, false_reject: float | None, max_risk: float | None) -> "Request":
+        if false_reject is not None and max_risk is not None:
+            raise InputError("false_reject and max_risk each set the threshold: give one of them")
+        for name, share in ("false_reject", false_reject), ("max_risk", max_risk):
+            if share is not None and not (isinstance(share, Real) and 0 < float(share) < 1):
+                raise InputError(f"{name} is {share!r}: give a share between 0 and 1 (5% is 0.05)")
+        return cls(*(None if share is None else float(share) for share in (false_reject, max_risk)))
+
+    @property
+    def rate(self) -> float:
+        return self.false_reject or self.max_risk or DEFAULT_FALSE_REJECT
+
+
+def by_hand(contents: MonitorFile[AnyRule], threshold: float) -> MonitorFile[AnyRule]:
+    """Gives the monitor this threshold and no guarantee. Health still expects the old share of rejections."""
+    made = Calibration(
+        reject_rate=contents.calibration.reject_rate, track_deviation=contents.calibration.track_deviation
+    )
+    return replace(contents, threshold=threshold, calibration=made)
 
 
 class Part(NamedTuple):

@@ -3,59 +3,40 @@
 from collections.abc import Collection
 from contextlib import closing
 from dataclasses import replace
-from numbers import Real
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from ...data._messages import warn
-from ...monitor._format.contents import Calibration, Contents, Indices, Mask
+from ...data._datasets.dataset import Data
+from ...data._messages import say, warn
+from ...monitor._crops.contents import CropFile
+from ...monitor._format.contents import Calibration, Doubles, Indices, Mask
 from ...monitor._format.errors import InputError
 from ...monitor._session import Session
 from .._calibration.bounds import CONFIDENCE, Shares
-from .._calibration.request import Effect
+from .._calibration.request import Effect, Request, by_hand
 from .._calibration.thresholds import Scores, aim_for_false_reject, for_false_reject, for_max_risk
-from .._examples import Labelled, fingerprint
-from .labels import NO_CLASS
+from .._examples import NO_ROW, Examples, fingerprint
+from .costs import Costs, offsets_for, read_costs
+from .labels import open_examples
 
-DEFAULT_FALSE_REJECT = 0.05
 _LIKE_TRAINING = 0.001  # an error rate below this is rare on images that a classifier has not met
 _POORLY_READ = 0.9
+_USUAL = 0.95  # the quantile of the correct predictions' distances that scales the offsets
 
 
-class Request(NamedTuple):
-    """The guarantee that the user asks for: at most one of the two."""
-
-    false_reject: float | None = None
-    max_risk: float | None = None
-
-    @classmethod
-    def checked(cls, false_reject: float | None, max_risk: float | None) -> "Request":
-        if false_reject is not None and max_risk is not None:
-            raise InputError("false_reject and max_risk each set the threshold: give one of them")
-        for name, share in ("false_reject", false_reject), ("max_risk", max_risk):
-            if share is not None and not (isinstance(share, Real) and 0 < float(share) < 1):
-                raise InputError(f"{name} is {share!r}: give a share between 0 and 1 (5% is 0.05)")
-        return cls(*(None if share is None else float(share) for share in (false_reject, max_risk)))
-
-    @property
-    def rate(self) -> float:
-        return self.false_reject or self.max_risk or DEFAULT_FALSE_REJECT
-
-    def check(self, score: str, data: Labelled) -> None:
-        """Refuses at once what even a flawless classifier could not be guaranteed from this data."""
-        if score == "attributes" and any(self):
-            raise InputError(
-                "the attributes score says yes or no and has no threshold: use the fused or distance score"
-            )
-        known = data.where(data.labels != NO_CLASS)
-        if not len(known):
-            raise InputError(f"{data.dataset.path} has no image of a known class to set a threshold with: add some")
-        if self.false_reject:
-            for_false_reject(np.zeros(len(known), np.float32), known.tracks, self.false_reject)
-        if self.max_risk:
-            for_max_risk(np.zeros(len(data), np.float32), np.zeros(len(data), bool), data.tracks, self.max_risk)
+def require_possible(request: Request, score: str, data: Examples) -> None:
+    """Refuses at once what even a flawless classifier could not be guaranteed from this data."""
+    if score == "attributes" and any(request):
+        raise InputError("the attributes score says yes or no and has no threshold: use the fused or distance score")
+    known = data.where(data.labels != NO_ROW)
+    if not len(known):
+        raise InputError(f"{data.dataset.path} has no image of a known class to set a threshold with: add some")
+    if request.false_reject:
+        for_false_reject(np.zeros(len(known), np.float32), known.tracks, request.false_reject)
+    if request.max_risk:
+        for_max_risk(np.zeros(len(data), np.float32), np.zeros(len(data), bool), data.tracks, request.max_risk)
 
 
 class HeldOut(NamedTuple):
@@ -64,7 +45,7 @@ class HeldOut(NamedTuple):
     scores: Scores
     """Infinite where no threshold would accept the crop."""
     predicted: Indices
-    """A row of the knowledge base, or NO_CLASS."""
+    """A row of the knowledge base, or NO_ROW."""
     right: Mask
     consistent: Mask
     known: Mask
@@ -78,27 +59,27 @@ class HeldOut(NamedTuple):
         return Effect.of(self.right, self.scores <= threshold)
 
 
-def judge(model: Path, contents: Contents, data: Labelled, fitted_on: Collection[int] = ()) -> HeldOut:
+def judge(model: Path, contents: CropFile, data: Examples, fitted_on: Collection[int] = ()) -> HeldOut:
     session, rows = Session(model, contents), []
-    places = {None: NO_CLASS} | {class_id: row for row, class_id in enumerate(contents.knowledge.ids)}
+    places = {None: NO_ROW} | {class_id: row for row, class_id in enumerate(contents.knowledge.ids)}
     with closing(session.backend):
         for position, image in data.images("calibrating"):
-            verdict = session(image)
+            (verdict,) = session.judge([image])
             if verdict.reason == "fault":
-                raise InputError(f"{data.dataset.source(data.rows[position])}: {verdict.explain()}")
+                raise InputError(f"{data.source(position)}: {verdict.explain()}")
             score, predicted = np.inf if verdict.score is None else verdict.score, places[verdict.class_id]
-            right = predicted == data.labels[position] != NO_CLASS
+            right = predicted == data.labels[position] != NO_ROW
             rows.append((position, score, predicted, right, bool(verdict.consistent), fingerprint(image) in fitted_on))
     if not any(right and score < np.inf for _, score, _, right, _, _ in rows):
         raise InputError(f"the model gets no calibration image of {data.dataset.path} right: check the labels")
     positions, scores, classes, rights, consistent, repeated = map(np.array, zip(*rows, strict=True))
     data = data.where(positions)
-    known = data.labels != NO_CLASS
+    known = data.labels != NO_ROW
     return HeldOut(scores.astype(np.float32), classes, rights, consistent, known, repeated, data.tracks)
 
 
 def _threshold(held_out: HeldOut, request: Request) -> tuple[float, str, float]:
-    """The threshold, its guarantee and that guarantee's bound."""
+    """Gives the threshold, its guarantee and that guarantee's bound."""
     if risk := request.max_risk:
         return for_max_risk(held_out.scores, ~held_out.right, held_out.tracks, risk), "max-risk", risk
     scores, tracks = held_out.scores[held_out.right], held_out.tracks_of(held_out.right)
@@ -137,11 +118,13 @@ def measured(held_out: HeldOut, threshold: float) -> Calibration:
     )
 
 
-def with_guarantee(contents: Contents, held_out: HeldOut, request: Request) -> Contents:
+def with_guarantee(contents: CropFile, held_out: HeldOut, request: Request) -> CropFile:
     if (read := held_out.consistent[held_out.right].mean()) < _POORLY_READ:
-        advice = "add images, or check the knowledge base" if contents.fusion else "the fused score reads them better"
+        advice = (
+            "add images, or check the knowledge base" if contents.rule.fusion else "the fused score reads them better"
+        )
         warn(f"the attributes are read correctly in only {read:.0%} of the correct predictions: {advice}")
-    if contents.score == "attributes":
+    if contents.rule.score == "attributes":
         threshold, made = 0.0, measured(held_out, 0.0)
     else:
         threshold, guarantee, bound = _threshold(held_out, request)
@@ -157,7 +140,53 @@ def with_guarantee(contents: Contents, held_out: HeldOut, request: Request) -> C
 
 
 def calibrate(
-    model: Path, contents: Contents, data: Labelled, request: Request, fitted_on: Collection[int] = ()
-) -> Contents:
+    model: Path, contents: CropFile, data: Examples, request: Request, fitted_on: Collection[int] = ()
+) -> CropFile:
     """`fitted_on` holds the fingerprints of images that must not set the threshold."""
     return with_guarantee(contents, judge(model, contents, data, fitted_on), request)
+
+
+def _same_budget(made: Calibration) -> Request:
+    """Costs share out the budget that the monitor already has."""
+    if made.guarantee == "none":
+        say("the monitor has no guarantee, so the costs share the default budget of false rejects")
+        return Request()
+    bound = float(f"{made.bound:.7g}")
+    return Request(max_risk=bound) if made.guarantee == "max-risk" else Request(false_reject=bound)
+
+
+def _with_costs(contents: CropFile, costs: Doubles, held_out: HeldOut) -> CropFile:
+    usual = None
+    if contents.rule.score == "distance":
+        plain = held_out.scores - (np.take(contents.rule.offsets, held_out.predicted) if contents.rule.offsets else 0)
+        usual = float(np.quantile(plain[held_out.right & np.isfinite(plain)], _USUAL))
+    return contents.with_rule(offsets=offsets_for(costs, usual))
+
+
+def recalibrate(
+    model: Path,
+    before: CropFile,
+    source: Data | None,
+    request: Request,
+    threshold: float | None,
+    track_pattern: str | None,
+    costs: Costs | None,
+) -> tuple[CropFile, dict[str, Effect]]:
+    """Gives the new monitor, and the effect on the data before and after. Only a `threshold` needs no data."""
+    after = before if threshold is None else by_hand(before, threshold)
+    if source is None:
+        return after, {}
+    table = None if costs is None else read_costs(costs, before.knowledge)
+    if table is not None and not any(request):
+        request = _same_budget(before.calibration)
+    data = open_examples(source, before.knowledge, track_pattern)
+    require_possible(request, before.rule.score, data)
+    old = new = judge(model, before, data)
+    if table is not None:
+        after = _with_costs(before, table, old)
+        new = judge(model, after, data)
+    if threshold is None:
+        after = with_guarantee(after, new, request)
+    else:
+        after = replace(after, calibration=measured(new, threshold))
+    return after, {"before": old.effect(before.threshold), "after": new.effect(after.threshold)}

@@ -22,7 +22,7 @@ _LEAST, _MOST = 1e-6, 1e9
 
 
 def _entries(costs: Costs) -> Iterator[tuple[str, str, object]]:
-    """Where each one stands, its class and its cost."""
+    """Reads each entry's place, its class and its cost."""
     if isinstance(costs, Mapping):
         yield from (("costs", str(name), cost) for name, cost in costs.items())
         return
@@ -37,7 +37,7 @@ def _entries(costs: Costs) -> Iterator[tuple[str, str, object]]:
 
 
 def read_costs(costs: Costs, knowledge: Knowledge) -> Doubles:
-    """For each row of the knowledge base. A class that is not listed costs 1."""
+    """Gives a cost for each row of the knowledge base. A class that is not listed costs 1."""
     found: dict[int, float] = {}
     keys = [fold(name) for name in knowledge.names]
     for where, name, cost in _entries(costs):
@@ -58,7 +58,7 @@ def read_costs(costs: Costs, knowledge: Knowledge) -> Doubles:
 
 
 def offsets_for(costs: Doubles, usual_distance: float | None = None) -> tuple[float, ...]:
-    """Empty where all costs are equal.
+    """Gives an offset for each class, or none where all costs are equal.
 
     The fused score is the log-odds of an error. Adding log(cost) makes it the log of the expected cost, and one
     threshold on that leaves the least cost for its false rejects. A distance has no such unit, so there a class is

@@ -1,8 +1,7 @@
-"""The export from end to end: from a model, labelled images and a knowledge base to a monitor's contents."""
+"""The export of a classifier from end to end: from a model and labelled images to a monitor's contents."""
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,38 +9,37 @@ import numpy as np
 
 from ...data._datasets.dataset import Data, open_dataset
 from ...data._messages import counting_down, say
-from ...monitor._backend.loader import open_backend
+from ...monitor._crops.contents import CropFile, CropRule, Fusion, Pooling, SelfTest
 from ...monitor._crops.self_test import run_self_tests
-from ...monitor._format.contents import Calibration, Contents, Floats, Fusion, Indices, Linear, Pooling, SelfTest
+from ...monitor._file import encode
+from ...monitor._format.codes import MAX_TAPS
+from ...monitor._format.contents import Calibration, Floats, Indices, Linear, MonitorFile
 from ...monitor._format.errors import InputError
 from ...monitor._format.knowledge import Knowledge
-from ...monitor._format.limits import MAX_TAPS
 from ...monitor._format.preprocessing import Preprocessing
-from ...monitor._format.probe import sketch
-from ...monitor._format.sections import encode
 from ...monitor._format.tensor import Tensor
-from ...monitor._image.prepare import probe_input, resizer
-from .._examples import Labelled, Sample, labelled
+from ...monitor._image.prepare import resizer
+from .._examples import Examples, Sample
+from .._fitting.linear import as_int8, linear
 from .._model.model import Graph
+from .._model.tapped import probe_of
 from .._options import Options
 from .binding import bind_model, graph_for
-from .calibrate import calibrate
-from .fit.autoencoder import fit_autoencoder
+from .calibrate import calibrate, require_possible
 from .fit.budget import over_budget
-from .fit.candidates_fit import Candidates
+from .fit.candidates import Candidates
 from .fit.features import Extractor, pooled
 from .fit.fusion import fit_fusion
 from .fit.gather import gather, images_to_keep
-from .fit.gram import Gram
-from .fit.linear import as_int8, linear
+from .fit.gram import Gram, fit_autoencoder
 from .fit.novelty import altered_count, observe_altered, with_novelty
 from .fit.observe import candidates, observe, sample_count
 from .fit.tradeoff import Tradeoff, choose
 from .knowledge.classes import classes_for
 from .knowledge.learn import learn_attributes
 from .knowledge.survey import survey
-from .labels import without_labels
-from .split import lone_classes, split
+from .labels import examples_of, without_labels
+from .split import lone_classes, split_crops
 
 _MEASURED = 50  # images, to estimate their size
 _SELF_TEST_SEEDS = (10, 20, 30, 40)
@@ -59,8 +57,8 @@ def _chosen_taps(graph: Graph, options: Options) -> list[Tensor]:
     return [first, *candidates(others)]
 
 
-def _originals_to_keep(preprocessing: Preprocessing, data: Labelled, classes: int) -> int:
-    """Fewer where the kept images are larger than the input, as under a centre crop or the user's own function."""
+def _originals_to_keep(preprocessing: Preprocessing, data: Examples, classes: int) -> int:
+    """Counts the images to keep: fewer if they are larger than the input, as under a centre crop or a function."""
     most, resize = images_to_keep(preprocessing.input, classes), resizer(preprocessing)
     sizes = [resize(sample.image).size for sample in data.some(_MEASURED).samples("measuring")]
     excess = float(np.mean(sizes or [0])) / (3 * math.prod(preprocessing.input.extent[1:]))
@@ -68,19 +66,13 @@ def _originals_to_keep(preprocessing: Preprocessing, data: Labelled, classes: in
 
 
 def _probe(extractor: Extractor, taps: Sequence[Tensor]) -> Floats:
-    preprocessing, tensors = extractor.model.preprocessing, [extractor.logits, *taps]
-    with closing(open_backend(extractor.path, preprocessing.input, extractor.model.batch, tensors)) as backend:
-        backend.input[...] = probe_input(preprocessing)
-        backend.run()
-        return np.nan_to_num(sketch(tensors, backend.tensors))
+    return probe_of(extractor.path, extractor.model, [extractor.logits, *taps], CropRule.first_tap)
 
 
-def _blank(extractor: Extractor, knowledge: Knowledge, order: Indices, options: Options) -> Contents:
+def _blank(extractor: Extractor, knowledge: Knowledge, order: Indices, options: Options) -> CropFile:
     """The monitor before anything is fitted."""
     scores, empty = _probe(extractor, []), linear(np.zeros((0, 0)))
-    return Contents(
-        knowledge=knowledge,
-        model=extractor.model,
+    rule = CropRule(
         logits=extractor.logits,
         probabilities=not extractor.logits.single and bool(scores.min() >= 0 and abs(scores.sum() - 1) < 0.05),
         order=tuple(order.tolist()),
@@ -88,35 +80,31 @@ def _blank(extractor: Extractor, knowledge: Knowledge, order: Indices, options: 
         autoencoder=as_int8(empty) if options.int8 else empty,
         score=options.score,
         fusion=None,
-        threshold=0.0,
-        calibration=Calibration(),
-        probe=scores,
         self_tests=tuple(SelfTest(seed, 0, 0.0, 0.0) for seed in _SELF_TEST_SEEDS),
     )
+    return MonitorFile(knowledge, extractor.model, rule, 0.0, Calibration(), scores)
 
 
 def _filled(
-    blank: Contents, extractor: Extractor, taps: Sequence[Pooling], autoencoder: Linear, fusion: Fusion | None
-) -> Contents:
-    contents = replace(
-        blank,
+    blank: CropFile, extractor: Extractor, taps: Sequence[Pooling], autoencoder: Linear, fusion: Fusion | None
+) -> CropFile:
+    contents = replace(blank, probe=_probe(extractor, [tap.tensor for tap in taps])).with_rule(
         taps=tuple(taps),
-        autoencoder=as_int8(autoencoder) if blank.autoencoder.weights.dtype == np.int8 else autoencoder,
+        autoencoder=as_int8(autoencoder) if blank.rule.autoencoder.weights.dtype == np.int8 else autoencoder,
         fusion=fusion,
-        probe=_probe(extractor, [tap.tensor for tap in taps]),
     )
-    return replace(contents, self_tests=run_self_tests(contents, _SELF_TEST_SEEDS))
+    return contents.with_rule(self_tests=run_self_tests(contents, _SELF_TEST_SEEDS))
 
 
 def _fused(
-    blank: Contents,
+    blank: CropFile,
     extractor: Extractor,
     originals: Sequence[Sample],
     taps: Sequence[Tensor],
     gram: Gram,
     lone: Indices,
     options: Options,
-) -> tuple[Contents, Tradeoff]:
+) -> tuple[CropFile, Tradeoff]:
     knowledge, (offered, table) = blank.knowledge, observe(extractor, originals, taps, blank)
     say(f"the score is fitted on {len(table.labels):,} augmented images")
     found = Candidates.fitted(offered, table, gram, knowledge.prototypes())
@@ -137,19 +125,20 @@ def fit_monitor(
     knowledge: Knowledge | None,
     options: Options,
     report: Callable[[Tradeoff], None] = log_tradeoff,
-) -> Contents:
-    """Without `knowledge`, the classes come from the data and their attributes are learned."""
+) -> CropFile:
+    """Fits a classifier's monitor. Without `knowledge`, the data gives the classes, and attributes are learned."""
     dataset = open_dataset(source, options.track_pattern)
     graph = graph_for(model, dataset, len(knowledge.ids) if knowledge else None, options)
     taps = _chosen_taps(graph, options)
     knowledge, outside = classes_for(model, graph, dataset, knowledge, options.overrides)
-    data = labelled(without_labels(dataset, outside), knowledge)
+    data = examples_of(without_labels(dataset, outside), knowledge)
+    others = None
     if options.calibration is not None:
-        other = without_labels(open_dataset(options.calibration, options.track_pattern), outside)
-        fitting, held_out = data, labelled(other, knowledge)
-    else:
-        fitting, held_out = split(data, options.request.rate)
-    options.request.check(options.score, held_out)
+        others = examples_of(
+            without_labels(open_dataset(options.calibration, options.track_pattern), outside), knowledge
+        )
+    fitting, held_out = split_crops(data, others, options.request.rate)
+    require_possible(options.request, options.score, held_out)
     say(f"{len(fitting):,} images of {data.dataset.path} fit the monitor, and {len(held_out):,} others calibrate it")
     extractor, order = bind_model(model, graph, fitting, knowledge, options.overrides, [held_out])
     if not knowledge.groups:

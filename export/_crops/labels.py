@@ -7,12 +7,12 @@ from difflib import get_close_matches
 import numpy as np
 from numpy.typing import NDArray
 
-from ...data._datasets.dataset import Dataset
+from ...data._datasets.dataset import Data, Dataset, open_dataset
 from ...data._table import fold, tidy, whole_number
 from ...monitor._format.errors import InputError
 from ...monitor._format.knowledge import Knowledge
+from .._examples import NO_ROW, Examples
 
-NO_CLASS = -1
 NO_CLASS_NAMES = ("unknown", "none", "background")
 
 
@@ -35,16 +35,16 @@ def subject_name(label: int | str) -> str | None:
 
 
 def label_groups(dataset: Dataset) -> NDArray[np.int64]:
-    """A number from 0 for each distinct label, or NO_CLASS. It needs no knowledge base."""
+    """A number from 0 for each distinct label, or NO_ROW. It needs no knowledge base."""
     keys = {label: whole_number(str(label)) if subject_name(label) is None else -1 for label in set(labels_of(dataset))}
     spelled = {label: fold(str(label)) if number is None else number for label, number in keys.items()}
     known = sorted(set(spelled.values()) - {-1, *NO_CLASS_NAMES}, key=str)
     groups = {key: group for group, key in enumerate(known)}
-    return np.array([groups.get(spelled[label], NO_CLASS) for label in labels_of(dataset)], np.int64)
+    return np.array([groups.get(spelled[label], NO_ROW) for label in labels_of(dataset)], np.int64)
 
 
 def without_labels(dataset: Dataset, names: Collection[str]) -> Dataset:
-    """With the images of those labels as images of no class."""
+    """Relabels the images of those labels as images of no class."""
     if not names:
         return dataset
     keys = set(map(fold, names))
@@ -52,21 +52,21 @@ def without_labels(dataset: Dataset, names: Collection[str]) -> Dataset:
 
 
 def class_indices(dataset: Dataset, knowledge: Knowledge) -> NDArray[np.int64]:
-    """Each image's row in the knowledge base, or NO_CLASS for an image of none of the classes."""
+    """Each image's row in the knowledge base, or NO_ROW for an image of none of the classes."""
     labels = labels_of(dataset)
-    ids = {-1: NO_CLASS} | {class_id: row for row, class_id in enumerate(knowledge.ids)}
-    names = dict.fromkeys(NO_CLASS_NAMES, NO_CLASS) | {fold(name): row for row, name in enumerate(knowledge.names)}
+    ids = {-1: NO_ROW} | {class_id: row for row, class_id in enumerate(knowledge.ids)}
+    names = dict.fromkeys(NO_CLASS_NAMES, NO_ROW) | {fold(name): row for row, name in enumerate(knowledge.names)}
     distinct = dict.fromkeys(labels)
     by_id = {label: ids[number] for label in distinct if (number := whole_number(str(label))) in ids}
     by_name = {label: names[key] for label in distinct if (key := _name(label)) in names}
-    by_name = {label: NO_CLASS for label in distinct if subject_name(label) is not None} | by_name
+    by_name = {label: NO_ROW for label in distinct if subject_name(label) is not None} | by_name
     for label in distinct:
         if label not in by_id and label not in by_name:
             raise InputError(_unmatched(dataset.source(labels.index(label)), label, knowledge))
 
     # Where names are numbers, "30" may be one class's id and another's name. The other labels may show which is meant.
-    only_ids = any(row != NO_CLASS and label not in by_name for label, row in by_id.items())
-    only_names = any(row != NO_CLASS and label not in by_id for label, row in by_name.items())
+    only_ids = any(row != NO_ROW and label not in by_name for label, row in by_id.items())
+    only_names = any(row != NO_ROW and label not in by_id for label, row in by_name.items())
     for label, row in by_id.items():
         if by_name.get(label, row) != row and only_ids == only_names:
             raise InputError(
@@ -92,3 +92,12 @@ def _unmatched(source: str, label: int | str, knowledge: Knowledge) -> str:
         f"the label {label!r} of {source} is not in the knowledge base: {hint} a class's name or id "
         f"({knowledge.ids[0]} to {knowledge.ids[-1]}), or -1 for none of the classes"
     )
+
+
+def open_examples(data: Data, knowledge: Knowledge, track_pattern: str | None = None) -> Examples:
+    return examples_of(open_dataset(data, track_pattern), knowledge)
+
+
+def examples_of(dataset: Dataset, knowledge: Knowledge) -> Examples:
+    dataset = dataset.in_name_order()
+    return Examples(dataset, np.arange(len(dataset)), class_indices(dataset, knowledge), dataset.tracks)

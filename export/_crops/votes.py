@@ -8,14 +8,13 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ...data._images import Unreadable
 from ...data._messages import progress
 from ...monitor._backend.loader import Backend, open_backend
 from ...monitor._format.contents import Doubles
 from ...monitor._format.preprocessing import Geometry, Preprocessing
 from ...monitor._format.tensor import Tensor
-from ...monitor._image.prepare import filler, shrunk
-from .._examples import Labelled, Sample
+from ...monitor._image.prepare import Unreadable, filler, shrunk
+from .._examples import Examples, Sample
 from .._model.model import Graph
 from .._preprocessing.conventions import Convention, Overrides, geometries_for, usual_conventions
 
@@ -31,7 +30,7 @@ def search_pixels(input: Tensor) -> int:
     return max(_SEARCH_PIXELS, 2 * math.prod(input.extent[1:]))
 
 
-def count_votes(model: Path, graph: Graph, data: Labelled, fixed: Overrides) -> Doubles:
+def count_votes(model: Path, graph: Graph, data: Examples, fixed: Overrides) -> Doubles:
     """Labels x outputs, under the preprocessing that sends each label's images most clearly to an output of its own."""
     shape, present = (int(data.labels.max()) + 1, graph.output.size), np.unique(data.labels[data.labels >= 0])
     some = np.random.default_rng(0).permutation(present)[:_FIRST_LOOK_CLASSES]
@@ -54,7 +53,7 @@ def count_votes(model: Path, graph: Graph, data: Labelled, fixed: Overrides) -> 
         return _votes(backend, way, _readable(voters), shape)
 
 
-def agreement(model: Path, graph: Graph, data: Labelled, fixed: Overrides) -> float:
+def agreement(model: Path, graph: Graph, data: Examples, fixed: Overrides) -> float:
     """The share of images whose label the model tells, if each label may take the output that suits it."""
     return _matched(count_votes(model, graph, data, fixed))
 
@@ -63,7 +62,7 @@ def _matched(votes: Doubles) -> float:
     return float(votes[linear_sum_assignment(votes, maximize=True)].sum() / max(votes.sum(), 1))
 
 
-def _readable(data: Labelled) -> Iterator[Sample]:
+def _readable(data: Examples) -> Iterator[Sample]:
     """The export names the other images itself."""
     images = progress(data.dataset.read(data.rows), "matching classes", "image", len(data))
     for image, label in zip(images, data.labels.tolist(), strict=True):

@@ -1,1 +1,1 @@
-"""Reads, checks and learns knowledge bases."""
+"""Reads and checks knowledge bases."""

@@ -7,8 +7,8 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from ...data._table import fold
-from ...monitor._crops.verdict import LEARNED
-from ...monitor._format.limits import MAX_CLASSES, MAX_VALUES
+from ...monitor._format.codes import MAX_CLASSES, MAX_VALUES
+from ...monitor._format.knowledge import LEARNED
 from .sheet import ClassRow, Sheet, commonest_first, problems
 
 Item = TypeVar("Item")
@@ -36,7 +36,7 @@ def listed(items: Sequence[object]) -> str:
 
 
 def _rows(numbers: Sequence[int]) -> str:
-    return f"row{'s' * (len(numbers) > 1)} {listed(numbers)}"
+    return f"{'rows' if len(numbers) > 1 else 'row'} {listed(numbers)}"
 
 
 def check_sheet(sheet: Sheet) -> Iterator[Finding]:

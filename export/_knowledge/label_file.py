@@ -7,8 +7,8 @@ from itertools import count, islice
 from pathlib import Path
 
 from ...data._table import fold, text_lines, tidy
+from ...monitor._format.codes import MAX_CLASSES
 from ...monitor._format.errors import InputError
-from ...monitor._format.limits import MAX_CLASSES
 from .._model.metadata import names_in
 
 Entry = tuple[int, str, str]  # the row in the file, the id and the name
@@ -34,7 +34,7 @@ def read_label_file(path: Path) -> list[Entry] | None:
 
 
 def _numbered(lines: Sequence[tuple[int, str]], least: int = 1) -> list[Entry] | None:
-    """Only if the numbers count the lines, from 0 or 1. In "30 km/h" the number is part of the name."""
+    """Splits off numbers only if they count the lines, from 0 or 1. In "30 km/h" the number is part of the name."""
     entries = [(number, found[1], found[2]) for number, line in lines if (found := _NUMBERED.fullmatch(line))]
     numbers = sorted(int(index) for _, index, _ in entries)
     counts = numbers in (list(range(len(lines))), list(range(1, len(lines) + 1)))

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...data._table import NoHeaderError, as_text, fold, is_failed_formula, read_table, tidy, whole_number
+from ...monitor._format.codes import MAX_CLASSES, MAX_VALUES
 from ...monitor._format.errors import InputError
 from ...monitor._format.knowledge import Knowledge
-from ...monitor._format.limits import MAX_CLASSES, MAX_VALUES
 from .label_file import distinct_names, read_label_file
 
 _BUNDLED = Path(__file__).parents[1] / "knowledge"

@@ -5,8 +5,8 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
+from ...monitor._format.codes import MAX_PIXELS
 from ...monitor._format.errors import InputError
-from ...monitor._format.limits import MAX_PIXELS
 from ...monitor._format.tensor import Layout, Tensor
 
 _INPUT_TYPES = ("float32", "float16", "float64", "uint8", "int8", "int16")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...monitor._format.errors import InputError
 from .flow import Flow
-from .taps import Head
+from .taps import ScoreOutput
 
 _CLASS_WORDS = re.compile("class|cls|logit|prob|label", re.IGNORECASE)
 
@@ -18,13 +18,15 @@ class SeveralHeadsError(InputError):
         self.names = names
 
 
-def distinct_heads(heads: Sequence[Head]) -> list[Head]:
+def distinct_heads(heads: Sequence[ScoreOutput]) -> list[ScoreOutput]:
     """One for each last layer. An output that a further layer reads is an embedding, and no head."""
     forms = {head.layer: head for head in reversed(heads)}
     return [h for h in heads if forms[h.layer] is h and not any(h.layer in other.body for other in heads)]
 
 
-def choose_head(path: Path, flow: Flow, heads: Sequence[Head], name: str | None, classes: int | None) -> Head:
+def choose_head(
+    path: Path, flow: Flow, heads: Sequence[ScoreOutput], name: str | None, classes: int | None
+) -> ScoreOutput:
     """The one called `name`, or else the only one that looks like scores for so many `classes`."""
     if not heads:
         shapes = ", ".join(str(list(flow.values[name].shape)) for name in flow.outputs if name in flow.values)
@@ -38,7 +40,7 @@ def choose_head(path: Path, flow: Flow, heads: Sequence[Head], name: str | None,
         listed = ", ".join(repr(head.name) for head in heads)
         raise InputError(f"{path} has no output {name!r} that could be class scores; give --head one of: {listed}")
     # A sigmoid is no clue, since box heads end in one too.
-    clues: list[Callable[[Head], bool]] = [
+    clues: list[Callable[[ScoreOutput], bool]] = [
         lambda head: head.output.size == classes,
         lambda head: any(other.softmax for other in heads if other.layer == head.layer),
         lambda head: not head.output.single,

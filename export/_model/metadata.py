@@ -15,7 +15,7 @@ _MOST_BYTES = 1 << 20
 
 
 def class_names(path: Path) -> list[str] | None:
-    """In the order of the outputs: Ultralytics' `names`, or the label file that TFLite's metadata packs."""
+    """Reads the outputs' names in order: Ultralytics' `names`, or the label file that TFLite's metadata packs."""
     model = read_model(path)
     if model.format == "tflite":
         return _packed_names(path)

@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from ...monitor._backend.loader import open_backend
 from ...monitor._backend.model_file import model_format
+from ...monitor._format.codes import MAX_CLASSES, MAX_FEATURES
 from ...monitor._format.contents import Format
 from ...monitor._format.errors import InputError
-from ...monitor._format.limits import MAX_CLASSES, MAX_FEATURES
 from ...monitor._format.tensor import Tensor
 from .flow import Flow, with_size
 from .heads import choose_head, distinct_heads
@@ -156,3 +156,31 @@ def _harmless_taps(path: Path, graph: Graph) -> tuple[Tensor, ...]:
     if outputs(graph.taps) == expected:
         return graph.taps
     return (last, *(tap for tap in earlier if outputs([last, tap]) == expected))
+
+
+def described(tensor: Tensor) -> dict[str, Any]:
+    return {"name": tensor.name, "shape": list(tensor.shape), "layout": tensor.layout, "dtype": tensor.dtype}
+
+
+def describe_classifier(graph: Graph) -> tuple[dict[str, Any], list[str]]:
+    """What the model is, for JSON and for a person."""
+    facts: dict[str, Any] = {
+        "format": graph.format,
+        "input": described(graph.input),
+        "classes": graph.output.size,
+        "logits": graph.logits.name,
+        "other_heads": list(graph.heads[1:]),
+        "taps": [described(tap) | {"width": tap.size} for tap in graph.taps],
+    }
+
+    def shape(tensor: dict[str, Any]) -> str:
+        return f"{' x '.join(str(side or 'free') for side in tensor['shape'])} {tensor['layout']} {tensor['dtype']}"
+
+    return facts, [
+        f"format   {facts['format']}",
+        f"input    {facts['input']['name']} ({shape(facts['input'])})",
+        f"logits   {facts['logits']} ({facts['classes']:,} classes)",
+        *([f"heads    --head also takes: {', '.join(facts['other_heads'])}"] if facts["other_heads"] else []),
+        "taps, from the last hidden layer back:",
+        *(f"{tap['width']:>7,}  {tap['name']} ({shape(tap)})" for tap in facts["taps"]),
+    ]

@@ -112,7 +112,7 @@ def _external_files(message: Message) -> Iterator[str]:
 
 
 def _quantisation_names(graph: onnx.GraphProto) -> dict[str, tuple[str, ...]]:
-    """For each quantised tensor, the names of its scale and, unless left out, its zero point."""
+    """Finds the names of each quantised tensor's scale and, unless it is left out, its zero point."""
     found = {}
     for node in graph.node:
         if node.op_type in _INPUT_SCALE_FOLLOWS and node.input:

@@ -1,28 +1,32 @@
-"""A model with a monitor's tensors as outputs, for runtimes that plausi does not drive itself."""
+"""A model with a monitor's tensors as outputs: as a file for other runtimes, and run on the probe image."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from graphlib import TopologicalSorter
 from pathlib import Path
+from typing import Any
 
 import onnx
 
+from ...monitor._backend.loader import open_backend
 from ...monitor._backend.model_file import ONNX_TYPES, ModelFile, sealed, with_outputs
 from ...monitor._backend.qdq_branch import with_branches
-from ...monitor._boxes.contents import AnyContents
+from ...monitor._format.contents import Floats, Model, MonitorFile
 from ...monitor._format.errors import InputError
+from ...monitor._format.probe import sketch
 from ...monitor._format.tensor import Tensor
-from ...monitor._session import checked_model
+from ...monitor._session import checked_model, run_probe
 from .onnx_reader import reads
 
 
-def tapped_model(path: Path, contents: AnyContents) -> bytes:
+def tapped_model(path: Path, contents: MonitorFile[Any]) -> bytes:
     """One file that needs no other. Its outputs are the model's own, then those of `contents.tensors` that are new."""
     file = checked_model(path, contents.model)
     tapped = with_outputs(file.data, "tflite", contents.tensors) if file.format == "tflite" else _onnx(file, contents)
     return sealed(tapped, contents.model.digest)
 
 
-def _onnx(file: ModelFile, contents: AnyContents) -> bytes:
+def _onnx(file: ModelFile, contents: MonitorFile[Any]) -> bytes:
     path = file.path
     if sum(map(len, [file.data, *file.weights.values()])) > onnx.checker.MAXIMUM_PROTOBUF - (1 << 20):
         raise InputError(f"{path} and its weights pass the 2 GB of one ONNX file: add the outputs with onnx yourself")
@@ -67,3 +71,10 @@ def _sort(graph: onnx.GraphProto) -> None:
     ordered = onnx.GraphProto(node=nodes)
     del graph.node[:]
     graph.node.extend(ordered.node)
+
+
+def probe_of(path: Path, model: Model, tensors: Sequence[Tensor], first_tap: int) -> Floats:
+    """What a monitor file records of these tensors for the probe image."""
+    with closing(open_backend(path, model.preprocessing.input, model.batch, tensors)) as backend:
+        run_probe(path, backend, model.preprocessing)
+        return sketch(tensors, backend.tensors, first_tap)

@@ -21,7 +21,7 @@ class Step(NamedTuple):
     roles: frozenset[Role]
 
 
-class Head(NamedTuple):
+class ScoreOutput(NamedTuple):
     output: Tensor
     logits: Tensor
     body: list[Step]
@@ -80,7 +80,7 @@ def _channel_axes(flow: Flow) -> dict[str, int]:
     return axes
 
 
-def find_heads(flow: Flow, tensors: Mapping[str, Tensor]) -> list[Head]:
+def find_heads(flow: Flow, tensors: Mapping[str, Tensor]) -> list[ScoreOutput]:
     """Each of the model's outputs that could be class scores, or that picks the highest of such."""
     makers = {name: node for node in flow.nodes for name in node.outputs}
     # Scores that are outputs come first, so that a label stands in only where they are not.
@@ -102,7 +102,7 @@ def find_heads(flow: Flow, tensors: Mapping[str, Tensor]) -> list[Head]:
                     continue
                 output = logits = logits._replace(shape=(2,), single=True)
             softmax = any("softmax" in makers[step.tensor.name].operator.lower() for step in tail)
-            heads.append(Head(output, logits, trunk[: weighted[-1]], name, softmax, trunk[weighted[-1]]))
+            heads.append(ScoreOutput(output, logits, trunk[: weighted[-1]], name, softmax, trunk[weighted[-1]]))
     return heads
 
 

@@ -99,7 +99,7 @@ def _warn_of_rivals(trials: Trials, chosen: Convention, close: Sequence[Conventi
 
 
 def _near_chance(right: Mask, labels: Indices, classes: int) -> bool:
-    """By the mean over classes, so that always naming the commonest class earns nothing."""
+    """Judges by the mean over classes, so that always naming the commonest class earns nothing."""
     recalls = [right[labels == label].mean() for label in np.unique(labels)]
     chance = 1 / (len(recalls) if len(recalls) > 1 else classes)
     return bool(np.mean(recalls) < chance + 0.25 * (1 - chance))

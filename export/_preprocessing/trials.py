@@ -32,7 +32,7 @@ _NEAR_TIES = 2  # predictions that a detail of the resize may yet mend
 _CLEAR = 2.5  # standard errors
 
 
-class Evidence(NamedTuple):
+class KnownImages(NamedTuple):
     """Images in random order, each with the class that the model should give it."""
 
     images: Sequence[Pixels]
@@ -45,7 +45,7 @@ class Trials:
     """Runs each way of preparing the images once, however often it is asked about."""
 
     def __init__(
-        self, backend: Backend, input: Preprocessing, logits: Tensor, evidence: Evidence, knowledge: Knowledge
+        self, backend: Backend, input: Preprocessing, logits: Tensor, evidence: KnownImages, knowledge: Knowledge
     ) -> None:
         """`backend` gives the output, then the logits. If `input` has a function, that prepares every image."""
         self._backend, self._input, self._logits, self.evidence = backend, input, logits, evidence
@@ -60,7 +60,7 @@ class Trials:
         return self._input if self._input.function else convention.preprocessing(self._input.input)
 
     def _run(self, convention: Convention, count: int | None) -> Doubles:
-        """For each image: the model's output, its lead over the next one, and the margin under each class order."""
+        """Gives each image's output, its lead over the next one, and the margin under each class order."""
         preprocessing = self.preprocessing(convention)
         seen = self._seen.setdefault(preprocessing._replace(function=None), [])
         if images := self.evidence.images[len(seen) : count]:

@@ -1,4 +1,4 @@
-/* plausi's C runtime for detectors. The section DETC and the formulas are in plausi's docs/detectors.md.
+/* plausi's C runtime for detectors. The section DETC and the formulas are in plausi's docs/format.md.
  * In order: sampling, the decision rule, loading, words. SPDX-License-Identifier: Apache-2.0 */
 #include "plausi_boxes.h"
 

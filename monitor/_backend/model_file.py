@@ -93,7 +93,7 @@ def _read(path: Path, fix: str) -> bytes:
 
 
 def read_model(path: str | Path) -> ModelFile:
-    """Without its external weights."""
+    """Reads the model's file, without its external weights."""
     return ModelFile(Path(path), model_format(path), _read(Path(path), "check the path"), {})
 
 

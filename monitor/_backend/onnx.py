@@ -134,9 +134,7 @@ class OnnxBackend(Backend):
                 for name, (buffer, _) in buffers.items():
                     shape = _widened(samples[name], count)
                     binding.bind_output(name, "cpu", 0, buffer.dtype.type, shape, buffer.ctypes.data)
-                # The Python around onnxruntime's own call costs a small model about 1% of its time.
-                inner = getattr(session, "_sess", session), getattr(binding, "_iobinding", binding)
-                return inner[0].run_with_iobinding, inner[1], binding, fed
+                return binding, fed
 
             self._session = session
             self._bindings: Any = [bound(count) for count in range(1, rows + 1)] if free else [bound(1)] * rows
@@ -146,11 +144,11 @@ class OnnxBackend(Backend):
             self.run()
 
     def run(self, count: int = 1) -> None:
-        run, inner, binding, fed = self._bindings[count - 1]
+        binding, fed = self._bindings[count - 1]
         if self._off_cpu:
             # An input is copied to a device when it is bound, not when the model runs.
             binding.bind_input(*fed)
-        run(inner, None)
+        self._session.run_with_iobinding(binding)
 
     def close(self) -> None:
         self._bindings = None  # First, as they refer to the session.

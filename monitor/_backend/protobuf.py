@@ -14,7 +14,7 @@ def message(number: int, payload: bytes) -> bytes:
 
 
 def children(data: bytes, parent: slice, number: int) -> list[slice]:
-    """Where each value of one field lies."""
+    """Finds where each value of one field lies."""
     return [span for found, span in fields(data, parent) if found == number]
 
 

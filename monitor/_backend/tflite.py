@@ -71,7 +71,7 @@ def _load_delegate(runtime: Any, library: str | Path) -> object:
 
 @contextmanager
 def without_banner() -> Iterator[None]:
-    """For a command, which owns its process: hides the line with which the runtime announces XNNPACK."""
+    """Hides the line with which the runtime announces XNNPACK. Only a command, which owns its process, may do so."""
     token = _own_process.set(True)
     try:
         yield

@@ -1,1 +1,1 @@
-"""What runs for each frame of a detector: decoding its outputs, and judging each box from the feature maps."""
+"""All that is particular to a detector: its part of the file, its decoding, its kernel, its verdict and its task."""

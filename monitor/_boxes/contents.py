@@ -1,21 +1,20 @@
-"""What a detector's monitor holds, and the record of a box's verdict. docs/detectors.md defines both."""
+"""The rule in a detector's monitor file, and the record of a box's verdict. See docs/format.md."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from .._format.codes import NO_CLASS, RESULT
-from .._format.contents import Calibration, Contents, Floats, Linear, Model
-from .._format.knowledge import Knowledge
+from .._format.contents import Floats, Linear, MonitorFile
 from .._format.tensor import Tensor
+from .._task import Decoder
 
 MAX_BOXES = 1000  # judged in one frame
 MAX_LABELS = 256
 MAX_UNITS = 64
 MAX_CHANNELS = 4096  # of one feature map
-MAX_MAP_VALUES = 1 << 26
+
 MAX_OUTPUTS = 16
 
 FAMILIES = ("custom", "yolox", "yolov5", "yolov8", "end-to-end", "ssd")  # by code
@@ -24,19 +23,18 @@ EVIDENCE = ("confidence", "appearance", "size")  # by code
 CONFIDENCE, APPEARANCE, SIZE = range(len(EVIDENCE))
 # A label's coefficients: a constant, two for the confidence, and the rest for the size and the place.
 CONFIDENCE_TERM, FIRST_SIZE_TERM, TERMS = 2, 3, 14
-FINGERPRINT = 6
+DECODER_FINGERPRINT = 6
 
-# `other` is the label that the box looks like, or the number of labels for background. `distance` is the log-odds.
+# `other` is the label that the box looks like, or the number of labels for background.
 BOX_RESULT = np.dtype(
     [
-        *RESULT.descr,
+        *RESULT.descr[:-1],
+        ("log_odds", "<f4"),  # where a crop's record has its distance
         *((name, "<f4") for name in ("x", "y", "width", "height", "confidence")),
         ("evidence", "<u2"),
         ("problem", "<u2"),
     ]
 )
-
-Decoder = Callable[..., Any]
 
 
 class Output(NamedTuple):
@@ -59,7 +57,7 @@ class Decoding(NamedTuple):
     confidence: float = 0.1
     nms_iou: float = 0.5
     """At 1 nothing is suppressed."""
-    fingerprint: tuple[float, ...] = (0.0,) * FINGERPRINT
+    fingerprint: tuple[float, ...] = (0.0,) * DECODER_FINGERPRINT
     """What the user's own function makes of generated outputs."""
     function: Decoder | None = None
     """That function, once the user has given it. It is never stored."""
@@ -82,15 +80,13 @@ class Label(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class DetectorContents:
+class BoxRule:
+    first_tap: ClassVar[int] = 0
     score: ClassVar[str] = "fused"
 
-    knowledge: Knowledge
-    """Its ids are the model's own class indices."""
-    model: Model
     decoding: Decoding
     tensors: tuple[Tensor, ...]
-    """The feature maps that a check needs, in order."""
+    """The feature maps."""
     labels: tuple[Label, ...]
     label_of: tuple[int, ...]
     """For each row of the knowledge base: an index into `labels`, or NO_CLASS."""
@@ -100,15 +96,9 @@ class DetectorContents:
     odds: Floats
     """Labels x TERMS."""
     plain_odds: Floats
-    """The same, fitted without the feature maps. Only the evaluation uses it, as a baseline."""
-    threshold: float
-    calibration: Calibration
-    probe: Floats
-    """A sketch of each feature map for the probe image."""
+    """Like `odds`, but fitted without the feature maps. Only the evaluation uses it, as a baseline."""
     self_tests: Floats
     """Each row holds a box, its confidence, its class and its log-odds on generated maps."""
-    extra: tuple[tuple[bytes, bytes], ...] = ()
-    """The optional sections that this release does not know."""
 
     @property
     def monitored(self) -> list[int]:
@@ -120,4 +110,4 @@ class DetectorContents:
         return bool(self.odds[:, FIRST_SIZE_TERM:].any())
 
 
-AnyContents = Contents | DetectorContents
+BoxFile = MonitorFile[BoxRule]  # the ids of its knowledge base are the model's own class indices

@@ -1,10 +1,10 @@
 """From a detector's outputs to its boxes, as the family's own code decodes them."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numba import types
 from numpy.typing import NDArray
 
 from .._format.codes import NO_CLASS
@@ -12,12 +12,41 @@ from .._format.contents import Floats
 from .._format.errors import InputError
 from .._format.probe import noise
 from .._jit.compile import compiled
-from . import suppression
-from .contents import FINGERPRINT, MAX_BOXES, Decoder, Decoding, DetectorContents, Output
+from .._jit.lanes import higher, short_loops
+from .._jit.memory import ahead, start_of
+from .._task import Decoder
+from .contents import DECODER_FINGERPRINT, MAX_BOXES, BoxFile, Decoding, Output
 
 Raw = Sequence[NDArray[Any]]
 
 STRIDES = (8, 16, 32, 64)
+
+
+def suppress(boxes: Any, groups: Any, most_overlap: float, kept: Any, keep: Any) -> None:
+    """Marks in `keep` the boxes to keep, given as x, y, width, height from the most confident down.
+
+    Groups do not compete. Only the first `len(kept)` that are kept suppress others, which bounds the time for a broken
+    model.
+    """
+    short_loops()
+    count = 0
+    for index in range(boxes.shape[0]):
+        a, alone = ahead(start_of(boxes), index * boxes.shape[1]), True
+        for slot in range(count):
+            if groups[kept[slot]] == groups[index]:
+                b = ahead(start_of(boxes), kept[slot] * boxes.shape[1])
+                wide = higher(min(a[0] + a[2], b[0] + b[2]) - higher(a[0], b[0]), 0.0)
+                tall = higher(min(a[1] + a[3], b[1] + b[3]) - higher(a[1], b[1]), 0.0)
+                if wide * tall > most_overlap * (a[2] * a[3] + b[2] * b[3] - wide * tall):
+                    alone = False
+                    break
+        keep[index] = alone
+        if alone and count < kept.shape[0]:
+            kept[count] = index
+            count += 1
+
+
+SUPPRESS = types.void(types.float32[:, ::1], types.float64[::1], types.float64, types.int64[::1], types.boolean[::1])
 
 
 def grid(height: int, width: int, cells: int) -> Floats | None:
@@ -48,7 +77,7 @@ def _real(outputs: Sequence[Output], raw: Raw) -> list[Floats]:
 
 
 def _dense(decoding: Decoding, raw: Raw) -> tuple[Floats, NDArray[np.intp]]:
-    """For an output with a score for every class of every cell. Only cells that may pass are converted to floats."""
+    """Decodes an output with a score for every class of every cell. Only cells that may pass become floats."""
     (tensor, shape), objectness = decoding.outputs[0], decoding.family != "yolov8"
     table = raw[0].reshape(shape).T if decoding.transposed else raw[0].reshape(shape)
     highest = table[:, 4] if objectness else table[:, 4:].max(axis=1)
@@ -96,7 +125,7 @@ def box_finder(
 
     A candidate that holds NaN is kept, so that it gets a verdict.
     """
-    decode, suppress = candidates(decoding, height, width), compiled(suppression.suppress, suppression.SIGNATURE)
+    decode, thin_out = candidates(decoding, height, width), compiled(suppress, SUPPRESS)
     known, least = np.array(ids, np.float64), np.float32(decoding.confidence)
     groups = np.where(np.equal(label_of, NO_CLASS), known, -1.0 - np.array(label_of))
 
@@ -107,7 +136,7 @@ def box_finder(
         rows = rows[np.argsort(-rows[:, 4], kind="stable")]
         if decoding.nms_iou < 1:
             group, keep = groups.take(known.searchsorted(rows[:, 5]), mode="clip"), np.empty(len(rows), bool)
-            suppress(rows, group, decoding.nms_iou, np.empty(MAX_BOXES, np.int64), keep)
+            thin_out(rows, group, decoding.nms_iou, np.empty(MAX_BOXES, np.int64), keep)
             rows = rows[keep]
         return np.asarray(rows)
 
@@ -125,12 +154,12 @@ def fingerprint(function: Decoder, outputs: Sequence[Output]) -> tuple[float, ..
             " output(s), and returns boxes (x, y, width, height in the input's pixels), confidences and classes"
         ) from error
     usable = rows[np.isfinite(rows).all(axis=1)]
-    return tuple(usable.mean(axis=0, dtype=np.float64).tolist()) if len(usable) else (0.0,) * FINGERPRINT
+    return tuple(usable.mean(axis=0, dtype=np.float64).tolist()) if len(usable) else (0.0,) * DECODER_FINGERPRINT
 
 
-def with_decoder(contents: DetectorContents, function: Decoder | None) -> DetectorContents:
+def with_decoder(contents: BoxFile, function: Decoder | None) -> BoxFile:
     """Raises InputError unless `function` is the one that the monitor was exported with, or neither has one."""
-    decoding = contents.decoding
+    decoding = contents.rule.decoding
     function = function or decoding.function
     if decoding.family != "custom":
         if function:
@@ -143,16 +172,4 @@ def with_decoder(contents: DetectorContents, function: Decoder | None) -> Detect
             "the decoding function gives other boxes than the one that this monitor was exported with:"
             " give that function, or export again"
         )
-    return replace(contents, decoding=decoding._replace(function=function))
-
-
-def refuse_decoder(function: Decoder | None) -> None:
-    if function is not None:
-        raise InputError("--decode is for a detector, and this is a classifier's monitor: leave it out")
-
-
-def refuse_for_detector(flags: Mapping[str, object]) -> None:
-    """`flags` are those that only a classifier takes, with what was given for each."""
-    for flag, given in flags.items():
-        if given is not None:
-            raise InputError(f"{flag} is for a classifier, and this is a detector's monitor: leave it out")
+    return contents.with_rule(decoding=decoding._replace(function=function))

@@ -6,41 +6,33 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._crops.validation import validate
-from .._format.codes import BAD_INPUT, NO_CLASS, SKETCH
+from .._format.codes import BAD_INPUT, NO_CLASS
 from .._format.contents import Floats
-from .._format.errors import InputError
-from .._format.probe import noise, signed_sums
+from .._format.probe import SELF_TEST_TOLERANCE, generated
 from .._format.tensor import Tensor
 from .._jit.arena import Arena
 from .._jit.bind import headers_are_as_expected
 from .._jit.compile import compiled
 from .._jit.linear import LINEAR
 from .._jit.memory import records
-from .._tracking.rule import TensorProblem
+from .._verdict import FrameResult, Problem
 from . import rule
-from .contents import BOX_RESULT, TERMS, DetectorContents
-from .decoding import stacked
+from .contents import BOX_RESULT, TERMS, BoxFile
 from .sampling import MAP_TYPES, averager, sampler
-from .verdict import BoxVerdict, unjudged_frame
+from .section import validate
+from .verdict import BoxVerdict, failed_frame
 
-_TOLERANCE = 2e-3
-_PROBE_TOLERANCE = 0.15  # as for a classifier
 RECORD = np.dtype((np.void, BOX_RESULT.itemsize))
 _PROBLEM = BOX_RESULT.itemsize - BOX_RESULT["problem"].itemsize  # its offset in a record
-_PROBLEMS = [
-    TensorProblem(text) if code in (rule.NOT_FINITE, rule.BAD_MAPS) else text for code, text in enumerate(rule.PROBLEMS)
-]
+_PROBLEMS = [None] + [Problem(text, code in rule.IN_MODEL) for code, text in enumerate(rule.PROBLEMS) if text]
 _TYPE_NAMES = {np.dtype(name): name for name in MAP_TYPES}
 
 
-def _readable(tensor: Tensor, given: Any) -> NDArray[Any]:
+def readable(tensor: Tensor, given: Any) -> NDArray[Any]:
     """The array itself wherever the kernel can read it. Raises ValueError if it is not this tensor."""
     values = np.asarray(given)
     if values.shape[1:] != tensor.shape or len(values) != 1:
-        sides = [side for side in values.shape if side != 1]
-        if sides not in ([side for side in tensor.shape if side != 1], [tensor.size]):
-            raise ValueError(f"{tensor.name!r} has the shape {values.shape}, not {tensor.shape}")
+        tensor.require_shape(values)
     if values.dtype.kind != "f" and values.dtype != tensor.dtype:
         raise ValueError(f"{tensor.name!r} holds {values.dtype}, not {tensor.dtype} or real values")
     if values.dtype not in _TYPE_NAMES:
@@ -50,7 +42,7 @@ def _readable(tensor: Tensor, given: Any) -> NDArray[Any]:
 
 
 def _source(tensor: Tensor, dtype: np.dtype[Any], address: int = 0) -> tuple[int, ...]:
-    """A map for the kernel, less what `bind` needs. Floats count as real values."""
+    """The first fields of a MAP, without those that `bind` needs. Floats count as real values."""
     average = averager(_TYPE_NAMES[dtype], tensor.layout == "chw")
     return address, average, tensor.zero_point * (dtype.kind != "f"), *tensor.extent
 
@@ -59,7 +51,7 @@ class Maps:
     """Where the kernel finds one frame's feature maps."""
 
     def __init__(self, tensors: Sequence[Tensor], arrays: Sequence[Any]) -> None:
-        self._arrays = [_readable(tensor, given) for tensor, given in zip(tensors, arrays, strict=True)]
+        self._arrays = [readable(tensor, given) for tensor, given in zip(tensors, arrays, strict=True)]
         sources = (_source(t, a.dtype, a.ctypes.data) for t, a in zip(tensors, self._arrays, strict=True))
         self.table = np.array([(*source, 0, 0, 0, 0) for source in sources], np.int64).ravel()
         self.channels = sum(tensor.extent[0] for tensor in tensors)
@@ -72,9 +64,23 @@ def whole_view(input: Tensor) -> Floats:
     return np.array([width, height, 0, 0, width, height, 0, 0], np.float32)
 
 
-def verdicts_of(results: NDArray[Any], contents: DetectorContents) -> list[BoxVerdict]:
+def verdicts_of(results: NDArray[Any], contents: BoxFile) -> list[BoxVerdict]:
     """`results` are the kernel's records, as plain bytes."""
     return [BoxVerdict(record, contents, _PROBLEMS[record[_PROBLEM]]) for record in results.tolist()]
+
+
+def all_rejected(rows: Floats, contents: BoxFile, problem: Problem) -> FrameResult[BoxVerdict]:
+    """The result of a frame that cannot be judged, in which each known box still gets its own verdict."""
+    if not len(rows):
+        return failed_frame(BAD_INPUT, contents, problem)
+    records, ids = np.zeros(len(rows), BOX_RESULT), np.array(contents.knowledge.ids, np.float64)
+    records["reason"], records["problem"] = BAD_INPUT, rule.BAD_MAPS
+    records["predicted"] = np.where(np.isin(rows[:, 5], ids), ids.searchsorted(rows[:, 5]), NO_CLASS)
+    for name, column in zip(("x", "y", "width", "height", "confidence"), rows.T, strict=False):
+        records[name] = column
+    result = FrameResult(BoxVerdict(record.tobytes(), contents, problem) for record in records)
+    result.problem = problem.text
+    return result
 
 
 def describe(rows: Floats, maps: Maps, view: Floats) -> tuple[Floats, Floats]:
@@ -88,7 +94,7 @@ def describe(rows: Floats, maps: Maps, view: Floats) -> tuple[Floats, Floats]:
 class BoxJudge(Arena):
     """Any number of threads may use it."""
 
-    def __init__(self, contents: DetectorContents) -> None:
+    def __init__(self, contents: BoxFile) -> None:
         validate(contents)
         super().__init__()
         self.contents, self._view = contents, whole_view(contents.model.preprocessing.input)
@@ -103,20 +109,20 @@ class BoxJudge(Arena):
         self._own = np.array(own, np.int64)
         self._in_place = headers_are_as_expected()
 
-    def _lay_out(self, contents: DetectorContents) -> int:
-        heads = contents.heads
+    def _lay_out(self, contents: BoxFile) -> int:
+        heads = contents.rule.heads
         fields = {
             "classes": len(contents.knowledge.ids),
-            "labels": len(contents.labels),
+            "labels": len(contents.rule.labels),
             "maps": len(contents.tensors),
-            **dict(zip(("features", "units"), contents.hidden.weights.shape, strict=True)),
+            **dict(zip(("features", "units"), contents.rule.hidden.weights.shape, strict=True)),
             **dict(zip(("sample", "normalise"), sampler(), strict=True)),
-            "hidden": self._keep(records(LINEAR, self._linear(contents.hidden))),
+            "hidden": self._keep(records(LINEAR, self._linear(contents.rule.hidden))),
             "ids": self._place(contents.knowledge.ids, np.float64),
-            "label_of": self._place(contents.label_of, np.int64),
+            "label_of": self._place(contents.rule.label_of, np.int64),
             "heads": self._place(np.vstack([heads.weights * heads.scale, heads.bias]).T, np.float32),
-            "odds": self._place(contents.odds, np.float32),
-            "limits": self._place([label.limit for label in contents.labels], np.float32),
+            "odds": self._place(contents.rule.odds, np.float32),
+            "limits": self._place([label.limit for label in contents.rule.labels], np.float32),
             "threshold": contents.threshold,
         }
         return self._keep(records(rule.RULE, fields))
@@ -127,89 +133,18 @@ class BoxJudge(Arena):
         self._kernel(self._rule, maps.table, 0, self._view if view is None else view, rows, results)
         return results
 
-    def _require_each(self, arrays: Sequence[Any]) -> None:
-        if len(arrays) != len(tensors := self.contents.tensors):
-            names = ", ".join(repr(tensor.name) for tensor in tensors)
-            raise TypeError(f"this monitor takes {len(tensors)} feature maps ({names}), not {len(arrays)}")
-
-    def verify(self, arrays: Sequence[Any]) -> None:
-        """Raises InputError unless these are the maps that the monitor's own model makes of the probe."""
-        self._require_each(arrays)
-        batch = self.contents.model.batch
-        try:
-            tensor = differing_map(self.contents, [a[0] if np.shape(a)[:1] == (batch,) else a for a in arrays])
-        except ValueError as error:
-            raise InputError(f"{error}: pass the feature maps that `taps` lists") from None
-        if tensor:
-            raise InputError(
-                f"{tensor.name!r} differs from what the monitor's model makes of the probe: "
-                "run that model, and pass its feature maps in the order and layout that `taps` lists"
-            )
-
-    def __call__(
-        self, boxes: Any, confidences: Any, classes: Any, arrays: tuple[Any, ...], problem: str | None = None
-    ) -> list[BoxVerdict]:
-        """For a node's own boxes and maps, whatever they are. With a `problem`, every box is rejected for it."""
-        try:
-            rows = stacked(boxes, confidences, classes)
-        except Exception as error:  # whatever the arrays are, or raise when they are read
-            return [unjudged_frame(BAD_INPUT, self.contents, TensorProblem(error))]
+    def in_place(self, rows: Floats, arrays: tuple[Any, ...]) -> NDArray[Any] | None:
+        """Judges on a node's own maps, and gives None unless the kernel can read them where they lie."""
         results = np.zeros(len(rows), RECORD)
-        if (
-            self._in_place
-            and not problem
-            and self._kernel(self._rule, self._own, id(arrays), self._view, rows, results)
-        ):
-            return verdicts_of(results, self.contents)
-        self._require_each(arrays)
-        if problem:
-            return self._all_rejected(rows, problem)
-        try:
-            maps = Maps(self.contents.tensors, arrays)
-        except Exception as error:
-            return self._all_rejected(rows, TensorProblem(error))
-        return verdicts_of(self.results(rows, maps), self.contents)
-
-    def _all_rejected(self, rows: Floats, problem: str) -> list[BoxVerdict]:
-        """Each box still gets its own verdict."""
-        results, ids = np.zeros(len(rows), BOX_RESULT), np.array(self.contents.knowledge.ids, np.float64)
-        results["reason"], results["problem"] = BAD_INPUT, rule.BAD_MAPS
-        results["predicted"] = np.where(np.isin(rows[:, 5], ids), ids.searchsorted(rows[:, 5]), NO_CLASS)
-        for name, column in zip(("x", "y", "width", "height", "confidence"), rows.T, strict=False):
-            results[name] = column
-        verdicts = [BoxVerdict(result.tobytes(), self.contents, problem) for result in results]
-        return verdicts or [unjudged_frame(BAD_INPUT, self.contents, problem)]
+        read = self._in_place and self._kernel(self._rule, self._own, id(arrays), self._view, rows, results)
+        return results if read else None
 
     def self_test(self, rows: Floats) -> Floats:
         """The log-odds of boxes on generated maps, or 0 where one is not judged. Map t gets the noise of seed t."""
-        arrays = []
-        for seed, tensor in enumerate(self.contents.tensors):
-            levels, dtype = noise(seed, tensor.size).astype(np.int16), tensor.dtype
-            raw = levels if dtype == "uint8" else levels - 128 if dtype == "int8" else np.maximum(levels - 96, 0) / 32
-            arrays.append(raw.astype(dtype if dtype in ("uint8", "int8") else np.float32))
-        return self.results(rows[:, :6], Maps(self.contents.tensors, arrays)).view(BOX_RESULT)["distance"]
+        tensors = self.contents.tensors
+        arrays = [generated(seed, tensor.size, tensor.dtype) for seed, tensor in enumerate(tensors)]
+        return self.results(rows[:, :6], Maps(tensors, arrays)).view(BOX_RESULT)["log_odds"]
 
     def passes_self_tests(self) -> bool:
-        got, due = self.self_test(self.contents.self_tests), self.contents.self_tests[:, 6]
-        return bool((np.abs(got - due) <= _TOLERANCE * np.maximum(np.abs(due), 1)).all())
-
-
-def sketch_maps(tensors: Sequence[Tensor], arrays: Sequence[Any]) -> Floats:
-    """Raises ValueError if an array is not its tensor."""
-    sums = np.empty((len(tensors), SKETCH), np.float32)
-    for row, tensor, given in zip(sums, tensors, arrays, strict=True):
-        values = _readable(tensor, given).ravel()
-        with np.errstate(all="ignore"):
-            row[:] = signed_sums(values.astype(np.float32) if values.dtype.kind == "f" else tensor.decode(values))
-    return np.nan_to_num(sums).ravel()
-
-
-def differing_map(contents: DetectorContents, arrays: Sequence[Any]) -> Tensor | None:
-    """The first feature map that is not what the monitor's model makes of the probe."""
-    found, recorded = (
-        np.reshape(sums, (-1, SKETCH)).astype(float) for sums in (sketch_maps(contents.tensors, arrays), contents.probe)
-    )
-    for tensor, got, due in zip(contents.tensors, found, recorded, strict=True):
-        if not np.linalg.norm(got - due) <= _PROBE_TOLERANCE * np.linalg.norm(due):
-            return tensor
-    return None
+        got, due = self.self_test(self.contents.rule.self_tests), self.contents.rule.self_tests[:, 6]
+        return bool((np.abs(got - due) <= SELF_TEST_TOLERANCE * np.maximum(np.abs(due), 1)).all())

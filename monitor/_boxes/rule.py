@@ -1,4 +1,4 @@
-"""The decision rule for a box. docs/detectors.md has the formulas beside the fields of the file.
+"""The decision rule for a box. docs/format.md has the formulas beside the fields of the file.
 
 The kernel trusts every size and address in `maps`: `BoxJudge` checks the arrays first.
 """
@@ -50,7 +50,8 @@ PROBLEMS = (
     f"the frame has more than {MAX_BOXES:,} boxes, and the rest are not judged",
     "there is no memory left to judge it",
 )
-_FINE, NOT_FINITE, _NO_CONFIDENCE, _NO_SUCH_CLASS, _OUTSIDE, BAD_MAPS, _TOO_MANY, _NO_MEMORY = range(len(PROBLEMS))
+_FINE, _NOT_FINITE, _NO_CONFIDENCE, _NO_SUCH_CLASS, _OUTSIDE, BAD_MAPS, _TOO_MANY, _NO_MEMORY = range(len(PROBLEMS))
+IN_MODEL = (_NOT_FINITE, BAD_MAPS)  # the problems that show a failure of the model
 
 _LEAST_CONFIDENCE = 1e-3
 _LEAST_SIDE = 1e-3  # of the input's
@@ -97,7 +98,7 @@ def _problem(box: Any, view: Any, known: bool) -> int:
     x, y, width, height, confidence = box[0], box[1], box[2], box[3], box[4]
     inside = x < view[4] and y < view[5] and x + width > view[2] and y + height > view[3]
     if not math.isfinite(np.float64(x) + y + width + height + confidence):
-        return NOT_FINITE
+        return _NOT_FINITE
     if not known:
         return _NO_SUCH_CLASS
     if not 0 <= confidence <= 1.01:  # a quantised 1 may be a step higher
@@ -141,7 +142,7 @@ def _weigh(rule: Any, label: int, units: Any, terms: Any, result: Any) -> None:
     result.evidence = (
         CONFIDENCE if confidence >= higher(appearance, size) else APPEARANCE if appearance >= size else SIZE
     )
-    result.problem, result.distance = _FINE, total
+    result.problem, result.log_odds = _FINE, total
     _decide(result, label, rule.labels, total, rule.limits[label], rule.threshold)
 
 

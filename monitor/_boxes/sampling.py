@@ -63,7 +63,7 @@ def _average(dtype: str, planar: bool) -> Callable[..., float]:
 
 
 def _normalise(features: Any, count: int, zero_point: int) -> Any:
-    """To unit length. Returns 1 if that could be done."""
+    """Scales the features to unit length, and returns 1 if that could be done."""
     squares, zero = np.float32(0), np.float32(zero_point)
     for channel in range(count):
         squares += (features[channel] - zero) * (features[channel] - zero)

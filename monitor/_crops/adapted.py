@@ -12,20 +12,12 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from .._format.codes import (
-    EXPORTED_SCORE,
-    FIELD_MATCH,
-    FLOOR,
-    MARKED_SCORE,
-    NO_CLASS,
-    OTHER_MATCHES,
-    OWN_MATCH,
-    UNKNOWN_MATCH,
-)
+from .._format.codes import NO_CLASS
 from .._jit.compile import part, step
 from .._jit.lanes import dot, higher, short_loops, top
 from .._jit.linear import highest
 from .._jit.memory import FLOATS, INTEGERS, ahead, record
+from .contents import EXPORTED_SCORE, FIELD_MATCH, FLOOR, MARKED_SCORE, OTHER_MATCHES, OWN_MATCH, UNKNOWN_MATCH
 
 ADAPTATION = record(
     *("score", "classes", "subjects", "used", "marked"),
@@ -52,7 +44,7 @@ def _is_marked(adaptation: Any, count: int, predicted: int) -> bool:
 
 
 def _score(adaptation: Any, exported: float, predicted: int) -> float:
-    """Or NaN. The matches have been worked out."""
+    """Gives the adapted score from `adaptation.matches`, or NaN if a signal is not finite."""
     short_loops()
     matches, signals, classes = adaptation.matches, adaptation.signals, adaptation.classes
     last = classes + adaptation.subjects + 1

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._format.codes import (
+from .._format.contents import Doubles, Floats, Indices, Linear
+from .contents import (
     EXPORTED_SCORE,
     FIELD_MATCH,
     FIELD_SIGNALS,
@@ -18,8 +19,9 @@ from .._format.codes import (
     OTHER_MATCHES,
     OWN_MATCH,
     UNKNOWN_MATCH,
+    Head,
+    Pooling,
 )
-from .._format.contents import Doubles, Floats, Head, Indices, Linear, Pooling
 
 
 def cells_of(tap: Pooling) -> Indices:

@@ -9,21 +9,22 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from .._format.codes import DISTANCE_SIGNAL, FIRST_SIGNAL, FLOOR, LEAST_PROBABILITY, SIGNALS, SOFTMAX_SIGNAL
 from .._jit.compile import part, step
 from .._jit.lanes import dot, higher, short_loops, top
-from .._jit.layout import DECODER, FIRST_HEAD, FIRST_TAP, MATCHER, NOVELTY, PLAN
 from .._jit.linear import LINEAR, SOURCE
 from .._jit.memory import ahead, at, call, copy
 from .adapted import ADAPTATION
+from .contents import DISTANCE_SIGNAL, FIRST_SIGNAL, FLOOR, LEAST_PROBABILITY, SIGNALS, SOFTMAX_SIGNAL
+from .rule import DECODER, FIRST_HEAD, FIRST_TAP, MATCHER, NOVELTY, PLAN
 
 
 @part
 def _log_odds(plan: Any, chosen: int) -> Any:
     """log(p / (1 - p)) of the softmax, which never saturates."""
     logits = plan.by_class
-    for c in range(plan.classes * plan.probabilities):
-        logits[c] = math.log(higher(logits[c], LEAST_PROBABILITY))
+    if plan.probabilities:
+        for c in range(plan.classes):
+            logits[c] = math.log(higher(logits[c], LEAST_PROBABILITY))
     own, logits[chosen] = logits[chosen], -np.inf
     rival, total = top(logits, plan.classes), np.float32(0)
     for c in range(plan.classes):
@@ -37,16 +38,14 @@ def _floored_log(distance: float) -> Any:
 
 
 def _fuse(plan: Any, chosen: int, distance: float, squares: float) -> float:
-    """Or NaN. `plan.by_class` holds the logits, and `plan.features` the first tap's, whose sum of squares is given."""
+    """Gives the fused score, or NaN for bad tensors.
+
+    `plan.by_class` holds the logits, and `plan.features` the first tap's features, whose sum of squares is given.
+    """
     short_loops()
     predicted, count = np.int64(plan.order[chosen]), FIRST_SIGNAL + SIGNALS * plan.taps
-    signals, along, outputs, embedding, templates = (
-        plan.signals,
-        plan.by_class,
-        plan.outputs,
-        plan.embeddings,
-        plan.templates,
-    )
+    signals, along = plan.signals, plan.by_class
+    outputs, embedding, templates = plan.outputs, plan.embeddings, plan.templates
     signals[SOFTMAX_SIGNAL], signals[DISTANCE_SIGNAL] = _log_odds(plan, chosen), _floored_log(distance)
     for tap in range(plan.taps):
         if tap:

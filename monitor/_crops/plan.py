@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._format.codes import FIELD_SIGNALS, FIRST_SIGNAL, RESULT, SCORES, SIGNALS
-from .._format.contents import Adaptation, Contents, Floats, Head, Linear, Pooling
+from .._format.codes import RESULT, SCORES
+from .._format.contents import Floats, Linear
 from .._format.knowledge import Knowledge
 from .._format.tensor import Tensor
 from .._jit.arena import Arena, aligned
 from .._jit.compile import compiled
-from .._jit.layout import PLAN
 from .._jit.linear import LINEAR, NATIVE_TYPES, SOURCE, TERMS_AT_ONCE, reader
 from .._jit.memory import records
 from . import rule
 from .adapted import ADAPTATION, adapted_scorer
+from .contents import FIELD_SIGNALS, FIRST_SIGNAL, SIGNALS, Adaptation, CropFile, Head, Pooling
 from .fused import fuser
 from .validation import validate
 
@@ -43,19 +43,19 @@ class Plan(Arena):
     `buffers` are those of `contents.tensors`. The prediction is the argmax of `output`, if given, else of the logits.
     """
 
-    def __init__(self, contents: Contents, buffers: Sequence[NDArray[Any]], output: NDArray[Any] | None = None) -> None:
+    def __init__(self, contents: CropFile, buffers: Sequence[NDArray[Any]], output: NDArray[Any] | None = None) -> None:
         validate(contents)
         super().__init__()
         self._kept += [buffers, output]
-        knowledge, fusion = contents.knowledge, contents.fusion
+        knowledge, fusion = contents.knowledge, contents.rule.fusion
         heads = fusion.heads if fusion else ()
-        taps = [Pooling.whole(contents.logits), *contents.taps]
+        taps = [Pooling.whole(contents.rule.logits), *contents.rule.taps]
         sources = [self._source(tap, buffer) for tap, buffer in zip(taps, buffers, strict=True)]
         chooser = sources[0] if output is None else self._source(Pooling.whole(contents.model.output), output)
         self._sources = records(SOURCE, chooser, *sources)
         self._buffers_like = [output if output is not None else buffers[0], *buffers]
         adaptation = fusion.adaptation if fusion else None
-        linears: list[Linear | None] = [contents.autoencoder]
+        linears: list[Linear | None] = [contents.rule.autoencoder]
         if fusion:
             linears += [fusion.decoder, fusion.novelty, adaptation.matcher if adaptation else None]
             linears += [linear for head in heads for linear in (head.projection, head.directions)]
@@ -65,20 +65,20 @@ class Plan(Arena):
         result = aligned(RESULT.itemsize // 4 + outputs + groups + values, np.float32)
         body = result.ctypes.data + RESULT.itemsize
         fields = {
-            "score": SCORES.index(contents.score),
+            "score": SCORES.index(contents.rule.score),
             "classes": len(knowledge.ids),
             "groups": groups,
             "values": values,
-            "probabilities": contents.probabilities,
-            "taps": len(contents.taps),
-            "order": self._place(contents.order, np.uint16),
+            "probabilities": contents.rule.probabilities,
+            "taps": len(contents.rule.taps),
+            "order": self._place(contents.rule.order, np.uint16),
             "starts": self._place(knowledge.offsets, np.int64),
             "prototypes": self._place(np.add(knowledge.choices, knowledge.offsets[:-1]), np.uint16),
             "sources": self._keep(self._sources),
             "linears": self._keep(records(LINEAR, *(self._linear(linear) if linear else {} for linear in linears))),
             "coefficients": self._place(fusion.coefficients if fusion else [], np.float32),
             "templates": self._place(np.concatenate([[], *map(_templates, heads)]), np.float32),
-            "offsets": self._place(contents.offsets or np.zeros(len(knowledge.ids)), np.float32),
+            "offsets": self._place(contents.rule.offsets or np.zeros(len(knowledge.ids)), np.float32),
             "adaptation": self._adaptation(adaptation, knowledge) if adaptation else 0,
             "fuse": fuser() if fusion else 0,
             **{name: self._place(np.zeros(room), np.float32) for name in ("features", "by_class", "embeddings")},
@@ -91,7 +91,7 @@ class Plan(Arena):
             "reading": body + 4 * (outputs + groups),
             "threshold": contents.threshold,
         }
-        self._fields = records(PLAN, fields)
+        self._fields = records(rule.PLAN, fields)
         self.address = self._keep(self._fields)
         kernel: Any = compiled(rule.judge, rule.SIGNATURE)
         self.kernel = kernel.get_overload(rule.SIGNATURE)  # two integers need no dispatch

@@ -10,9 +10,11 @@ The kernel is handed the address of a PLAN, since numba charges for each array t
 import math
 from typing import Any
 
+import numba
 import numpy as np
 from numba import types
 
+from .._format import codes
 from .._format.codes import (
     ATTRIBUTES,
     BAD_INPUT,
@@ -27,11 +29,24 @@ from .._format.codes import (
 from .._jit.bind import bind
 from .._jit.compile import part, step
 from .._jit.lanes import dot, short_loops
-from .._jit.layout import AUTOENCODER, FIRST_TAP, LOGITS, OUTPUT, PLAN, RESULT
 from .._jit.linear import LINEAR, SOURCE, highest
-from .._jit.memory import ahead, at, call
+from .._jit.memory import FLOATS, INTEGERS, SHORTS, ahead, at, call, record
 from .adapted import ADAPTATION
 
+OUTPUT, LOGITS, FIRST_TAP = range(3)  # in the plan's sources
+AUTOENCODER, DECODER, NOVELTY, MATCHER, FIRST_HEAD = range(5)  # in its linear maps, where each head has two
+
+PLAN = record(  # through which the rule finds a monitor's numbers and its room to work in
+    *("score", "classes", "groups", "values", "probabilities", "taps"),
+    *("sources", "linears", "adaptation", "fuse", "bind", "result"),
+    **dict.fromkeys(("order", "prototypes"), SHORTS),
+    **dict.fromkeys(("starts", "seen"), INTEGERS),
+    **dict.fromkeys(("coefficients", "templates", "offsets"), FLOATS),
+    **dict.fromkeys(("features", "by_class", "embeddings", "signals", "levels"), FLOATS),
+    **dict.fromkeys(("outputs", "others", "reading"), FLOATS),  # the parts of the record that follow `result`
+    threshold=types.float32,
+)
+RESULT = numba.from_dtype(codes.RESULT)
 SIGNATURE = types.boolean(types.int64, types.int64)
 _SOURCE_BYTES = SOURCE.size
 

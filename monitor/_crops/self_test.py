@@ -2,34 +2,27 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from .._format.codes import PACKED_RESULT, UNJUDGED
-from .._format.contents import Contents, SelfTest
-from .._format.probe import noise
+from .._format.probe import SELF_TEST_TOLERANCE, generated
 from .._format.tensor import Tensor
 from .._jit.bind import headers_are_as_expected
+from .contents import CropFile, SelfTest
 from .plan import Plan, buffer_for
-
-_TOLERANCE = 2e-3
 
 
 def _fill(buffers: Sequence[NDArray[Any]], seed: int) -> None:
-    """Tensor t gets the noise of `seed + t`: as it is for uint8, less 128 for int8, else max(noise - 96, 0) / 32."""
     for index, buffer in enumerate(buffers):
-        levels = noise(seed + index, len(buffer)).astype(np.int16)
-        kind = buffer.dtype.kind
-        buffer[:] = levels if kind == "u" else levels - 128 if kind == "i" else np.maximum(levels - 96, 0) / 32
+        buffer[:] = generated(seed + index, len(buffer), buffer.dtype)
 
 
-def run_self_tests(contents: Contents, seeds: Sequence[int]) -> tuple[SelfTest, ...]:
-    """Without the classes' offsets, which a calibration may change."""
+def run_self_tests(contents: CropFile, seeds: Sequence[int]) -> tuple[SelfTest, ...]:
+    """Judges the tensors of each seed without the classes' offsets, which a calibration may change."""
     buffers = [buffer_for(tensor) for tensor in contents.tensors]
-    plan, results = Plan(replace(contents, offsets=()), buffers), []
+    plan, results = Plan(contents.with_rule(offsets=()), buffers), []
     for seed in seeds:
         _fill(buffers, seed)
         plan.judge()
@@ -52,11 +45,11 @@ def reads_in_place(plan: Plan, buffers: Sequence[NDArray[Any]], tensors: Sequenc
     return not plan.kernel(plan.address, id(arrays)) or plan.record.tobytes() == due
 
 
-def passes_self_tests(contents: Contents) -> bool:
-    results = run_self_tests(contents, [test.seed for test in contents.self_tests])
+def passes_self_tests(contents: CropFile) -> bool:
+    results = run_self_tests(contents, [test.seed for test in contents.rule.self_tests])
     return all(
         got.predicted == due.predicted
-        and math.isclose(got.score, due.score, rel_tol=_TOLERANCE, abs_tol=_TOLERANCE)
-        and math.isclose(got.distance, due.distance, abs_tol=_TOLERANCE)
-        for got, due in zip(results, contents.self_tests, strict=True)
+        and math.isclose(got.score, due.score, rel_tol=SELF_TEST_TOLERANCE, abs_tol=SELF_TEST_TOLERANCE)
+        and math.isclose(got.distance, due.distance, abs_tol=SELF_TEST_TOLERANCE)
+        for got, due in zip(results, contents.rule.self_tests, strict=True)
     )

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .codes import MAX_FILE_BYTES
 from .contents import Linear
 from .errors import InputError
-from .limits import MAX_FILE_BYTES
 from .tensor import Layout, Tensor
 
 Choice = TypeVar("Choice")
@@ -45,11 +45,6 @@ def join_sections(known: Mapping[bytes, bytes], extra: Iterable[tuple[bytes, byt
         raise InputError(f"the monitor would take {offset:,} bytes, past the limit of 64 MiB: tap a narrower layer")
     checked = b"".join([_HEADER.pack(MAGIC, VERSION, 0, offset, len(sections))[_CHECKED_FROM:], *table, *bodies])
     return MAGIC + struct.pack("<II", VERSION, zlib.crc32(checked)) + checked
-
-
-def unknown_sections(sections: Mapping[bytes, bytes], known: tuple[bytes, ...]) -> tuple[tuple[bytes, bytes], ...]:
-    """What a rewrite must hand back to `join_sections`."""
-    return tuple((tag, body) for tag, body in sections.items() if tag not in known)
 
 
 def damaged(what: str) -> InputError:
@@ -118,11 +113,8 @@ class Writer:
 class Reader:
     """Reads one section, and refuses whatever a writer cannot have put there."""
 
-    def __init__(self, sections: Mapping[bytes, bytes], tag: bytes) -> None:
-        self._tag = tag.decode()
-        if tag not in sections:
-            raise damaged(f"no section {self._tag}")
-        self._data, self._at = sections[tag], 0
+    def __init__(self, body: bytes, tag: bytes) -> None:
+        self._tag, self._data, self._at = tag.decode(), body, 0
 
     def require(self, holds: object, what: str) -> None:
         if not holds:
@@ -175,3 +167,26 @@ class Reader:
         dtype = self.choice(("<f4", "i1"))
         scale, bias = self.array("<f4", 2, outputs)
         return Linear(self.array(dtype, inputs, outputs), scale, bias)
+
+
+class Sections:
+    """The sections of one file, each with its reader."""
+
+    def __init__(self, data: bytes, known: tuple[bytes, ...]) -> None:
+        bodies = split_sections(data, known)
+        self._readers = {tag: Reader(body, tag) for tag, body in bodies.items() if tag in known}
+        self.unknown = tuple((tag, body) for tag, body in bodies.items() if tag not in known)
+        """What a rewrite must hand back to `join_sections`."""
+
+    def get(self, tag: bytes) -> Reader | None:
+        return self._readers.get(tag)
+
+    def __getitem__(self, tag: bytes) -> Reader:
+        if tag not in self._readers:
+            raise damaged(f"no section {tag.decode()}")
+        return self._readers[tag]
+
+    def finish(self) -> None:
+        """Refuses a section that holds more than was read."""
+        for reader in self._readers.values():
+            reader.finish()

@@ -7,6 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+UNCLEAR = 0.3  # a clarity below this names no value
+LEARNED = "learned "  # begins the name of a group that no person wrote
+OTHER = "other"  # the value seen in a group where none of its own values fits
+
 
 class Subject(NamedTuple):
     """Something that the model has no class for, and that a reviewer has named."""

@@ -47,7 +47,7 @@ class Geometry(NamedTuple):
 
     def __str__(self) -> str:
         if self.fit == "crop":
-            return f"centre crop of {self.crop_share:.4g}" + ", cut first" * self.cut_first
+            return f"centre crop of {self.crop_share:.4g}{', cut first' if self.cut_first else ''}"
         if self.fit == "letterbox":
             return f"letterbox ({self.align}, padded with {self.pad_value}, rounding {self.rounding})"
         return self.fit
@@ -55,7 +55,7 @@ class Geometry(NamedTuple):
     def facts(self) -> dict[str, Any]:
         """The fields that matter for its fit."""
         if self.fit == "crop":
-            return {"fit": self.fit, "crop_share": _short(self.crop_share), "cut_first": self.cut_first}
+            return {"fit": self.fit, "crop_share": shortened(self.crop_share), "cut_first": self.cut_first}
         if self.fit == "letterbox":
             return {"fit": self.fit, "align": self.align, "rounding": self.rounding, "pad_value": self.pad_value}
         return {"fit": self.fit}
@@ -70,8 +70,8 @@ def equalise_in_words(code: int) -> list[str]:
     return ["equalised ({equalise_order})".format(**equalise_facts(code))] if code else []
 
 
-def _short(value: float) -> float:
-    """Without the digits that float32 adds."""
+def shortened(value: float) -> float:
+    """The value without the digits that float32 adds."""
     return float(f"{value:.7g}")
 
 
@@ -119,7 +119,7 @@ class Preprocessing(NamedTuple):
         return slice((tall - rows) // 2, (tall + rows) // 2), slice((wide - columns) // 2, (wide + columns) // 2)
 
     def placement(self, tall: int, wide: int) -> Placement:
-        """For a crop of this size, or for its `middle` where that is cut first."""
+        """Places a crop of this size, or its `middle` where that is cut first."""
         (_, height, width), geometry = self.input.extent, self.geometry
         if geometry.fit == "letterbox":
             real = np.float32 if geometry.rounding == "float32" else float
@@ -148,14 +148,14 @@ class Preprocessing(NamedTuple):
         return not is_sliver and self.placement(rows, columns)[:2] == (rows, columns)
 
     def facts(self) -> dict[str, Any]:
-        """For JSON."""
+        """Describes it for JSON."""
         channels, height, width = self.input.extent
         steps = {
             "channels": "grey" if channels == 1 else "bgr" if self.bgr else "rgb",
             "resize": self.resize,
-            "divisor": _short(self.divisor),
-            "mean": list(map(_short, self.mean)),
-            "std": list(map(_short, self.deviation)),
+            "divisor": shortened(self.divisor),
+            "mean": list(map(shortened, self.mean)),
+            "std": list(map(shortened, self.deviation)),
             **self.geometry.facts(),
             **equalise_facts(self.equalise),
         }

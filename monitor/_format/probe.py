@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from .codes import SKETCH
-from .contents import Contents, Floats
+from .contents import Floats, MonitorFile
 from .tensor import Tensor
 
 # Of a tensor's length. Another precision stays well inside it; other weights or another layout do not.
 _TOLERANCE = 0.15
+SELF_TEST_TOLERANCE = 2e-3
 
 
 def noise(seed: int, count: int) -> NDArray[np.uint8]:
@@ -33,21 +34,35 @@ def signed_sums(values: Floats) -> NDArray[Any]:
     return np.bincount(dice % SKETCH, np.where(dice < 128, values, -values), SKETCH)
 
 
-def sketch(tensors: Sequence[Tensor], raw: Sequence[NDArray[Any]]) -> Floats:
-    """The logits, then each tap's signed sums, which change if its values or their order do."""
-    logits, *taps = (tensor.decode(values.ravel()) for tensor, values in zip(tensors, raw, strict=True))
-    return np.concatenate([logits, *map(signed_sums, taps)], dtype=np.float32)
+def generated(seed: int, count: int, dtype: DTypeLike) -> NDArray[Any]:
+    """A self-test's tensor: the noise as it is for uint8, less 128 for int8, and else max(noise - 96, 0) / 32."""
+    levels = noise(seed, count).astype(np.int16)
+    if dtype in ("uint8", "int8"):
+        return (levels if dtype == "uint8" else levels - 128).astype(dtype)
+    return np.asarray(np.maximum(levels - 96, 0) / 32, np.float32)
 
 
-def differing_tensor(contents: Contents, raw: Sequence[NDArray[Any]]) -> Tensor | None:
-    """The first of `contents.tensors` whose `raw` values are not what the monitor's model makes of the probe."""
-    cuts = contents.logits.size + SKETCH * np.arange(len(raw) - 1)
-    with np.errstate(all="ignore"):
-        found, recorded = (
-            np.nan_to_num(sums).astype(float) for sums in (sketch(contents.tensors, raw), contents.probe)
-        )
-    for tensor, got, due in zip(contents.tensors, np.split(found, cuts), np.split(recorded, cuts), strict=True):
+def _sketches(tensors: Sequence[Tensor], arrays: Sequence[NDArray[Any]], first_tap: int) -> list[Floats]:
+    parts = []
+    for index, (tensor, values) in enumerate(zip(tensors, arrays, strict=True)):
+        with np.errstate(all="ignore"):
+            real = (values.astype(np.float32) if values.dtype.kind == "f" else tensor.decode(values)).ravel()
+            parts.append(np.nan_to_num(real if index < first_tap else signed_sums(real).astype(np.float32)))
+    return parts
+
+
+def sketch(tensors: Sequence[Tensor], arrays: Sequence[NDArray[Any]], first_tap: int) -> Floats:
+    """The class scores whole, then each tap's signed sums, which change if its values or their order do."""
+    return np.concatenate(_sketches(tensors, arrays, first_tap))
+
+
+def differing_tensor(contents: MonitorFile[Any], arrays: Sequence[NDArray[Any]]) -> Tensor | None:
+    """The first of `contents.tensors` whose values are not what the monitor's model makes of the probe."""
+    found = _sketches(contents.tensors, arrays, contents.rule.first_tap)
+    recorded = np.split(contents.probe.astype(float), np.cumsum([len(part) for part in found[:-1]], dtype=int))
+    for tensor, got, due in zip(contents.tensors, found, recorded, strict=True):
         # One logit may lie near 0 by chance, and then has no length to measure by.
-        if not np.linalg.norm(got - due) <= _TOLERANCE * max(float(np.linalg.norm(due)), tensor.single):
+        length = max(float(np.linalg.norm(due)), 1.0 if tensor.single else 0.0)
+        if not np.linalg.norm(got - due) <= _TOLERANCE * length:
             return tensor
     return None

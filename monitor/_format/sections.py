@@ -1,28 +1,40 @@
-"""The sections of a monitor file, each writer beside its reader. See docs/format.md."""
+"""The sections that every monitor file has, each writer beside its reader. See docs/format.md."""
 
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
-from .._boxes.contents import MAX_MAP_VALUES, AnyContents, DetectorContents
-from .._boxes.section import read_detector, write_detector
-from .._crops.validation import validate
-from .additions import ADDED_TAGS, read_additions, read_signals, write_additions
-from .binding import read_binding, write_preprocessing, write_single_logit
-from .codes import FIRST_SIGNAL, NO_CLASS, SCORES, SIGNALS, SKETCH
-from .contents import GUARANTEES, Calibration, Contents, Format, Fusion, Head, Model, Pooling, SelfTest
+import numpy as np
+
+from .codes import MAX_CLASSES, MAX_MAP_VALUES, MAX_PIXELS, MAX_VALUES, SCORES
+from .contents import GUARANTEES, Calibration, Format, Linear, Model, MonitorFile
 from .errors import InputError
-from .fields import Reader, Writer, damaged, join_sections, split_sections, unknown_sections
+from .fields import Reader, Sections, Writer, damaged
 from .knowledge import Knowledge
-from .limits import MAX_CLASSES, MAX_FEATURES, MAX_FILE_BYTES, MAX_PIXELS, MAX_TAPS, MAX_VALUES
-from .preprocessing import RESIZES, Preprocessing
-from .tensor import Tensor
+from .preprocessing import (
+    ALIGNMENTS,
+    EQUALISE_ORDERS,
+    FINGERPRINT,
+    FITS,
+    LEAST_SHARE,
+    RESIZES,
+    ROUNDINGS,
+    Geometry,
+    Preprocessing,
+)
 
-TAGS = (b"KNOW", b"MODL", b"TAPS", b"PROJ", b"FUSE", b"RULE", b"TEST", b"PREP", b"SIGM", *ADDED_TAGS)
-DETECTOR_TAGS = (b"KNOW", b"MODL", b"RULE", b"PREP", b"DETC")
-_MAY_BE_ABSENT = (b"FUSE", b"PREP", b"SIGM", *ADDED_TAGS)
+# What must be true, and the fault if it is not. Each may rely on those before it.
+Requirements = Iterator[tuple[object, str]]
+
+MAX_SELF_TESTS = 16
 _FORMATS: tuple[Format, ...] = ("onnx", "tflite")
-_MAX_SELF_TESTS = 16
-_MAX_COORDINATES = 63
+
+
+class Shared(NamedTuple):
+    knowledge: Knowledge
+    model: Model
+    score: str
+    threshold: float
+    calibration: Calibration
 
 
 def _write_knowledge(out: Writer, knowledge: Knowledge) -> None:
@@ -54,59 +66,41 @@ def _write_model(out: Writer, model: Model) -> None:
         out.text(name)
 
 
-def _read_model(data: Reader, classes: int) -> Model:
+def _read_model(data: Reader) -> Model:
     digest, format, batch = data.array("u1", 32).tobytes(), data.choice(_FORMATS), data.number(1, 2**16)
     resize, bgr, divisor = data.choice(RESIZES), data.flag(), data.real()
     mean, deviation = ((data.real(), data.real(), data.real()) for _ in range(2))
-    input, output = data.tensor(3 * MAX_PIXELS), data.tensor(classes)
+    input, output = data.tensor(3 * MAX_PIXELS), data.tensor(MAX_MAP_VALUES)
     external = tuple(data.text() for _ in range(data.number()))
     return Model(digest, format, external, batch, Preprocessing(input, resize, bgr, divisor, mean, deviation), output)
 
 
-def _write_taps(out: Writer, contents: Contents) -> None:
-    out.tensor(contents.logits)
-    out.array(contents.order, "<u2")
-    out.numbers(contents.probabilities, len(contents.taps))
-    for tap in contents.taps:
-        out.tensor(tap.tensor)
-        out.numbers(len(tap.corners), len(tap.window))
-        out.array(tap.corners, "<u2")
-        out.array(tap.window, "<u2")
+def _write_preprocessing(out: Writer, preprocessing: Preprocessing) -> None:
+    """Writes nothing for a plain preprocessing, so that every release can read the file."""
+    if preprocessing.is_plain:
+        return
+    geometry = preprocessing.geometry
+    out.numbers(FITS.index(geometry.fit), geometry.cut_first, ALIGNMENTS.index(geometry.align))
+    out.numbers(ROUNDINGS.index(geometry.rounding), geometry.pad_value, preprocessing.equalise)
+    out.floats(geometry.crop_share)
+    out.numbers(len(preprocessing.fingerprint))
+    out.floats(*preprocessing.fingerprint)
 
 
-def _read_taps(data: Reader, classes: int) -> tuple[Tensor, bool, tuple[int, ...], tuple[Pooling, ...]]:
-    logits, order, probabilities = data.tensor(classes), data.array("<u2", classes), data.flag()
-    taps = []
-    for _ in range(data.number(1, MAX_TAPS)):
-        tensor = data.tensor(MAX_FEATURES)
-        cells, terms = data.number(0, tensor.size), data.number(0, tensor.size)
-        corners, window = data.array("<u2", cells), data.array("<u2", terms)
-        taps.append(Pooling(tensor, corners, window))
-    return logits, probabilities, tuple(order.tolist()), tuple(taps)
+def _read_preprocessing(data: Reader, plain: Preprocessing) -> Preprocessing:
+    fit, cut_first, align = data.choice(FITS), data.flag(), data.choice(ALIGNMENTS)
+    rounding, pad_value, equalise = data.choice(ROUNDINGS), data.number(0, 255), data.number(0, len(EQUALISE_ORDERS))
+    share, count = data.real(), data.number()
+    data.require(LEAST_SHARE <= share <= 1, "a crop's share outside 0.1 to 1")
+    data.require(count in (0, FINGERPRINT), "a fingerprint of the wrong length")
+    data.require(not equalise or plain.input.extent[0] == 1, "equalisation of colour")
+    geometry, fingerprint = Geometry(fit, share, cut_first, align, rounding, pad_value), data.array("<f4", count)
+    return plain._replace(geometry=geometry, equalise=equalise, fingerprint=tuple(fingerprint.tolist()))
 
 
-def _write_fusion(out: Writer, fusion: Fusion) -> None:
-    for head in fusion.heads:
-        out.numbers(head.axes, len(head.templates.weights))
-        for linear in head:
-            out.linear(linear)
-    out.linear(fusion.decoder)
-    out.array(fusion.coefficients, "<f4")
-
-
-def _read_fusion(data: Reader, taps: tuple[Pooling, ...], classes: int, values: int) -> Fusion:
-    heads = []
-    for tap in taps:
-        axes, coordinates = data.number(1, values), data.number(0, _MAX_COORDINATES)
-        projection = data.linear(tap.width, axes + 1 + coordinates)
-        heads.append(Head(projection, data.linear(axes, classes), data.linear(coordinates, classes)))
-    decoder = data.linear(sum(head.axes for head in heads), values)
-    return Fusion(tuple(heads), decoder, data.array("<f4", 2, 1 + FIRST_SIGNAL + SIGNALS * len(heads)))
-
-
-def _write_rule(out: Writer, contents: AnyContents) -> None:
+def _write_rule(out: Writer, contents: MonitorFile[Any]) -> None:
     made = contents.calibration
-    out.numbers(SCORES.index(contents.score), GUARANTEES.index(made.guarantee), made.frames, made.tracks)
+    out.numbers(SCORES.index(contents.rule.score), GUARANTEES.index(made.guarantee), made.frames, made.tracks)
     out.numbers(made.seen_in_training)
     out.floats(contents.threshold, made.bound, made.confidence, made.reject_rate, made.track_deviation)
 
@@ -116,121 +110,45 @@ def _read_rule(data: Reader) -> tuple[str, float, Calibration]:
     seen_in_training, threshold = data.flag(), data.real()
     bound, confidence, reject_rate, deviation = shares = [data.real() for _ in range(4)]
     data.require(all(0 <= share <= 1 for share in shares), "a share outside 0 to 1")
-    return (
-        score,
-        threshold,
-        Calibration(guarantee, bound, confidence, frames, tracks, reject_rate, deviation, seen_in_training),
-    )
+    made = Calibration(guarantee, bound, confidence, frames, tracks, reject_rate, deviation, seen_in_training)
+    return score, threshold, made
 
 
-def _write_tests(out: Writer, contents: Contents) -> None:
-    out.numbers(len(contents.self_tests))
-    for test in contents.self_tests:
-        out.numbers(test.seed, test.predicted)
-        out.floats(test.score, test.distance)
-    out.array(contents.probe, "<f4")
-
-
-def _read_self_tests(data: Reader) -> tuple[SelfTest, ...]:
-    count = data.number(1, _MAX_SELF_TESTS)
-    return tuple(SelfTest(data.number(), data.number(0, NO_CLASS), data.real(), data.real()) for _ in range(count))
-
-
-def _encode_detector(contents: DetectorContents) -> bytes:
-    out = {tag: Writer() for tag in DETECTOR_TAGS}
+def write_shared(out: Mapping[bytes, Writer], contents: MonitorFile[Any]) -> None:
     _write_knowledge(out[b"KNOW"], contents.knowledge)
     _write_model(out[b"MODL"], contents.model)
+    _write_preprocessing(out[b"PREP"], contents.model.preprocessing)
     _write_rule(out[b"RULE"], contents)
-    write_preprocessing(out[b"PREP"], contents.model.preprocessing)
-    write_detector(out[b"DETC"], contents)
-    return join_sections({tag: bytes(section.data) for tag, section in out.items() if section.data}, contents.extra)
 
 
-def _decode_detector(data: bytes) -> DetectorContents:
-    sections = split_sections(data, DETECTOR_TAGS)
-    readers = {tag: Reader(sections, tag) for tag in DETECTOR_TAGS if tag != b"PREP" or tag in sections}
-    knowledge, model = _read_knowledge(readers[b"KNOW"]), _read_model(readers[b"MODL"], MAX_MAP_VALUES)
-    model, _ = read_binding(readers, model, model.output)
-    contents = read_detector(readers[b"DETC"], knowledge, model, *_read_rule(readers[b"RULE"])[1:])
-    for reader in readers.values():
-        reader.finish()
-    return replace(contents, extra=unknown_sections(sections, DETECTOR_TAGS))
+def read_shared(sections: Sections) -> Shared:
+    knowledge, model = _read_knowledge(sections[b"KNOW"]), _read_model(sections[b"MODL"])
+    if data := sections.get(b"PREP"):
+        model = model._replace(preprocessing=_read_preprocessing(data, model.preprocessing))
+    return Shared(knowledge, model, *_read_rule(sections[b"RULE"]))
 
 
-def encode(contents: AnyContents) -> bytes:
-    if isinstance(contents, DetectorContents):
-        return _encode_detector(contents)
-    out = {tag: Writer() for tag in TAGS}
-    _write_knowledge(out[b"KNOW"], contents.knowledge)
-    _write_model(out[b"MODL"], contents.model)
-    _write_taps(out[b"TAPS"], contents)
-    out[b"PROJ"].linear(contents.autoencoder)
-    if contents.fusion:
-        _write_fusion(out[b"FUSE"], contents.fusion)
-    _write_rule(out[b"RULE"], contents)
-    _write_tests(out[b"TEST"], contents)
-    write_preprocessing(out[b"PREP"], contents.model.preprocessing)
-    write_single_logit(out[b"SIGM"], contents.logits)
-    write_additions(out, contents)
-    return join_sections({tag: bytes(section.data) for tag, section in out.items() if section.data}, contents.extra)
+def _shared_requirements(knowledge: Knowledge, preprocessing: Preprocessing) -> Requirements:
+    ids, sizes = np.array(knowledge.ids), [len(values) for values in knowledge.values]
+    yield 2 <= len(ids) <= MAX_CLASSES and len(ids) == len(knowledge.names), "a bad number of classes in KNOW"
+    yield ids[0] >= 0 and (ids[1:] > ids[:-1]).all(), "ids out of order in KNOW"
+    yield 1 <= len(sizes) == len(knowledge.groups) and sum(sizes) <= MAX_VALUES, "a bad number of values in KNOW"
+    yield [len(row) for row in knowledge.choices] == [len(sizes)] * len(ids), "not one value for each group in KNOW"
+    choices = np.array(knowledge.choices)
+    yield ((choices >= 0) & (choices < sizes)).all(), "a value outside its group in KNOW"
+    is_image = preprocessing.input.layout != "flat" and preprocessing.input.extent[0] in (1, 3)
+    yield is_image, "an input that is no image in MODL"
+    yield min(preprocessing.divisor, *preprocessing.deviation) > 0, "a scale that is not positive in MODL"
 
 
-def _decode(data: bytes) -> Contents:
-    sections = split_sections(data, TAGS)
-    if b"ADPT" in sections:  # an unknown signal counts as an unknown section, so it comes before any damage
-        read_signals(Reader(sections, b"ADPT"))
-    readers = {tag: Reader(sections, tag) for tag in TAGS if tag not in _MAY_BE_ABSENT or tag in sections}
-    knowledge = _read_knowledge(readers[b"KNOW"])
-    classes, values = len(knowledge.ids), knowledge.offsets[-1]
-    model = _read_model(readers[b"MODL"], classes)
-    logits, probabilities, order, taps = _read_taps(readers[b"TAPS"], classes)
-    model, logits = read_binding(readers, model, logits)
-    autoencoder = readers[b"PROJ"].linear(taps[0].width, values)
-    score, threshold, calibration = _read_rule(readers[b"RULE"])
-    if (score == "fused") != (b"FUSE" in sections):
-        raise damaged(f"sections that do not fit the {score} score")
-    fusion = _read_fusion(readers[b"FUSE"], taps, classes, values) if score == "fused" else None
-    self_tests = _read_self_tests(readers[b"TEST"])
-    probe = readers[b"TEST"].array("<f4", classes + SKETCH * len(taps))
-    tapped = logits, probabilities, order, taps
-    plain = Contents(knowledge, model, *tapped, autoencoder, score, fusion, threshold, calibration, probe, self_tests)
-    contents = read_additions(readers, replace(plain, extra=unknown_sections(sections, TAGS)))
-    for reader in readers.values():
-        reader.finish()
-    return contents
+def require(contents: MonitorFile[Any], of_rule: Requirements, name: str) -> None:
+    """Raises InputError for the first fault of the shared fields or the rule. `name` stands for the monitor."""
+    for requirements in _shared_requirements(contents.knowledge, contents.model.preprocessing), of_rule:
+        for holds, fault in requirements:
+            if not holds:
+                raise InputError(f"{name} {damaged(fault)}")
 
 
-def decode_any(data: bytes, name: str) -> AnyContents:
-    """`name` stands for the bytes in an error."""
-    try:
-        if len(data) > MAX_FILE_BYTES:
-            raise InputError("is past the limit of 64 MiB for a monitor file: give one that `plausi export` wrote")
-        is_detector = b"DETC" in split_sections(data, (*TAGS, *DETECTOR_TAGS))
-        contents = _decode_detector(data) if is_detector else _decode(data)
-    except InputError as error:
-        raise InputError(f"{name} {error}") from None
-    validate(contents, name)
-    return contents
-
-
-def of_classifier(contents: AnyContents, name: str) -> Contents:
-    if isinstance(contents, DetectorContents):
-        raise InputError(
-            f"{name} is a detector's monitor, and this needs a classifier's. In Python, use attach_detector or "
-            "Guard.boxes"
-        )
-    return contents
-
-
-def decode(data: bytes, name: str) -> Contents:
-    """For what only a classifier's monitor can do."""
-    return of_classifier(decode_any(data, name), name)
-
-
-def read_monitor_bytes(path: Path) -> bytes:
-    """At most one byte past the limit, which `decode` then refuses."""
-    try:
-        with path.open("rb") as file:
-            return file.read(min(path.stat().st_size or MAX_FILE_BYTES, MAX_FILE_BYTES) + 1)
-    except OSError as error:
-        raise InputError(f"cannot read the monitor {path}: {error.strerror}; check the path") from None
+def has_size(linear: Linear, inputs: int, outputs: int) -> bool:
+    sized = linear.weights.shape == (inputs, outputs) and linear.scale.shape == linear.bias.shape == (outputs,)
+    return sized and linear.weights.dtype in (np.float32, np.int8)

@@ -1,4 +1,4 @@
-"""A tensor of the classifier, as the monitor needs to know it."""
+"""A tensor of the model, as the monitor needs to know it."""
 
 import math
 from typing import Any, Literal, NamedTuple
@@ -36,6 +36,12 @@ class Tensor(NamedTuple):
             return self.size, 1, 1
         first, second, third = self.shape
         return (first, second, third) if self.layout == "chw" else (third, first, second)
+
+    def require_shape(self, values: NDArray[Any]) -> None:
+        """Raises ValueError unless `values` are one frame's, flat or in this shape. Sides of 1 do not count."""
+        sides = [side for side in values.shape if side != 1]
+        if sides not in ([side for side in self.shape if side != 1], [self.size]):
+            raise ValueError(f"{self.name!r} has the shape {values.shape}, not {self.shape}")
 
     def encode(self, values: NDArray[Any]) -> NDArray[Any]:
         """Real values as this tensor's raw ones."""

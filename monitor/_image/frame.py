@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from .._format.codes import MAX_PIXELS
+from .._format.contents import Pixels
 from .._format.errors import InputError
-from .._format.limits import MAX_PIXELS
-from .kernel import Pixels
-from .prepare import BadCrop
+from .prepare import Unreadable, is_blank
 from .yuv import converter
 
 # Bytes for each pixel, and which of them are red, green and blue.
@@ -25,7 +25,7 @@ _TWO_PLANES = {"nv12": (0, 1), "nv21": (1, 0)}  # where U and V lie in each pair
 _INTERLEAVED = {"yuyv": (0, 1, 3), "uyvy": (1, 0, 2)}  # where Y, U and V first occur in the four bytes of two pixels
 _ALIASES = {"gray": "grey", "mono": "grey", "yuy2": "yuyv"}
 FORMATS = (*_PACKED, *_TWO_PLANES, *_INTERLEAVED)
-_GLANCE = 24  # samples along each side
+_SAMPLES = 24  # of a pixel sample, along each side
 
 
 class Frame:
@@ -79,7 +79,7 @@ class Frame:
         return self._region(*((slice(None), slice(None)) if box is None else spans(box, self.width, self.height)))
 
     def _region(self, rows: slice, columns: slice) -> Pixels:
-        """Like `cut`, for whole rows and columns."""
+        """Cuts out whole rows and columns, as `cut` does for a box."""
         if self._pixels is not None:
             return self._pixels[rows, columns]
         (top, bottom, down), (left, right, across) = rows.indices(self.height), columns.indices(self.width)
@@ -138,15 +138,21 @@ def is_picture(image: Any) -> bool:
     return isinstance(image, np.ndarray) and image.ndim > 1 and image.shape[2:] in ((), (1,), (3,))
 
 
-def cut(image: Any, boxes: Iterable[Any], bgr: bool = False) -> list[Pixels | BadCrop]:
+def why_no_frame(image: Any) -> str | None:
+    if isinstance(image, Frame) or is_picture(image):
+        return None
+    what = f"of shape {image.shape}" if isinstance(image, np.ndarray) else f"a {type(image).__name__}"
+    return f"the frame is {what}, not a Frame or an H x W x 3 or H x W array"
+
+
+def cut(image: Any, boxes: Iterable[Any], bgr: bool = False) -> list[Pixels | Unreadable]:
     """A crop for each box, or the reason why there is none.
 
     The crops of a `Frame` are BGR or RGB, as `bgr` says. Those of an array are views, in the array's own order.
     """
-    if not isinstance(image, Frame) and not is_picture(image):
-        what = f"of shape {image.shape}" if isinstance(image, np.ndarray) else f"a {type(image).__name__}"
-        return [BadCrop(f"the frame is {what}, not a Frame or an H x W x 3 or H x W array") for _ in boxes]
-    crops: list[Pixels | BadCrop] = []
+    if problem := why_no_frame(image):
+        return [Unreadable(problem) for _ in boxes]
+    crops: list[Pixels | Unreadable] = []
     for box in boxes:
         try:
             if isinstance(image, Frame):
@@ -155,16 +161,38 @@ def cut(image: Any, boxes: Iterable[Any], bgr: bool = False) -> list[Pixels | Ba
             else:
                 crops.append(image[spans(box, image.shape[1], image.shape[0])])
         except InputError as error:
-            crops.append(BadCrop(str(error)))
+            crops.append(Unreadable(str(error)))
     return crops
 
 
-def glance(image: Any) -> bytes | None:
+def size_of(image: Any) -> tuple[int, int]:
+    """The height and the width of a frame, or zeros for what is no frame."""
+    if isinstance(image, Frame):
+        return image.height, image.width
+    return image.shape[:2] if is_picture(image) else (0, 0)
+
+
+def pixel_sample(image: Any) -> bytes | None:
     """Some pixels from all over a frame, to notice a camera that repeats itself. None for what is no frame."""
-    pixels = image._rows if isinstance(image, Frame) else image
-    if not (isinstance(image, Frame) or is_picture(image)) or not pixels.size:
+    height, width = size_of(image)
+    if not (height and width):
         return None
-    return bytes(pixels[:: -(-pixels.shape[0] // _GLANCE), :: -(-pixels.shape[1] // _GLANCE)].tobytes())
+    pixels = image._rows if isinstance(image, Frame) else image
+    return bytes(pixels[:: math.ceil(height / _SAMPLES), :: math.ceil(width / _SAMPLES)].tobytes())
+
+
+def emptiness(image: Any, noun: str) -> str | None:
+    """Says so if an array or a `Frame` has no pixel or only one colour. `noun` is what the message calls it."""
+    if isinstance(image, Frame):
+        middle = slice(image.height // 2, image.height // 2 + 1)  # spares nearly every YUV frame its conversion
+        blank = is_blank(image._region(middle, slice(None))) and is_blank(image.cut())
+    elif not isinstance(image, np.ndarray) or image.ndim < 2:
+        return None
+    elif not image.size:
+        return f"the {noun} is empty"
+    else:
+        blank = is_blank(image)
+    return f"the {noun} is blank" if blank else None
 
 
 def warm_up() -> None:

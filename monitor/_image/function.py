@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._format.contents import Pixels
 from .._format.errors import InputError
 from .._format.preprocessing import RESIZES, Function, Preprocessing
 from .._format.probe import signed_sums
 from .._format.tensor import Tensor
-from .kernel import Pixels
 from .prepare import as_input, made_by, prepared, require_function
 
 # Of the input's spread about its mean. Another release of a library stays inside; another scale or geometry does not.
@@ -35,7 +35,7 @@ def probe_crops(preprocessing: Preprocessing) -> list[Pixels]:
 
 
 def _fingerprint(input: Tensor, raw: Sequence[NDArray[Any]]) -> NDArray[np.float32]:
-    """For each probe crop, the spread of the input's values and then their sketch."""
+    """Gives a row for each probe crop: the spread of the input's values, and then their sketch."""
     reals = [input.decode(values) for values in raw]
     return np.array([[np.linalg.norm(values - values.mean()), *signed_sums(values)] for values in reals], np.float32)
 
@@ -89,7 +89,7 @@ def require_same_inputs(preprocessing: Preprocessing, inputs: Sequence[Any]) -> 
 
 
 def _matches(preprocessing: Preprocessing, raw: Sequence[NDArray[Any]]) -> list[bool]:
-    """For each probe crop. Any resize will do: the filters differ too little to tell on a few crops."""
+    """Says whether each probe crop matches. Any resize will do: the filters differ too little to tell here."""
     input, matches = preprocessing.input, []
     for crop, values in zip(probe_crops(preprocessing), raw, strict=True):
         ways = (preprocessing._replace(resize=resize, function=None) for resize in (preprocessing.resize, *RESIZES))

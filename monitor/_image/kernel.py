@@ -4,16 +4,14 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numpy.typing import NDArray
 
-from .._format.limits import MAX_PIXELS
+from .._format.codes import MAX_PIXELS
+from .._format.contents import Pixels
 from .._jit.compile import part
 from .._jit.lanes import clamp, higher, short_loops
 from .._jit.memory import ahead, allocate, at, call, fill, release, start_of
 from .recipe import BLANK, NO_MEMORY, READY, RECIPE, TOO_LARGE
 from .resizes import copy_row
-
-Pixels = NDArray[np.uint8]
 
 SIGNATURE = types.int64(types.Array(types.uint8, 3, "A", readonly=True), types.int64, types.int64)
 

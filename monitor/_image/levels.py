@@ -114,7 +114,7 @@ def _look_up(layout: str, bits: int) -> Callable[..., float]:
 
 
 def grey_steps(before: bool) -> dict[str, int]:
-    """For a recipe."""
+    """Gives the fields of a recipe that turn a crop grey."""
     return {"after": step(_grey_after, STEP), "before": step(_grey_before, STEP) if before else 0}
 
 

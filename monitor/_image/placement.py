@@ -15,7 +15,7 @@ _LONGEST = 192  # side of the result
 
 
 def view_of(preprocessing: Preprocessing, height: int, width: int) -> Floats:
-    """The kernel's `view` for a frame of this size."""
+    """The input's width and height, the corners of a frame of this size in it, and the frame's width and height."""
     (_, rows, columns), placed = preprocessing.input.extent, preprocessing.placement(height, width)
     corners = placed.left, placed.top, placed.left + placed.width, placed.top + placed.height
     return np.array([columns, rows, *corners, width, height], np.float32)
@@ -35,16 +35,10 @@ class Surroundings(NamedTuple):
     box: Any
     bgr: bool = False
     """The order to give the pixels of a `Frame` in. An array keeps its own."""
-    preprocessing: Preprocessing | None = None
-    """Given where the box is in the input's pixels, not in the frame's."""
 
     def cut(self) -> tuple[Pixels, list[float]]:
         """The pixels, and the box among them. Of a large box, only every so many rows and columns are kept."""
-        frame, box = self.frame, self.box
-        rows, columns = (frame.height, frame.width) if isinstance(frame, Frame) else frame.shape[:2]
-        if self.preprocessing:
-            box = in_frame(np.array([box], np.float32), view_of(self.preprocessing, rows, columns))[0].tolist()
-        x, y, width, height = box
+        frame, (x, y, width, height) = self.frame, self.box
         margin = max(_MARGIN * max(width, height), _LEAST_MARGIN)
         left, top = max(int(x - margin), 0), max(int(y - margin), 0)
         spans = slice(top, max(int(y + height + margin), 0)), slice(left, max(int(x + width + margin), 0))

@@ -2,21 +2,22 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._format.codes import MAX_PIXELS
+from .._format.contents import Pixels
 from .._format.errors import InputError
-from .._format.limits import MAX_PIXELS
 from .._format.preprocessing import EQUALISE_ORDERS, Function, Preprocessing
 from .._format.probe import probe_image
 from .._format.tensor import Tensor
 from .._jit.compile import compiled
 from .._jit.memory import records
 from . import kernel
-from .kernel import Pixels
 from .levels import grey_steps, look_up_step, quickest
 from .recipe import BLANK, NO_MEMORY, PLACEMENT, RECIPE
 from .resizes import resize_fields
@@ -24,13 +25,14 @@ from .resizes import resize_fields
 Fill = Callable[[Any], str | None]
 
 _RESIZE_FIRST, _GREY_FIRST, _EQUALISE_FIRST = EQUALISE_ORDERS.values()
-_NO_MEMORY = "there is no memory left to resize the crop"
+_NO_MEMORY = "there is no memory left to resize the {}"
 _LONGEST = 2**31 - 1  # side of a resized crop, so that the kernel's products fit an int64
 _OWN_PIXELS = 256 * 256  # A crop of up to so many is never shrunk for the user's function.
 
 
-class BadCrop(NamedTuple):
-    """Stands where a crop could not be cut, and is judged as bad input."""
+@dataclass(frozen=True)
+class Unreadable:
+    """Stands where an image could not be read or a crop could not be cut. It is judged as bad input."""
 
     problem: str
 
@@ -64,16 +66,21 @@ def filler(preprocessing: Preprocessing, target: NDArray[Any], frames_are_bgr: b
     return fillers(preprocessing, [target], frames_are_bgr)[0]
 
 
-def fillers(preprocessing: Preprocessing, targets: Sequence[NDArray[Any]], frames_are_bgr: bool = False) -> list[Fill]:
-    """A `filler` for each target. They share their tables, so only one thread at a time may use them."""
+def fillers(
+    preprocessing: Preprocessing, targets: Sequence[NDArray[Any]], frames_are_bgr: bool = False, noun: str = "crop"
+) -> list[Fill]:
+    """A `filler` for each target. They share their tables, so only one thread at a time may use them.
+
+    `noun` is what their messages call an image.
+    """
     input = preprocessing.input
     for target in targets:
         if (target.size, target.dtype.name) != (input.size, input.dtype) or not target.flags.c_contiguous:
             raise ValueError(f"the input buffer does not fit {input}")
     if function := preprocessing.function:
-        return [_through_function(function, input, target.reshape(-1), frames_are_bgr) for target in targets]
+        return [_through_function(function, input, target.reshape(-1), frames_are_bgr, noun) for target in targets]
     require_function(preprocessing)
-    fills = _through_kernel(preprocessing, targets, frames_are_bgr)
+    fills = _through_kernel(preprocessing, targets, frames_are_bgr, noun)
     # numba looks into a kind of array when it first meets one, which takes milliseconds.
     block = np.zeros((2, 2, 3), np.uint8)
     for crop in (block, block[::-1], np.broadcast_to(block, block.shape), np.broadcast_to(block[0], block.shape)):
@@ -89,7 +96,9 @@ def require_function(preprocessing: Preprocessing) -> None:
         )
 
 
-def _through_kernel(preprocessing: Preprocessing, targets: Sequence[NDArray[Any]], frames_are_bgr: bool) -> list[Fill]:
+def _through_kernel(
+    preprocessing: Preprocessing, targets: Sequence[NDArray[Any]], frames_are_bgr: bool, noun: str
+) -> list[Fill]:
     prepare, kept = compiled(kernel.prepare, kernel.SIGNATURE), _recipe(preprocessing, frames_are_bgr)
     geometry, recipe, placed = preprocessing.geometry, kept[0].ctypes.data, kept[0].view(np.int64)[: len(PLACEMENT)]
     cuts = geometry.fit == "crop" and geometry.cut_first
@@ -113,7 +122,9 @@ def _through_kernel(preprocessing: Preprocessing, targets: Sequence[NDArray[Any]
                     return None
             except Exception:  # such as numba's, which has no signature for it
                 outcome = BLANK
-            return _what_is_wrong(crop) or (_NO_MEMORY if outcome == NO_MEMORY else "the crop is blank")
+            return _what_is_wrong(crop, noun) or (_NO_MEMORY if outcome == NO_MEMORY else "the {} is blank").format(
+                noun
+            )
 
         fill.kept = target, kept  # type: ignore[attr-defined]  # the kernel has only their addresses
         return fill
@@ -121,17 +132,29 @@ def _through_kernel(preprocessing: Preprocessing, targets: Sequence[NDArray[Any]
     return list(map(filler_of, targets))
 
 
+def is_blank(pixels: NDArray[Any]) -> bool:
+    """Whether all pixels have one colour. Two corners or the middle row settle that for nearly every picture."""
+    channels = pixels.size // (pixels.shape[0] * pixels.shape[1])
+    if pixels.item(channels - 1) != pixels.item(-1):
+        return False
+    if pixels.strides[-1] < 0:  # a view with its channels exchanged is compared in the order of its memory
+        pixels = pixels[..., ::-1]
+    middle = pixels[len(pixels) // 2]
+    # A comparison with a row is ten times as quick as one with a pixel.
+    return bool((middle == middle[0]).all() and (pixels == middle).all())
+
+
 def _in_colour(crop: Pixels) -> Pixels:
     """A grey crop as three equal channels. Raises for any other shape."""
     return np.broadcast_to(crop[..., None] if crop.ndim == 2 else crop, (*crop.shape[:2], 3))
 
 
-def _through_function(function: Function, input: Tensor, out: NDArray[Any], frames_are_bgr: bool) -> Fill:
+def _through_function(function: Function, input: Tensor, out: NDArray[Any], frames_are_bgr: bool, noun: str) -> Fill:
     def fill(crop: Any) -> str | None:
-        if problem := _what_is_wrong(crop):
+        if problem := _what_is_wrong(crop, noun):
             return problem
-        if (crop[0] == crop[0, 0]).all() and (crop == crop[0, 0]).all():
-            return "the crop is blank"
+        if is_blank(crop):
+            return f"the {noun} is blank"
         out[:] = made_by(function, input, _in_colour(crop)[..., :: -1 if frames_are_bgr else 1])
         return None
 
@@ -183,7 +206,7 @@ def resized(crop: Pixels, height: int, width: int, resize: str = "antialias") ->
     recipe[: len(PLACEMENT) + 2] = height, width, 0, 0, height, width
     outcome = compiled(kernel.prepare, kernel.SIGNATURE)(_in_colour(crop), recipe.ctypes.data, out.ctypes.data)
     if outcome == NO_MEMORY:
-        raise MemoryError(_NO_MEMORY)
+        raise MemoryError(_NO_MEMORY.format("crop"))
     if outcome:
         out[:] = crop[0, 0]
     return out
@@ -195,7 +218,7 @@ def _stretching(resize: str) -> NDArray[np.int64]:
 
 
 def shrunk(crop: Pixels, most: int) -> Pixels:
-    """With at most about `most` pixels, in the same proportions."""
+    """Shrinks a crop to at most about `most` pixels, in the same proportions."""
     tall, wide = crop.shape[:2]
     scale = math.sqrt(most / (tall * wide))
     return crop if scale >= 1 else resized(crop, max(round(tall * scale), 1), max(round(wide * scale), 1))
@@ -219,13 +242,13 @@ def resizer(preprocessing: Preprocessing) -> Callable[[Pixels], Pixels]:
     return resize
 
 
-def _what_is_wrong(crop: Any) -> str | None:
-    if isinstance(crop, BadCrop):
+def _what_is_wrong(crop: Any, noun: str) -> str | None:
+    if isinstance(crop, Unreadable):
         return crop.problem
     if not isinstance(crop, np.ndarray):
-        return f"the crop is a {type(crop).__name__}, not a NumPy array"
+        return f"the {noun} is a {type(crop).__name__}, not a NumPy array"
     if crop.dtype != np.uint8 or crop.ndim < 2 or crop.shape[2:] not in ((), (1,), (3,)):
-        return f"the crop is {crop.dtype} of shape {crop.shape}, not H x W x 3 uint8, or H x W for grey"
+        return f"the {noun} is {crop.dtype} of shape {crop.shape}, not H x W x 3 uint8, or H x W for grey"
     if crop.shape[0] * crop.shape[1] > MAX_PIXELS:
-        return f"the crop has more than {MAX_PIXELS:,} pixels"
-    return None if crop.size else "the crop is empty"
+        return f"the {noun} has more than {MAX_PIXELS:,} pixels"
+    return None if crop.size else f"the {noun} is empty"

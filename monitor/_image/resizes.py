@@ -105,7 +105,7 @@ def _filter(kind: str) -> Callable[..., float]:
     cubic = kind == "cubic"
 
     def weigh(scale: float, source: int, start: int, count: int, room: int, taps: Any) -> float:
-        """For each output pixel, `room` words: its first source pixel, how many follow, and their weights of 2**22."""
+        """Writes `room` words for each output pixel: its first source pixel, their count, and weights of 2**22."""
         short_loops()
         stretch = higher(scale, 1.0)
         reach, shrink = stretch * (2 if cubic else 1), 1 / stretch
@@ -163,7 +163,7 @@ def _antialias(recipe: Any, out: Any) -> float:
 
 
 def resize_fields(resize: str) -> dict[str, int]:
-    """For a recipe."""
+    """Gives the fields of a recipe that choose this resize."""
     if resize in ("nearest", "linear"):
         return {"resize": step(_nearest if resize == "nearest" else _linear, STEP)}
     signature = types.float64(types.float64, *[types.int64] * 4, types.CPointer(types.int32))

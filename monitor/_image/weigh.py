@@ -22,7 +22,7 @@ def words(count: int, bits: int = 32) -> Any:
 
 
 def _load(builder: Any, pointer: Any, start: Any, count: int) -> Any:
-    """As int32. None of the values is negative."""
+    """Loads the values as int32. None of them is negative."""
     return builder.zext(builder.load(vector(builder, pointer, start, count), align=1), words(count))
 
 

@@ -11,12 +11,11 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from .._format.contents import Pixels
 from .._jit.compile import compiled
 from .._jit.lanes import short_loops, vector
 from .._jit.memory import ahead, start_of
 from .weigh import words
-
-Pixels = NDArray[np.uint8]
 
 # The words of a layout, in bytes: where Y, U and V begin, and how far apart their neighbours and their rows lie.
 Y_AT, U_AT, V_AT, Y_STEP, STRIDE, HALF_HEIGHT = range(6)

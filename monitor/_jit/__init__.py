@@ -1,1 +1,1 @@
-"""The decision rule, as a numba kernel for one crop and in NumPy for a batch."""
+"""What every numba kernel is built from: compiling, the cache, memory and linear maps."""

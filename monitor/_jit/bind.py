@@ -29,7 +29,7 @@ def _bind(source: Any, given: int) -> bool:
     if header.type != source.array_type:
         return False
     batched = header.rank - source.rank
-    if header.dtype != source.dtype or header.flags & _PLAIN != _PLAIN or batched >> 1:  # which is 0 or 1
+    if header.dtype != source.dtype or header.flags & _PLAIN != _PLAIN or not 0 <= batched <= 1:
         return False
     shape, due = at(types.int64, header.shape, batched), at(types.int64, source.shape, 0)
     fitting = batched == 0 or shape[-1] == 1

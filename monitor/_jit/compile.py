@@ -14,7 +14,7 @@ from numba.core.compiler import Compiler
 
 from .cache import KernelCache
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
 caches: list[KernelCache] = []  # of the kernels that this process has
 
@@ -56,9 +56,9 @@ _OPTIONS = {
 }
 
 
-def part(function: Function) -> Function:
+def part(function: Kernel) -> Kernel:
     """Marks a function that only kernels call. It becomes a part of each caller."""
-    return cast(Function, numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function))
+    return cast(Kernel, numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function))
 
 
 def _dispatcher(function: Any, signature: Any, variant: tuple[Any, ...], **options: Any) -> Any:
@@ -81,9 +81,9 @@ def _dispatcher(function: Any, signature: Any, variant: tuple[Any, ...], **optio
 
 
 @cache
-def compiled(function: Function, signature: Any) -> Function:
+def compiled(function: Kernel, signature: Any) -> Kernel:
     """The function as machine code. Other argument types raise TypeError: nothing compiles on a frame."""
-    return cast(Function, _dispatcher(function, signature, ()))
+    return cast(Kernel, _dispatcher(function, signature, ()))
 
 
 @cache

@@ -137,7 +137,7 @@ def higher(context: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def clamp(_: Any, value: Any, low: Any, high: Any) -> Any:
-    """In the type of `value`: a float or a signed integer. NaN gives `low`."""
+    """Keeps a float or a signed integer within limits, in its own type. NaN gives `low`."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         raised = _higher(builder, *values[:2])

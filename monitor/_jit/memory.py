@@ -19,7 +19,7 @@ release = types.ExternalFunction("free", types.void(types.int64))
 class _Struct(types.Record):  # type: ignore[misc]
     @property
     def dtype(self) -> np.dtype[Any]:
-        """As NumPy sees it, with addresses for its pointers."""
+        """The struct as NumPy sees it, with addresses for its pointers."""
         formats = ["i8" if isinstance(kind, types.CPointer) else kind.name for _, kind in self.members]
         names = [name for name, _ in self.members]
         return np.dtype(
@@ -48,7 +48,7 @@ def records(kind: Any, *rows: dict[str, Any]) -> NDArray[Any]:
 
 @intrinsic
 def at(_: Any, kind: Any, address: Any, index: Any) -> Any:
-    """In an array of `kind` at `address`: the struct with that index, or a pointer to the number with it."""
+    """Gives the struct with that index in an array of `kind` at `address`, or a pointer to such a number."""
     item = kind.instance_type
     result = item if isinstance(item, types.Record) else types.CPointer(item)
 

@@ -1,4 +1,4 @@
-"""The topics and fields of a safety log. See docs/log.md. A released version only ever gains fields and topics."""
+"""The topics and fields of a safety log: see docs/log-format.md. A released version only ever gains them."""
 
 import json
 import re
@@ -105,6 +105,7 @@ _OPTIONAL = {
     "evidence": _TEXT,
     "looks_like": _TEXT,
     "crop_box": _list(_NUMBER),
+    "box_space": _TEXT,
 }
 VERDICT = Topic(2, "/plausi/verdict", "plausi.Verdict", _KNOWN, _OPTIONAL)
 CROP = Topic(

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._boxes.verdict import BoxVerdict
-from .._monitor import Monitor
+from .._task import Loaded
 from .._verdict import Verdict
 from .crops import Crop
 from .format import PACKAGES, VERSION
@@ -35,6 +34,7 @@ class Entry(NamedTuple):
     box: Any
     latency_ns: Any
     track_state: Any
+    box_space: str | None = None
     sample: str | None = None
     """The kind of verdict, if this one was sampled."""
     weight: int | None = None
@@ -83,9 +83,9 @@ def embedding_text(verdict: Verdict) -> str | None:
 
 
 def start_fields(
-    monitor: Monitor, model: Path | None, *, crops: bool, live: bool, track_rule: str = "steady"
+    monitor: Loaded, model: Path | None, *, crops: bool, live: bool, track_rule: str = "steady"
 ) -> dict[str, Any]:
-    contents, versions = monitor._any, {"python": platform.python_version()}
+    contents, versions = monitor._task.contents, {"python": platform.python_version()}
     for package in PACKAGES:
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
@@ -94,7 +94,7 @@ def start_fields(
         "log_version": VERSION,
         "model": {"name": _unicode(model.name if model else ""), "sha256": contents.model.digest.hex()},
         "monitor_sha256": hashlib.sha256(monitor._bytes).hexdigest(),
-        "score": contents.score,
+        "score": contents.rule.score,
         "threshold": contents.threshold,
         "groups": contents.knowledge.groups,
         "crops": crops,
@@ -102,7 +102,7 @@ def start_fields(
         "device": {"host": _unicode(platform.node()), "system": system, "machine": platform.machine()},
         "versions": versions,
         "track_rule": track_rule,
-        "task": "detector" if monitor._boxes else "classifier",
+        "task": monitor._task.kind,
     }
 
 
@@ -119,33 +119,29 @@ def verdict_fields(entry: Entry) -> dict[str, Any]:
         "track": _unicode(as_text(entry.track)),
         "track_state": _unicode(as_text(entry.track_state)),
         "box": as_box(entry.box),
+        "box_space": entry.box_space,
         "latency_ns": int(latency) if latency is not None and 0 <= latency < 2**53 else None,
         "class_id": verdict.class_id,
         "label": verdict.label,
         "score": verdict.score,
         "distance": verdict.distance,
         "consistent": verdict.consistent,
-        "problem": _unicode(verdict._problem) or None,
+        "problem": verdict._problem and _unicode(verdict._problem.text),
         "crop": entry.crop and ("whole" if entry.crop.whole else "reduced"),
         "subject": verdict.subject,
         "sample": entry.sample,
         "weight": entry.weight,
+        "crop_box": entry.crop and entry.crop.box,
+        **verdict._log_fields(),
     }
     # It would make up most of the log. A track's first crops, which are pending, show what it looks like.
     if entry.sample or fields["track_state"] == "pending" or (not verdict and entry.track is None):
         fields["embedding"] = embedding_text(verdict)
-    if isinstance(verdict, BoxVerdict):
-        fields |= {"confidence": verdict.confidence, "evidence": verdict.evidence, "looks_like": verdict.looks_like}
-        fields["crop_box"] = entry.crop and entry.crop.box
-    elif verdict._judged:
-        seen = verdict._sights()
-        fields["attributes"] = [value for value, _ in seen]
-        fields["clarity"] = [int(1000 * clarity) / 1000 for _, clarity in seen]
     return {name: value for name, value in fields.items() if value is not None}
 
 
 def crop_fields(entry: Entry, crop: Crop, bgr: bool) -> dict[str, Any]:
-    """PNG, since replay needs the very pixels."""
+    """The crop is stored as PNG, since replay needs the very pixels."""
     from PIL import Image
 
     png = io.BytesIO()

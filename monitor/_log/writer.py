@@ -23,7 +23,7 @@ import numpy as np
 
 from .._format.codes import PACKED_SCORE, UNMONITORED
 from .._format.errors import InputError
-from .._monitor import Monitor
+from .._task import Loaded
 from .._verdict import Verdict
 from .crops import ACCEPT_PERIOD, FIRST, NEAR, RANDOM, REJECTED, UNSAMPLED, CropSampler, Weights, copy_of, near_from
 from .format import encoded
@@ -55,7 +55,7 @@ class Log:
     max_bytes: int | None = None
 
 
-def _checked(log: Log, monitor: Monitor) -> Path:
+def _checked(log: Log, monitor: Loaded) -> Path:
     if not isinstance(log.folder, str | os.PathLike) or not os.fspath(log.folder):
         raise InputError(f"the log's folder is {log.folder!r}: give a path")
     if not isinstance(log.crops, bool | np.bool_):
@@ -79,7 +79,7 @@ class LogWriter:
     def __init__(
         self,
         log: str | os.PathLike[str] | Log,
-        monitor: Monitor,
+        monitor: Loaded,
         model: Path | None,
         frames_are_bgr: bool,
         *,
@@ -96,7 +96,7 @@ class LogWriter:
         start = start_fields(monitor, model, crops=bool(log.crops), live=not wait, track_rule=track_rule)
         self._new_run = partial(LogFiles, folder, start, monitor._bytes, cap)
         self._bgr, self._wait, self._crops = frames_are_bgr, wait, bool(log.crops)
-        self._near = near_from(monitor._any.score, monitor.threshold)
+        self._near = near_from(monitor._task.contents.rule.score, monitor._task.contents.threshold)
         self._closing = self._closed = False
         self._reset()
         Image.preinit()  # or the first crop imports modules in mid-drive
@@ -106,7 +106,7 @@ class LogWriter:
     def _reset(self) -> None:
         self._files = self._new_run()
         self._sampler, self._weights = CropSampler(limited=not self._wait), Weights()
-        self._queue: deque[tuple[Any, ...]] = deque()
+        self._queue: deque[tuple[tuple[Any, ...], str, bool]] = deque()
         self._again: list[Entry] = []  # of a chunk that the disk refused, now without their crops
         self._room = 0 if self._closing else _MAX_RECORDS
         self._wake: SimpleQueue[None] = SimpleQueue()  # unlike an Event, safe in a signal handler
@@ -122,7 +122,7 @@ class LogWriter:
         self._unusual = self._wait
 
     def forked(self) -> None:
-        """In a child process. Its first verdict starts a run of its own, and the parent's file is left alone."""
+        """Resets it in a child process, whose first verdict starts a new run. The parent's file is left alone."""
         self._files.close()
         self._reset()
 
@@ -142,8 +142,9 @@ class LogWriter:
         latency_ns: Any,
         track_state: Any,
         first: bool = False,
+        box_space: str | None = None,
     ) -> None:
-        """Never raises. Metadata that makes no sense is left out. With `first`, an accept is the first of its track.
+        """Hands a verdict over, and never raises. Senseless metadata is left out. `first` marks a track's first accept.
 
         The model has just emptied the caches, so every step here is slow. What can wait is left to the writer: only
         `crop` and `box` are copied, and the caller must not change the rest.
@@ -154,8 +155,8 @@ class LogWriter:
         if len(self._queue) >= self._room:
             self._refused += 1
         else:
-            if verdict._record[0]:
-                kind = REJECTED if verdict._record[0] != UNMONITORED else UNSAMPLED
+            if verdict._reason:
+                kind = REJECTED if verdict._reason != UNMONITORED else UNSAMPLED
             else:
                 kind = FIRST if first else NEAR if _score_in(verdict._record)[0] >= self._near else RANDOM
             if kind is not UNSAMPLED and (kind is not RANDOM or not sequence % ACCEPT_PERIOD):
@@ -167,10 +168,21 @@ class LogWriter:
                 self._sampler.took(kind, camera, track, now / 1e9, kept)
             if type(box) is not tuple and box is not None:
                 box = as_box(box)
-            wall = time_ns()
-            self._queue.append(
-                (sequence, wall, now, verdict, kept, track, stamp, camera, box, latency_ns, track_state, kind, sampled)
+            entry = (
+                sequence,
+                time_ns(),
+                now,
+                verdict,
+                kept,
+                track,
+                stamp,
+                camera,
+                box,
+                latency_ns,
+                track_state,
+                box_space,
             )
+            self._queue.append((entry, kind, sampled))
         self._sent = sequence + 1  # last, since the writer takes any earlier verdict not in the queue as dropped
 
     def _prepare(self) -> None:
@@ -223,7 +235,7 @@ class LogWriter:
             for entry in taken:
                 self._add(entry)
             while self._queue and not (retrying or files.full) and time.monotonic() < began + _PERIOD:
-                taken.append(self._entry(self._queue.popleft()))
+                taken.append(self._entry(*self._queue.popleft()))
                 self._add(taken[-1])
                 if polite and time.monotonic() < began + _POLITE:
                     time.sleep(1e-5)  # hands the GIL to a frame, which would otherwise wait 5 ms for it
@@ -246,8 +258,8 @@ class LogWriter:
         self._failing = self._failing and not taken
         return closing and not self._queue
 
-    def _entry(self, handed: tuple[Any, ...]) -> Entry:
-        entry, (kind, sampled) = Entry(*handed[:-2]), handed[-2:]
+    def _entry(self, handed: tuple[Any, ...], kind: str, sampled: bool) -> Entry:
+        entry = Entry(*handed)
         weight = self._weights.add(kind, entry.camera, entry.track, sampled)
         if not sampled:
             return entry

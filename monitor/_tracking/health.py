@@ -1,20 +1,26 @@
-"""Health: is the share of rejections still what calibration led us to expect?"""
+"""Health, and what it is judged by: the share of rejections, repeated pictures and the model's failures."""
 
 import bisect
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from .._format.contents import Calibration
+from .._verdict import FrameResult
 
 TRACK = 30  # frames: the most that one track weighs, and the length of a run of frames without a track
 WINDOW = 20 * TRACK
 SILENCE = 2.0  # seconds
 FROZEN = 30  # frames
+RECOVERY = 30  # frames of one camera, after which a fault is over
+EMPTY_ROAD = 10.0  # seconds with nothing to judge, after which old rejections no longer warn
 STATES = ("fault", "silent", "implausible", "frozen", "misused", "ok")  # the first that applies is the state
 _FALSE_ALARM = 1e-5  # for one window of independent tracks that are like those of calibration
 # Calibration data that the classifier was trained on, or that has no tracks, shows less spread than a road does.
 _LEAST_DEVIATION = 0.1
+_LEAST_STEP = 1 / 30  # seconds that an empty frame counts for, since frames from files may have no time
+_LONGEST_FRAME = 0.1  # seconds for which calls with one stamp are one frame, since a caller's stamp may never move
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +30,7 @@ class Health:
     state: str
     """The first that applies of `fault`, `silent`, `implausible`, `frozen`, `misused` and `ok`. More may be added."""
     reject_rate: float | None
-    """Over the recent tracks of the worst camera. None before the first frame."""
+    """Over the recent tracks of the worst camera. None before the first verdict."""
     dropped: int
     """Records that the log has lost."""
     _explanation: str
@@ -40,7 +46,7 @@ class Health:
 
 
 def tolerance(calibration: Calibration) -> float:
-    """By how much a full window's reject rate may exceed the calibrated one.
+    """Gives the amount by which a full window's reject rate may exceed the calibrated one.
 
     This is Hoeffding's bound for a known variance (1963, theorem 3). A normal approximation would raise false alarms,
     since most tracks have no rejection and a few have nothing else.
@@ -63,9 +69,13 @@ class Window:
     """One camera's latest tracks. Each counts with its own reject rate, and weighs at most TRACK frames."""
 
     def __init__(self, expected: float, tolerance: float) -> None:
-        self.implausible = False
         self._expected = expected
         self._warn, self._clear = tolerance * WINDOW, tolerance * WINDOW / 2
+        self._start_afresh()
+        self.is_unused = True
+
+    def _start_afresh(self) -> None:
+        self.implausible, self._empty_seconds = False, 0.0
         self._tracks: dict[object, list[int]] = {}  # the oldest first: frames, rejections, weighted rejections
         self._weight = self._rejections = self._untracked = 0
 
@@ -73,6 +83,13 @@ class Window:
     def reject_rate(self) -> float | None:
         weight = self._weight
         return min(self._rejections / weight, 1.0) if weight else None
+
+    def add_empty(self, seconds: float) -> None:
+        """Takes a frame with nothing to judge. Only a warning grows old: objects that are rare must still add up."""
+        if self.implausible:
+            self._empty_seconds += max(seconds, _LEAST_STEP)
+            if self._empty_seconds > EMPTY_ROAD - _LEAST_STEP / 2:
+                self._start_afresh()
 
     def add(self, track: object, rejected: bool) -> None:
         """`track` is any object that stands for the track, but not an int; or None."""
@@ -82,9 +99,12 @@ class Window:
         counts = self._tracks.get(track)
         if counts is None:
             counts = self._tracks[track] = [0, 0, 0]
+            self.is_unused = False
         frames = counts[0] = counts[0] + 1
         if frames <= TRACK:
             self._weight += 1
+        if rejected:
+            self._empty_seconds = 0.0
         if rejected or counts[1]:
             weighted = counts[1] = counts[1] + rejected
             if frames > TRACK:
@@ -99,3 +119,58 @@ class Window:
             self._rejections -= weighted
         excess = self._rejections - self._expected * self._weight
         self.implausible = excess > (self._clear if self.implausible else self._warn)
+
+
+class Repeats:
+    """Counts the frames in a row that show nothing new, by the signatures of their verdicts and their pixels."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._stamp: float | None = None
+        # Of the last two frames. A frame that comes in one call stays a list, which is quicker to make than a set.
+        self._before: Collection[bytes] = ()
+        self._current: Collection[bytes] = ()
+        self._was_empty = False
+
+    def add(self, signatures: list[bytes], stamp: float | None) -> None:
+        """Calls with one stamp make one frame, until a signature comes again: a stuck driver repeats the stamp too."""
+        if not signatures:
+            if self._was_empty:  # the boxes are gone, so the picture has changed
+                self.count = 0
+            self._was_empty = True
+            return
+        self._was_empty = False
+        if stamp is not None and stamp == self._stamp:
+            self._current = current = self._current if isinstance(self._current, set) else set(self._current)
+            if current.isdisjoint(signatures):
+                current.update(signatures)
+                if self.count and not set(signatures).issubset(self._before):
+                    self.count = 0
+                return
+        self._stamp, self._before, self._current = stamp, self._current, signatures
+        repeated = signatures[0] in self._before and set(signatures).issubset(self._before)
+        self.count = self.count + 1 if repeated else 0
+
+
+class Fault:
+    """The model's latest failure. It is over once one camera has had RECOVERY frames since."""
+
+    def __init__(self, problem: str, camera: Hashable, stamp: float | None, now: float) -> None:
+        self.problem, self._model_worked = problem, False
+        self._frames = {camera: (0, stamp, now)}  # how many; then the latest one's stamp, and when its first call came
+
+    def is_over_after(self, result: FrameResult[Any], ran: bool, camera: Hashable, now: float) -> bool:
+        """Takes a call in which the model did not fail. Only one that shows the model to work can end the fault.
+
+        `ran` says that the model runs on every frame. A classifier does not run on a frame with no crops, so such a
+        frame counts only once the model has worked again.
+        """
+        if (ran and not result.problem) or any(verdict._judged for verdict in result):
+            self._model_worked = True
+        elif result or result.problem or not self._model_worked:
+            return False
+        count, stamp, began = self._frames.get(camera, (0, None, now))
+        if stamp is not None and stamp == result.stamp and now - began < _LONGEST_FRAME:
+            return False
+        self._frames[camera] = count + 1, result.stamp, now
+        return count + 1 >= RECOVERY

@@ -1,21 +1,22 @@
-"""The rules by which crops decide a track."""
+"""The rules by which the verdicts of its crops or boxes decide a track."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import lru_cache
 
-from .._format.codes import BAD_INPUT, FAULT, RESULT_FIELDS
+from .._format.codes import OK
 from .._format.errors import InputError
 from .._verdict import TrackVerdict, Verdict
 
 PATIENCE = 10  # from this frame on, a track with no lead is rejected
 PENDING, REJECTED = TrackVerdict("pending"), TrackVerdict("rejected")
-_ROW = 2 * RESULT_FIELDS.index("predicted")  # where a record holds the two bytes of its class's row
+
 _shared = lru_cache(4096)(TrackVerdict)  # a frozen dataclass is slow to make
 
 
 @dataclass(frozen=True, slots=True)
-class Rule:
-    """All in frames. An accepted crop adds 1 to the lead of its class."""
+class TrackRule:
+    """All in frames. An accepted crop adds 1 to the lead of its class. For a box, read label for class."""
 
     confirm: int
     """The lead that confirms a class, which then holds until the lead is 0."""
@@ -28,33 +29,24 @@ class Rule:
 
 
 RULES = {
-    "steady": Rule(confirm=3, most=8, doubt=0.25, dissent=1),
-    "changing": Rule(confirm=3, most=3, doubt=1, dissent=4),  # the dissent is above any lead
+    "steady": TrackRule(confirm=3, most=8, doubt=0.25, dissent=1),
+    "changing": TrackRule(confirm=3, most=3, doubt=1, dissent=4),  # the dissent is above any lead
 }
 
 
-def rule_named(name: str) -> Rule:
+def rule_named(name: str) -> TrackRule:
     if str(name).lower() not in RULES:
         raise InputError(f"track_rule is {name!r}: give {' or '.join(map(repr, RULES))}")
     return RULES[name.lower()]
 
 
-class TensorProblem(str):
-    """A verdict's problem that lies in the model's tensors, and not in the crop."""
-
-
-def model_failed(verdict: Verdict) -> bool:
-    """Whether the model raised, or gave tensors that cannot be judged. The kernel itself names no problem."""
-    reason, problem = verdict._record[0], verdict._problem
-    return reason == FAULT or (reason == BAD_INPUT and (not problem or isinstance(problem, TensorProblem)))
-
-
 class Evidence:
-    """One track's leading class, and by how much it leads."""
+    """One track's leading class or label, and by how much it leads."""
 
-    __slots__ = ("accepts", "frames", "lapses", "lead", "leader", "stamp", "time", "verdict")
+    __slots__ = ("accepts", "class_id", "frames", "id", "lapses", "lead", "leader", "stamp", "time", "verdict")
 
-    def __init__(self, lapses: int = 0) -> None:
+    def __init__(self, id: Hashable, lapses: int = 0) -> None:
+        self.id = id
         self.lapses = lapses  # how often in a row this id was forgotten after a single frame
         self.stamp: float | None = None  # of the latest frame, as the caller gave it
         self.time = 0.0  # of the latest frame, on the tracker's clock
@@ -62,36 +54,31 @@ class Evidence:
         self.clear()
 
     def clear(self) -> None:
-        self.leader: int | None = None
+        self.leader: int | str | None = None
+        self.class_id: int | None = None  # of the leader's latest accept, since one label may cover several classes
         self.lead = 0.0
         self.frames = 0
         self.verdict = PENDING
 
-    def add(self, crop: Verdict, rule: Rule) -> TrackVerdict:
+    def add(self, verdict: Verdict, rule: TrackRule) -> None:
         self.frames += 1
-        record = crop._record
-        if record[0]:
-            if model_failed(crop):
-                self.clear()
-            self.lead = self.lead - rule.doubt if self.lead > rule.doubt else 0
-        else:
+        if verdict._reason == OK:
             self.accepts += 1
-            predicted = crop._knowledge.ids[record[_ROW] + 256 * record[_ROW + 1]]  # `class_id`, at a third of its cost
-            if predicted == self.leader:
+            class_id = verdict._knowledge.ids[verdict._row]
+            if class_id == self.class_id or verdict._vote == self.leader:
                 lead = self.lead + 1
-                self.lead = lead if lead < rule.most else rule.most
-                if predicted == self.verdict.class_id:
-                    return self.verdict
-            elif self.lead >= rule.dissent:
+                self.lead, self.class_id = lead if lead < rule.most else rule.most, class_id
+                if class_id != self.verdict.class_id and (lead >= rule.confirm or self.verdict.state == "confirmed"):
+                    self.verdict = _shared("confirmed", class_id, verdict.label)
+                return
+            if self.lead >= rule.dissent:
                 self.lead -= rule.dissent
             else:
-                self.leader, self.lead = predicted, 1
-        confirmed = self.verdict.class_id
+                self.leader, self.class_id, self.lead = verdict._vote, class_id, 1
+                self.verdict = PENDING if self.verdict.state == "confirmed" else self.verdict
+        elif (cause := verdict._cause) and cause.in_model:
+            self.clear()
+        else:
+            self.lead = max(self.lead - rule.doubt, 0)
         if self.lead == 0:
             self.verdict = REJECTED if self.frames >= PATIENCE else PENDING
-        elif confirmed is None:
-            if self.lead >= rule.confirm:
-                self.verdict = _shared("confirmed", crop.class_id, crop.label)
-        elif confirmed != self.leader:
-            self.verdict = PENDING
-        return self.verdict

@@ -1,135 +1,138 @@
 """What a guard remembers from frame to frame: each camera's tracks and health. Does no I/O and reads no clock."""
 
 from collections.abc import Hashable, Sequence
+from typing import Any
 
-from .._format.codes import UNMONITORED
-from .._format.contents import Calibration
-from .._verdict import Verdict
-from .camera import Camera
-from .health import SILENCE, STATES, TRACK, Health, Window, tolerance
-from .misuse import Misuse
-from .rule import Evidence, model_failed, rule_named
-from .tracker import Tracker
+from .._format.codes import OK, UNMONITORED
+from .._task import Task
+from .._verdict import FrameResult
+from .health import FROZEN, SILENCE, STATES, Fault, Health, Repeats, Window, tolerance
+from .rule import Evidence, rule_named
+from .tracker import PLAIN_IDS, Misuse, Tracks
 
 MOST_CAMERAS = 1024
 _TOO_MANY_CAMERAS = (
     f"there are more than {MOST_CAMERAS:,} cameras, and the further ones get no tracks and no health: "
     "give each camera one name that stays the same"
 )
-_TELLING_BYTES = 48  # the start of a record, with its exact score, tells two crops apart
 _LONGEST_STEP = SILENCE / 2  # of the drive's time, so that setting one camera's clock silences no other
 
 
+class Camera:
+    def __init__(self, name: Hashable, tracks: Tracks, window: Window) -> None:
+        self.name, self.tracks, self.window, self.repeats = name, tracks, window, Repeats()
+        self.last_input = 0.0  # on the machine's clock
+        self.last_input_in_drive = 0.0  # in seconds of the drive, which the stamps of all cameras move on
+
+    def named(self, text: str) -> str:
+        return text if self.name is None else f"camera {self.name}: {text}"
+
+
 class Watch:
-    def __init__(self, calibration: Calibration, track_rule: str = "steady") -> None:
+    def __init__(self, task: Task[Any], track_rule: str = "steady") -> None:
+        calibration = task.contents.calibration
         self._expected, self._tolerance = calibration.reject_rate, tolerance(calibration)
-        self._rule, self.rule_name = rule_named(track_rule), track_rule.lower()
+        self._task, self._rule = task, rule_named(track_rule)
         self._cameras: dict[Hashable, Camera] = {}
         self._misuse = Misuse()
         self._drive = 0.0  # seconds
-        self._fault = ""
-        self._fault_lasts = 0  # judged crops
+        self._fault: Fault | None = None
 
-    def add(
-        self,
-        verdicts: Sequence[Verdict],
-        tracks: Sequence[Hashable],
-        stamp: float | None,
-        name: Hashable,
-        now: float,
-        glance: bytes | None = None,
-    ) -> list[Evidence | None]:
-        """Takes the crops of one frame, or some of them, and sets each verdict's `track`.
-
-        `glance` is a sample of the whole frame's pixels. The result has the evidence of each crop's track.
-        """
-        camera = self._hear(name, stamp, now, heartbeat=not verdicts)
+    def add(self, result: FrameResult[Any], ids: Sequence[Any], now: float) -> list[Evidence | None]:
+        """Takes one frame, or some of its crops, and sets each verdict's `track`. Gives each one's evidence."""
+        self._misuse.calls += 1
+        camera = self._cameras.get(result.camera) or self._new(result)
         if camera is None:
-            return [None] * len(verdicts)
-        shown = [] if glance is None else [glance]
-        crops = zip(verdicts, camera.tracker._distinct(tracks), strict=True)
-        found = [self._count(camera, verdict, track, stamp, shown) for verdict, track in crops]
-        camera.repeats.add(shown, stamp)
+            return [None] * len(result)
+        stamp, tracks, window = result.stamp, camera.tracks, camera.window
+        seconds = self._record_input(camera, stamp, now)
+        if len(ids) != 1 or type(ids[0]) not in PLAIN_IDS:
+            ids = tracks.distinct(ids)
+        signatures = [] if result._pixel_sample is None else [result._pixel_sample]
+        found: list[Evidence | None] = []
+        failure, is_empty = None, True
+        for verdict in result:
+            reason, track, evidence = verdict._reason, ids[len(found)], None
+            if reason == UNMONITORED:  # neither a rejection nor evidence for a track
+                found.append(None)
+                continue
+            if track is not None:
+                if stamp is not None and not tracks.stamps_name_frames:
+                    tracks.notice_second_object(track, verdict, stamp)
+                if evidence := tracks.add(track, verdict, stamp):
+                    verdict._track = evidence.verdict
+            if reason != OK and (cause := verdict._cause) and cause.in_model:  # which says nothing about the camera
+                failure = cause.text
+            else:
+                window.add(evidence, reason != OK)
+                signatures.append(verdict._signature())
+            found.append(evidence)
+            is_empty = False
+        if is_empty and result.problem:
+            window.add(None, True)
+            signatures.append(result.problem.encode())
+        elif is_empty:
+            window.add_empty(seconds)
+        camera.repeats.add(signatures, stamp)
+        if failure is not None:
+            self._fault = Fault(failure, camera.name, stamp, now)
+        elif self._fault and self._fault.is_over_after(result, self._task.whole_frames, camera.name, now):
+            self._fault = None
         return found
 
-    def add_one(
-        self, verdict: Verdict, track: Hashable, stamp: float | None, name: Hashable, now: float
-    ) -> Evidence | None:
-        """`add` for a single crop, without the cost of its lists."""
-        camera = self._hear(name, stamp, now, False)
-        if camera is None:
-            return None
-        shown: list[bytes] = []
-        evidence = self._count(camera, verdict, track, stamp, shown)
-        camera.repeats.add(shown, stamp)
-        return evidence
+    def _record_input(self, camera: Camera, stamp: float | None, now: float) -> float:
+        """Moves the camera's clocks on. Returns the seconds since its last input, but at most _LONGEST_STEP."""
+        seconds = camera.tracks.advance(stamp, now)
+        if seconds > _LONGEST_STEP:
+            seconds = _LONGEST_STEP
+        if stamp is not None and camera.last_input_in_drive + seconds > self._drive:
+            self._drive = camera.last_input_in_drive + seconds
+        camera.last_input, camera.last_input_in_drive = now, self._drive
+        return seconds
 
-    def _hear(self, name: Hashable, stamp: float | None, now: float, heartbeat: bool) -> Camera | None:
-        self._misuse.calls += 1
-        camera = self._cameras.get(name) or self._new(name, heartbeat)
-        if camera is not None:
-            step = camera.tracker._advance(stamp, now)
-            if stamp is not None and step > 0:
-                drive = camera.heard_in_drive + (step if step < _LONGEST_STEP else _LONGEST_STEP)
-                if drive > self._drive:
-                    self._drive = drive
-            camera.heard, camera.heard_in_drive = now, self._drive
-        return camera
-
-    def _count(
-        self, camera: Camera, verdict: Verdict, track: Hashable, stamp: float | None, shown: list[bytes]
-    ) -> Evidence | None:
-        """Appends to `shown` what stands for the crop's pixels."""
-        record, evidence = verdict._record, None
-        reason = record[0]
-        if reason == UNMONITORED:  # neither a rejection nor evidence for a track
-            return None
-        if track is not None:
-            tracker = camera.tracker
-            if stamp is not None and not tracker._stamps_name_frames:
-                tracker._notice_second_object(track, verdict, stamp)
-            evidence = tracker._evidence(track, stamp)
-            if evidence is not None:
-                verdict._track = evidence.add(verdict, self._rule)
-        if reason and model_failed(verdict):  # which says nothing about the camera
-            self._fault, self._fault_lasts = verdict.explain().partition(" rejected: ")[2], TRACK
-        else:
-            camera.window.add(evidence, reason != 0)
-            shown.append(record[:_TELLING_BYTES])
-            if self._fault_lasts and verdict._judged:
-                self._fault_lasts -= 1
-        return evidence
-
-    def _new(self, name: Hashable, heartbeat: bool) -> Camera | None:
-        """A frame with no crops and no name is no camera of its own: it stands for the only one, if there is one."""
-        cameras = self._cameras
-        if name is None and heartbeat and cameras:
+    def _new(self, result: FrameResult[Any]) -> Camera | None:
+        """An empty frame with no name is no camera of its own: it stands for the only one, if there is one."""
+        cameras, name = self._cameras, result.camera
+        if name is None and not result and cameras:
             return next(iter(cameras.values())) if len(cameras) == 1 else None
         if len(cameras) == MOST_CAMERAS:
             self._misuse.report(_TOO_MANY_CAMERAS)
             return None
-        camera = Camera(name, Tracker(track_rule=self.rule_name), Window(self._expected, self._tolerance))
-        if None in cameras and cameras[None].window.reject_rate is None:
+        if None in cameras and cameras[None].window.is_unused:
             del cameras[None]
-        cameras[name] = camera
+        camera = cameras[name] = Camera(name, Tracks(self._rule), Window(self._expected, self._tolerance))
         return camera
 
+    def _rates(self, camera: Camera) -> str:
+        rate = camera.window.reject_rate or 0
+        return f"{rate:.0%} of recent {self._task.items} are rejected, against {self._expected:.0%} in calibration"
+
+    def _findings(self, camera: Camera, now: float) -> list[tuple[str, str]]:
+        """Each state that applies to a camera, with its explanation."""
+        found = []
+        if (silence := max(now - camera.last_input, self._drive - camera.last_input_in_drive)) > SILENCE:
+            found.append(("silent", f"no input for {silence:.0f} s"))
+        if camera.window.implausible:
+            found.append(("implausible", f"{self._rates(camera)}: check the lens, the channel order and the detector"))
+        if (count := camera.repeats.count) >= FROZEN:
+            found.append(("frozen", f"the same picture, or none that can be judged, for {count} frames"))
+        return found + [("misused", text) for text in camera.tracks.misuse.recent]
+
     def health(self, now: float, dropped: int) -> Health:
-        """Safe beside another thread's `add`: it reads copies."""
+        """The condition now. It reads copies, so another thread may `add` meanwhile."""
         cameras, troubled = list(self._cameras.copy().values()), {}
         findings = [("misused", text) for text in self._misuse.recent]
-        if self._fault_lasts:
-            findings.append(("fault", self._fault))
+        if fault := self._fault:
+            findings.append(("fault", fault.problem))
         if not cameras:
             findings.append(("silent", "no input yet"))
         for camera in cameras:
-            silence = max(now - camera.heard, self._drive - camera.heard_in_drive)
-            if found := camera.findings(silence if silence > SILENCE else None, self._expected):
+            if found := self._findings(camera, now):
                 troubled[camera.name] = found[0][0]
                 findings += [(state, camera.named(text)) for state, text in found]
         worst = max(cameras, key=lambda camera: camera.window.reject_rate or 0, default=None)
         if worst and not findings:
-            findings.append(("ok", worst.named(worst.rates(self._expected))))
+            findings.append(("ok", worst.named(self._rates(worst))))
         findings.sort(key=lambda finding: STATES.index(finding[0]))
         explanation = "; ".join(text for _, text in findings)
         return Health(findings[0][0], worst.window.reject_rate if worst else None, dropped, explanation, troubled)

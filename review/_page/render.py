@@ -11,7 +11,7 @@ from jinja2 import DictLoader, Environment, StrictUndefined
 from numpy.typing import NDArray
 from PIL import Image
 
-from .words import counted, milliseconds
+from ...data._messages import counted, milliseconds
 
 _FILTERS = {"counted": counted, "milliseconds": milliseconds, "percent": "{:.1%}".format, "grouped": "{:,}".format}
 

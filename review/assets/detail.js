@@ -34,7 +34,7 @@ function attributeTable(event) {
 function facts(event) {
   const known = [
     event.track !== null && `track ${event.track}${event.state ? `, ended ${event.state}` : ""}`,
-    `${grouped(event.rejected)} of ${counted(event.verdicts, data.detector ? "box" : "crop")} rejected`,
+    `${grouped(event.rejected)} of ${counted(event.verdicts, data.words.unit)} rejected`,
     event.confidence !== null && `detector's confidence ${event.confidence.toFixed(2)}`,
     event.evidence !== null && `strongest evidence: ${spaced(event.evidence)}`,
     event.severity > 0 && `severity ${event.severity}`,

@@ -35,7 +35,7 @@ function markActions() {
   const all = (test) => targets.every(test);
   return [
     ["t", "Class or new name…", () => pickClass(`Class or new name of ${counted(targets.length, "event")}`, chosen)],
-    ["n", data.detector ? "Background" : "No class", () => markTargets(targets, () => ({ mark: "new_sign" }))],
+    ["n", data.words.no_class.replace(/^./, (first) => first.toUpperCase()), () => markTargets(targets, () => ({ mark: "new_sign" }))],
     all((event) => event.accepted) && ["c", "Correct accept", right],
     all((event) => event.accepted) && ["m", "Missed error", wrong],
     all((event) => !event.accepted) && ["c", "Correct reject", wrong],

@@ -192,7 +192,7 @@ const classNames = new Map(data.classes.map(([name, id]) => [id, name]));
 
 /** What a mark says that its event shows, or null if it only calls the prediction wrong. */
 function truthOf(mark, event) {
-  if (mark.mark === "new_sign") return mark.name ?? (data.detector ? "background" : "no class");
+  if (mark.mark === "new_sign") return mark.name ?? data.words.no_class;
   const id = mark.true_class ?? (RIGHT_KINDS.includes(mark.mark) ? event?.class_id : null) ?? null;
   return id === null ? null : (classNames.get(id) ?? `class ${id}`);
 }

@@ -6,7 +6,7 @@ SELECT
     CASE WHEN len(groups) = len(attributes) THEN map(groups, attributes) END AS attributes,
     CASE WHEN len(groups) = len(clarity) THEN map(groups, clarity) END AS clarity,
     problem, latency_ns, crop, host, model_sha256, monitor_sha256,
-    subject, sample, weight, confidence, evidence, looks_like
+    subject, sample, weight, confidence, evidence, looks_like, box_space
 FROM verdicts, ran
 ORDER BY sequence;
 
@@ -18,6 +18,7 @@ CREATE VIEW for_csv AS
 SELECT * REPLACE (
     as_text(camera) AS camera, as_text(track) AS track, as_text(track_state) AS track_state, as_text(label) AS label,
     as_text(problem) AS problem, as_text(host) AS host, to_json(attributes) AS attributes, to_json(clarity) AS clarity,
-    as_text(subject) AS subject, as_text(sample) AS sample, as_text(evidence) AS evidence, as_text(looks_like) AS looks_like
+    as_text(subject) AS subject, as_text(sample) AS sample, as_text(evidence) AS evidence, as_text(looks_like) AS looks_like,
+    as_text(box_space) AS box_space
 )
 FROM for_parquet;

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -5,14 +7,15 @@ pytestmark = pytest.mark.slow  # torch takes seconds to load
 
 
 @pytest.fixture
-def torch():
+def torch(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
     return pytest.importorskip("torch")
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_passes_through_the_export_vary_as_those_through_the_network_do(torch, tmp_path):
-    from plausi.bench._dropout import MonteCarloDropout
-    from plausi.bench._network import network, save_onnx
+    from _dropout import MonteCarloDropout
+    from _network import network, save_onnx
 
     torch.manual_seed(0)
     model, images = network(5, hidden=64), torch.rand(8, 3, 32, 32)
@@ -33,7 +36,8 @@ def test_passes_through_the_export_vary_as_those_through_the_network_do(torch, t
 
 
 def test_another_architecture_is_refused(torch, toy):
-    from plausi.bench._dropout import MonteCarloDropout
+    from _dropout import MonteCarloDropout
+
     from plausi.monitor._format.errors import InputError
 
     with pytest.raises(InputError, match="three blocks"):

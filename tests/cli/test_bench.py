@@ -8,7 +8,7 @@ import pytest
 import toy_detector
 
 from plausi.bench import _measure as _latency
-from plausi.bench._latency.against import TOLERANCE, Judged, compare_verdicts
+from plausi.bench._latency.against import TOLERANCE, Recorded, compare_verdicts
 from plausi.bench._latency.start import measure_start
 from plausi.bench._latency.timing import Clock
 from plausi.monitor import Classifier, InputError
@@ -147,14 +147,14 @@ def test_against_compares_times_and_verdicts(bench, slow, tmp_path):
 @pytest.mark.parametrize(
     ("theirs", "kind"),
     [
-        (Judged(1, False, 2 + 0.9 * TOLERANCE), "borderline"),
-        (Judged(1, False, 2 + 1.1 * TOLERANCE), "different"),
-        (Judged(1, False, None), "different"),
-        (Judged(7, True, 2.0), "different"),
+        (Recorded(1, False, 2 + 0.9 * TOLERANCE), "borderline"),
+        (Recorded(1, False, 2 + 1.1 * TOLERANCE), "different"),
+        (Recorded(1, False, None), "different"),
+        (Recorded(7, True, 2.0), "different"),
     ],
 )
 def test_only_a_flip_at_the_threshold_is_excused(theirs, kind):
-    found = compare_verdicts({"crop": Judged(1, True, 2.0)}, {"crop": theirs}, threshold=2.0)
+    found = compare_verdicts({"crop": Recorded(1, True, 2.0)}, {"crop": theirs}, threshold=2.0)
     assert (found[kind], found["borderline"] + found["different"]) == (1, 1)
 
 
@@ -218,15 +218,15 @@ def test_it_runs_with_no_data_and_the_real_clock(plausi, toy):
 
 @pytest.mark.slow
 def test_a_cold_start_compiles_and_a_warm_one_does_not(toy):
-    assert measure_start(toy.model, toy.monitor, {}, cold=True)["compile_s"] > 0
-    measure_start(toy.model, toy.monitor, {}, cold=False)
-    assert measure_start(toy.model, toy.monitor, {}, cold=False)["compile_s"] == 0
+    assert measure_start(toy.model, toy.monitor, {}, cold=True, size=(48, 48))["compile_s"] > 0
+    measure_start(toy.model, toy.monitor, {}, cold=False, size=(48, 48))
+    assert measure_start(toy.model, toy.monitor, {}, cold=False, size=(48, 48))["compile_s"] == 0
 
 
 @pytest.mark.slow
 def test_a_refusal_at_the_start_reaches_the_user(toy):
     with pytest.raises(InputError, match="not the model that the monitor was fitted on"):
-        measure_start(toy.tflite, toy.monitor, {}, cold=False)
+        measure_start(toy.tflite, toy.monitor, {}, cold=False, size=(48, 48))
 
 
 OWN = """

@@ -9,7 +9,7 @@ import toy_evaluation
 from plausi.bench import evaluate
 from plausi.export import calibrate
 from plausi.monitor import InputError, Monitor, attach
-from plausi.monitor._format.sections import encode
+from plausi.monitor._file import encode
 
 
 @pytest.fixture(scope="module")
@@ -93,12 +93,12 @@ def test_costs_add_their_logarithm_within_the_monitors_own_budget(run, toy, fiel
 @pytest.mark.parametrize("name", ["monitor", "distance_monitor"])
 def test_costs_stay_until_they_are_replaced(toy, field, name):
     def offsets(monitor, **keywords):
-        return calibrate(toy.model, monitor, field, false_reject=0.1, **keywords)._contents.offsets
+        return calibrate(toy.model, monitor, field, false_reject=0.1, **keywords)._contents.rule.offsets
 
     costly = calibrate(toy.model, getattr(toy, name), field, false_reject=0.1, costs={"red disc": 4})
-    first, *others = costly._contents.offsets
+    first, *others = costly._contents.rule.offsets
     assert (first > 0, set(others)) == (True, {0})
-    assert offsets(costly) == costly._contents.offsets
+    assert offsets(costly) == costly._contents.rule.offsets
     assert offsets(costly, costs={1: 4}) == pytest.approx((0, first, 0, 0, 0, 0))
     assert offsets(costly, costs={1: 1}) == ()
 

@@ -13,9 +13,9 @@ from plausi.bench._evaluation import metrics as _metrics
 from plausi.bench._evaluation.examples import accepted_errors, rejections
 from plausi.bench._evaluation.page import page
 from plausi.bench._evaluation.plots import risk_coverage_plot, roc_plot
-from plausi.bench._evaluation.text import report_lines
+from plausi.bench._evaluation.tables import report_lines
 from plausi.monitor import Monitor, attach
-from plausi.monitor._format.sections import encode
+from plausi.monitor._file import encode
 
 
 @pytest.fixture(autouse=True)

@@ -37,7 +37,7 @@ def test_the_example_fails_if_the_array_is_damaged(plausi, tmp_path):
 
 def test_any_name_stays_text(plausi, tmp_path):
     name, contents = '*/ #error "Größe 止まれ" ??/\n\\ %n $size', random_contents(dtype="int8")
-    taps = tuple(tap._replace(tensor=tap.tensor._replace(name=name)) for tap in contents.taps)
+    taps = tuple(tap._replace(tensor=tap.tensor._replace(name=name)) for tap in contents.rule.taps)
     monitor = tmp_path / '*??=".plausi'
     monitor.write_bytes(file_of(contents, knowledge=replace(contents.knowledge, names=(name,) * 7), taps=taps))
     assert plausi("export-c", monitor, "-o", tmp_path / "c").status == 0

@@ -228,7 +228,7 @@ def test_names_in_any_script_reach_verdicts_the_log_the_report_and_c(plausi, toy
     assert plausi("knowledge", "learn", toy.model, data, "-o", knowledge).status == 0
     assert knowledge.read_bytes().startswith(b"\xef\xbb\xbf")
     assert plausi("export", toy.model, data, "-k", knowledge, *QUICK, "-o", monitor).status == 0
-    assert Monitor.load(monitor)._knowledge == read_knowledge(knowledge)
+    assert Monitor.load(monitor)._contents.knowledge == read_knowledge(knowledge)
 
     lines = plausi("run", toy.model, monitor, data, "--json", "--log", tmp_path / "log").out.splitlines()
     verdicts = list(map(json.loads, lines))

@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from plausi.data._datasets.dataset import open_dataset
-from plausi.data._datasets.frames import open_frames
-from plausi.data._images import Unreadable
+from plausi.data._datasets.dataset import open_dataset, open_frames
 from plausi.monitor import InputError
+from plausi.monitor._image.prepare import Unreadable
 
 WIDTH, HEIGHT = 40, 20
 FRAME = np.random.default_rng(0).integers(0, 256, (HEIGHT, WIDTH, 3), np.uint8)
@@ -177,7 +176,7 @@ def test_every_form_gives_the_same_crops_and_the_same_frames(form, tmp_path):
     assert [len(boxes) for boxes in frames.boxes] == ([2, 1] if form.__name__.startswith("csv") else [2, 1, 0])
     np.testing.assert_allclose([box.box for boxes in frames.boxes for box in boxes], [b[2:] for b in BOXES], atol=1e-3)
     assert sorted(frames.labels) == sorted(NAMES)
-    np.testing.assert_array_equal(next(frames.read([1])), FRAME)
+    np.testing.assert_array_equal(next(frames.images.read([1])), FRAME)
 
 
 def test_fields_become_columns_and_videos_become_drives(tmp_path, caplog):
@@ -191,12 +190,15 @@ def test_fields_become_columns_and_videos_become_drives(tmp_path, caplog):
 
     path = coco(tmp_path / "a.json", tmp_path, change=change)
     frames, crops = open_frames(path), open_dataset(path).in_name_order()
-    assert (frames.drives.tolist(), frames.images.column("weather")) == ([5, 9, 5], ("rain 5", "rain 9", "rain 5"))
+    assert (frames.images.tracks.tolist(), frames.images.column("weather")) == (
+        [5, 9, 5],
+        ("rain 5", "rain 9", "rain 5"),
+    )
     assert [box.crowd for box in frames.boxes[0]] == [True, False]
     assert (crops.column("weather"), crops.column("weight")) == (("rain 5", "rain 9"), ("0.5", "0.5"))
     assert crops.tracks.tolist() == [0, 1]
     assert "left out 1 boxes" in caplog.text
-    assert open_frames(path, "[ab]|c").drives.tolist() == [0, 1, 2]
+    assert open_frames(path, "[ab]|c").images.tracks.tolist() == [0, 1, 2]
 
 
 def test_voc_marks_difficult_boxes_and_names_images_without_a_file(tmp_path, caplog):

@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 
 from plausi.data._datasets.dataset import open_dataset
-from plausi.data._images import Unreadable
 from plausi.monitor._format.errors import InputError
+from plausi.monitor._image.prepare import Unreadable
 
 
 def write_images(root, *names):

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from recordings import bgr8, boxes
 
-from plausi.data._images import Unreadable
 from plausi.data._recordings.encodings import ImageDecoder
-from plausi.data._recordings.messages import HELD, Matcher, Pair, captured
+from plausi.data._recordings.messages import HELD, Pair, Pairing, captured
+from plausi.monitor._image.prepare import Unreadable
 
 FRAME = np.random.default_rng(0).integers(0, 256, (20, 30, 3), np.uint8)
 
@@ -19,7 +19,7 @@ def observations(pair):
 
 def matched(events):
     """For events such as "i1 b1", each result as the boxes' tick and whether it has its own image."""
-    matcher, pairs = Matcher(), []
+    matcher, pairs = Pairing(), []
     for kind, *digits in events.split():
         tick = int("".join(digits))
         pairs += matcher.add_image(bgr8(FRAME, tick)) if kind == "i" else matcher.add_boxes(boxes(tick))
@@ -47,13 +47,13 @@ def test_boxes_meet_the_image_of_their_stamp(events, due):
 def test_cameras_that_share_a_topic_and_a_stamp_keep_their_own_boxes():
     left, right, found = bgr8(FRAME), bgr8(FRAME), boxes(0)
     left.header.frame_id, right.header.frame_id, found.header.frame_id = "left", "right", "left"
-    matcher = Matcher()
+    matcher = Pairing()
     matcher.add_image(left), matcher.add_image(right)
     assert [pair.image.header.frame_id for pair in matcher.add_boxes(found)] == ["left"]
 
 
 def test_the_boxes_of_a_single_camera_may_name_another_frame():
-    matcher, found = Matcher(), boxes(0)
+    matcher, found = Pairing(), boxes(0)
     found.header.frame_id = "base_link"
     matcher.add_image(bgr8(FRAME))
     assert [pair.image.header.frame_id for pair in matcher.add_boxes(found)] == ["front"]

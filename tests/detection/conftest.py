@@ -1,10 +1,14 @@
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
+import onnxruntime
 import pytest
 import toy_detector
 
 from plausi.export import export
+from plausi.monitor import Guard, attach_detector
+from plausi.monitor._backend.model_file import with_onnx_outputs
 
 GOLDEN = Path(__file__).parents[1] / "golden"
 
@@ -29,3 +33,25 @@ def road(tmp_path_factory):
 
     exported().save(folder / "toy.plausi")
     return SimpleNamespace(**files, knowledge=knowledge, model=model, monitor=folder / "toy.plausi", export=exported)
+
+
+@pytest.fixture
+def detector(golden):
+    with attach_detector(golden.model, golden.monitor) as attached:
+        yield attached
+
+
+@pytest.fixture(scope="module")
+def node(golden):
+    """A node's own session: from an input to the maps, and from a frame to its boxes and maps."""
+    names = Guard(golden.monitor).outputs
+    session = onnxruntime.InferenceSession(with_onnx_outputs(golden.model.read_bytes(), dict.fromkeys(names, "")))
+
+    def detect(frame):
+        output, *maps = session.run(None, {"image": toy_detector.letterbox(frame)})
+        rows = output[0].T[output[0, 4:].max(axis=0) >= 0.1]
+        rows = rows[np.argsort(-rows[:, 4:].max(axis=1))]
+        return np.c_[rows[:, :2] - 8, rows[:, 2:4]], rows[:, 4:].max(axis=1), rows[:, 4:].argmax(axis=1), *maps
+
+    detect.maps = lambda values: session.run(names, {"image": values})
+    return detect

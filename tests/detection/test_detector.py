@@ -7,39 +7,15 @@ import pickle
 import subprocess
 
 import numpy as np
-import onnxruntime
 import pytest
 import toy_detector
 from mcap.reader import make_reader
 from PIL import Image
-from toy_detector import letterbox, scene
+from toy_detector import scene
 
 from plausi.monitor import Frame, Guard, InputError, Monitor, attach, attach_detector
-from plausi.monitor._backend.model_file import with_onnx_outputs
 
 FRAME, SQUARES = scene(7, ["vehicle", "lamp", "person", "dog"])
-
-
-@pytest.fixture
-def detector(golden):
-    with attach_detector(golden.model, golden.monitor) as attached:
-        yield attached
-
-
-@pytest.fixture(scope="module")
-def node(golden):
-    """A node's own session: from an input to the maps, and from a frame to its boxes and maps."""
-    names = Guard(golden.monitor).outputs
-    session = onnxruntime.InferenceSession(with_onnx_outputs(golden.model.read_bytes(), dict.fromkeys(names, "")))
-
-    def detect(frame):
-        output, *maps = session.run(None, {"image": letterbox(frame)})
-        rows = output[0].T[output[0, 4:].max(axis=0) >= 0.1]
-        rows = rows[np.argsort(-rows[:, 4:].max(axis=1))]
-        return np.c_[rows[:, :2] - 8, rows[:, 2:4]], rows[:, 4:].max(axis=1), rows[:, 4:].argmax(axis=1), *maps
-
-    detect.maps = lambda values: session.run(names, {"image": values})
-    return detect
 
 
 def in_order(verdicts):
@@ -217,11 +193,13 @@ def test_the_log_holds_each_box_and_shows_a_rejected_one_in_its_surroundings(gol
     assert messages(tmp_path, "/plausi/start")[0]["task"] == "detector"
     records, names = (
         messages(tmp_path, "/plausi/verdict"),
-        ("box", "confidence", "reason", "score", "evidence", "looks_like"),
+        ("confidence", "reason", "score", "evidence", "looks_like"),
     )
     assert [[r.get(name) for name in names] for r in records] == [
         [v._fields()[name] for name in names] for v in verdicts
     ]
+    assert sorted(record["box"] for record in records) == sorted(box for _, box in SQUARES)
+    assert {record["box_space"] for record in records} == {"frame"}
     assert not any("crop" in record for record in records if record["reason"] == "unmonitored")
     (record,) = (record for record in records if record["reason"] == "background")
     (crop,) = (crop for crop in messages(tmp_path, "/plausi/crop") if crop["sequence"] == record["sequence"])
@@ -229,6 +207,14 @@ def test_the_log_holds_each_box_and_shows_a_rejected_one_in_its_surroundings(gol
     (x, y, width, height), (left, top, *_) = map(int, record["crop_box"]), SQUARES[1][1]
     assert (pixels[y : y + height, x : x + width] == FRAME[top : top + 32, left : left + 32]).all()
     assert min(pixels.shape[:2]) > 48
+
+
+def test_without_its_frame_a_logged_box_stays_in_the_inputs_pixels_and_says_so(golden, node, tmp_path):
+    with Guard(golden.monitor, log=tmp_path) as guard:
+        verdicts = guard.boxes(*node(FRAME))
+        guard.boxes([[np.nan] * 4], [0.5], [0], *node(FRAME)[3:], frame=FRAME)
+    logged = [(record.get("box"), record.get("box_space")) for record in messages(tmp_path, "/plausi/verdict")]
+    assert logged == [*((list(verdict.box), "input") for verdict in verdicts), (None, None)]
 
 
 def test_each_kind_of_monitor_is_refused_where_the_other_is_needed(golden, tmp_path):

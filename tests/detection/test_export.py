@@ -11,8 +11,8 @@ from toy_detector import LAYOUTS, scene, write_drives, write_model
 from plausi.bench import evaluate
 from plausi.export import calibrate
 from plausi.export._boxes import table
-from plausi.export._boxes.augment import augmented
 from plausi.export._boxes.classes import numbered_by_model, read_classes
+from plausi.export._boxes.gather import augmented
 from plausi.export._boxes.matching import Objects, compare
 from plausi.monitor import InputError, Monitor, attach_detector
 from plausi.monitor._format.codes import NO_CLASS
@@ -38,7 +38,7 @@ def test_each_layout_is_decoded_with_no_flag_and_its_phantoms_are_rejected(road,
     monitor = road.export(
         model, **flags, **{"custom": {"fit": "letterbox"}, "yolox": {"align": "centre"}}.get(layout, {})
     )
-    assert monitor._any.decoding.family == layout.removesuffix("-unit")
+    assert monitor._contents.rule.decoding.family == layout.removesuffix("-unit")
     outcomes = []
     with attach_detector(model, monitor, **flags) as detector:
         for seed in range(12):
@@ -52,7 +52,7 @@ def test_each_layout_is_decoded_with_no_flag_and_its_phantoms_are_rejected(road,
 
 
 def test_an_input_unlike_the_family_s_own_is_found(road, tmp_path):
-    found = road.export(write_model(tmp_path / "m.onnx", bgr=True, divisor=1))._any.model.preprocessing
+    found = road.export(write_model(tmp_path / "m.onnx", bgr=True, divisor=1))._contents.model.preprocessing
     assert (found.bgr, found.divisor, found.geometry.fit) == (True, 1, "letterbox")
 
 
@@ -95,7 +95,7 @@ def test_a_label_without_a_class_is_reported_with_a_match_from_the_knowledge_bas
     with caplog.at_level(logging.WARNING, "plausi"):
         monitor = road.export(match=None, calibration=None, geometry=False)
     assert "add --match 'vehicle=car'" in caplog.text
-    assert not monitor._any.uses_geometry
+    assert not monitor._contents.rule.uses_geometry
     with attach_detector(road.model, monitor) as detector:
         verdicts = detector(scene(3, ["vehicle", "bin"])[0])
     assert {verdict.label: verdict.reason for verdict in verdicts} == {"car": "unmonitored", "person": "background"}
@@ -109,7 +109,7 @@ def test_labels_that_cover_one_class_count_as_one(road, tmp_path):
 
     data = edited(road.train, tmp_path, with_cyclists)
     monitor = road.export(data=data, match={"vehicle": ["CAR"], "cyclist": "person"})
-    assert [label.name for label in monitor._any.labels] == ["vehicle", "person or Cyclist"]
+    assert [label.name for label in monitor._contents.rule.labels] == ["vehicle", "person or Cyclist"]
     assert evaluate(road.model, monitor, data)["boxes"] == evaluate(road.model, road.monitor, road.train)["boxes"]
 
 
@@ -118,7 +118,7 @@ def test_a_label_with_no_calibration_box_stays_unmonitored(road, tmp_path, caplo
         data["annotations"] = [box for box in data["annotations"] if box["category_id"] == 1]
 
     cars = edited(road.calibration, tmp_path, without_persons)
-    assert road.export(calibration=cars)._any.label_of == (0, NO_CLASS, NO_CLASS)
+    assert road.export(calibration=cars)._contents.rule.label_of == (0, NO_CLASS, NO_CLASS)
     assert "'person' is right, so that label stays unmonitored" in caplog.text
     with pytest.raises(InputError, match="no right box of 'person'"):
         calibrate(road.model, road.monitor, cars)
@@ -129,12 +129,12 @@ def test_a_label_that_the_model_never_finds_leaves_the_others_alone(road, tmp_pa
         data["categories"].append({"id": 3, "name": "dog"})
         data["annotations"].append({"id": 9999, "image_id": 0, "category_id": 3, "bbox": [0, 0, 3, 3]})
 
-    assert road.export(data=edited(road.train, tmp_path, with_a_dog))._any.label_of == (0, 1, NO_CLASS)
+    assert road.export(data=edited(road.train, tmp_path, with_a_dog))._contents.rule.label_of == (0, 1, NO_CLASS)
 
 
 def test_the_budget_holds_for_each_label_apart(road, tmp_path):
     monitor = calibrate(road.model, road.monitor, write_drives(tmp_path, "many", range(300, 360), 2), false_reject=0.2)
-    assert [label.bound for label in monitor._any.labels] == pytest.approx([0.2, 0.2])
+    assert [label.bound for label in monitor._contents.rule.labels] == pytest.approx([0.2, 0.2])
     figures = evaluate(road.model, monitor, write_drives(tmp_path, "other", range(400, 460), 2))
     shares = [row["false_rejects"]["share"] for row in figures["slices"]["class"]]
     assert len(shares) == 2

@@ -1,21 +1,22 @@
-"""The kernel and the C runtime against the formulas of docs/detectors.md, on made-up monitors of every kind."""
+"""The kernel and the C runtime against the formulas of docs/format.md, on made-up monitors of every kind."""
 
 import struct
 import zlib
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from c_driver import CHOSEN, TARGETS
 from detection_c import build, in_c
+from monitors import with_fields
 from scipy import ndimage
 
 from plausi.export._boxes.export import _with_self_tests
-from plausi.export._crops.fit.linear import as_int8, linear
+from plausi.export._fitting.linear import as_int8, linear
 from plausi.monitor import Guard, InputError, Monitor
 from plausi.monitor._boxes.contents import Label
+from plausi.monitor._boxes.judge import Maps, describe, whole_view
+from plausi.monitor._file import decode, encode
 from plausi.monitor._format.codes import NO_CLASS
-from plausi.monitor._format.sections import decode_any, encode
 from plausi.monitor._format.tensor import Tensor
 
 MAPS = {
@@ -31,8 +32,8 @@ def made_up(golden, kind):
     width, units = sum(tensor.extent[0] for tensor in tensors), 64 if kind == "bytes" else 21
     hidden = linear(rng.normal(0, 1, (width, units)), rng.normal(0, 0.3, units))
     heads = rng.normal(0, 1.5 / units**0.5, (units, 5))
-    contents = replace(
-        decode_any(golden.monitor.read_bytes(), ""),
+    contents = with_fields(
+        decode(golden.monitor.read_bytes(), ""),
         tensors=tuple(tensors),
         labels=(Label("vehicle", -0.5), Label("person", 0.25)),
         hidden=hidden if kind == "float" else as_int8(hidden),
@@ -47,7 +48,7 @@ def made_up(golden, kind):
 def frames_for(monitor, count=12):
     rng = np.random.default_rng(1)
     for _ in range(count):
-        maps = [tap.encode(rng.normal(0, 3, tap.shape)) for tap in monitor._any.tensors]
+        maps = [tap.encode(rng.normal(0, 3, tap.shape)) for tap in monitor._contents.tensors]
         sizes = np.exp(rng.uniform(0, 4.5, (20, 2)))
         rows = np.c_[rng.uniform(0.5, 63.5, (20, 2)) - sizes / 2, sizes, rng.random(20), rng.integers(3, size=20)]
         yield rows.astype(np.float32), maps
@@ -67,10 +68,10 @@ def by_the_formulas(contents, row, maps):
         points = [ys * planes.shape[1] - 0.5, xs * planes.shape[2] - 0.5]
         mean = np.array([ndimage.map_coordinates(plane, points, order=1, mode="nearest").mean() for plane in planes])
         features += list(mean / np.linalg.norm(mean))
-    hidden, heads, label = contents.hidden, contents.heads, contents.label_of[int(row[5])]
+    hidden, heads, label = contents.rule.hidden, contents.rule.heads, contents.rule.label_of[int(row[5])]
     outputs = np.maximum(features @ hidden.weights * hidden.scale + hidden.bias, 0) @ heads.weights + heads.bias
     w, h, x, y, sure = np.log(right - left), np.log(bottom - top), abs((left + right) / 2 - 0.5), bottom, row[4]
-    odds, limit, sure = contents.odds[label], contents.labels[label].limit, np.clip(sure, 0.001, 0.999)
+    odds, limit, sure = contents.rule.odds[label], contents.rule.labels[label].limit, np.clip(sure, 0.001, 0.999)
     evidence = {
         "confidence": odds[1] + odds[2] * np.log(sure / (1 - sure)),
         "appearance": outputs[label],
@@ -88,10 +89,10 @@ def test_the_kernel_follows_the_formulas(golden, kind):
         for row, verdict in zip(rows, judged(monitor, rows, maps), strict=True):
             reasons.add(verdict.reason)
             assert (verdict.box, verdict.confidence, verdict.class_id) == (tuple(row[:4]), row[4], row[5])
-            if monitor._any.label_of[int(row[5])] == NO_CLASS:
+            if monitor._contents.rule.label_of[int(row[5])] == NO_CLASS:
                 assert (verdict.reason, verdict.score, verdict.accepted) == ("unmonitored", None, False)
                 continue
-            score, evidence, looks_like = by_the_formulas(monitor._any, row, maps)
+            score, evidence, looks_like = by_the_formulas(monitor._contents, row, maps)
             assert verdict.score == pytest.approx(score, abs=2e-4)
             assert (verdict.evidence, verdict.looks_like) == (evidence, looks_like)
             assert verdict.accepted == (verdict.score <= monitor.threshold)
@@ -105,7 +106,7 @@ def test_the_kernel_follows_the_formulas(golden, kind):
 def test_maps_of_any_type_and_stride_give_the_same_verdicts(golden):
     monitor = made_up(golden, "bytes")
     rows, maps = next(frames_for(monitor))
-    real = [tensor.decode(raw) for tensor, raw in zip(monitor._any.tensors, maps, strict=True)]
+    real = [tensor.decode(raw) for tensor, raw in zip(monitor._contents.tensors, maps, strict=True)]
     due = [verdict.score for verdict in judged(monitor, rows, maps)]
     for given in (
         real,
@@ -175,3 +176,67 @@ def test_both_runtimes_refuse_the_same_altered_files(golden, driver):
     in_python = list(map(loads, files))
     assert [status == "loaded" for status, _ in in_c(driver, [(data, []) for data in files])] == in_python
     assert 0.3 < 1 - np.mean(in_python) < 0.95
+
+
+def changed(monitor, **changes):
+    return Monitor(encode(_with_self_tests(with_fields(monitor._contents, **changes))), "changed")
+
+
+@pytest.mark.parametrize("confidence", [0, 1, 1.005])
+def test_the_ends_of_the_confidence_follow_the_formulas(golden, confidence):
+    monitor = made_up(golden, "float")
+    row, (_, maps) = np.float32([10, 20, 30, 15, confidence, 0]), next(frames_for(monitor))
+    due, _, _ = by_the_formulas(monitor._contents, row, maps)
+    assert judged(monitor, row[None], maps)[0].score == pytest.approx(due, abs=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("outside", "inside"),
+    [
+        ((64, 9, 9, 9), (63.5, 9, 9, 9)),
+        ((9, 64, 9, 9), (9, 63.5, 9, 9)),
+        ((-9, 9, 9, 9), (-9, 9, 9.5, 9)),
+        ((9, -9, 9, 9), (9, -9, 9, 9.5)),
+        ((9, 9, 0, 9), (9, 9, 0.5, 9)),
+        ((9, 9, 9, 0), (9, 9, 9, 0.5)),
+    ],
+)
+def test_a_box_needs_a_part_of_a_pixel_inside_the_input(golden, outside, inside):
+    monitor, rows = made_up(golden, "float"), np.float32([[*outside, 0.5, 0], [*inside, 0.5, 0]])
+    verdicts = judged(monitor, rows, next(frames_for(monitor))[1])
+    assert [verdict.reason == "bad_input" for verdict in verdicts] == [True, False]
+
+
+@pytest.mark.parametrize("room", [0, 1], ids=["at the threshold", "below the threshold"])
+def test_a_box_exactly_at_its_limit_is_accepted_and_the_next_float_is_not(golden, room):
+    monitor = changed(made_up(golden, "float"), threshold=1e6, labels=(Label("vehicle", 1e6), Label("person", -1e6)))
+    row, (_, maps) = np.float32([[10, 20, 30, 15, 0.5, 0]]), next(frames_for(monitor))
+    odds = np.float32(judged(monitor, row, maps)[0].score)
+    for limit, accepted in (odds, True), (np.nextafter(odds, np.float32(-np.inf)), False):
+        labels = Label("vehicle", float(limit)), Label("person", -1e6)
+        assert judged(changed(monitor, threshold=float(limit) + room, labels=labels), row, maps)[0].accepted == accepted
+
+
+def test_ties_go_to_the_first_label_and_the_first_evidence(golden):
+    row, (_, maps) = np.float32([[10, 20, 30, 15, 0.5, 1]]), next(frames_for(made_up(golden, "float")))
+    for constant, evidence in (0, "confidence"), (-1, "appearance"):
+        odds = np.float32([[0, constant, *[0] * 12]] * 2)
+        (verdict,) = judged(changed(made_up(golden, "float"), heads=linear(np.zeros((21, 5))), odds=odds), row, maps)
+        assert (verdict.evidence, verdict.looks_like) == (evidence, "vehicle")
+
+
+def test_a_score_that_overflows_is_bad_input(golden):
+    monitor = changed(made_up(golden, "float"), odds=np.float32([[-3e38, -3e38, *[0] * 12], [0] * 14]))
+    rows = np.float32([[10, 20, 30, 15, 0.5, 0], [10, 20, 30, 15, 0.5, 1]])
+    verdicts = judged(monitor, rows, next(frames_for(monitor))[1])
+    assert [verdict.reason == "bad_input" for verdict in verdicts] == [True, False]
+
+
+def test_the_fit_sees_of_each_box_what_the_rule_does(golden):
+    monitor = changed(made_up(golden, "float"), threshold=1e6, labels=(Label("vehicle", 1e6), Label("person", 1e6)))
+    rule, (rows, maps) = monitor._contents.rule, next(frames_for(monitor))
+    rows[:, 5] = 0
+    features, terms = describe(rows, Maps(rule.tensors, maps), whole_view(monitor._contents.model.preprocessing.input))
+    appearance = np.maximum(features @ rule.hidden.weights + rule.hidden.bias, 0) @ rule.heads.weights[:, 0]
+    scores = [verdict.score for verdict in judged(monitor, rows, maps)]
+    assert terms @ rule.odds[0] + appearance == pytest.approx(scores, abs=2e-4)

@@ -6,7 +6,7 @@ import pytest
 import toy_models
 from PIL import Image
 
-from plausi.export._crops.fit.regression import auroc
+from plausi.export._fitting.linear import auroc
 from plausi.monitor import Monitor, attach
 from plausi.monitor._crops.batch import log_odds
 
@@ -44,12 +44,12 @@ def test_the_fused_score_beats_softmax_on_new_images(export, toy, tmp_path, form
     assert export(model=model, data=toy.save(tmp_path / "few.npz", 108), score="fused").status == 0
     images, labels, _ = toy.images(600, seed=7)
     with attach(model, export.output) as classifier:
-        contents, tensors = classifier._monitor._contents, classifier._session.backend.tensors
-        verdicts, logits = zip(*((classifier(i), contents.logits.decode(tensors[1])) for i in images), strict=True)
+        contents, tensors = classifier._session.task.contents, classifier._session.backend.tensors
+        verdicts, logits = zip(*((classifier(i), contents.rule.logits.decode(tensors[1])) for i in images), strict=True)
     predicted = np.array([verdict.class_id for verdict in verdicts])
     ours = auroc(np.array([verdict.score for verdict in verdicts]), predicted != labels)
     assert 1 - ours < 0.5 * (1 - auroc(-log_odds(np.array(logits), predicted), predicted != labels))
-    assert len(contents.taps) == 2
+    assert len(contents.rule.taps) == 2
 
 
 def test_the_same_inputs_give_the_same_bytes(export, toy, tmp_path):

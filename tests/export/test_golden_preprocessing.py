@@ -7,7 +7,8 @@ import pytest
 import toy
 
 from plausi.monitor import InputError, Monitor, attach
-from plausi.monitor._format import sections
+from plausi.monitor._boxes.task import BoxTask
+from plausi.monitor._crops.task import CropTask
 
 
 def mirrored(crop):
@@ -42,6 +43,7 @@ def test_it_keeps_its_verdicts(file):
 @pytest.mark.parametrize("file", FILES)
 def test_a_reader_that_lacks_its_section_refuses_it_by_name(monkeypatch, file):
     tag = FILES[file][2]
-    monkeypatch.setattr(sections, "TAGS", tuple(known for known in sections.TAGS if known != tag.encode()))
+    for task in CropTask, BoxTask:
+        monkeypatch.setattr(task, "tags", tuple(known for known in task.tags if known != tag.encode()))
     with pytest.raises(InputError, match=f"needs the section '{tag}'"):
         Monitor.load(toy.GOLDEN / file)

@@ -64,7 +64,7 @@ def test_head_names_one_of_two_that_both_fit(plausi, tmp_path):
         export(model, colours())
     with pytest.raises(InputError, match="one of: 'near', 'far'"):
         export(model, colours(), head="fra")
-    assert export(model, colours(), head="far", score="distance")._contents.logits.name == "far"
+    assert export(model, colours(), head="far", score="distance")._contents.rule.logits.name == "far"
     assert "logits   far" in plausi("inspect", model, "--head", "far").out
 
 

@@ -8,7 +8,7 @@ import pytest
 from onnx import helper, numpy_helper
 from PIL import Image
 
-from plausi.export._crops.fit.regression import auroc
+from plausi.export._fitting.linear import auroc
 from plausi.monitor import attach
 
 pytestmark = pytest.mark.slow

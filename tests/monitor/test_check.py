@@ -120,7 +120,7 @@ def test_plain_arrays_are_read_where_they_lie(dtype, form):
     contents = random_contents(dtype=dtype)
     monitor, frame = loaded(contents), random_frame(contents, np.random.default_rng(0))
     verdict = monitor.check(*map(form, frame))
-    assert not any(buffer.any() for buffer in monitor._workspaces[0]._buffers)
+    assert not any(buffer.any() for buffer in monitor._task._workspaces[0]._buffers)
     assert verdict == monitor.check(*(array.tolist() for array in frame))
 
 

@@ -5,10 +5,11 @@ from review_logs import accepted, boxes, look, rejected, reviewed, written
 from toy_logs import GOLDEN, monitor
 
 from plausi.monitor import InputError
-from plausi.monitor._classifier import attach_recorded
+from plausi.monitor._attached import Classifier
 from plausi.monitor._crops.batch import unit_length
-from plausi.review import _clusters, _database, _look_alikes
-from plausi.review._look_alikes import LookAlikes
+from plausi.review import _clusters, _database
+from plausi.review import _clusters as _look_alikes
+from plausi.review._clusters import LookAlikes
 
 
 def tracks_by_cluster(data):
@@ -56,7 +57,7 @@ def test_each_hint_of_an_error_raises_an_accepts_doubt(tmp_path):
 @pytest.mark.parametrize("path", [toy.monitor, toy.distance_monitor])
 def test_the_toys_classes_are_kept_apart_with_or_without_heads(tmp_path, path):
     random, kinds = np.random.default_rng(0), ["red disc", "blue ring", "green bar"]
-    with attach_recorded(toy.model, path, threads=1, log=tmp_path) as classifier:
+    with Classifier(toy.model, path, log=tmp_path, live=False) as classifier:
         for track in range(18):
             classifier(toy.draw(kinds[track % 3], random), track=track)
     groups = tracks_by_cluster(reviewed(tmp_path)[1])
@@ -71,7 +72,7 @@ def test_two_monitors_embeddings_are_not_compared(tmp_path):
 
 def test_a_log_without_embeddings_is_grouped_from_its_crops_as_if_it_had_them(tmp_path):
     random = np.random.default_rng(0)
-    with attach_recorded(toy.model, monitor(), threads=1, log=tmp_path / "new") as classifier:
+    with Classifier(toy.model, monitor(), log=tmp_path / "new", live=False) as classifier:
         images = [toy.draw(name, random) for name in ["green ring", "blue bar", "green disc"] * 4]
         verdicts = [classifier(image, track=track) for track, image in enumerate(images)]
     judged = enumerate(zip(images, verdicts, strict=True))

@@ -28,6 +28,13 @@ def test_each_field_of_the_log_is_in_a_golden_file(tmp_path):
             6,
             {"label": "car", "evidence": "size", "looks_like": "vehicle", "confidence": "0.7604064345359802"},
         ),
+        (
+            "spaces",
+            2,
+            {"ok": 2, "background": 2},
+            2,
+            {"box_space": "input", "box_x": "12.0", "box_width": "16.0"},
+        ),
         ("subjects", 4, {"ok": 2, "invalid_attributes": 1, "unknown_subject": 1}, 2, {"subject": "green disc"}),
     ],
 )

@@ -12,7 +12,7 @@ from plausi.data._images import read_image
 from plausi.monitor import InputError
 from plausi.monitor._log import files as _log_files
 from plausi.monitor._log import records as _log_records
-from plausi.review import _file_bytes
+from plausi.review import _mcap as _file_bytes
 from plausi.review._integrity import audit
 from plausi.review._logs import open_logs
 from plausi.review._reading import Coverage, batches, png_of

@@ -10,10 +10,11 @@ from review_logs import rejected, reviewed, written
 from toy_logs import GOLDEN, chunk_spans, good, judged, messages, monitor, scripted, send, strange, writer
 
 from plausi.data._images import read_image
-from plausi.monitor import InputError, Log, Verdict, attach_detector
+from plausi.monitor import InputError, Log, attach_detector
+from plausi.monitor._crops.verdict import CropVerdict
 from plausi.monitor._format.codes import PACKED_RESULT
 from plausi.review import _cards, _database
-from plausi.review._severity import read_severities
+from plausi.review._report import read_severities
 
 
 def drive(*names):
@@ -54,9 +55,9 @@ def test_clusters_count_objects_and_say_what_differed(report):
 def test_without_embeddings_clusters_part_by_what_was_seen_clearly(tmp_path):
     def seen(*reading):
         record = PACKED_RESULT.pack(1, 0, 0, 0xFFFF, 5, 0.5) + np.array(reading, "f4").tobytes()
-        return rejected(real=(strange()[0], Verdict(record, monitor()._knowledge)))
+        return rejected(real=(strange()[0], CropVerdict(record, monitor()._contents.knowledge)))
 
-    assert monitor()._knowledge.values == (("red", "blue", "green"), ("disc", "ring", "bar"))
+    assert monitor()._contents.knowledge.values == (("red", "blue", "green"), ("disc", "ring", "bar"))
     blue, green = seen(0, 1, 0, 1, 0, 0), seen(0, 0, 1, 0, 0.1, 0)
     faint_blue, faint_green = seen(0, 0.29, 0, 1, 0, 0), seen(0, 0, 0.1, 1, 0, 0)
     written(tmp_path, [blue, blue, seen(0, 0.31, 0, 1, 0, 0), faint_blue, faint_green, green])
@@ -138,7 +139,7 @@ def test_severity_ranks_clusters(tmp_path):
 def test_a_doubtful_severity_table_is_refused(tmp_path, rows, words):
     (tmp_path / "severity.csv").write_text(f"class,severity\n{rows}\n")
     with pytest.raises(InputError, match=words):
-        read_severities(tmp_path / "severity.csv", [monitor()._knowledge])
+        read_severities(tmp_path / "severity.csv", [monitor()._contents.knowledge])
 
 
 def test_logs_of_two_monitors_and_a_name_that_looks_like_markup(tmp_path):

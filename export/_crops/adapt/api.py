@@ -9,23 +9,23 @@ import numpy as np
 from ....data._datasets.dataset import Data
 from ....data._messages import listed, say, showing_progress, warn
 from ....monitor._crops.batch import adapted_scores
+from ....monitor._crops.contents import Adaptation, CropFile, Fusion, Marked
 from ....monitor._crops.self_test import run_self_tests
-from ....monitor._format.contents import Adaptation, Contents, Doubles, Fusion, Marked
+from ....monitor._format.contents import Doubles
 from ....monitor._format.errors import InputError
 from ....monitor._format.preprocessing import Function
-from ....monitor._format.sections import encode
-from ....monitor._monitor import Monitor, as_monitor
-from ....monitor._session import require_same_model, with_function
-from ..._calibration.request import Effect
-from ..._examples import Labelled, open_labelled
+from ....monitor._monitor import Monitor, as_monitor, new_monitor
+from ....monitor._session import checked_model
+from ..._calibration.request import Effect, Request
+from ..._examples import NO_ROW, Examples
 from ..._knowledge.sheet import read_sheet
-from ..calibrate import Request, judge, with_guarantee
+from ..calibrate import judge, require_possible, with_guarantee
 from ..fit.features import Extractor
 from ..fit.head import without_added_outputs
-from ..labels import NO_CLASS
+from ..labels import open_examples
 from .crops import Crops, Home, Observer, observe_field, observe_home
 from .field import Field, read_field, subjects_of
-from .fit import SIGNALS, Fitted, fit, signals_from
+from .fit import USED_SIGNALS, Fitted, fit, signals_from
 from .matcher import Matcher
 from .report import Adapted, Doubtful
 from .threshold import Sampled, mark_errors, set_threshold, with_expectation
@@ -33,12 +33,12 @@ from .threshold import Sampled, mark_errors, set_threshold, with_expectation
 _LEAST_MATCH = 0.25  # that a subject needs in order to be named
 
 
-def _fusion(contents: Contents) -> Fusion:
-    if contents.score != "fused" or contents.fusion is None:
+def _fusion(contents: CropFile) -> Fusion:
+    if contents.rule.score != "fused" or contents.rule.fusion is None:
         raise InputError(
-            f"the monitor has the {contents.score} score, and only a classifier's fused score can be adapted"
+            f"the monitor has the {contents.rule.score} score, and only a classifier's fused score can be adapted"
         )
-    return contents.fusion
+    return contents.rule.fusion
 
 
 def _as_exported(fusion: Fusion) -> Fusion:
@@ -48,31 +48,31 @@ def _as_exported(fusion: Fusion) -> Fusion:
     return fusion._replace(heads=heads, adaptation=None)
 
 
-def _scores(contents: Contents, crops: Crops, signals: Doubles | None = None) -> Doubles:
-    """As the kernel gives them, but for the stored errors. `signals` stand in for the monitor's own."""
+def _scores(contents: CropFile, crops: Crops, signals: Doubles | None = None) -> Doubles:
+    """Gives the kernel's scores, apart from the stored errors. `signals` stand in for the monitor's own."""
     fusion, scores = _fusion(contents), crops.exported
     if adaptation := fusion.adaptation:
         if signals is None:
-            signals = signals_from(Matcher(fusion.heads, adaptation.matcher), crops, len(contents.order))
+            signals = signals_from(Matcher(fusion.heads, adaptation.matcher), crops, len(contents.rule.order))
         scores = adapted_scores(adaptation.coefficients, adaptation.signals, signals)
-    return scores + np.take(contents.offsets, crops.predicted) if contents.offsets else scores
+    return scores + np.take(contents.rule.offsets, crops.predicted) if contents.rule.offsets else scores
 
 
-def _with_adaptation(contents: Contents, fitted: Fitted, marked: Marked | None = None) -> Contents:
+def _with_adaptation(contents: CropFile, fitted: Fitted, marked: Marked | None = None) -> CropFile:
     heads, matcher = fitted.matcher
     marked = marked or Marked(np.empty(0, np.int64), np.empty(0, np.float32), fitted.matches[:0])
-    adaptation = Adaptation(matcher, SIGNALS, fitted.coefficients, _LEAST_MATCH, marked)
-    return replace(contents, fusion=_fusion(contents)._replace(heads=heads, adaptation=adaptation))
+    adaptation = Adaptation(matcher, USED_SIGNALS, fitted.coefficients, _LEAST_MATCH, marked)
+    return contents.with_rule(fusion=_fusion(contents)._replace(heads=heads, adaptation=adaptation))
 
 
-def _marked(contents: Contents, fitted: Fitted, field: Crops, home: Home) -> Marked:
+def _marked(contents: CropFile, fitted: Fitted, field: Crops, home: Home) -> Marked:
     crops = field.joined(home.plain)
     errors = ~crops.right & (np.arange(len(crops.labels)) < len(field.labels))
     scores, matches = _scores(contents, crops), fitted.matcher(crops)
     return mark_errors(scores, matches, crops.predicted, crops.right, errors, contents.threshold)
 
 
-def _doubtful(fitted: Fitted, field: Field, contents: Contents) -> list[Doubtful]:
+def _doubtful(fitted: Fitted, field: Field, contents: CropFile) -> list[Doubtful]:
     names = [*contents.knowledge.names, *(f"new:{name}" for name in field.names), "none of the classes"]
     return [
         Doubtful(field.data.dataset.source(origin), names[field.data.labels[origin]], names[other], left_out)
@@ -80,8 +80,8 @@ def _doubtful(fitted: Fitted, field: Field, contents: Contents) -> list[Doubtful
     ]
 
 
-def _classes_only(data: Labelled, classes: int) -> Labelled:
-    return replace(data, labels=np.where(data.labels < classes, data.labels, NO_CLASS))
+def _classes_only(data: Examples, classes: int) -> Examples:
+    return replace(data, labels=np.where(data.labels < classes, data.labels, NO_ROW))
 
 
 def adapt_and_compare(
@@ -97,18 +97,18 @@ def adapt_and_compare(
     track_pattern: str | None,
     preprocess: Function | None,
 ) -> Adapted:
-    request, exported = Request.checked(false_reject, max_risk), _as_exported(_fusion(monitor._contents))
-    require_same_model(model, monitor._contents)
-    before = with_function(monitor._contents, preprocess)
-    base, classes = before.knowledge, len(before.order)
+    request, exported = Request.checked(false_reject, max_risk), _as_exported(_fusion(monitor._crop_task.contents))
+    checked_model(model, monitor._contents.model)
+    before = monitor._crop_task.with_functions(preprocess)
+    base, classes = before.knowledge, len(before.rule.order)
     field = read_field(source, base, track_pattern)
     subjects = subjects_of(field.names, base, None if knowledge is None else read_sheet(os.fspath(knowledge)))
-    training = open_labelled(train, base, track_pattern)
-    held_out = None if calibration is None else open_labelled(calibration, base, track_pattern)
+    training = open_examples(train, base, track_pattern)
+    held_out = None if calibration is None else open_examples(calibration, base, track_pattern)
     if held_out or any(request):
-        request.check(before.score, held_out or _classes_only(field.data, classes))
+        require_possible(request, before.rule.score, held_out or _classes_only(field.data, classes))
 
-    observe = Observer(Extractor(model, before.model, before.logits), before, exported)
+    observe = Observer(Extractor(model, before.model, before.rule.logits), before, exported)
     crops, copies, fingerprints = observe_field(observe, field.data, field.objects)
     home = observe_home(observe, training)
     if missing := sorted(set(range(classes)) - {*home.fitting.labels.tolist(), *crops.labels.tolist()}):
@@ -120,7 +120,7 @@ def adapt_and_compare(
     scores, weights = _scores(after, crops, fitted.signals), field.weights[crops.origins]
     kept = fitted.trusted
     tracks = None if field.data.tracks is None else field.tracks[crops.origins][kept]
-    known = (crops.labels != NO_CLASS) & (crops.labels < classes)
+    known = (crops.labels != NO_ROW) & (crops.labels < classes)
     sampled = Sampled(scores[kept].astype(np.float32), crops.right[kept], known[kept], tracks, weights[kept])
     on_calibration = {}
     if held_out:
@@ -134,19 +134,19 @@ def adapt_and_compare(
         )
     marked = _marked(after, fitted, crops, home)
     after = _with_adaptation(after, fitted, marked)
-    after = replace(after, self_tests=run_self_tests(after, [test.seed for test in before.self_tests]))
+    after = after.with_rule(self_tests=run_self_tests(after, [test.seed for test in before.rule.self_tests]))
 
     def effects(crops: Crops, new: Doubles, weights: Doubles | None = None) -> dict[str, Effect]:
         accepted = {"before": _scores(before, crops) <= before.threshold, "after": new.astype("f4") <= after.threshold}
         return {when: Effect.of(crops.right, mask, weights) for when, mask in accepted.items()}
 
-    degraded = home.degraded.where(home.degraded.labels != NO_CLASS)
+    degraded = home.degraded.where(home.degraded.labels != NO_ROW)
     compared = {
         "field": effects(crops, scores, weights),
         "home": effects(home.plain, _scores(after, home.plain)),
         "home_degraded": effects(degraded, _scores(after, degraded)),
     }
-    adapted = Monitor(encode(after), "the new monitor")
+    adapted = new_monitor(after)
     return Adapted(adapted, compared | on_calibration, _doubtful(fitted, field, after), len(marked.rows))
 
 

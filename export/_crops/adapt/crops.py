@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from ....data._messages import progress
 from ....monitor._crops.batch import fused_scores
-from ....monitor._format.contents import Contents, Doubles, Floats, Fusion, Indices, Mask, Pixels
+from ....monitor._crops.contents import CropFile, Fusion
+from ....monitor._format.contents import Doubles, Floats, Indices, Mask, Pixels
 from ....monitor._format.errors import InputError
 from ....monitor._image.prepare import resizer
-from ..._examples import Labelled, Sample, fingerprint
+from ..._examples import NO_ROW, Examples, Sample, fingerprint
 from ..augment.degrade import KINDS
 from ..augment.stream import augmented
 from ..augment.style import restyled
@@ -19,7 +20,6 @@ from ..fit.features import Extractor
 from ..fit.gather import images_to_keep
 from ..fit.observe import sample_count
 from ..fit.table import all_signals, tabulate
-from ..labels import NO_CLASS
 from ..split import folds_of
 
 _HOME_SHARE = 0.35  # of the samples that an export makes
@@ -34,7 +34,7 @@ class Crops(NamedTuple):
     features: NDArray[np.float16]
     """All taps end to end, each of unit length."""
     labels: Indices
-    """A row of the knowledge base, a named subject's number after those, or NO_CLASS."""
+    """A row of the knowledge base, a named subject's number after those, or NO_ROW."""
     predicted: Indices
     exported: Doubles
     """The exported monitor's score, without a class's offset."""
@@ -69,22 +69,22 @@ class Home(NamedTuple):
 
 class Observer(NamedTuple):
     extractor: Extractor
-    contents: Contents
+    contents: CropFile
     fusion: Fusion
 
     def __call__(self, samples: Iterable[Sample], most: int) -> Crops:
         """A sample's fold becomes its origin."""
         contents = self.contents
-        blocks = self.extractor.blocks(samples, contents.taps)
-        table = tabulate(blocks, most, np.array(contents.order), contents.probabilities)
-        signals = all_signals(table, self.fusion.heads, contents.autoencoder, contents.knowledge.prototypes())
+        blocks = self.extractor.blocks(samples, contents.rule.taps)
+        table = tabulate(blocks, most, np.array(contents.rule.order), contents.rule.probabilities)
+        signals = all_signals(table, self.fusion.heads, contents.rule.autoencoder, contents.knowledge.prototypes())
         scores = fused_scores(self.fusion.coefficients, signals)
         return Crops(np.hstack(table.features), table.labels, table.predicted, scores, table.folds)
 
 
-def observe_home(observe: Observer, train: Labelled) -> Home:
-    preprocessing, classes = observe.contents.model.preprocessing, len(observe.contents.order)
-    train = train.where(train.labels != NO_CLASS)
+def observe_home(observe: Observer, train: Examples) -> Home:
+    preprocessing, classes = observe.contents.model.preprocessing, len(observe.contents.rule.order)
+    train = train.where(train.labels != NO_ROW)
     train = train.some(min(max(_HOME_IMAGES, 4 * classes), images_to_keep(preprocessing.input, classes)))
     resize, folds, fingerprints, originals = resizer(preprocessing), folds_of(train.labels, train.tracks), set(), []
     for position, image in train.images("reading"):
@@ -95,7 +95,7 @@ def observe_home(observe: Observer, train: Labelled) -> Home:
     held = min(sample.fold for sample in originals)
     count = max(int(sample_count(originals, classes) * _HOME_SHARE), 8 * classes)
     stream = progress(augmented(originals, count, seed=3), "degrading", "image", count)
-    crops = observe((s for s in stream if s.label != NO_CLASS or s.fold == held), count)
+    crops = observe((s for s in stream if s.label != NO_ROW or s.fold == held), count)
     plain = [sample for sample in originals if sample.fold == held]
     plain = plain[:: 1 + len(plain) // _PLAIN_IMAGES]
     parts = crops.where(crops.origins != held), crops.where(crops.origins == held)
@@ -103,7 +103,7 @@ def observe_home(observe: Observer, train: Labelled) -> Home:
 
 
 def some_of_each(groups: Indices, most: int) -> Mask:
-    """At most so many rows of each group, drawn at random."""
+    """Draws at most so many rows of each group at random."""
     order = np.lexsort((np.random.default_rng(0).random(len(groups)), groups))
     return np.asarray(np.argsort(order) - np.searchsorted(groups[order], groups) < most)
 
@@ -116,7 +116,7 @@ def _copies(images: Sequence[tuple[int, Pixels]], labels: Indices) -> Iterator[S
             yield Sample(copy, int(labels[position]), position)
 
 
-def observe_field(observe: Observer, field: Labelled, objects: Indices) -> tuple[Crops, Crops, set[int]]:
+def observe_field(observe: Observer, field: Examples, objects: Indices) -> tuple[Crops, Crops, set[int]]:
     """The field's crops, augmented copies of some, and their fingerprints. `objects` has a number for each image."""
     resize, fingerprints, kept = resizer(observe.contents.model.preprocessing), set(), []
     copied = np.random.default_rng(0).permutation(np.flatnonzero(some_of_each(objects, _COPIED_OF_A_TRACK)))

@@ -8,11 +8,11 @@ from ....data._datasets.dataset import Data, Dataset, open_dataset
 from ....data._messages import listed, warn
 from ....data._table import column_key, fold, real_number
 from ....monitor._crops.verdict import describe
+from ....monitor._format.codes import MAX_SUBJECTS
 from ....monitor._format.contents import Doubles, Indices
 from ....monitor._format.errors import InputError
 from ....monitor._format.knowledge import Knowledge, Subject
-from ....monitor._format.limits import MAX_SUBJECTS
-from ..._examples import Labelled
+from ..._examples import Examples
 from ..._knowledge.sheet import Sheet, commonest_first, text_problems
 from ..labels import class_indices, labels_of, subject_name
 
@@ -20,7 +20,7 @@ MAX_CROPS = 100_000
 
 
 class Field(NamedTuple):
-    data: Labelled
+    data: Examples
     """Its labels are rows of the knowledge base, a subject's number after those, or NO_CLASS."""
     names: tuple[str, ...]
     """Of the subjects."""
@@ -80,11 +80,11 @@ def read_field(source: Data, knowledge: Knowledge, track_pattern: str | None) ->
             "figures will look too good and the threshold will be too strict: give tracks"
         )
     tracks = rows if dataset.tracks is None else dataset.tracks
-    return Field(Labelled(dataset, rows, labels, dataset.tracks), tuple(names.values()), tracks, _weights(dataset))
+    return Field(Examples(dataset, rows, labels, dataset.tracks), tuple(names.values()), tracks, _weights(dataset))
 
 
 def _attributes(sheet: Sheet, knowledge: Knowledge, names: tuple[str, ...]) -> dict[str, tuple[str, ...]]:
-    """By folded name: a value, or nothing, for each of the monitor's groups. The rows of classes are passed over."""
+    """Maps each folded name to a value, or nothing, for each group. The rows of classes are passed over."""
     columns = {column_key(group): index for index, group in enumerate(sheet.groups)}
     places = [columns.get(column_key(group)) for group in knowledge.groups]
     if unused := [group for index, group in enumerate(sheet.groups) if index not in places]:
@@ -108,7 +108,7 @@ def _attributes(sheet: Sheet, knowledge: Knowledge, names: tuple[str, ...]) -> d
 
 
 def subjects_of(names: tuple[str, ...], knowledge: Knowledge, sheet: Sheet | None) -> tuple[Subject, ...]:
-    """With the attributes that the sheet gives them, or else that an earlier adaptation did."""
+    """Makes subjects with the attributes that the sheet gives them, or else that an earlier adaptation did."""
     earlier = {fold(subject.name): subject for subject in knowledge.subjects}
     if lost := [subject.name for key, subject in earlier.items() if key not in map(fold, names)]:
         warn(f"this adaptation replaces the earlier one, so {listed(lost)} will be forgotten: add the earlier crops")

@@ -6,16 +6,16 @@ import numpy as np
 
 from ....data._messages import progress
 from ....monitor._crops.batch import field_signals
-from ....monitor._format.codes import EXPORTED_SCORE, FIELD_MATCH, OTHER_MATCHES, OWN_MATCH, UNKNOWN_MATCH
-from ....monitor._format.contents import Doubles, Floats, Fusion, Indices, Mask
-from ..fit.regression import logistic
-from ..labels import NO_CLASS
+from ....monitor._crops.contents import EXPORTED_SCORE, FIELD_MATCH, OTHER_MATCHES, OWN_MATCH, UNKNOWN_MATCH, Fusion
+from ....monitor._format.contents import Doubles, Floats, Indices, Mask
+from ..._examples import NO_ROW
+from ..._fitting.linear import logistic
 from .crops import Crops, Home
 from .matcher import Matcher, Regression
 
 _OF_AN_ERROR = (EXPORTED_SCORE, OWN_MATCH, OTHER_MATCHES)
 _OF_THE_FIELD = (FIELD_MATCH, UNKNOWN_MATCH)
-SIGNALS = (*_OF_AN_ERROR, *_OF_THE_FIELD)
+USED_SIGNALS = (*_OF_AN_ERROR, *_OF_THE_FIELD)
 
 _FOLDS = 8
 _HOME = 10.0  # in the regression of errors, the training data weighs as much as this many tracks of the field
@@ -71,7 +71,7 @@ def _cross_fit(regression: Regression, crops: Crops, weights: Doubles, folds: In
 
 
 def _doubts(matches: Floats, columns: Indices, objects: Indices, classes: int) -> dict[int, tuple[int, bool]]:
-    """By object: the column that matches it far better than its own does, and whether to leave it out."""
+    """Finds each object that another column matches far better than its own, and whether to leave it out."""
     numbers, first, inverse = np.unique(objects, return_index=True, return_inverse=True)
     means, own, unnamed = np.zeros((len(numbers), matches.shape[1] - 1)), columns[first], matches.shape[1] - 2
     np.add.at(means, inverse, matches[:, :-1] * _equal_by(inverse)[:, None])
@@ -85,13 +85,13 @@ def _doubts(matches: Floats, columns: Indices, objects: Indices, classes: int) -
 def _coefficients(field: Doubles, wrong: Mask, weights: Doubles, home: Doubles, at_home: Crops) -> Floats:
     """`field` and `home` are signals. The training data steadies the fit where the field has few tracks."""
     signals, in_field = np.vstack([field, home]), np.arange(len(field) + len(home)) < len(field)
-    coefficients, cut = np.zeros((2, 1 + len(SIGNALS)), np.float32), 1 + len(_OF_AN_ERROR)
+    coefficients, cut = np.zeros((2, 1 + len(USED_SIGNALS)), np.float32), 1 + len(_OF_AN_ERROR)
     both = np.r_[weights, np.full(len(home), _HOME / len(home))]
     coefficients[0, :cut] = logistic(signals[:, _OF_AN_ERROR], np.r_[wrong, ~at_home.right], both, _PENALTY)
     errors = both @ np.r_[wrong, ~at_home.right]
-    known = at_home.labels != NO_CLASS
+    known = at_home.labels != NO_ROW
     balanced = np.r_[weights, known * weights.sum() / max(known.sum(), 1)]
-    coefficients[1, [0, *range(cut, 1 + len(SIGNALS))]] = logistic(
+    coefficients[1, [0, *range(cut, 1 + len(USED_SIGNALS))]] = logistic(
         signals[:, _OF_THE_FIELD], in_field, balanced, _PENALTY
     )
     coefficients[:, 0] += _ERROR_PRIOR - np.log((errors + 1) / (both.sum() - errors + 1)), _FIELD_PRIOR
@@ -131,5 +131,5 @@ def fit(
     doubts = []
     for number, (column, _) in doubted.items():
         first = np.flatnonzero(objects == number)[0]
-        doubts.append(Doubt(int(crops.origins[first]), NO_CLASS if column == labels else column, not trusted[first]))
+        doubts.append(Doubt(int(crops.origins[first]), NO_ROW if column == labels else column, not trusted[first]))
     return Fitted(matcher, coefficients, signals[real], matches[real], trusted[real], sorted(doubts))

@@ -12,10 +12,11 @@ import numpy as np
 from scipy import linalg
 
 from ....monitor._crops.batch import mapped
-from ....monitor._format.contents import Doubles, Floats, Head, Indices, Linear
+from ....monitor._crops.contents import Head
+from ....monitor._format.contents import Doubles, Floats, Indices, Linear
+from ..._examples import NO_ROW
+from ..._fitting.linear import as_int8, linear
 from ..fit.head import with_outputs
-from ..fit.linear import as_int8, linear
-from ..labels import NO_CLASS
 from .crops import Crops
 
 _HOME = 24.0  # all the training data weighs as much as this many tracks of the field
@@ -63,7 +64,7 @@ class Regression:
 
     def columns(self, labels: Indices) -> Indices:
         """Among the matches."""
-        return np.where(labels == NO_CLASS, self._labels, labels)
+        return np.where(labels == NO_ROW, self._labels, labels)
 
     def sums(self, crops: Crops, weights: Doubles, in_field: bool = True) -> Sums:
         width = len(self._mean) + 1

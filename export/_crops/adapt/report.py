@@ -49,7 +49,7 @@ class Adapted(NamedTuple):
         if self.doubtful:
             lines += ["", f"tracks whose labels disagree with their look-alikes: {len(self.doubtful):,}. Check them:"]
             lines += [f"  {label}" for label in self.doubtful[:_LISTED]]
-            lines += ["  --json lists the rest"] * (len(self.doubtful) > _LISTED)
+            lines += ["  --json lists the rest"] if len(self.doubtful) > _LISTED else []
         return lines
 
     def cautions(self) -> list[str]:

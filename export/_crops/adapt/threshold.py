@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ....data._messages import warn
-from ....monitor._format.contents import Calibration, Doubles, Floats, Indices, Marked, Mask
-from ....monitor._format.limits import MAX_MARKED
+from ....monitor._crops.contents import Marked
+from ....monitor._format.codes import MAX_MARKED
+from ....monitor._format.contents import Calibration, Doubles, Floats, Indices, Mask
 from ..._calibration.bounds import CONFIDENCE, Shares
+from ..._calibration.request import Request
 from ..._calibration.thresholds import Scores, aim_for_false_reject, false_reject_bound, for_false_reject, for_max_risk
-from ..calibrate import Request
 
 _MARGIN = 2.0  # a marked error that the score rejects by less than this is stored
 _NEAREST, _FURTHEST = 0.03, 0.15  # limits on the distance between matches within which a crop counts as a stored one

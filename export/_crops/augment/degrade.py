@@ -15,21 +15,21 @@ from PIL import Image, ImageFilter
 
 from ....monitor._format.contents import Pixels
 
-Field = NDArray[np.floating]
+Plane = NDArray[np.floating]
 
 
-def as_pixels(values: Field) -> Pixels:
+def as_pixels(values: Plane) -> Pixels:
     return np.asarray((values + 0.5).clip(0, 255), np.uint8)
 
 
 @lru_cache(256)
-def _axis(side: int) -> Field:
+def _axis(side: int) -> Plane:
     places = (np.arange(side, dtype=np.float32) * 2 + 1) / side - 1
     places.flags.writeable = False
     return places
 
 
-def grid(image: Pixels | Field) -> tuple[Field, Field]:
+def grid(image: Pixels | Plane) -> tuple[Plane, Plane]:
     """Each pixel's y and x from -1 to 1, shaped to broadcast against the image."""
     return _axis(image.shape[0])[:, None, None], _axis(image.shape[1])[None, :, None]
 
@@ -44,7 +44,7 @@ def _shifted(image: Pixels, down: float, right: float) -> Pixels:
     return _picked(image, np.arange(height) - round(down * height), np.arange(width) - round(right * width))
 
 
-def _across(image: Pixels, rng: Generator) -> Field:
+def _across(image: Pixels, rng: Generator) -> Plane:
     """The signed distance from a random line that passes near the centre."""
     y, x = grid(image)
     angle = rng.uniform(0, 2 * np.pi)

@@ -11,10 +11,10 @@ from numpy.random import Generator
 from PIL import Image, ImageDraw
 
 from ....monitor._format.contents import Pixels
-from .degrade import Field, as_pixels, grid
+from .degrade import Plane, as_pixels, grid
 
 
-def _middle(image: Pixels, rng: Generator) -> Field:
+def _middle(image: Pixels, rng: Generator) -> Plane:
     """A soft mask: 1 in the middle, 0 in the surround."""
     y, x = grid(image)
     radius = np.hypot(y - rng.uniform(0, 0.15), x)

@@ -12,8 +12,7 @@ from ....monitor._format.contents import Pixels
 from ..._examples import Sample
 from . import outliers
 from .degrade import grid
-from .planes import as_planes, from_planes, sampled
-from .style import restyled
+from .style import as_planes, from_planes, restyled, sampled
 
 RESHAPED, NEW_MIDDLE, OTHERWISE = range(3)  # what was done to a sample, in place of its fold
 
@@ -22,7 +21,7 @@ _MIDDLES, _RECOLOURED, _RESTYLED = 0.6, 0.3, 0.5
 
 
 def _resampled(image: Pixels, reshape: bool, rng: Generator) -> Pixels:
-    """At another zoom. To `reshape` pulls the outer part out to the corners of a polygon: a circle becomes a square."""
+    """Zooms an image. `reshape` pulls its outer part to the corners of a polygon: a circle becomes a square."""
     y, x = (axis[..., 0] for axis in np.broadcast_arrays(*grid(image)))
     pull = np.exp(rng.uniform(-0.15, 0.1))
     if reshape:

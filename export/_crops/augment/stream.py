@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..._examples import Sample
-from ..labels import NO_CLASS
+from ..._examples import NO_ROW, Sample
 from . import degrade, outliers
 from .style import restyled
 
@@ -29,7 +28,7 @@ def augmented(
         draw = rng.random()
         if draw < _OUTLIERS:
             other = folds[fold][rng.integers(len(folds[fold]))]
-            image, label = makers[fold % len(makers)](image, other, rng), NO_CLASS
+            image, label = makers[fold % len(makers)](image, other, rng), NO_ROW
         if rng.random() < _RESTYLED:
             image = restyled(image, rng)
         if draw > _OUTLIERS + _CLEAN:

@@ -1,27 +1,26 @@
 """Runs the model over images, and hands on their features in blocks."""
 
 import math
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing
-from itertools import cycle, islice
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ....monitor._backend.loader import Backend, open_backend
-from ....monitor._backend.model_file import read_model
+from ....monitor._backend.loader import open_backend
+from ....monitor._backend.model_file import ModelFile, read_model
 from ....monitor._backend.neighbours import why_not_together
 from ....monitor._crops.batch import cells_of, pool
-from ....monitor._format.contents import Floats, Indices, Mask, Model, Pooling
+from ....monitor._crops.contents import Pooling
+from ....monitor._format.contents import Floats, Indices, Mask, Model
 from ....monitor._format.tensor import Tensor
 from ....monitor._image.prepare import filler
-from ....monitor._session import _trial_inputs
+from ....monitor._session import trial_inputs
 from ..._examples import Sample
-from ..._workers import worker_count
+from ..._fitting.workers import in_parallel
 
 MAX_WIDTH = 4096  # features of a tap, after pooling. Their Gram matrix takes 128 MiB.
 _BLOCK = 512
@@ -58,7 +57,7 @@ def pooled(tensor: Tensor, most: int = MAX_WIDTH) -> Pooling:
     rows = max(1, min(height, math.isqrt(most // channels * height // width), most // channels))
     columns = min(width, most // channels // rows)
     corners = index[:, np.arange(rows) * height // rows][:, :, np.arange(columns) * width // columns]
-    window = index[0, : -(-height // rows), : -(-width // columns)]
+    window = index[0, : math.ceil(height / rows), : math.ceil(width / columns)]
     return Pooling(tensor, np.sort(corners, axis=None).astype(np.uint16), window.ravel().astype(np.uint16))
 
 
@@ -80,18 +79,22 @@ class _Job(NamedTuple):
 class _Worker:
     """One copy of the model, for one thread at a time."""
 
-    def __init__(self, backend: Backend, rows: int, tensors: Sequence[Tensor], taps: Sequence[Pooling]) -> None:
-        """It runs `rows` crops at once. `tensors` are the backend's: the output, the logits and the taps."""
-        self._backend, self._rows, self._tensors = backend, rows, tensors
+    def __init__(self, file: ModelFile, model: Model, logits: Tensor, taps: Sequence[Pooling], most: int) -> None:
+        """It runs up to `most` crops at once."""
+        self._tensors = tensors = [model.output, logits, *(tap.tensor for tap in taps)]
+        self.backend = open_backend(file, model.preprocessing.input, model.batch, tensors, most=most)
+        self._rows = len(self.backend.inputs)
+        if self._rows > 1 and why_not_together(self.backend, tensors, *trial_inputs(model.preprocessing)):
+            self._rows = 1
         self._cells = [cells_of(tap) for tap in (*map(Pooling.whole, tensors[:2]), *taps)]
 
     def run(self, job: _Job) -> Block:
         runs = []
         for start in range(0, len(job.inputs), self._rows):
             count = len(inputs := job.inputs[start : start + self._rows])
-            self._backend.inputs[:count] = inputs
-            self._backend.run(count)
-            runs.append([pool(raw[:count], c) for raw, c in zip(self._backend.batches, self._cells, strict=True)])
+            self.backend.inputs[:count] = inputs
+            self.backend.run(count)
+            runs.append([pool(raw[:count], c) for raw, c in zip(self.backend.batches, self._cells, strict=True)])
         output, *raw = map(_with_constant, self._tensors, map(np.concatenate, zip(*runs, strict=True)))
         logits, *features = (tensor.decode(values) for tensor, values in zip(self._tensors[1:], raw, strict=True))
         usable = np.asarray(np.isfinite(logits).all(axis=1) & features[0].any(axis=1))
@@ -123,10 +126,13 @@ class Extractor(NamedTuple):
     logits: Tensor
 
     def blocks(self, samples: Iterable[Sample], taps: Sequence[Pooling]) -> Iterator[Block]:
-        """In the samples' order, without those that a monitor would reject as bad input."""
+        """Yields features in the samples' order, without those that a monitor would reject as bad input."""
         input = self.model.preprocessing.input
         size = max(1, min(_JOB, _JOB_BYTES // (input.size * np.dtype(input.dtype).itemsize)))
-        return map(_joined, _batched(self._run(self._jobs(samples, size), taps, size), _BLOCK // size))
+        # The jobs and their batches do not depend on the number of workers, so neither do the results.
+        new_worker = partial(_Worker, read_model(self.path), self.model, self.logits, taps, min(size, _BATCH))
+        blocks = in_parallel(new_worker, _Worker.run, self._jobs(samples, size))
+        return map(_joined, _batched(blocks, _BLOCK // size))
 
     def _jobs(self, samples: Iterable[Sample], size: int) -> Iterator[_Job]:
         input = self.model.preprocessing.input
@@ -134,29 +140,3 @@ class Extractor(NamedTuple):
         fill = filler(self.model.preprocessing, prepared)
         rows = ((prepared.copy(), label, fold) for image, label, fold in samples if not fill(image))
         return (_Job(*map(np.array, zip(*job, strict=True))) for job in _batched(rows, size))
-
-    def _run(self, jobs: Iterable[_Job], taps: Sequence[Pooling], size: int) -> Iterator[Block]:
-        """The runtimes let go of the interpreter lock, so copies of the model run while more samples are made.
-
-        The jobs and their batches do not depend on the number of copies, so neither do the results.
-        """
-        model, tensors = self.model, [self.model.output, self.logits, *(tap.tensor for tap in taps)]
-        input, file, count = model.preprocessing.input, read_model(self.path), worker_count()
-        with ExitStack() as stack:
-            opened = (open_backend(file, input, model.batch, tensors, most=min(size, _BATCH)) for _ in range(count))
-            backends = [stack.enter_context(closing(backend)) for backend in opened]
-            rows = len(backends[0].inputs)
-            if rows > 1 and why_not_together(backends[0], tensors, *_trial_inputs(model.preprocessing)):
-                rows = 1
-            workers = [_Worker(backend, rows, tensors, taps) for backend in backends]
-            if count == 1:
-                yield from map(workers[0].run, jobs)
-                return
-            threads = stack.enter_context(ThreadPoolExecutor(count))
-            running: deque[Future[Block]] = deque()
-            for worker, job in zip(cycle(workers), jobs):
-                if len(running) == count:  # the oldest job is this worker's
-                    yield running.popleft().result()
-                running.append(threads.submit(worker.run, job))
-            for future in running:
-                yield future.result()

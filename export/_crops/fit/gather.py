@@ -6,13 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from ....data._messages import listed, warn
-from ....monitor._format.contents import Indices, Pooling
+from ....monitor._crops.contents import Pooling
+from ....monitor._format.contents import Indices
 from ....monitor._format.errors import InputError
 from ....monitor._format.knowledge import Knowledge
 from ....monitor._format.tensor import Tensor
 from ....monitor._image.prepare import resizer
-from ..._examples import Labelled, Sample, fingerprint
-from ..labels import NO_CLASS
+from ..._examples import NO_ROW, Examples, Sample, fingerprint
 from ..split import folds_of
 from .features import Extractor
 from .gram import Gram
@@ -26,12 +26,12 @@ def images_to_keep(input: Tensor, classes: int) -> int:
     return min(_KEPT_IMAGES, max(_KEPT_BYTES // (3 * math.prod(input.extent[1:])), 4 * classes))
 
 
-def _enough_for(tap: Pooling, data: Labelled) -> Indices:
+def _enough_for(tap: Pooling, data: Examples) -> Indices:
     return np.union1d(data.some(_IMAGES_A_FEATURE * max(tap.width, 512)).rows, data.of_each_class(_OF_EACH_CLASS).rows)
 
 
 def gather(
-    extractor: Extractor, tap: Pooling, data: Labelled, knowledge: Knowledge, keep: int
+    extractor: Extractor, tap: Pooling, data: Examples, knowledge: Knowledge, keep: int
 ) -> tuple[Gram, list[Sample], set[int]]:
     """One pass over the images. Also returns `keep` of them at the model's size, and fingerprints of some.
 
@@ -50,7 +50,7 @@ def gather(
                 marks.add(fingerprint(image))
             if row in kept_rows:
                 kept.append(Sample(resize(image), label, int(folds[position])))
-            if label != NO_CLASS and (run_rows is None or row in run_rows):
+            if label != NO_ROW and (run_rows is None or row in run_rows):
                 yield Sample(image, label)
 
     gram = Gram(tap.width, len(knowledge.ids))

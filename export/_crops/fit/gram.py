@@ -1,4 +1,4 @@
-"""Sums over streamed features, which are all that a linear fit needs. Memory does not grow with their number."""
+"""Sums over streamed features, and the paper's autoencoder that is solved from them. Memory does not grow with them."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ....monitor._format.contents import Doubles, Indices
+from ....monitor._format.contents import Doubles, Floats, Indices, Linear
+from ..._fitting.linear import linear
+
+LAMBDA = 0.1
 
 
 def add_by_class(sums: Doubles, rows: NDArray[np.floating[Any]], labels: Indices) -> None:
@@ -28,7 +31,7 @@ class Gram:
         self.counts += np.bincount(labels, minlength=len(self.counts))
 
     def only(self, kept: Indices) -> "Gram":
-        """As if there had been no other features."""
+        """Gives the sums as if there had been no other features."""
         part = Gram(0, 0)
         part.products, part.sums, part.counts = self.products[np.ix_(kept, kept)], self.sums[:, kept], self.counts
         return part
@@ -49,3 +52,26 @@ def merged(grams: Iterable[Gram]) -> Gram:
         total.sums += gram.sums
         total.counts += gram.counts
     return total
+
+
+def solve_autoencoder(gram: Gram, prototypes: Floats) -> Doubles:
+    """The semantic autoencoder of Kodirov, Xiang and Gong (2017): W, values x features, from
+    S Sᵀ W + λ W F Fᵀ = (1 + λ) S Fᵀ.
+
+    Both Gram matrices are usually singular. In their eigenbases the equation holds entry by entry, and zeroing the
+    entries that it leaves free gives the solution of least norm.
+    """
+    alive = np.flatnonzero(gram.products.diagonal())
+    left, left_basis = np.linalg.eigh(prototypes.T * gram.counts @ prototypes)
+    right, right_basis = np.linalg.eigh(LAMBDA * gram.products[np.ix_(alive, alive)])
+    target = left_basis.T @ ((1 + LAMBDA) * prototypes.T @ gram.sums[:, alive]) @ right_basis
+    # S Fᵀ has no part along a null vector of either side, so what shows there is rounding.
+    determined = np.outer(left > 1e-12 * left.max(), right > 1e-13 * right.max(initial=0))
+    solution = np.divide(target, np.add.outer(left, right), out=np.zeros_like(target), where=determined)
+    weights = np.zeros((prototypes.shape[1], len(gram.products)))
+    weights[:, alive] = left_basis @ solution @ right_basis.T
+    return weights
+
+
+def fit_autoencoder(gram: Gram, prototypes: Floats) -> Linear:
+    return linear(solve_autoencoder(gram, prototypes).T)

@@ -3,16 +3,17 @@
 import numpy as np
 from scipy import linalg
 
-from ....monitor._format.contents import Doubles, Floats, Head, Indices, Linear
+from ....monitor._crops.contents import Head
+from ....monitor._format.contents import Doubles, Floats, Indices, Linear
+from ..._fitting.linear import linear
 from .gram import Gram
-from .linear import linear
 
 COORDINATES = 22  # With GTSRB's 40 axes, the outlier score and the outline score, they fill the kernel's 64 lanes.
 _SHRINK = 0.7  # of the features survive each round of pruning
 
 
 def _with_ridge(scatter: Doubles, strength: float) -> Doubles:
-    """In place. `strength` is a share of the mean variance, so it means the same for every tap."""
+    """Adds the ridge in place. `strength` is a share of the mean variance, so it means the same for every tap."""
     scatter[np.diag_indices_from(scatter)] += strength * scatter.diagonal().mean() + 1e-6
     return scatter
 

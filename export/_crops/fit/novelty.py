@@ -13,19 +13,17 @@ import numpy as np
 from ....data._messages import progress
 from ....data._table import fold
 from ....monitor._crops.batch import head_outputs, mapped
-from ....monitor._crops.verdict import UNCLEAR
-from ....monitor._format.contents import Contents, Doubles, Floats, Fusion, Indices, Linear, Mask
-from ....monitor._format.knowledge import Knowledge
-from ..._examples import Sample
+from ....monitor._crops.contents import CropFile, Fusion
+from ....monitor._format.contents import Doubles, Floats, Indices, Linear, Mask
+from ....monitor._format.knowledge import UNCLEAR, Knowledge
+from ..._examples import NO_ROW, Sample
+from ..._fitting.linear import as_int8, linear, logistic
 from ..augment.outlines import NEW_MIDDLE, RESHAPED, altered
-from ..labels import NO_CLASS
-from .candidates_fit import Candidates
+from .candidates import Candidates
 from .features import Extractor
 from .gram import Gram
 from .head import two_way_ridge, with_outputs
-from .linear import as_int8, linear
-from .regression import logistic
-from .table import Table, joined, tabulate
+from .table import SampleTable, joined, tabulate
 
 _SHAPE_WORDS = {"shape", "outline"}
 _RIDGE = 0.03
@@ -49,14 +47,16 @@ def shape_group(knowledge: Knowledge) -> int | None:
 
 
 def altered_count(samples: int, knowledge: Knowledge) -> int:
-    """For a table of so many samples."""
+    """Counts the altered images that go with a table of so many samples."""
     return samples // 10 * (1 if shape_group(knowledge) is None else 2)
 
 
-def observe_altered(extractor: Extractor, originals: Sequence[Sample], chosen: Candidates, like: Contents) -> Table:
-    """Only the shape that most classes have is reshaped: a triangle that is pulled about is still a triangle."""
+def observe_altered(
+    extractor: Extractor, originals: Sequence[Sample], chosen: Candidates, like: CropFile
+) -> SampleTable:
+    """Runs altered images. Only the commonest shape is reshaped: a triangle that is pulled about stays one."""
     knowledge = like.knowledge
-    known, shape = [sample for sample in originals if sample.label != NO_CLASS], shape_group(knowledge)
+    known, shape = [sample for sample in originals if sample.label != NO_ROW], shape_group(knowledge)
     total = altered_count(len(chosen.table.labels), knowledge)
     count = total if shape is None else total // 2
     stream = altered(known, count, reshape=False)
@@ -65,7 +65,7 @@ def observe_altered(extractor: Extractor, originals: Sequence[Sample], chosen: C
         commonest = np.bincount(shapes[list({sample.label for sample in known})]).argmax()
         stream = chain(stream, altered([s for s in known if shapes[s.label] == commonest], count, reshape=True))
     blocks = extractor.blocks(progress(stream, "reshaping", "image", total), chosen.taps)
-    return tabulate(blocks, total, np.array(like.order), like.probabilities)
+    return tabulate(blocks, total, np.array(like.rule.order), like.rule.probabilities)
 
 
 def _readings(fusion: Fusion, features: Sequence[Floats]) -> Floats:
@@ -83,7 +83,7 @@ def _outline_score(features: Floats, reshaped: Mask, int8: bool) -> Linear:
 
 
 def _levels(inputs: Floats, reading: Floats, novel: Mask, used: Mask, right: Mask, balance: _Balance) -> Doubles:
-    """For one group: a row of weights for each of the inputs, and then the biases.
+    """Fits one group's levels: a row of weights for each of the inputs, and then the biases.
 
     The regression is fitted on the `used` rows. The balance holds for each value's `right` rows.
     """
@@ -116,7 +116,7 @@ def _values_in_the_middle(knowledge: Knowledge, readings: Floats, labels: Indice
     return found
 
 
-def with_novelty(fusion: Fusion, chosen: Candidates, made: Table, knowledge: Knowledge) -> Fusion:
+def with_novelty(fusion: Fusion, chosen: Candidates, made: SampleTable, knowledge: Knowledge) -> Fusion:
     """`made` is what `observe_altered` gives."""
     table, taps, signals = chosen.table, range(len(chosen.taps)), joined(chosen.table, chosen.signals)
     some = slice(_KNOWN_SAMPLES)

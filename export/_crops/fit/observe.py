@@ -6,17 +6,20 @@ from itertools import islice
 import numpy as np
 
 from ....data._messages import progress, skip
-from ....monitor._format.contents import Contents, Indices, Pooling
+from ....monitor._crops.batch import fused_scores
+from ....monitor._crops.contents import CropFile, Pooling
+from ....monitor._format.contents import Floats, Indices
 from ....monitor._format.tensor import Tensor
-from ..._examples import Sample
+from ..._examples import NO_ROW, Sample
 from ..augment.stream import augmented
-from ..labels import NO_CLASS
-from .enough import would_more_help
+from .candidates import RIDGES, cross_fit
 from .features import MAX_WIDTH, Extractor, narrowed, pooled
 from .gram import Gram
 from .head import most_useful
-from .table import Table, tabulate
+from .regression import LEAST_GAIN, fit_coefficients, missed_areas, overall
+from .table import SampleTable, joined, tabulate
 
+_FEWEST_MISTAKES = 100  # with fewer, chance hides the gain
 _POOLED = 2048  # features of an earlier tap, before pruning. Most taps do better with larger cells than with more.
 KEPT_FEATURES = 448  # of each earlier tap
 _CANDIDATES = 6
@@ -24,6 +27,23 @@ _CHEAP = 8192  # values. A runtime has to write a tap out for every frame.
 _SAMPLES = 32_000  # for inputs of up to 48 x 48. Larger ones, which are slower, get fewer.
 _FIRST_SAMPLES = 2500, _SAMPLES // 4  # the least and the most that features are chosen on
 TRIAL_FOLD = 0  # kept out of choosing features too, so that the comparison with softmax is fair
+
+
+def would_more_help(table: SampleTable, prototypes: Floats) -> bool:
+    """Whether heads from all the samples clearly beat heads from the first half. Three of the taps stand for all.
+
+    Only the second half is scored, since the features were chosen on the first.
+    """
+    taps, half = sorted({0, len(table.features) // 2, len(table.features) - 1}), len(table.labels) // 2
+    later = table.only(np.arange(len(table.labels)) >= half)
+
+    def missed(first: int | None) -> float:
+        fits = (cross_fit(table, tap, prototypes, RIDGES[1:2], first) for tap in taps)
+        signals = joined(later, [fit.signals[half:] for fit in fits])
+        scores = fused_scores(fit_coefficients(signals, later.outcomes), signals)
+        return overall(missed_areas(scores, -later.log_odds, later.outcomes))
+
+    return bool(later.outcomes.mistaken.sum() < _FEWEST_MISTAKES) or missed(None) < (1 - LEAST_GAIN) * missed(half)
 
 
 def candidates(earlier: Sequence[Tensor]) -> list[Tensor]:
@@ -44,8 +64,8 @@ def _forms(tensor: Tensor) -> list[Pooling]:
     return [pooled(tensor, _POOLED), *([Pooling.whole(tensor)] if _POOLED < tensor.size <= MAX_WIDTH else [])]
 
 
-def useful_features(table: Table, tap: int, count: int, classes: int) -> Indices:
-    features, known = table.features[tap], table.labels != NO_CLASS
+def useful_features(table: SampleTable, tap: int, count: int, classes: int) -> Indices:
+    features, known = table.features[tap], table.labels != NO_ROW
     if features.shape[1] <= count:
         return np.arange(features.shape[1])
     choosers = rows if (rows := known & (table.folds != TRIAL_FOLD)).any() else known
@@ -55,19 +75,22 @@ def useful_features(table: Table, tap: int, count: int, classes: int) -> Indices
 
 
 def observe(
-    extractor: Extractor, originals: Sequence[Sample], tensors: Sequence[Tensor], like: Contents
-) -> tuple[list[Pooling], Table]:
+    extractor: Extractor, originals: Sequence[Sample], tensors: Sequence[Tensor], like: CropFile
+) -> tuple[list[Pooling], SampleTable]:
     """`tensors` are the autoencoder's and then the candidates, which are pruned on the first samples.
 
     As many samples again follow, and the rest only if those still helped.
     """
-    classes, taps = len(like.order), [pooled(tensors[0]), *(form for tensor in tensors[1:] for form in _forms(tensor))]
+    classes, taps = (
+        len(like.rule.order),
+        [pooled(tensors[0]), *(form for tensor in tensors[1:] for form in _forms(tensor))],
+    )
     most = sample_count(originals, classes)
     stream, first = augmented(originals, most, seed=2), min(most // 2, int(np.clip(most // 4, *_FIRST_SAMPLES)))
 
-    def observed(count: int) -> Table:
+    def observed(count: int) -> SampleTable:
         blocks = extractor.blocks(progress(islice(stream, count), "degrading", "image", count), taps)
-        return tabulate(blocks, count, np.array(like.order), like.probabilities)
+        return tabulate(blocks, count, np.array(like.rule.order), like.rule.probabilities)
 
     table, widths = observed(first), [MAX_WIDTH] + [KEPT_FEATURES] * (len(taps) - 1)
     kept = [useful_features(table, *tap, classes) for tap in enumerate(progress(widths, "pruning", "tap"))]

@@ -7,14 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....monitor._crops.batch import as_logits, floored_log, log_odds, semantic_distances, signals_of, unit_length
-from ....monitor._format.contents import Doubles, Floats, Head, Indices, Linear, Mask
+from ....monitor._crops.contents import Head
+from ....monitor._format.contents import Doubles, Floats, Indices, Linear, Mask
 from ....monitor._format.errors import InputError
-from ..labels import NO_CLASS
+from ..._examples import NO_ROW
 from .features import Block
-from .regression import Outcomes
+from .regression import Errors
 
 
-class Table(NamedTuple):
+class SampleTable(NamedTuple):
     """A bounded number of samples, as the model saw them."""
 
     labels: Indices
@@ -26,13 +27,13 @@ class Table(NamedTuple):
     lengths: Floats
     """Samples x taps: the lengths that the features had."""
 
-    def only(self, rows: Mask) -> "Table":
-        """Without the features."""
+    def only(self, rows: Mask) -> "SampleTable":
+        """Keeps these rows, without their features."""
         columns = self.labels[rows], self.folds[rows], self.predicted[rows], self.log_odds[rows]
-        return Table(*columns, [], self.lengths[rows])
+        return SampleTable(*columns, [], self.lengths[rows])
 
-    def narrowed(self, kept: Sequence[Indices]) -> "Table":
-        """With only these features of each tap."""
+    def narrowed(self, kept: Sequence[Indices]) -> "SampleTable":
+        """Keeps only these features of each tap."""
         features, lengths = [], self.lengths.copy()
         for tap, (stored, columns) in enumerate(zip(self.features, kept, strict=True)):
             rest = stored.take(columns, axis=1).astype(np.float32)
@@ -40,18 +41,18 @@ class Table(NamedTuple):
             features.append(unit_length(rest).astype(np.float16))
         return self._replace(features=features, lengths=lengths)
 
-    def followed_by(self, other: "Table") -> "Table":
+    def followed_by(self, other: "SampleTable") -> "SampleTable":
         labels, folds, predicted, odds = (np.r_[pair] for pair in zip(self[:4], other[:4], strict=True))
         features = [np.vstack(pair) for pair in zip(self.features, other.features, strict=True)]
-        return Table(labels, folds, predicted, odds, features, np.vstack([self.lengths, other.lengths]))
+        return SampleTable(labels, folds, predicted, odds, features, np.vstack([self.lengths, other.lengths]))
 
     @property
-    def outcomes(self) -> Outcomes:
-        outlier = self.labels == NO_CLASS
-        return Outcomes((self.labels != self.predicted) & ~outlier, outlier)
+    def outcomes(self) -> Errors:
+        outlier = self.labels == NO_ROW
+        return Errors((self.labels != self.predicted) & ~outlier, outlier)
 
 
-def tabulate(blocks: Iterable[Block], most: int, order: Indices, probabilities: bool) -> Table:
+def tabulate(blocks: Iterable[Block], most: int, order: Indices, probabilities: bool) -> SampleTable:
     labels, folds, predicted = np.empty((3, most), np.int64)
     odds, features, end = np.empty(most), list[NDArray[np.float16]](), 0
     for block in blocks:
@@ -65,22 +66,24 @@ def tabulate(blocks: Iterable[Block], most: int, order: Indices, probabilities: 
             features[tap][rows], lengths[rows, tap] = unit_length(values), np.linalg.norm(values, axis=1)
     if not end:
         raise InputError("none of the images can be read and judged: check their files, and the model's input")
-    return Table(labels[:end], folds[:end], predicted[:end], odds[:end], [f[:end] for f in features], lengths[:end])
+    return SampleTable(
+        labels[:end], folds[:end], predicted[:end], odds[:end], [f[:end] for f in features], lengths[:end]
+    )
 
 
-def distance_signal(table: Table, autoencoder: Linear, prototypes: Floats) -> Floats:
+def distance_signal(table: SampleTable, autoencoder: Linear, prototypes: Floats) -> Floats:
     """The log of the semantic distance, which the features' length does not change."""
     parts = zip(np.array_split(table.features[0], 8), np.array_split(table.predicted, 8), strict=True)
     distances = [semantic_distances(autoencoder, part.astype(np.float32), prototypes, rows) for part, rows in parts]
     return floored_log(np.concatenate(distances))
 
 
-def joined(table: Table, signals: Sequence[Floats]) -> Floats:
+def joined(table: SampleTable, signals: Sequence[Floats]) -> Floats:
     return np.column_stack([table.log_odds, *signals]).astype(np.float32)
 
 
-def all_signals(table: Table, heads: Sequence[Head], autoencoder: Linear, prototypes: Floats) -> Floats:
-    """As the kernel works them out. The table has one tap for each head."""
+def all_signals(table: SampleTable, heads: Sequence[Head], autoencoder: Linear, prototypes: Floats) -> Floats:
+    """Gives the signals as the kernel works them out. The table has one tap for each head."""
     by_head = (
         signals_of(head, features.astype(np.float32), lengths, table.predicted)
         for head, features, lengths in zip(heads, table.features, table.lengths.T, strict=True)

@@ -11,17 +11,16 @@ from scipy.optimize import linear_sum_assignment
 from ....data._datasets.dataset import Dataset
 from ....data._messages import listed, say, warn
 from ....data._table import fold, whole_number
+from ....monitor._format.codes import MAX_CLASSES
 from ....monitor._format.contents import Doubles
 from ....monitor._format.errors import InputError
 from ....monitor._format.knowledge import Knowledge
-from ....monitor._format.limits import MAX_CLASSES
-from ..._examples import labelled
 from ..._knowledge.label_file import distinct_names
 from ..._knowledge.sheet import MAX_ID, plain, text_problems
 from ..._model.metadata import class_names
 from ..._model.model import Graph
 from ..._preprocessing.conventions import Overrides
-from ..labels import NO_CLASS_NAMES, class_indices, labels_of, subject_name
+from ..labels import NO_CLASS_NAMES, class_indices, examples_of, labels_of, subject_name
 from ..votes import count_votes
 
 _HABIT = 1.5  # votes for a name's place in sorted order, so that no single image can overturn it
@@ -66,7 +65,7 @@ def _aligned(given: Knowledge, model: Path, graph: Graph, dataset: Dataset, fixe
         warn(f"there is one name fewer than the model has outputs, so output {0 if first else outputs - 1} has no name")
         return _classes(model, dict(enumerate(names, first)), outputs)
     if len(names) != outputs:
-        fix = ", or choose another output with --head" * (len(graph.heads) > 1)
+        fix = ", or choose another output with --head" if len(graph.heads) > 1 else ""
         raise InputError(
             f"{model} has {outputs:,} classes and there are {len(names):,} names ({_listed(names)}): "
             f"give one line for each output, in their order{fix}"
@@ -79,7 +78,7 @@ def _first_named(given: Knowledge, model: Path, graph: Graph, dataset: Dataset, 
     count = len(given.ids)
     if all(whole_number(str(label)) is not None for label in set(labels_of(dataset))):
         return 1 if given.ids == tuple(range(1, count + 1)) or count == _IMAGENET else None
-    votes = count_votes(model, graph, labelled(dataset, given), fixed)
+    votes = count_votes(model, graph, examples_of(dataset, given), fixed)
     shifts = (votes.argmax(axis=1) - np.arange(len(votes)))[votes.any(axis=1)]
     at = [int((shifts == first).sum()) for first in (0, 1)]
     # Where both occur, the missing name is one from the middle.
@@ -107,7 +106,7 @@ def find_classes(model: Path, graph: Graph, dataset: Dataset, fixed: Overrides) 
     in_order = _classes(dataset.path, dict(enumerate(names)), len(names))
     if fixed.class_order and len(names) == outputs:
         return Classes(in_order)
-    places = _outputs_of(count_votes(model, graph, labelled(dataset, in_order), fixed), in_order.names)
+    places = _outputs_of(count_votes(model, graph, examples_of(dataset, in_order), fixed), in_order.names)
     if len(places) < len(names) / 2:
         raise InputError(
             f"the model does little better than chance: only {len(places):,} of the {len(names):,} labels of "
@@ -150,7 +149,7 @@ def _numbered(dataset: Dataset, ids: set[int], outputs: int) -> Knowledge:
 
 
 def _classes(source: Path, names: Mapping[int, str], outputs: int) -> Knowledge:
-    """Of the first `outputs` ids, those that have no name get a stand-in."""
+    """Builds the classes. Each of the first `outputs` ids that has no name gets a stand-in."""
     names = {number: f"class {number}" for number in range(outputs)} | {i: plain(name) for i, name in names.items()}
     for name, count in Counter(map(fold, names.values())).items():
         for problem in text_problems("a class's name", name):

@@ -12,11 +12,10 @@ from ....data._table import fold, whole_number
 from ....monitor._format.contents import Doubles
 from ....monitor._format.errors import InputError
 from ....monitor._format.knowledge import Knowledge
-from ..._examples import labelled
 from ..._knowledge.sheet import ClassRow, Sheet, as_csv, as_knowledge, problems
 from ..._options import Options
 from ..binding import bind_model, graph_for
-from ..labels import labels_of, without_labels
+from ..labels import examples_of, labels_of, without_labels
 from .classes import classes_for
 from .learn import learn_attributes, like
 from .survey import Survey, survey
@@ -37,7 +36,7 @@ def learn(model: Path, data_path: Path, sheet: Sheet | None, options: Options) -
         sheet = _with_every_class(sheet, known, dataset)
     sheet = replace(sheet, rows=tuple(sorted(sheet.rows, key=lambda row: whole_number(row.id) or 0)))
     classes = as_knowledge(sheet)
-    data = labelled(dataset, classes)
+    data = examples_of(dataset, classes)
     extractor, order = bind_model(model, graph, data, classes, options.overrides)
     found = survey(extractor, graph.taps, data, order)
     if unseen := [name for name, count in zip(classes.names, found.images, strict=True) if not count]:
@@ -66,7 +65,7 @@ def _with_every_class(sheet: Sheet, classes: Knowledge, dataset: Dataset) -> She
 
 
 def filled(sheet: Sheet, found: Survey) -> Sheet:
-    """With a value in every cell, and a note on each row that got one."""
+    """Gives the sheet a value in every cell, and a note on each row that got one."""
     gaps = [[group for group, cell in zip(sheet.groups, row.values, strict=True) if not cell] for row in sheet.rows]
     if not any(gaps):
         return sheet

@@ -10,11 +10,10 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import squareform
 
 from ....data._table import fold
-from ....monitor._crops.verdict import LEARNED
+from ....monitor._format.codes import MAX_VALUES
 from ....monitor._format.contents import Doubles, Indices
 from ....monitor._format.errors import InputError
-from ....monitor._format.knowledge import Knowledge
-from ....monitor._format.limits import MAX_VALUES
+from ....monitor._format.knowledge import LEARNED, Knowledge
 from ..._knowledge.label_file import distinct_names
 from ..fit.gram import add_by_class
 from .survey import Survey, directions

@@ -12,17 +12,16 @@ from ....data._table import whole_number
 from ....monitor._format.contents import Doubles, Indices
 from ....monitor._format.errors import InputError
 from ....monitor._format.knowledge import Knowledge
-from ..._examples import labelled
+from ..._calibration.request import Request
+from ..._examples import NO_ROW
 from ..._knowledge.check import Finding, finding
 from ..._knowledge.sheet import ClassRow, Sheet, as_knowledge
 from ..._options import Options
 from ..binding import bind_model, graph_for
-from ..calibrate import Request
-from ..fit.autoencoder import solve_autoencoder
 from ..fit.features import pooled
-from ..fit.gram import Gram
-from ..labels import NO_CLASS
-from ..split import split
+from ..fit.gram import Gram, solve_autoencoder
+from ..labels import examples_of
+from ..split import split_crops
 from .survey import directions
 
 PROJECTIONS = ("ridge", "autoencoder")
@@ -46,10 +45,10 @@ def read_attributes(model: Path, data_path: Path, sheet: Sheet, options: Options
     if not sheet.groups:
         raise InputError(f"{sheet.path} has no attribute groups to try: add some, or run `plausi knowledge learn`")
     knowledge, dataset = as_knowledge(sheet), open_dataset(data_path, options.track_pattern)
-    graph, data = graph_for(model, dataset, len(knowledge.ids), options), labelled(dataset, knowledge)
-    if not len(data := data.where(data.labels != NO_CLASS)):
+    graph, data = graph_for(model, dataset, len(knowledge.ids), options), examples_of(dataset, knowledge)
+    if not len(data := data.where(data.labels != NO_ROW)):
         raise InputError(f"{data_path} has no image of a known class: check its labels")
-    fitting, held_out = split(data, Request().rate)
+    fitting, held_out = split_crops(data, None, Request().rate)
     extractor, order = bind_model(model, graph, fitting, knowledge, options.overrides)
     tap, prototypes = pooled(graph.taps[0]), knowledge.prototypes()
     plain, unit = (Gram(tap.width, len(order)) for _ in range(2))
@@ -83,7 +82,7 @@ def _ridge(gram: Gram, prototypes: Doubles) -> tuple[Doubles, Doubles]:
 
 
 def attribute_report(reading: Reading) -> list[dict[str, Any]]:
-    """For each group, and for each of its values, the share of held-out images that each projection reads right."""
+    """Gives the share of held-out images that each projection reads right, by group and by value."""
 
     def shares(start: int, end: int) -> dict[str, Any]:
         images = int(reading.images[start:end].sum())

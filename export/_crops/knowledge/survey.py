@@ -8,7 +8,7 @@ import numpy as np
 from ....monitor._format.contents import Doubles, Indices
 from ....monitor._format.errors import InputError
 from ....monitor._format.tensor import Tensor
-from ..._examples import Labelled
+from ..._examples import Examples
 from ..fit.features import Block, Extractor, pooled
 from ..fit.gram import add_by_class
 
@@ -31,7 +31,7 @@ class Survey(NamedTuple):
     images: Indices
 
 
-def survey(extractor: Extractor, taps: Sequence[Tensor], data: Labelled, order: Indices) -> Survey:
+def survey(extractor: Extractor, taps: Sequence[Tensor], data: Examples, order: Indices) -> Survey:
     """Looks at several depths: the last hidden layer holds all classes about equally far apart."""
     small = [taps[0], *(tap for tap in taps[1:] if tap.size <= _CHEAP)]
     chosen = [pooled(small[round(i)]) for i in np.linspace(0, len(small) - 1, min(len(small), _TAPS))]
@@ -64,6 +64,6 @@ def summarise(blocks: Iterable[Block], order: Indices) -> Survey:
 
 
 def directions(rows: Doubles) -> Doubles:
-    """Of unit length, but for rows that hold only rounding errors."""
+    """Scales each row to unit length, apart from rows that hold only rounding errors."""
     lengths = np.linalg.norm(rows, axis=1, keepdims=True)
     return np.asarray(np.divide(rows, lengths, out=np.zeros(rows.shape), where=lengths > 1e-9))

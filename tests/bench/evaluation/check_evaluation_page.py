@@ -14,7 +14,7 @@ from PIL import Image
 
 from plausi.bench import evaluate
 from plausi.monitor import Monitor
-from plausi.monitor._format.sections import encode
+from plausi.monitor._file import encode
 
 HOSTILE = '</style><img src=x onerror="document.title=1"><!--{{ 7 * 7 }}'
 A4_INSIDE_MARGINS = 688, 1016  # CSS pixels

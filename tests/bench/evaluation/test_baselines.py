@@ -1,8 +1,8 @@
 from contextlib import closing
-from dataclasses import replace
 
 import numpy as np
 import pytest
+from monitors import with_fields
 from scipy import special
 from sklearn.covariance import EmpiricalCovariance
 from sklearn.neighbors import KNeighborsClassifier
@@ -12,7 +12,8 @@ from plausi.bench._crops.baselines import Mahalanobis, NearestNeighbours, fit_ba
 from plausi.bench._crops.scoring import Scorer
 from plausi.export._crops.fit.features import Extractor
 from plausi.export._crops.fit.gram import Gram
-from plausi.export._examples import Sample, open_labelled
+from plausi.export._crops.labels import open_examples
+from plausi.export._examples import Sample
 from plausi.monitor import Monitor, attach
 
 
@@ -60,8 +61,8 @@ def test_mahalanobis_rejects_a_class_that_had_no_training_image():
 def test_nn_distance_keeps_a_part_of_a_large_training_set(toy, tmp_path, monkeypatch, caplog):
     caplog.set_level("INFO", "plausi")
     contents = Monitor.load(toy.monitor)._contents
-    monkeypatch.setattr(_baselines, "_KEPT_BYTES", 60 * 4 * contents.taps[0].width)
-    training = open_labelled(toy.save(tmp_path / "train.npz", 180), contents.knowledge)
+    monkeypatch.setattr(_baselines, "_KEPT_BYTES", 60 * 4 * contents.rule.taps[0].width)
+    training = open_examples(toy.save(tmp_path / "train.npz", 180), contents.knowledge)
     assert fit_baselines(toy.model, contents, training)["nn_distance"].neighbours == 10
     assert "keeps 60 of the 180" in caplog.text
 
@@ -70,15 +71,17 @@ def test_nn_distance_keeps_a_part_of_a_large_training_set(toy, tmp_path, monkeyp
 def test_one_pass_gives_the_scores_that_separate_passes_give(toy, tmp_path, names):
     model, monitor = (getattr(toy, name) for name in names)
     contents, images = Monitor.load(monitor)._contents, toy.images(40, 1)[0]
-    training = open_labelled(toy.save(tmp_path / "train.npz", 90), contents.knowledge)
+    training = open_examples(toy.save(tmp_path / "train.npz", 90), contents.knowledge)
     trained = fit_baselines(model, contents, training)
     with closing(Scorer(model, contents, trained)) as scorer:
-        scored = scorer.score(open_labelled(toy.save(tmp_path / "test.npz", 40, 1), contents.knowledge))
+        scored = scorer.score(open_examples(toy.save(tmp_path / "test.npz", 40, 1), contents.knowledge))
     with attach(model, monitor) as classifier:
         verdicts = classifier.batch(images)
     assert scored.scores["monitor"].tolist() == [verdict.score for verdict in verdicts]
     assert scored.scores["distance"].tolist() == [verdict.distance for verdict in verdicts]
-    (block,) = Extractor(model, contents.model, contents.logits).blocks((Sample(i, 0) for i in images), contents.taps)
+    (block,) = Extractor(model, contents.model, contents.rule.logits).blocks(
+        (Sample(i, 0) for i in images), contents.rule.taps
+    )
     chance = special.softmax(block.logits.astype(float), axis=1)[range(40), block.chosen]
     assert scored.scores["softmax"] == pytest.approx(-special.logit(chance), abs=1e-5)
     for name, baseline in trained.items():
@@ -87,9 +90,9 @@ def test_one_pass_gives_the_scores_that_separate_passes_give(toy, tmp_path, name
 
 def test_softmax_is_the_same_from_a_model_that_gives_only_probabilities(toy, tmp_path):
     contents = Monitor.load(toy.monitor)._contents
-    data = open_labelled(toy.save(tmp_path / "test.npz", 9), contents.knowledge)
+    data = open_examples(toy.save(tmp_path / "test.npz", 9), contents.knowledge)
     logits = np.random.default_rng(0).normal(size=(9, 6)).astype(np.float32)
-    with closing(Scorer(toy.model, replace(contents, probabilities=True), {})) as scorer:
+    with closing(Scorer(toy.model, with_fields(contents, probabilities=True), {})) as scorer:
         scored, chances = scorer.score(data), special.softmax(logits, axis=1)
         scorer._score_block(scored, np.arange(9), logits.argmax(axis=1), chances, np.ones((9, 1)))
     assert scored.scores["softmax"] == pytest.approx(-special.logit(chances.max(axis=1)), abs=1e-5)

@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 from plausi.bench._evaluation import metrics as _metrics
 from plausi.bench._evaluation.metrics import compare, curve, threshold_rejecting
-from plausi.export._crops.fit.regression import auroc
+from plausi.export._fitting.linear import auroc
 
 # Few distinct scores, so that there are ties; and both outcomes.
 FRAMES = st.lists(st.tuples(st.integers(0, 12), st.booleans()), max_size=40).map(lambda f: [(3, True), (5, False), *f])

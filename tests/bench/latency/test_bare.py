@@ -3,8 +3,9 @@ import pytest
 import toy_detector
 from toy_models import Onnx
 
+from plausi.bench._boxes.rig import bare_detector
+from plausi.bench._crops.rig import bare_classifier
 from plausi.bench._latency import bare_input
-from plausi.bench._latency.bare import bare_classifier, bare_detector
 from plausi.bench._latency.bare_input import library_of, preparer
 from plausi.export import export
 from plausi.monitor import attach, attach_detector
@@ -57,10 +58,10 @@ def test_the_bare_side_needs_no_opencv(monkeypatch):
 def test_the_bare_model_predicts_what_the_monitored_one_does(toy, files, crops):
     model, monitor = (getattr(toy, name) for name in files)
     with attach(model, monitor) as classifier:
-        contents, images = classifier._monitor._contents, toy.images(18)[0]
+        contents, images = classifier._session.task.contents, toy.images(18)[0]
         bare = bare_classifier(model, contents, crops)
         tops = [top for frame in np.split(images, 18 // crops) for top in bare(frame)]
-        labels = [contents.knowledge.names[contents.order[top]] for top in tops]
+        labels = [contents.knowledge.names[contents.rule.order[top]] for top in tops]
         assert labels == [classifier(image).label for image in images]
         assert len(set(labels)) > 3
 
@@ -81,5 +82,5 @@ def test_the_bare_detector_finds_the_monitored_ones_boxes(toy):
     model, frame = toy.GOLDEN / "v1-detector.onnx", toy_detector.scene(1)[0]
     with attach_detector(model, model.with_suffix(".plausi")) as detector:
         due = [verdict.box for verdict in detector(frame)]
-        np.testing.assert_allclose(bare_detector(model, detector._monitor._any)([frame]), due, atol=1e-3)
+        np.testing.assert_allclose(bare_detector(model, detector._session.task.contents)([frame]), due, atol=1e-3)
     assert len(due) >= 3

@@ -5,8 +5,16 @@ from itertools import groupby
 import numpy as np
 import pytest
 
-from plausi.bench._latency.statistics import fewest_samples, histogram, ratios, summarise
-from plausi.bench._latency.timing import Clock, interleave, stream, timer_cost
+from plausi.bench._latency.timing import (
+    Clock,
+    fewest_samples,
+    histogram,
+    interleave,
+    ratios,
+    stream,
+    summarise,
+    timer_cost,
+)
 
 MS = 1_000_000
 

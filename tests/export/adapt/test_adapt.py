@@ -1,16 +1,16 @@
 import json
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
 import toy
+from monitors import with_fields
 from PIL import Image
 
 from plausi.export import adapt, calibrate
 from plausi.export._crops.adapt.api import adapt_and_compare
 from plausi.monitor import InputError, Monitor, attach
-from plausi.monitor._format.sections import encode
+from plausi.monitor._file import encode
 
 TRAIN = dict(zip(["images", "labels", "tracks"], toy.images(108), strict=True))
 NEW = ["green disc", "blue bar"]
@@ -130,12 +130,12 @@ def test_calibration_data_gives_an_exact_guarantee_that_calibrate_can_change():
 def test_a_second_adaptation_replaces_the_first_and_keeps_offsets_and_unknown_sections(caplog):
     kept = {"offsets": (0, 0, 0, 0, 0, 0.5), "extra": ((b"note", bytes(16)),)}
     first, plain = (
-        Monitor(encode(replace(m._contents, **kept)), "") for m in (adapted().monitor, Monitor.load(toy.monitor))
+        Monitor(encode(with_fields(m._contents, **kept)), "") for m in (adapted().monitor, Monitor.load(toy.monitor))
     )
     data = field(14, names=(*toy.NAMES, NEW[0]))
     second = adapt(toy.model, first, data, train=TRAIN)
     assert "'blue bar' will be forgotten" in caplog.text
-    assert {name: getattr(second._contents, name) for name in kept} == kept
+    assert {"offsets": second._contents.rule.offsets, "extra": second._contents.extra} == kept
     direct = adapt(toy.model, plain, data, train=TRAIN)
     scores = [[v.score for v in judged(monitor, TRAIN["images"][:30])] for monitor in (second, direct)]
     assert scores[0] == pytest.approx(scores[1], abs=0.02)

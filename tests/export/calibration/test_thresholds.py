@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from plausi.export._calibration.bounds import CONFIDENCE
 from plausi.export._calibration.thresholds import (
-    CONFIDENCE,
     _last_certified,
     _p_value,
     aim_for_false_reject,

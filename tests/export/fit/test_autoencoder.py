@@ -1,9 +1,8 @@
 import numpy as np
 from scipy import linalg
 
-from plausi.export._crops.fit.autoencoder import solve_autoencoder
-from plausi.export._crops.fit.gram import Gram
-from plausi.export._crops.fit.linear import as_int8, linear
+from plausi.export._crops.fit.gram import Gram, solve_autoencoder
+from plausi.export._fitting.linear import as_int8, linear
 from plausi.monitor._crops.batch import mapped
 
 RANDOM = np.random.default_rng(0)

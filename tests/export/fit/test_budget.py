@@ -8,13 +8,12 @@ import pytest
 from monitors import random_contents
 
 from plausi.export import export
-from plausi.export._crops.fit.budget import within
-from plausi.export._crops.fit.candidates_fit import Candidates
-from plausi.export._crops.fit.cost import file_size
+from plausi.export._crops.fit.budget import file_size, within
+from plausi.export._crops.fit.candidates import Candidates
 from plausi.export._crops.fit.features import pooled
 from plausi.export._crops.fit.gram import Gram
-from plausi.export._crops.fit.regression import auroc
-from plausi.export._crops.fit.table import Table
+from plausi.export._crops.fit.table import SampleTable
+from plausi.export._fitting.linear import auroc
 from plausi.monitor import InputError, attach
 from plausi.monitor._crops.batch import unit_length
 from plausi.monitor._format.tensor import Tensor
@@ -76,7 +75,7 @@ def test_a_sparse_tap_is_not_narrowed_until_correct_crops_leave_it_blank(alive):
     random, like = np.random.default_rng(0), random_contents()
     labels, raw = random.integers(0, 7, 2000), np.float32(random.random((2000, 400)) < alive)
     lengths = np.linalg.norm(raw, axis=1)[:, None]
-    table = Table(
+    table = SampleTable(
         labels, np.arange(2000) % 4, labels * (np.arange(2000) > 99), np.zeros(2000), [unit_length(raw)], lengths
     )
     gram, taps = Gram(400, 7), [pooled(Tensor("sparse", (400,), "flat", "float32"))]

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from toy_models import Onnx
 
-from plausi.export._crops.fit import features
 from plausi.export._crops.fit.features import Extractor, pooled
 from plausi.export._examples import Sample
 from plausi.export._model.model import read_graph
@@ -47,6 +46,6 @@ def test_crops_run_together_only_where_they_leave_each_other_alone(tmp_path, mon
 def test_the_number_of_cores_changes_nothing(tmp_path, monkeypatch):
     model, results = classifier(tmp_path / "m.onnx"), []
     for cores in 1, 3:
-        monkeypatch.setattr(features, "worker_count", lambda cores=cores: cores)
+        monkeypatch.setattr("plausi.export._fitting.workers.worker_count", lambda cores=cores: cores)
         results.append(extracted(model, SAMPLES))
     np.testing.assert_equal(*results)

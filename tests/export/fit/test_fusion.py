@@ -6,19 +6,18 @@ from sklearn.metrics import roc_auc_score
 from plausi.export._crops.augment import degrade as _degrade
 from plausi.export._crops.augment import outliers
 from plausi.export._crops.augment.style import restyled
-from plausi.export._crops.fit.candidates import cross_fit
-from plausi.export._crops.fit.candidates_fit import Candidates
-from plausi.export._crops.fit.enough import would_more_help
+from plausi.export._crops.fit.candidates import Candidates, cross_fit
 from plausi.export._crops.fit.features import MAX_WIDTH, narrowed, pooled
 from plausi.export._crops.fit.fusion import fit_fusion
 from plausi.export._crops.fit.gram import Gram
 from plausi.export._crops.fit.head import most_useful
-from plausi.export._crops.fit.linear import linear
-from plausi.export._crops.fit.regression import auroc, softmax_coefficients
-from plausi.export._crops.fit.selection import Offer, rank_taps, worth_taking
-from plausi.export._crops.fit.table import Table, distance_signal, joined
-from plausi.export._crops.fit.tradeoff import choose
-from plausi.export._crops.split import folds_of, hold_out, lone_classes
+from plausi.export._crops.fit.observe import would_more_help
+from plausi.export._crops.fit.regression import softmax_coefficients
+from plausi.export._crops.fit.table import SampleTable, distance_signal, joined
+from plausi.export._crops.fit.tradeoff import Offer, choose, rank_taps, worth_taking
+from plausi.export._crops.split import folds_of, lone_classes, split_crops
+from plausi.export._examples import Examples
+from plausi.export._fitting.linear import auroc, linear
 from plausi.monitor._crops.batch import adapted_scores, field_signals, fused_scores, log_odds, signals_of, unit_length
 from plausi.monitor._format.tensor import Tensor
 
@@ -27,16 +26,18 @@ def test_the_fit_works_with_the_score_that_the_kernel_gives():
     contents, random = random_contents(), np.random.default_rng(0)
     frames = [random_frame(contents, random) for _ in range(30)]
     logits, hidden, earlier = map(np.array, zip(*frames, strict=True))
-    cells = np.add.outer(contents.taps[1].window, contents.taps[1].corners)
+    cells = np.add.outer(contents.rule.taps[1].window, contents.rule.taps[1].corners)
     pooled_features = hidden, earlier.reshape(30, -1)[:, cells].max(axis=1)
     features, lengths = list(map(unit_length, pooled_features)), [np.linalg.norm(f, axis=1) for f in pooled_features]
-    predicted = np.array(contents.order)[logits.argmax(1)]
-    table = Table(predicted, predicted, predicted, log_odds(logits, logits.argmax(1)), features, np.transpose(lengths))
-    unbiased = contents.autoencoder._replace(bias=0 * contents.autoencoder.bias)
+    predicted = np.array(contents.rule.order)[logits.argmax(1)]
+    table = SampleTable(
+        predicted, predicted, predicted, log_odds(logits, logits.argmax(1)), features, np.transpose(lengths)
+    )
+    unbiased = contents.rule.autoencoder._replace(bias=0 * contents.rule.autoencoder.bias)
     signals = [distance_signal(table, unbiased, contents.knowledge.prototypes())]
-    signals += [signals_of(*tap, predicted) for tap in zip(contents.fusion.heads, features, lengths, strict=True)]
+    signals += [signals_of(*tap, predicted) for tap in zip(contents.rule.fusion.heads, features, lengths, strict=True)]
     monitor = loaded(contents, autoencoder=unbiased)
-    expected = fused_scores(contents.fusion.coefficients, joined(table, signals))
+    expected = fused_scores(contents.rule.fusion.coefficients, joined(table, signals))
     np.testing.assert_allclose([monitor.check(*frame).score for frame in frames], expected, atol=2e-3)
 
 
@@ -50,7 +51,7 @@ def test_the_adaptation_works_with_the_score_that_the_kernel_gives():
     signals = field_signals(
         np.float32([t.matches for t in twins]), np.array(before), np.array([t.row for t in twins]), 7
     )
-    adaptation, monitor = contents.fusion.adaptation, loaded(contents)
+    adaptation, monitor = contents.rule.fusion.adaptation, loaded(contents)
     expected = adapted_scores(adaptation.coefficients, adaptation.signals, signals)
     np.testing.assert_allclose([monitor.check(*frame).score for frame in frames], expected, atol=2e-3)
 
@@ -67,7 +68,7 @@ def noise_table(random, count=3000):
     predicted = (labels + wrong) % 7
     odds = random.normal(size=count) - 3 * (predicted != labels)
     features = [unit_length(random.random((count, 9), np.float32)).astype(np.float16)]
-    return Table(labels, random.integers(0, 4, count), predicted, odds, features, np.ones((count, 1), np.float32))
+    return SampleTable(labels, random.integers(0, 4, count), predicted, odds, features, np.ones((count, 1), np.float32))
 
 
 def choose_taps(table, signals, work=None, names=None):
@@ -111,7 +112,7 @@ def test_more_samples_are_wanted_while_the_heads_still_learn_or_mistakes_are_too
     predicted = (labels + (random.random(count) < errors)) % 7
     features = unit_length(np.float32(2 * np.eye(7, width)[labels] + random.normal(size=(count, width))))
     lengths = np.ones((count, 1), np.float32)
-    table = Table(labels, random.integers(0, 4, count), predicted, random.normal(size=count), [features], lengths)
+    table = SampleTable(labels, random.integers(0, 4, count), predicted, random.normal(size=count), [features], lengths)
     assert would_more_help(table, random_contents().knowledge.prototypes()) == more
 
 
@@ -179,10 +180,11 @@ def test_a_wide_tap_is_pooled_into_cells_that_cover_it(shape, layout):
 def test_no_track_is_on_both_sides_of_a_split():
     tracks = np.random.default_rng(0).permutation(np.arange(301).repeat(5))
     labels = np.where(tracks == 300, 10, tracks % 10)
-    held, folds = hold_out(labels, tracks, 10), folds_of(labels, tracks)
-    assert not set(tracks[held]) & set(tracks[~held])
-    assert np.bincount(labels[held]).tolist() == [30] * 10
-    assert len(set(tracks[hold_out(labels, tracks, 100)])) == 100
+    data, folds = Examples(None, np.arange(len(tracks)), labels, tracks), folds_of(labels, tracks)
+    fitting, held = split_crops(data, None, 6 / 10)
+    assert not set(held.tracks) & set(fitting.tracks)
+    assert np.bincount(held.labels).tolist() == [30] * 10
+    assert len(set(split_crops(data, None, 6 / 100)[1].tracks)) == 100
     assert all(len(set(folds[tracks == track])) == 1 for track in range(300))
     assert lone_classes(labels, tracks).tolist() == [10]
 

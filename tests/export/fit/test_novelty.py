@@ -1,19 +1,18 @@
 """What a monitor says about things that it has never met, with no labels of them."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from monitors import loaded, random_contents, random_frame
+from monitors import loaded, random_contents, random_frame, with_fields
 
 import plausi.bench
 from plausi.export import export
 from plausi.export._crops.augment.outlines import altered
 from plausi.export._crops.fit.head import with_outputs, without_added_outputs
-from plausi.export._crops.fit.linear import as_int8, linear
 from plausi.export._crops.fit.novelty import _values_in_the_middle
 from plausi.export._examples import Sample
+from plausi.export._fitting.linear import as_int8, linear
 from plausi.export._knowledge.sheet import read_knowledge
 from plausi.monitor import attach
 
@@ -26,9 +25,9 @@ def test_added_outputs_leave_the_score_alone_and_can_be_taken_off():
     def widened(head, count, last):
         return with_outputs(head, as_int8(linear(random.normal(size=(len(head.projection.weights), count)))), last)
 
-    novel = [widened(head, 1, last=True) for head in contents.fusion.heads]
+    novel = [widened(head, 1, last=True) for head in contents.rule.fusion.heads]
     adapted = [widened(head, 3, last=False) for head in novel]
-    plain, wide = loaded(contents), loaded(contents, fusion=contents.fusion._replace(heads=tuple(adapted)))
+    plain, wide = loaded(contents), loaded(contents, fusion=contents.rule.fusion._replace(heads=tuple(adapted)))
     for frame in (random_frame(contents, random) for _ in range(10)):
         assert wide.check(*frame).score == pytest.approx(plain.check(*frame).score, abs=1e-5)
     for head, due in zip(adapted, novel, strict=True):
@@ -74,7 +73,7 @@ def test_an_export_sees_another_shape_in_a_square(toy):
         novel, known = ([classifier(image) for image in images] for images in (squares, toy.images(120, seed=2)[0]))
     assert np.mean([verdict.attributes["shape"] == "other" for verdict in novel]) > 0.6
     assert np.mean([verdict.attributes["shape"] == "other" for verdict in known]) < 0.05
-    blind = loaded(replace(monitor._contents, fusion=monitor._contents.fusion._replace(novelty=None)))
+    blind = loaded(with_fields(monitor._contents, fusion=monitor._contents.rule.fusion._replace(novelty=None)))
     with attach(toy.model, blind) as classifier:
         assert [classifier(image).score for image in squares] == [verdict.score for verdict in novel]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from plausi.export._crops.augment.planes import filtered, sampled
+from plausi.export._crops.augment.style import filtered, sampled
 
 pytestmark = pytest.mark.parametrize("size", [(32, 32), (7, 19), (1, 2)])
 

@@ -22,7 +22,7 @@ def names(toy, tmp_path):
         data = {"images": pixels if images is None else images, "labels": np.array(labels or range(6))[numbers]}
         (tmp_path / "labels.txt").write_text("\n".join(lines or ()))
         monitor = export(model, data, knowledge=lines and tmp_path / "labels.txt", score="distance", **flags)
-        return [monitor._contents.knowledge.names[row] for row in monitor._contents.order]
+        return [monitor._contents.knowledge.names[row] for row in monitor._contents.rule.order]
 
     return run
 

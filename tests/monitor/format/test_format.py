@@ -9,12 +9,13 @@ import pytest
 from conformance import resealed, with_word
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from monitors import file_of, random_contents, random_frame
+from monitors import file_of, random_contents, random_frame, with_fields
 
 from plausi.monitor import InputError, Monitor
+from plausi.monitor._crops.section import TAGS
+from plausi.monitor._file import decode, encode, read_monitor_bytes
 from plausi.monitor._format.contents import Calibration
 from plausi.monitor._format.fields import Reader, join_sections, split_sections
-from plausi.monitor._format.sections import TAGS, decode, encode, read_monitor_bytes
 
 CONTENTS = random_contents(width=5)
 
@@ -100,25 +101,25 @@ def test_64_sections_are_the_most(data):
     full = decode(join_sections(sections), "")
     assert encode(full) == join_sections(sections)
     with pytest.raises(InputError, match="65 sections, past the limit"):
-        encode(replace(full, offsets=(1.0,) * 7))
+        encode(full.with_rule(offsets=(1.0,) * 7))
 
 
 def test_padding_must_be_zero():
-    assert Reader({b"KNOW": b"\1\0\0\0a\0\0\0"}, b"KNOW").text() == "a"
+    assert Reader(b"\1\0\0\0a\0\0\0", b"KNOW").text() == "a"
     with pytest.raises(InputError, match="stray bytes"):
-        Reader({b"KNOW": b"\1\0\0\0a\0\0x"}, b"KNOW").text()
+        Reader(b"\1\0\0\0a\0\0x", b"KNOW").text()
 
 
 def test_a_choice_past_the_last_is_refused():
     with pytest.raises(InputError, match="the number 2, outside 0 to 1"):
-        Reader({b"RULE": b"\2\0\0\0"}, b"RULE").flag()
+        Reader(b"\2\0\0\0", b"RULE").flag()
 
 
 def test_bytes_outside_every_section_are_refused(data):
     assert "outside" in refusal(with_word(data + bytes(16), 16, len(data) + 16))
 
 
-KNOWLEDGE, (HIDDEN, MAP), MODEL = CONTENTS.knowledge, CONTENTS.taps, CONTENTS.model
+KNOWLEDGE, (HIDDEN, MAP), MODEL = CONTENTS.knowledge, CONTENTS.rule.taps, CONTENTS.model
 INPUT = MODEL.preprocessing.input
 
 
@@ -146,8 +147,8 @@ def preprocessed(**changes):
         ({"taps": (HIDDEN._replace(tensor=HIDDEN.tensor._replace(shape=(6,))), MAP)}, "in PROJ"),
         ({"taps": (HIDDEN._replace(tensor=HIDDEN.tensor._replace(shape=(65537,))), MAP)}, "in TAPS"),
         ({"taps": (HIDDEN,) * 9}, "outside 1 to 8"),
-        ({"logits": CONTENTS.logits._replace(shape=(6,))}, "one score for each class"),
-        ({"logits": CONTENTS.logits._replace(scale=0)}, "a bad tensor"),
+        ({"logits": CONTENTS.rule.logits._replace(shape=(6,))}, "one score for each class"),
+        ({"logits": CONTENTS.rule.logits._replace(scale=0)}, "a bad tensor"),
         (preprocessed(divisor=0), "not positive"),
         (preprocessed(deviation=(1, 0, 1)), "not positive"),
         (preprocessed(input=INPUT._replace(shape=(2, 8, 8))), "no image"),
@@ -156,19 +157,22 @@ def preprocessed(**changes):
     ],
 )
 def test_contents_that_no_export_makes_are_refused(data, changes, cause):
-    assert cause in refusal(encode(replace(decode(data, ""), **changes)))
+    assert cause in refusal(encode(with_fields(decode(data, ""), **changes)))
 
 
 def test_a_cell_may_end_on_the_last_value():
-    assert decode(file_of(CONTENTS, taps=(HIDDEN, MAP._replace(corners=MAP.corners * 0 + 136))), "").taps[1].width == 20
+    assert (
+        decode(file_of(CONTENTS, taps=(HIDDEN, MAP._replace(corners=MAP.corners * 0 + 136))), "").rule.taps[1].width
+        == 20
+    )
 
 
 @pytest.mark.parametrize("field", ["predicted", "score", "distance"])
 def test_a_failed_self_test_is_refused(data, field):
     contents = decode(data, "")
-    first, last = contents.self_tests
+    first, last = contents.rule.self_tests
     wrong = last._replace(**{field: getattr(last, field) + (1 if field == "predicted" else 0.05)})
-    assert "fails its self-test" in refusal(encode(replace(contents, self_tests=(first, wrong))))
+    assert "fails its self-test" in refusal(encode(with_fields(contents, self_tests=(first, wrong))))
 
 
 @settings(max_examples=300)

@@ -1,13 +1,14 @@
 """Monitor files of every released version keep their verdicts. Never change these values or the files."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
+from monitors import with_fields
 
 from plausi.monitor import InputError, Monitor, attach
+from plausi.monitor._boxes.section import TAGS as DETECTOR_TAGS
+from plausi.monitor._crops.section import TAGS
+from plausi.monitor._file import encode
 from plausi.monitor._format.fields import split_sections
-from plausi.monitor._format.sections import DETECTOR_TAGS, TAGS, encode
 
 # The threshold, then for each of two frames: label, reason, score, distance, colour and shape.
 VERSION_1 = {
@@ -77,16 +78,16 @@ def test_an_adapted_monitor_keeps_its_verdicts(toy):
         for verdict, due in zip(map(classifier, CROPS), ADAPTED, strict=True):
             assert (verdict.reason, verdict.score, verdict.explain()) == pytest.approx(due, abs=5e-3)
     made = monitor._contents.calibration
-    assert (made.by_track, made.cross_validated, monitor._contents.offsets[-1]) == (True, True, 0.5)
+    assert (made.by_track, made.cross_validated, monitor._contents.rule.offsets[-1]) == (True, True, 0.5)
 
 
 def test_the_first_release_refuses_only_what_would_change_its_verdicts(toy):
     contents, known = Monitor.load(toy.GOLDEN / "v1-adapted.plausi")._contents, TAGS[:7]
-    exported = replace(contents, offsets=(), fusion=contents.fusion._replace(adaptation=None))
+    exported = with_fields(contents, offsets=(), fusion=contents.rule.fusion._replace(adaptation=None))
     assert {b"novl", b"trak"} <= split_sections(encode(exported), known).keys()
-    for tag, changed in {"ADPT": {"fusion": contents.fusion}, "OFFS": {"offsets": contents.offsets}}.items():
+    for tag, changed in {"ADPT": {"fusion": contents.rule.fusion}, "OFFS": {"offsets": contents.rule.offsets}}.items():
         with pytest.raises(InputError, match=f"needs the section '{tag}'"):
-            split_sections(encode(replace(exported, **changed)), known)
+            split_sections(encode(exported.with_rule(**changed)), known)
 
 
 def test_each_section_is_in_a_golden_file(toy):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from plausi.monitor._format.errors import InputError
-from plausi.monitor._image.frame import Frame, cut, glance
+from plausi.monitor._image.frame import Frame, cut, pixel_sample
 
 cv2 = pytest.importorskip("cv2")
 
@@ -74,6 +74,6 @@ def test_a_buffer_that_does_not_fit_is_refused(arguments, cause):
 
 def test_a_glance_tells_a_new_frame_from_a_repeated_one():
     first = noise(HEIGHT * 3 // 2, WIDTH)
-    seen = [glance(Frame(data, "nv12", WIDTH, HEIGHT)) for data in (first, first.copy(), first + 1)]
+    seen = [pixel_sample(Frame(data, "nv12", WIDTH, HEIGHT)) for data in (first, first.copy(), first + 1)]
     assert seen[0] == seen[1] != seen[2]
-    assert glance(None) is None
+    assert pixel_sample(None) is None

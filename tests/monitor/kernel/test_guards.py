@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from monitors import loaded, random_contents, random_frame
+from monitors import loaded, random_contents, random_frame, with_fields
 
 import plausi.monitor
 from plausi.monitor import InputError
@@ -23,29 +23,31 @@ def linear(inputs, outputs, dtype=np.float32):
 
 
 def fusion_with(contents, **changes):
-    return {"fusion": contents.fusion._replace(**changes)}
+    return {"fusion": contents.rule.fusion._replace(**changes)}
 
 
 def head_with(contents, **changes):
-    return fusion_with(contents, heads=(contents.fusion.heads[0]._replace(**changes), contents.fusion.heads[1]))
+    return fusion_with(
+        contents, heads=(contents.rule.fusion.heads[0]._replace(**changes), contents.rule.fusion.heads[1])
+    )
 
 
 def tap_with(contents, **changes):
-    return {"taps": (contents.taps[0], contents.taps[1]._replace(**changes))}
+    return {"taps": (contents.rule.taps[0], contents.rule.taps[1]._replace(**changes))}
 
 
 FAULTS = {
     "900 outputs for 9 values": lambda c: {"autoencoder": linear(70, 900)},
     "too many inputs": lambda c: {"autoencoder": linear(700, 9)},
-    "a short bias": lambda c: {"autoencoder": c.autoencoder._replace(bias=c.autoencoder.bias[:3])},
+    "a short bias": lambda c: {"autoencoder": c.rule.autoencoder._replace(bias=c.rule.autoencoder.bias[:3])},
     "unsigned weights": lambda c: {"autoencoder": linear(70, 9, np.uint8)},
-    "a class that does not exist": lambda c: {"order": (*c.order[:-1], 7)},
+    "a class that does not exist": lambda c: {"order": (*c.rule.order[:-1], 7)},
     "a value that does not exist": lambda c: {"knowledge": replace(c.knowledge, choices=((9, 0, 0),) * 7)},
-    "a cell past its tap": lambda c: tap_with(c, corners=c.taps[1].corners + 100),
-    "a cell before its tap": lambda c: tap_with(c, corners=c.taps[1].corners.astype(int) - 100),
+    "a cell past its tap": lambda c: tap_with(c, corners=c.rule.taps[1].corners + 100),
+    "a cell before its tap": lambda c: tap_with(c, corners=c.rule.taps[1].corners.astype(int) - 100),
     "no fusion": lambda c: {"fusion": None},
-    "a head too few": lambda c: fusion_with(c, heads=c.fusion.heads[:1]),
-    "few coefficients": lambda c: fusion_with(c, coefficients=c.fusion.coefficients[:, :5]),
+    "a head too few": lambda c: fusion_with(c, heads=c.rule.fusion.heads[:1]),
+    "few coefficients": lambda c: fusion_with(c, coefficients=c.rule.fusion.coefficients[:, :5]),
     "a wide decoder": lambda c: fusion_with(c, decoder=linear(16, 900)),
     "wide directions": lambda c: head_with(c, directions=linear(8, 900)),
     "wide templates": lambda c: head_with(c, templates=linear(0, 900)),
@@ -59,7 +61,7 @@ def test_a_plan_refuses_contents_that_would_lead_the_kernel_out_of_bounds(fault)
     buffers = [buffer_for(tensor) for tensor in contents.tensors]
     Plan(contents, buffers)
     with pytest.raises(InputError, match="is damaged"):
-        Plan(replace(contents, **FAULTS[fault](contents)), buffers)
+        Plan(with_fields(contents, **FAULTS[fault](contents)), buffers)
 
 
 @pytest.mark.parametrize(("name", "shift"), [("_TYPE_AT", -8), ("_ITEMS_AT", -8), ("_LENGTH_AT", 8), ("_PLAIN", 1)])
@@ -72,7 +74,7 @@ def test_arrays_are_copied_where_their_headers_are_not_as_expected(monkeypatch, 
     monitor = loaded(contents)
     assert "each check copies" in caplog.text
     assert monitor.check(*frame) == usual.check(*frame)
-    np.testing.assert_array_equal(monitor._workspaces[0]._buffers[1], frame[1])
+    np.testing.assert_array_equal(monitor._task._workspaces[0]._buffers[1], frame[1])
 
 
 def test_an_edited_part_in_another_folder_is_compiled_again(tmp_path):

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from monitors import loaded, random_contents, random_frame, twin
+from monitors import loaded, random_contents, random_frame, twin, with_fields
 from numba.core import runtime
 
-from plausi.monitor import Verdict
 from plausi.monitor._crops.plan import Plan
+from plausi.monitor._crops.verdict import CropVerdict
 from plausi.monitor._format.contents import Linear
 from plausi.monitor._format.knowledge import Knowledge
 
@@ -31,7 +31,7 @@ def test_the_kernel_agrees_with_numpy(score, shape):
     contents, random = random_contents(score=score, **shape), np.random.default_rng(1)
     monitor, knowledge = loaded(contents), contents.knowledge
     frames = [random_frame(contents, random) for _ in range(40)]
-    frames = [frame for frame in frames if contents.taps[0].tensor.decode(frame[1]).any()]
+    frames = [frame for frame in frames if contents.rule.taps[0].tensor.decode(frame[1]).any()]
     assert len(frames) > 10
     for frame in frames:
         verdict, (row, expected, distance, groups, outputs, _) = monitor.check(*frame), twin(contents, *frame)
@@ -62,7 +62,7 @@ def test_probabilities_are_scored_as_their_logits():
 def judged_with_output(contents, output, frame):
     plan = Plan(contents, [raw.ravel() for raw in frame], output)
     plan.judge()
-    return Verdict(bytes(plan.record), contents.knowledge)
+    return CropVerdict(bytes(plan.record), contents.knowledge)
 
 
 def test_the_output_predicts_and_the_logits_behind_it_score():
@@ -86,9 +86,9 @@ def test_bad_logits_behind_a_sound_output_are_rejected(value):
 def test_an_overflow_in_the_features_or_in_their_projection_is_rejected(features, weights):
     contents = random_contents(score="distance")
     logits, hidden = random_frame(contents, np.random.default_rng(0))
-    scaled = contents.autoencoder._replace(scale=contents.autoencoder.scale * np.float32(weights))
+    scaled = contents.rule.autoencoder._replace(scale=contents.rule.autoencoder.scale * np.float32(weights))
     frame = [logits, hidden * np.float32(features)]
-    assert judged_with_output(replace(contents, autoencoder=scaled), logits, frame).reason == "bad_input"
+    assert judged_with_output(with_fields(contents, autoencoder=scaled), logits, frame).reason == "bad_input"
 
 
 def test_softmax_never_saturates():
@@ -117,7 +117,7 @@ def test_the_kernel_allocates_nothing():
         assert runtime.rtsys.get_allocation_stats().alloc == before
     finally:
         runtime._nrt_python.memsys_disable_stats()
-    assert Verdict(bytes(plan.record), contents.knowledge).score is not None
+    assert CropVerdict(bytes(plan.record), contents.knowledge).score is not None
 
 
 SIGNS = Knowledge(
@@ -153,6 +153,6 @@ def test_each_reason_has_its_words(predicted, reading, reason, text):
 
 def test_features_that_project_to_nothing_are_at_right_angles():
     contents = random_contents(score="distance")
-    nothing = Linear(*(0 * part for part in contents.autoencoder))
+    nothing = Linear(*(0 * part for part in contents.rule.autoencoder))
     verdict = loaded(contents, autoencoder=nothing).check(*random_frame(contents, np.random.default_rng(0)))
     assert (verdict.distance, verdict.accepted) == (1, False)

@@ -64,7 +64,7 @@ def test_the_frame_that_a_closing_handler_interrupts_is_a_fault_and_counts_as_dr
 
 
 def test_close_finishes_the_log_while_another_thread_hangs_in_the_model(toy, tmp_path, monkeypatch):
-    monkeypatch.setattr("plausi.monitor._guard._CLOSE_TIMEOUT", 0.01)
+    monkeypatch.setattr("plausi.monitor._pipeline._CLOSE_TIMEOUT", 0.01)
     classifier, hanging, freed = attach(toy.model, monitor(), log=tmp_path), threading.Event(), threading.Event()
     classifier(good()[0], camera="front")
     classifier._session.backend.run = lambda: (hanging.set(), freed.wait(30))

@@ -11,7 +11,7 @@ from PIL import Image
 from toy_logs import messages, monitor
 
 from plausi.monitor import Log, attach
-from plausi.monitor._classifier import attach_recorded
+from plausi.monitor._attached import Classifier
 from plausi.monitor._log.records import embedding_text
 
 KINDS = ["red disc", "blue ring", "green ring", "blue bar"]  # the last two are no class
@@ -20,7 +20,7 @@ FRAMES = 12  # of each track
 
 def record_drive(toy, log):
     random = np.random.default_rng(0)
-    with attach_recorded(toy.model, toy.monitor, threads=1, log=log) as classifier:
+    with Classifier(toy.model, toy.monitor, log=log, live=False) as classifier:
         for frame in range(40 * FRAMES):
             track = frame // FRAMES
             classifier(toy.draw(KINDS[track % len(KINDS)], random), track=track, stamp=frame / 30)

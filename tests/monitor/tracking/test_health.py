@@ -8,7 +8,7 @@ from toy_logs import good
 
 from plausi.monitor import attach
 from plausi.monitor._format.contents import Calibration
-from plausi.monitor._tracking.health import FROZEN, SILENCE, TRACK, WINDOW, Window, tolerance
+from plausi.monitor._tracking.health import FROZEN, RECOVERY, SILENCE, TRACK, WINDOW, Window, tolerance
 from plausi.monitor._tracking.watch import MOST_CAMERAS
 
 USUAL = Calibration(reject_rate=0.04, track_deviation=0.12)
@@ -76,6 +76,33 @@ def test_any_calibration_leaves_room_for_a_warning(rate, deviation):
     assert see(window, 20, True)
 
 
+@pytest.mark.parametrize(("rate", "deviation"), [(0.04, 0.12), (0.3, 0.2), (0.1, 0.01)])
+def test_the_tolerance_is_where_hoeffdings_bound_for_20_tracks_reaches_1_in_100000(rate, deviation):
+    b, variance = 1 - rate, max(deviation, 0.1) ** 2
+
+    def bound(t):  # theorem 3 of Hoeffding (1963)
+        first = (1 + b * t / variance) ** (-(1 + b * t / variance) * variance / (b**2 + variance))
+        return (first * (1 - t / b) ** (-(1 - t / b) * b**2 / (b**2 + variance))) ** 20
+
+    found = tolerance(Calibration(reject_rate=rate, track_deviation=deviation))
+    assert bound(found) < 1e-5 < bound(found - 0.001)
+
+
+def test_a_long_track_leaves_the_window_with_the_weight_that_it_had(window):
+    see(window, 1, False, frames=10 * TRACK)
+    see(window, 19, False)
+    see(window, 1, True)
+    assert window.reject_rate == TRACK / WINDOW
+
+
+def test_the_window_holds_the_last_600_crops_in_whole_runs_of_30(window):
+    for crop in range(WINDOW):
+        window.add(None, crop in (0, TRACK - 1, TRACK, WINDOW - 1))
+    assert window.reject_rate == 4 / WINDOW
+    window.add(None, False)
+    assert window.reject_rate == 2 / (WINDOW - TRACK + 1)
+
+
 def test_a_monitor_that_rejects_everything_still_loads():
     assert tolerance(Calibration(reject_rate=1)) == 0
 
@@ -89,7 +116,7 @@ def classifier(toy):
 @pytest.fixture
 def crops(classifier, toy):
     """Accepted crops, without end. Each differs from the one before."""
-    return itertools.cycle([image for image in toy.images(30)[0] if classifier._session(image)])
+    return itertools.cycle([image for image in toy.images(30)[0] if all(classifier._session.judge([image]))])
 
 
 @pytest.fixture
@@ -134,6 +161,14 @@ def test_a_camera_is_dead_once_the_others_stamps_have_moved_on(classifier, crops
         classifier(next(crops), camera="front", stamp=frame / 2)
         states.append(classifier.health.state)
     assert states == ["ok"] * 5 + ["silent"] * 2
+
+
+def test_a_camera_whose_stamps_move_slowly_does_not_hold_the_drives_time_back(classifier, crops):
+    classifier(next(crops), camera="rear", stamp=0)
+    for frame in range(7):
+        classifier(next(crops), camera="front", stamp=frame / 2)
+        classifier(next(crops), camera="slow", stamp=frame / 1000)
+    assert classifier.health.cameras == {"rear": "silent"}
 
 
 def test_setting_one_cameras_clock_silences_no_other(classifier, crops):
@@ -187,6 +222,14 @@ def test_one_still_box_beside_a_changing_one_is_no_frozen_camera(classifier, cro
             assert classifier.health
 
 
+@pytest.mark.parametrize("way", ["a loop of frames", "a still first crop"])
+def test_a_picture_that_changes_in_part_or_in_turns_is_not_frozen(classifier, crops, way):
+    still, *loop = itertools.islice(crops, 3)
+    for frame in range(3 * FROZEN):
+        classifier.batch([loop[frame % 2]] if way == "a loop of frames" else [still, loop[frame % 2]], stamp=frame / 30)
+    assert classifier.health
+
+
 def test_a_black_picture_under_one_track_id_is_not_ok(classifier):
     for frame in range(FROZEN + 1):
         classifier(np.zeros((9, 9, 3), np.uint8), track=1, stamp=frame / 30)
@@ -199,7 +242,8 @@ def test_a_fault_is_not_blamed_on_the_camera_and_passes(classifier, crops, monke
     with monkeypatch.context() as patch:
         patch.setattr(backend, "run", lambda: backend.tensors[0].fill(np.nan) if failure == "NaN" else 1 / 0)
         classifier.batch(itertools.islice(crops, WINDOW))
-    classifier.batch(itertools.islice(crops, TRACK - 1))
+    for _ in range(RECOVERY - 1):
+        classifier.batch(itertools.islice(crops, 3))
     assert (classifier.health.state, classifier.health.reject_rate) == ("fault", 0)
     assert failure in classifier.health.explain()
     classifier(next(crops))
@@ -210,6 +254,78 @@ def test_crops_that_never_reach_the_model_do_not_end_its_fault(classifier, crops
     monkeypatch.setattr(classifier._session.backend, "run", lambda: 1 / 0)
     classifier.batch([next(crops)] + [None] * 2 * TRACK)
     assert classifier.health.state == "fault"
+
+
+def fail(classifier, crop, **frame):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(classifier._session.backend, "run", lambda: 1 / 0)
+        classifier(crop, **frame)
+
+
+def test_single_calls_with_one_stamp_are_one_frame_for_a_fault(classifier, crops, wait):
+    wait(100)
+    fail(classifier, next(crops), stamp=0)
+    for frame in range(RECOVERY + 1):
+        assert classifier.health.state == "fault"
+        for _ in range(1 if frame else 2 * RECOVERY):
+            classifier(next(crops), stamp=frame / 30)
+    assert classifier.health
+
+
+def test_a_fault_ends_although_the_callers_stamp_never_moves(classifier, crops, wait):
+    fail(classifier, next(crops), stamp=0)
+    for _ in range(RECOVERY):
+        assert classifier.health.state == "fault"
+        wait(0.125)
+        classifier(next(crops), stamp=0)
+    assert classifier.health
+
+
+def test_many_cameras_do_not_shorten_a_fault(classifier, crops):
+    fail(classifier, next(crops), camera="a")
+    for camera in "abcdef" * (RECOVERY - 1):
+        classifier(next(crops), camera=camera)
+    assert classifier.health.state == "fault"
+    classifier(next(crops), camera="f")
+    assert classifier.health
+
+
+def test_frames_without_crops_end_a_fault_only_once_the_model_has_worked_again(classifier, crops):
+    fail(classifier, next(crops))
+    for _ in range(2 * RECOVERY):
+        classifier.batch([])
+    classifier(next(crops))
+    for _ in range(2 * RECOVERY):
+        classifier.batch([None])
+        classifier.frame(None, [])
+    for _ in range(RECOVERY - 1):
+        assert classifier.health.state == "fault"
+        classifier.batch([])
+    assert classifier.health
+
+
+def test_rare_objects_on_an_empty_road_still_add_up_to_a_warning(window):
+    warnings = []
+    for _ in range(20):
+        window.add_empty(60)
+        warnings.append(see(window, 1, True))
+    assert any(warnings)
+
+
+def test_only_a_rejection_keeps_a_warning_alive_on_an_empty_road(window):
+    see(window, 20, True)
+    for rejected in (True, True, False):
+        window.add(None, rejected)
+        assert window.implausible
+        window.add_empty(6)
+    assert (window.implausible, window.reject_rate) == (False, None)
+
+
+def test_what_is_no_frame_is_not_an_empty_road(classifier):
+    results = [classifier.frame(None, [], stamp=frame / 30) for frame in range(FROZEN + 1)]
+    assert results[0] == []
+    assert results[0].problem.startswith("the frame is a NoneType")
+    assert (classifier.health.state, classifier.health.reject_rate) == ("frozen", 1)
 
 
 def test_every_blind_camera_is_named_among_good_ones(classifier, crops):
@@ -255,8 +371,11 @@ def test_ever_new_camera_names_take_bounded_memory_and_are_reported(classifier):
     with pytest.warns(RuntimeWarning, match="more than 1,024 cameras"):
         verdicts = [classifier(None, track=1, camera=str(camera)) for camera in range(MOST_CAMERAS + 5)]
     assert (verdicts[MOST_CAMERAS - 1].track.state, verdicts[MOST_CAMERAS].track) == ("pending", None)
-    assert len(classifier._guard._watch._cameras) == MOST_CAMERAS
+    assert len(classifier._pipeline._watch._cameras) == MOST_CAMERAS
     assert classifier.health.state == "misused"
+    for _ in range(30):
+        classifier.batch([], camera="0")
+    assert "cameras" not in classifier.health.explain()
 
 
 def test_a_model_that_hangs_turns_health_silent_for_another_thread(classifier, crops, wait, monkeypatch):

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from toy_logs import good, judged, strange
 
 from plausi.monitor import InputError, Tracker, attach
-from plausi.monitor._tracking.tracker import MOST_TRACKS
+from plausi.monitor._tracking.rule import RULES
+from plausi.monitor._tracking.tracker import MOST_TRACKS, Tracks
 
 
 def frame(letter):
@@ -60,7 +61,7 @@ def test_memory_is_bounded_and_the_longest_unseen_track_goes_first():
         tracker.update(track, frame("a"), stamp=0)
         steady = tracker.update("steady", frame("a"), stamp=0)
         assert bool(steady) == (track >= 2)
-    assert len(tracker._tracks) == MOST_TRACKS
+    assert len(tracker._tracks._tracks) == MOST_TRACKS
 
 
 def test_an_id_is_the_same_in_any_number_type_and_a_useless_one_stays_pending():
@@ -187,3 +188,25 @@ def test_stamps_that_are_not_in_seconds_warn_and_show_in_health(classifier, unit
     assert (classifier.health.state, "stamps in seconds" in classifier.health.explain()) == ("misused", True)
     with pytest.warns(RuntimeWarning, match="stamps in seconds"):
         assert not any(tracker.update(1, frame("a"), stamp=stamp) for stamp in stamps)
+
+
+def test_an_id_that_repeats_in_a_batch_has_no_track_also_without_a_stamp(classifier):
+    with pytest.warns(RuntimeWarning, match="repeats within one frame"):
+        verdicts = classifier.batch([good()[0]] * 3, tracks=[1, 1, 2])
+    assert [verdict.track is None for verdict in verdicts] == [True, True, False]
+
+
+def test_the_machines_clock_and_the_stamps_make_one_time_line():
+    tracks = Tracks(RULES["steady"])
+    steps = [tracks.advance(stamp, now) for stamp, now in [(None, 50), (None, 53), (7, 54), (7.5, 60), (None, 62)]]
+    assert steps == [0, 3, 1, 0.5, 2]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("stamps", [[0, 3, 3.1, 6, 6.1, 9], [None] * 6], ids=["never twice in a row", "no stamps"])
+def test_a_track_that_is_forgotten_now_and_then_says_nothing_about_the_stamps(stamps):
+    tracks = Tracks(RULES["steady"])
+    for call, stamp in enumerate(stamps):
+        tracks.advance(stamp, 3.0 * call)
+        tracks.add(1, good()[1], stamp)
+    assert tracks.misuse.recent == []

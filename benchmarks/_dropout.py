@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import onnx
 import torch
+from _network import network
 from onnx import numpy_helper
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..monitor._format.contents import Doubles, Floats
-from ..monitor._format.errors import InputError
-from ._network import network
+from plausi.monitor._format.contents import Doubles, Floats
+from plausi.monitor._format.errors import InputError
 
 _BLOCK = ["Conv", "Relu", "Conv", "Relu", "MaxPool"]
 _OPERATORS = [*_BLOCK * 3, "Flatten", "Gemm", "Relu", "Gemm"]

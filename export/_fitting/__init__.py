@@ -1,0 +1,1 @@
+"""What the fits of both kinds of monitor are built from."""

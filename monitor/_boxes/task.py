@@ -1,0 +1,174 @@
+"""A detector's task: one verdict for each box of a frame, from the feature maps."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property, lru_cache, partial
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._backend.base import Backend
+from .._format.codes import BAD_INPUT
+from .._format.contents import Floats
+from .._format.preprocessing import Function
+from .._format.tensor import Tensor
+from .._image.frame import Frame, emptiness, size_of, warm_up
+from .._image.placement import Surroundings, in_frame, view_of
+from .._image.prepare import Fill
+from .._task import Decoder, Judge, Task
+from .._verdict import FrameResult, Problem
+from . import section
+from .contents import BoxFile, BoxRule
+from .decoding import box_finder, stacked, with_decoder
+from .judge import BoxJudge, Maps, all_rejected, readable, verdicts_of
+from .verdict import BoxVerdict, failed_frame
+
+
+class FrameJudge:
+    """Judges what a backend's latest run left. Its two stages are public so that the benchmark can time each."""
+
+    def __init__(self, task: "BoxTask", backend: Backend) -> None:
+        self._contents = contents = task.contents
+        self._kernel = task.kernel
+        preprocessing, count = contents.model.preprocessing, len(task.outputs)
+        self._outputs, self.arrays = backend.tensors[:count], backend.tensors[count:]
+        self._maps, size = Maps(contents.tensors, self.arrays), preprocessing.input.extent[1:]
+        self._find = box_finder(contents.rule.decoding, *size, contents.knowledge.ids, contents.rule.label_of)
+        self._view_of = lru_cache(64)(partial(view_of, preprocessing))
+
+    def decode(self) -> Floats:
+        return self._find(self._outputs)
+
+    def check(self, rows: Floats, frame: Any) -> list[BoxVerdict]:
+        maps = Maps(self._contents.tensors, self.arrays) if self._maps.copied else self._maps
+        return verdicts_of(self._kernel.results(rows, maps, self._view_of(*size_of(frame))), self._contents)
+
+    def __call__(self, frame: Any) -> list[BoxVerdict]:
+        return self.check(self.decode(), frame)
+
+
+class BoxTask(Task[BoxRule]):
+    kind, image, items, entry, whole_frames = "detector", "frame", "boxes", "Guard.boxes", True
+    options: ClassVar[Mapping[str, str]] = {
+        **dict.fromkeys(("match", "confidence", "nms_iou", "no_geometry"), ", or give --decode if it is a detector"),
+        "decode": "",
+    }
+    tags = section.TAGS
+    read, write = staticmethod(section.read), staticmethod(section.write)
+    validate, _readable = staticmethod(section.validate), staticmethod(readable)
+
+    def guarantee(self) -> str:
+        rule, made = self.contents.rule, self.contents.calibration
+        if made.guarantee == "none":
+            return "none: the threshold was chosen by hand"
+        bounds = ", ".join(f"{rule.labels[own].bound:.1%} for {rule.labels[own].name}" for own in rule.monitored)
+        unit, sure = "drive" if made.tracks else "frame", f"each at {made.confidence:.0%} confidence"
+        return f"the share of rejected right boxes, on average over {unit}s, is at most {bounds}, {sure}"
+
+    def _covered(self, label: int) -> list[str]:
+        """The names of a label's classes."""
+        classes = zip(self.contents.knowledge.names, self.contents.rule.label_of, strict=True)
+        return [name for name, own in classes if own == label]
+
+    def _facts(self) -> dict[str, Any]:
+        rule, decoding, knowledge = self.contents.rule, self.contents.rule.decoding, self.contents.knowledge
+        return {
+            "task": self.kind,
+            "decoding": {
+                "family": decoding.family,
+                "order": decoding.order,
+                "in_pixels": decoding.in_pixels,
+                "confidence": round(decoding.confidence, 6),
+                "nms_iou": round(decoding.nms_iou, 6),
+            },
+            "classes": [{"id": id, "name": name} for id, name in zip(knowledge.ids, knowledge.names, strict=True)],
+            "labels": [rule.labels[own]._asdict() | {"classes": self._covered(own)} for own in rule.monitored],
+            "geometry": rule.uses_geometry,
+            "taps": [{"name": t.name, "width": t.size, "features": t.extent[0]} for t in rule.tensors],
+            "weights": rule.hidden.weights.dtype.name,
+        }
+
+    def _rows(self) -> list[tuple[str, str]]:
+        rule, made = self.contents.rule, self.contents.calibration
+        evidence = "confidence, appearance, size and place" if rule.uses_geometry else "confidence and appearance"
+        basis = f"{made.tracks:,} drives" if made.tracks else "no drives, so frames are assumed independent"
+        measured = f"{made.frames:,} boxes ({basis}); {made.reject_rate:.1%} were rejected, phantoms included"
+        return [
+            ("output", rule.decoding.in_words()),
+            *(("label", f"{rule.labels[own].name}: {', '.join(self._covered(own))}") for own in rule.monitored),
+            *(("tap", "{} ({} channels, {} x {})".format(tensor.name, *tensor.extent)) for tensor in rule.tensors),
+            ("score", f"from {evidence}; accepted up to {self.contents.threshold:.4g}"),
+            ("guarantee", self.guarantee()),
+            *([("calibration", measured)] if made.frames else []),
+        ]
+
+    @cached_property
+    def kernel(self) -> BoxJudge:
+        return BoxJudge(self.contents)
+
+    def passes_self_tests(self) -> bool:
+        return self.kernel.passes_self_tests()
+
+    def warm_up(self) -> None:
+        warm_up()
+
+    def _wanted(self, names: str) -> str:
+        return f"{len(self.taps)} feature maps ({names})"
+
+    def judge(self, frame: Any, found: tuple[Any, Any, Any], arrays: tuple[Any, ...]) -> FrameResult[BoxVerdict]:
+        """Judges a node's own boxes, confidences and classes on its own maps, whatever they are."""
+        try:
+            rows = stacked(*found)
+        except Exception as error:  # whatever the arrays are, or raise when they are read
+            return failed_frame(BAD_INPUT, self.contents, Problem(str(error), in_model=True))
+        self.require_count(arrays)
+        result = self._judge_rows(frame, rows, arrays)
+        result._boxes_in_input = True
+        return result
+
+    def _judge_rows(self, frame: Any, rows: Floats, arrays: tuple[Any, ...]) -> FrameResult[BoxVerdict]:
+        if problem := emptiness(frame, self.image):
+            return all_rejected(rows, self.contents, Problem(problem))
+        if (results := self.kernel.in_place(rows, arrays)) is None:
+            try:
+                maps = Maps(self.contents.tensors, arrays)
+            except Exception as error:  # whatever the arrays are, or raise when they are read
+                return all_rejected(rows, self.contents, Problem(str(error), in_model=True))
+            results = self.kernel.results(rows, maps)
+        return FrameResult(verdicts_of(results, self.contents))
+
+    def with_functions(self, preprocess: Function | None, decode: Decoder | None) -> BoxFile:
+        return with_decoder(self.contents, decode)
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        return [output.tensor for output in self.contents.rule.decoding.outputs]
+
+    def fillers(self, targets: Sequence[NDArray[Any]], bgr: bool) -> list[Fill]:
+        """They take a `Frame` too."""
+
+        def fill_frame(fill: Fill, frame: Any) -> str | None:
+            return fill(frame.cut()[..., :: -1 if bgr else 1] if isinstance(frame, Frame) else frame)
+
+        return [partial(fill_frame, fill) for fill in super().fillers(targets, bgr)]
+
+    def judges(self, backend: Backend, rows: int) -> list[Judge]:
+        """A detector runs on one frame at a time."""
+        return [FrameJudge(self, backend)]
+
+    def rejection(self, reason: int, problem: Problem) -> FrameResult[BoxVerdict]:
+        return failed_frame(reason, self.contents, problem)
+
+    def for_log(
+        self, result: FrameResult[BoxVerdict], images: Sequence[Any], boxes: Sequence[Any], bgr: bool
+    ) -> Iterator[tuple[Any, Any, str | None]]:
+        """The boxes are in the frame's pixels wherever the frame is known."""
+        (frame,), found = images, [verdict.box for verdict in result]
+        if not all(size := size_of(frame)):
+            return ((None, box, box and "input") for box in found)
+        if result._boxes_in_input:
+            given = np.array([box or (0, 0, 0, 0) for box in found], np.float32)
+            with np.errstate(over="ignore"):
+                placed = in_frame(given, view_of(self.contents.model.preprocessing, *size)).tolist()
+            found = [box and tuple(moved) for box, moved in zip(found, placed, strict=True)]
+        return ((box and Surroundings(frame, box, bgr), box, box and "frame") for box in found)
