@@ -1,6 +1,6 @@
 """One check by plausi beside the other ways to judge a frame, on real features, in one run.
 
-Needs $PLAUSI_DATA, the `train` extra and `pip install --no-deps pytorch-ood==0.4.0`.
+Needs $PLAUSI_DATA, the `export` extra, torch and `pip install --no-deps pytorch-ood==0.4.0`.
 MODEL has the paper's architecture.
 
 usage: python benchmarks/compare.py MODEL FUSED_MONITOR

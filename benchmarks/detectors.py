@@ -1,4 +1,4 @@
-"""The figures of docs/detector-figures.md. Needs $PLAUSI_DATA, and the `dev` extra for OpenCV.
+"""The figures of docs/detector-figures.md. Needs $PLAUSI_DATA, and the `test` extra for OpenCV.
 
 `phantoms` scores the test drives and the fog. `speed` times frames against each model's own OpenCV pipeline.
 `c` compares the C runtime with numba on the test drives, and exits 1 if they disagree.
