@@ -15,6 +15,7 @@ SILENCE = 2.0  # seconds
 FROZEN = 30  # frames
 RECOVERY = 30  # frames of one camera, after which a fault is over
 EMPTY_ROAD = 10.0  # seconds with nothing to judge, after which old rejections no longer warn
+MOST_SIGNATURES = 4096  # that calls with one stamp add to a frame, since a caller's stamp may never move
 STATES = ("fault", "silent", "implausible", "frozen", "misused", "ok")  # the first that applies is the state
 _FALSE_ALARM = 1e-5  # for one window of independent tracks that are like those of calibration
 # Calibration data that the classifier was trained on, or that has no tracks, shows less spread than a road does.
@@ -142,7 +143,7 @@ class Repeats:
         self._was_empty = False
         if stamp is not None and stamp == self._stamp:
             self._current = current = self._current if isinstance(self._current, set) else set(self._current)
-            if current.isdisjoint(signatures):
+            if len(current) < MOST_SIGNATURES and current.isdisjoint(signatures):
                 current.update(signatures)
                 if self.count and not set(signatures).issubset(self._before):
                     self.count = 0

@@ -8,7 +8,17 @@ from toy_logs import good
 
 from plausi.monitor import attach
 from plausi.monitor._format.contents import Calibration
-from plausi.monitor._tracking.health import FROZEN, RECOVERY, SILENCE, TRACK, WINDOW, Window, tolerance
+from plausi.monitor._tracking.health import (
+    FROZEN,
+    MOST_SIGNATURES,
+    RECOVERY,
+    SILENCE,
+    TRACK,
+    WINDOW,
+    Repeats,
+    Window,
+    tolerance,
+)
 from plausi.monitor._tracking.watch import MOST_CAMERAS
 
 USUAL = Calibration(reject_rate=0.04, track_deviation=0.12)
@@ -212,6 +222,17 @@ def test_a_frozen_camera_is_noticed_and_recovers(classifier, crops, way):
     still = list(itertools.islice(crops, 3))
     assert [show(still, frame / 30) for frame in range(FROZEN + 1)] == ["ok"] * FROZEN + ["frozen"]
     assert show(list(itertools.islice(crops, 3)), 2) == "ok"
+
+
+def test_a_stamp_that_never_moves_fills_no_memory_and_hides_no_frozen_camera():
+    repeats = Repeats()
+    for crop in range(3 * MOST_SIGNATURES):
+        repeats.add([b"%d" % crop], 0.0)
+        assert repeats.count == 0
+        assert len(repeats._current) <= MOST_SIGNATURES
+    for _ in range(FROZEN + 1):
+        repeats.add([b"still"], 0.0)
+    assert repeats.count == FROZEN
 
 
 def test_one_still_box_beside_a_changing_one_is_no_frozen_camera(classifier, crops, toy):
