@@ -23,6 +23,8 @@ from .decoding import box_finder, stacked, with_decoder
 from .judge import BoxJudge, Maps, all_rejected, readable, verdicts_of
 from .verdict import BoxVerdict, failed_frame
 
+_NOT_FINITE = Problem("the model's feature maps hold NaN or infinity", in_model=True)
+
 
 class FrameJudge:
     """Judges what a backend's latest run left. Its two stages are public so that the benchmark can time each."""
@@ -135,6 +137,9 @@ class BoxTask(Task[BoxRule]):
             except Exception as error:  # whatever the arrays are, or raise when they are read
                 return all_rejected(rows, self.contents, Problem(str(error), in_model=True))
             results = self.kernel.results(rows, maps)
+        # The kernel reads the maps only under boxes, and a node's threshold lets no box with NaN through.
+        if not len(rows) and not all(np.isfinite(np.asarray(array)).all() for array in arrays):
+            return failed_frame(BAD_INPUT, self.contents, _NOT_FINITE)
         return FrameResult(verdicts_of(results, self.contents))
 
     def with_functions(self, preprocess: Function | None, decode: Decoder | None) -> BoxFile:

@@ -40,6 +40,19 @@ def test_one_nan_box_is_a_fault_however_many_good_ones_follow_in_its_frame(golde
     assert (guard.health.state, guard.health.explain()) == ("fault", "its box or its confidence holds NaN or infinity")
 
 
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("spoilt", [0, 1])
+def test_no_boxes_from_maps_that_are_not_finite_are_a_fault_and_no_empty_road(golden, node, spoilt, value):
+    """NaN passes no threshold, so a node's own decoding finds nothing in it."""
+    guard, maps = Guard(golden.monitor), node(empty_road(0))[3:]
+    assert (guard.boxes([], [], [], *maps), guard.health.state) == ([], "ok")
+    maps[spoilt].flat[-1] = value
+    for _ in range(RECOVERY + 1):
+        result = guard.boxes([], [], [], *maps, tracks=[])
+        assert ([(v.reason, v.box) for v in result], guard.health.state) == ([("bad_input", None)], "fault")
+    assert result.problem == "the model's feature maps hold NaN or infinity"
+
+
 @pytest.mark.parametrize("kinds", [[], ["dog"]], ids=["empty", "unmonitored"])
 def test_a_fault_ends_after_30_frames_with_nothing_to_judge_but_not_after_blank_ones(detector, monkeypatch, kinds):
     with monkeypatch.context() as patch:

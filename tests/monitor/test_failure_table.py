@@ -38,6 +38,9 @@ TESTS = {
         "test_check.py::test_one_bad_value_anywhere_is_rejected",
         "test_check.py::test_zeros_and_overflow_are_rejected_under_every_score",
     ],
+    "`Guard.boxes` gets no boxes, and a feature map holds NaN or infinity": [
+        "../detection/test_frames.py::test_no_boxes_from_maps_that_are_not_finite_are_a_fault_and_no_empty_road",
+    ],
     "The runtime raises": [
         "test_attach.py::test_a_backend_exception_is_a_fault_and_the_next_frame_is_judged",
     ],
