@@ -15,7 +15,6 @@ from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from pathlib import Path
-from queue import Empty, SimpleQueue
 from time import monotonic_ns, time_ns
 from typing import Any
 
@@ -73,6 +72,26 @@ def _checked(log: Log, monitor: Loaded) -> Path:
     return folder
 
 
+class Wakeup:
+    """Ends the writer's rest early.
+
+    An `Event` is not safe in a signal handler. On Python 3.10 and 3.11, `SimpleQueue.get` may wait for ever if its
+    timeout is nearly zero. A bare lock has neither trap.
+    """
+
+    def __init__(self) -> None:
+        self._unset = threading.Lock()
+        self._unset.acquire()
+
+    def set(self) -> None:
+        with suppress(RuntimeError):  # it is set already
+            self._unset.release()
+
+    def wait(self, seconds: float) -> bool:
+        """Returns whether it was set, before the call or within `seconds`, and clears it."""
+        return self._unset.acquire(timeout=max(seconds, 0))
+
+
 class LogWriter:
     """One thread at a time may write. With `wait`, for input from files, none is dropped for lack of time."""
 
@@ -109,7 +128,7 @@ class LogWriter:
         self._queue: deque[tuple[tuple[Any, ...], str, bool]] = deque()
         self._again: list[Entry] = []  # of a chunk that the disk refused, now without their crops
         self._room = 0 if self._closing else _MAX_RECORDS
-        self._wake: SimpleQueue[None] = SimpleQueue()  # unlike an Event, safe in a signal handler
+        self._wakeup = Wakeup()
         self._thread = threading.Thread(target=self._run, name="plausi log", daemon=True)
         # The caller changes the first row and the writer the second, so neither needs a lock.
         self._sent = self._refused = self._crop_bytes_in = 0
@@ -198,8 +217,7 @@ class LogWriter:
         while self._wait and self._thread.is_alive():
             if len(self._queue) < _BACKLOG and self._crop_bytes_in - self._crop_bytes_out < _MAX_CROP_BYTES:
                 break
-            if self._wake.empty():
-                self._wake.put(None)
+            self._wakeup.set()
             time.sleep(0.002)
 
     def close(self) -> None:
@@ -207,7 +225,7 @@ class LogWriter:
         if self._closed:
             return
         self._room, self._closing = 0, True
-        self._wake.put(None)
+        self._wakeup.set()
         # The garbage collector closes a discarded log, and may run in the writer's own thread.
         if self._thread.ident is not None and self._thread is not threading.current_thread():
             self._thread.join(_CLOSE_TIMEOUT)
@@ -221,8 +239,7 @@ class LogWriter:
             last = self._write_chunk(began, first)
             first = False
             if not (self._closing or self._again or len(self._queue) >= _BACKLOG):
-                with suppress(Empty):
-                    self._wake.get(timeout=max(began + _PERIOD - time.monotonic(), 0))
+                self._wakeup.wait(began + _PERIOD - time.monotonic())
 
     def _write_chunk(self, began: float, first: bool) -> bool:
         """Returns whether it was the last of the run."""

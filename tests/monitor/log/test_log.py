@@ -127,6 +127,22 @@ def test_each_chunk_is_synced_without_waiting_for_more(tmp_path, monkeypatch):
     log.close()
 
 
+@pytest.mark.parametrize("seconds", [-1, 0, 1e-7, 1e-6])
+def test_the_writer_wakes_again_when_a_chunk_has_left_it_hardly_any_rest(seconds):
+    wakeup, woken = _log.Wakeup(), []
+
+    def rest():
+        for _ in range(10_000):  # the deadline seldom passes at the worst moment
+            wakeup.set()
+            wakeup.set()
+            woken.append((wakeup.wait(seconds), wakeup.wait(seconds)))
+
+    thread = threading.Thread(target=rest, daemon=True)
+    thread.start()
+    thread.join(30)
+    assert (len(woken), set(woken)) == (10_000, {(True, False)})
+
+
 def test_a_stalled_disk_blocks_no_frame_and_every_drop_is_counted(tmp_path, monkeypatch):
     stalled, freed = threading.Event(), threading.Event()
     monkeypatch.setattr(os, "fsync", lambda descriptor: (stalled.set(), freed.wait(30)))
