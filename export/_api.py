@@ -8,6 +8,7 @@ from typing import Any
 from ..data._datasets.dataset import Data
 from ..data._messages import showing_progress
 from ..monitor import Monitor
+from ..monitor._boxes.task import BoxTask
 from ..monitor._file import refuse_other_options
 from ..monitor._format.codes import SCORES
 from ..monitor._format.errors import InputError
@@ -96,15 +97,11 @@ def export_reporting(model: Path, data: Data, flags: Mapping[str, Any], report: 
     given = {**flags, "model": None, "match": options.match or None}
     given |= {"score": options.score != "fused", "no_geometry": not options.geometry}
     graph = read_detector_graph(model, options.size)
-    if options.decode or (not graph.is_classifier and (_asks_for_boxes(options) or _has_boxes(data))):
+    if options.decode or (not graph.is_classifier and (BoxTask.given_options(given) or _has_boxes(data))):
         refuse_other_options("detector", given)
         return new_monitor(fit_detector(model, graph, data, names, options))
     refuse_other_options("classifier", given)
     return new_monitor(fit_monitor(model, data, None if names is None else read_knowledge(names), options, report))
-
-
-def _asks_for_boxes(options: Options) -> bool:
-    return bool(options.match) or not options.geometry or (options.confidence, options.nms_iou) != (None, None)
 
 
 def _has_boxes(source: object) -> bool:

@@ -54,9 +54,8 @@ def read_monitor_bytes(path: Path) -> bytes:
 
 
 def refuse_other_options(kind: str, options: Mapping[str, object]) -> None:
-    """Refuses an option that only another kind of model takes. One that was not given is None or False."""
+    """Refuses an option that only another kind of model takes."""
     for other in (task for task in _TASKS.values() if task.kind != kind):
-        for name, value in options.items():
-            if name in other.options and value is not None and value is not False:
-                flag, advice = f"--{name.replace('_', '-')}", other.options[name]
-                raise InputError(f"{flag} is for a {other.kind}, and this model is a {kind}: leave out {flag}{advice}")
+        for name in other.given_options(options):
+            flag, advice = f"--{name.replace('_', '-')}", other.options[name]
+            raise InputError(f"{flag} is for a {other.kind}, and this model is a {kind}: leave out {flag}{advice}")

@@ -42,6 +42,12 @@ class Task(ABC, Generic[AnyRule]):
     def __init__(self, contents: MonitorFile[AnyRule]) -> None:
         self.contents = contents
 
+    @classmethod
+    def given_options(cls, options: Mapping[str, object]) -> list[str]:
+        """The names of its own among `options`. One that was not given is None or False."""
+        given = (name for name, value in options.items() if value is not None and value is not False)
+        return [name for name in given if name in cls.options]
+
     # The file
 
     @staticmethod
