@@ -49,10 +49,7 @@ class _Truth(NamedTuple):
 
 def _truths(logs: Logs, mark_files: Sequence[Path]) -> dict[tuple[str, int], _Truth]:
     """Gives what the marks say of each verdict, by run and sequence number."""
-    from ._database import (
-        load_events,
-        scratch_database,  # only marks need DuckDB
-    )
+    from ._database import load_events, scratch_database  # only marks need DuckDB
     from ._marks import label_verdicts, read_marks
 
     marks = read_marks(mark_files)

@@ -43,7 +43,7 @@ def imports_under(root, packages):
 
 def cycle_in(graph):
     try:
-        TopologicalSorter({node: edges - {node} for node, edges in graph.items()}).prepare()
+        TopologicalSorter(graph).prepare()
     except CycleError as error:
         return error.args[1]
     return None
@@ -57,7 +57,7 @@ def by_folder(graph):
 
     folders = {folder(module): set() for module in graph}
     for module, edges in graph.items():
-        folders[folder(module)] |= set(map(folder, edges))
+        folders[folder(module)] |= set(map(folder, edges)) - {folder(module)}
     return folders
 
 
@@ -119,9 +119,7 @@ def test_only_loading_and_choosing_the_exporter_ask_for_the_kind_of_model(graph)
 
 
 def test_the_exporter_is_no_tower(graph):
-    folders = {
-        folder: edges - {folder} for folder, edges in by_folder(graph).items() if folder.startswith("plausi.export.")
-    }
+    folders = {folder: edges for folder, edges in by_folder(graph).items() if folder.startswith("plausi.export.")}
     floors = {}
     for folder in TopologicalSorter(
         {folder: edges & folders.keys() for folder, edges in folders.items()}

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ...data._messages import one_line
-from . import tables
 from .against import CHANGES
 from .examples import short_source
 from .gate import FAILED, PASSED, decision, percent, subject
@@ -227,22 +226,22 @@ def report_lines(report: Report) -> Iterator[str]:
     yield f"{report['overall']['frames']:,} {report['words']['items']} of {report['data']}: {reasons}"
     yield f"The monitor accepts its {report['score']} score up to {report['tested']['monitor']['threshold']:.4g}."
     for part in (
-        *tables.baselines(report),
-        *tables.risks_and_costs(report),
-        *tables.classes(report),
-        *tables.tracks(report),
-        *tables.degraded(report),
-        tables.measures(report),
-        *(tables.slices(report, column) for column in report["by"]),
-        *tables.worst(report),
-        *tables.against(report),
-        *tables.latency(report),
+        *baselines(report),
+        *risks_and_costs(report),
+        *classes(report),
+        *tracks(report),
+        *degraded(report),
+        measures(report),
+        *(slices(report, column) for column in report["by"]),
+        *worst(report),
+        *against(report),
+        *latency(report),
     ):
         yield from ("", part.title, *table(part.header, *part.rows))
         if part.footer:
             yield f"  {part.footer}"
     yield ""
-    for note in (tables.legend(report), *report["notes"]):
+    for note in (legend(report), *report["notes"]):
         yield from textwrap.wrap(note, _WIDTH, break_long_words=False, break_on_hyphens=False)
     if report["gate"]["results"]:
         yield from ("", *gate_lines(report["gate"]))

@@ -21,7 +21,7 @@ MAX_CROPS = 100_000
 
 class Field(NamedTuple):
     data: Examples
-    """Its labels are rows of the knowledge base, a subject's number after those, or NO_CLASS."""
+    """Its labels are rows of the knowledge base, a subject's number after those, or NO_ROW."""
     names: tuple[str, ...]
     """Of the subjects."""
     tracks: Indices
