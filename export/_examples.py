@@ -1,6 +1,6 @@
 """`Examples`: images with what is true of each, whatever said so. A fit and a calibration read nothing else."""
 
-import zlib
+import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, SupportsIndex
@@ -79,8 +79,8 @@ class Examples:
 
 
 def fingerprint(image: Pixels) -> int:
-    pixels = image.tobytes()
-    return zlib.crc32(pixels) << 32 | zlib.adler32(pixels)
+    """It is the same for the same pixels, whatever file held them."""
+    return int.from_bytes(hashlib.sha256(np.ascontiguousarray(image)).digest(), "little")
 
 
 def in_order_of_appearance(tracks: Indices | None, count: int) -> Indices:

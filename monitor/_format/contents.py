@@ -88,7 +88,7 @@ class MonitorFile(Generic[AnyRule]):
     probe: Floats
     """The `sketch` of the rule's tensors for the probe image."""
     extra: tuple[tuple[bytes, bytes], ...] = ()
-    """The tag and the body of each optional section that this release does not know."""
+    """The tag and the body of each optional section that the runtime does not read."""
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
