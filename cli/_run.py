@@ -22,7 +22,7 @@ def describe(sighting: Sighting) -> str:
     box = "" if sighting.box is None else f" ({', '.join(f'{value:.0f}' for value in sighting.box)})"
     line = f"{sighting.source}{box}: {sighting.verdict.explain()}"
     if (whole := sighting.verdict.track) is not None:
-        line += f" [track {sighting.track} {f'confirmed as {whole.label}' if whole else whole.state}]"
+        line += f" [track {sighting.track} {whole.state}{f' as {whole.label}' if whole else ''}]"
     return one_line(line)
 
 

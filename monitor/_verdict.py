@@ -34,12 +34,12 @@ _BAD_TENSORS = Problem("the model's tensors hold NaN, infinity or only zeros", i
 
 @dataclass(frozen=True, slots=True)
 class TrackVerdict:
-    """What a track's frames add up to so far. True if it is confirmed."""
+    """What a track's frames add up to so far. True if it has a class to act on."""
 
     state: str
-    """`pending`, `confirmed` or `rejected`."""
+    """`pending`, `confirmed` or `rejected`. Or `unmonitored`, while its box is of a class that is not judged."""
     class_id: int | None = None
-    """Like `label`, None unless the track is confirmed."""
+    """Like `label`, None while the track is pending or rejected."""
     label: str | None = None
 
     def __bool__(self) -> bool:
@@ -67,11 +67,11 @@ class Verdict(ABC):
 
     @property
     def accepted(self) -> bool:
-        return not self._reason
+        return bool(self)
 
     @property
     def reason(self) -> str:
-        """`ok`, or the code of the reason for rejecting."""
+        """`ok`, `unmonitored` for a box that passes unjudged, or the code of the reason for rejecting."""
         return REASONS[self._reason]
 
     @property

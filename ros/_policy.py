@@ -36,8 +36,7 @@ def reason(verdict: Verdict) -> str:
 
 def advice(verdict: Verdict) -> tuple[bytes, str, str]:
     """The level, class and reason for a detector's box. The class stays the model's own, whatever the verdict."""
-    level = OK if verdict.reason in ("ok", "unmonitored") else WARN
-    return level, UNKNOWN if verdict.class_id is None else str(verdict.class_id), verdict.reason
+    return OK if verdict else WARN, UNKNOWN if verdict.class_id is None else str(verdict.class_id), verdict.reason
 
 
 def level_of(state: str) -> bytes:

@@ -4,7 +4,7 @@ import math
 import struct
 from typing import Any
 
-from .._format.codes import NO_CLASS, OK, PACKED_RESULT, REASONS
+from .._format.codes import NO_CLASS, OK, PACKED_RESULT, REASONS, UNMONITORED
 from .._verdict import FrameResult, Problem, Verdict
 from .contents import EVIDENCE, BoxFile
 
@@ -49,6 +49,10 @@ class BoxVerdict(Verdict):
         """Private: verdicts come from `attach_detector` and `Guard.boxes`."""
         Verdict.__init__(self, record, contents.knowledge, problem)
         self._contents = contents
+
+    def __bool__(self) -> bool:
+        """A box of an unmonitored class passes, since nothing speaks against it."""
+        return self._reason in (OK, UNMONITORED)
 
     @property
     def _tail(self) -> tuple[Any, ...]:

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import lru_cache
 
-from .._format.codes import OK
+from .._format.codes import OK, UNMONITORED
 from .._format.errors import InputError
 from .._verdict import TrackVerdict, Verdict
 
@@ -68,17 +68,26 @@ class Evidence:
             if class_id == self.class_id or verdict._vote == self.leader:
                 lead = self.lead + 1
                 self.lead, self.class_id = lead if lead < rule.most else rule.most, class_id
-                if class_id != self.verdict.class_id and (lead >= rule.confirm or self.verdict.state == "confirmed"):
-                    self.verdict = _shared("confirmed", class_id, verdict.label)
+                if class_id != self.verdict.class_id:
+                    if lead >= rule.confirm or self.verdict.state == "confirmed":
+                        self.verdict = _shared("confirmed", class_id, verdict.label)
+                    elif self.verdict:
+                        self.verdict = PENDING
                 return
             if self.lead >= rule.dissent:
                 self.lead -= rule.dissent
             else:
                 self.leader, self.class_id, self.lead = verdict._vote, class_id, 1
-                self.verdict = PENDING if self.verdict.state == "confirmed" else self.verdict
+                self.verdict = PENDING if self.verdict else self.verdict
+        elif verdict._reason == UNMONITORED:
+            self.lead = max(self.lead - rule.dissent, 0)
+            self.verdict = _shared("unmonitored", verdict.class_id, verdict.label)
+            return
         elif (cause := verdict._cause) and cause.in_model:
             self.clear()
         else:
             self.lead = max(self.lead - rule.doubt, 0)
+        if self.verdict.state == "unmonitored":
+            self.verdict = PENDING
         if self.lead == 0:
             self.verdict = REJECTED if self.frames >= PATIENCE else PENDING

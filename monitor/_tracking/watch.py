@@ -53,20 +53,19 @@ class Watch:
         failure, is_empty = None, True
         for verdict in result:
             reason, track, evidence = verdict._reason, ids[len(found)], None
-            if reason == UNMONITORED:  # neither a rejection nor evidence for a track
-                found.append(None)
-                continue
             if track is not None:
                 if stamp is not None and not tracks.stamps_name_frames:
                     tracks.notice_second_object(track, verdict, stamp)
                 if evidence := tracks.add(track, verdict, stamp):
                     verdict._track = evidence.verdict
+            found.append(evidence)
+            if reason == UNMONITORED:  # which says nothing about the camera or the model
+                continue
             if reason != OK and (cause := verdict._cause) and cause.in_model:  # which says nothing about the camera
                 failure = cause.text
             else:
                 window.add(evidence, reason != OK)
                 signatures.append(verdict._signature())
-            found.append(evidence)
             is_empty = False
         if is_empty and result.problem:
             window.add(None, True)

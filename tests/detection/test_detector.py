@@ -13,7 +13,7 @@ from mcap.reader import make_reader
 from PIL import Image
 from toy_detector import scene
 
-from plausi.monitor import Frame, Guard, InputError, Monitor, attach, attach_detector
+from plausi.monitor import Frame, Guard, InputError, Monitor, Tracker, attach, attach_detector
 
 FRAME, SQUARES = scene(7, ["vehicle", "lamp", "person", "dog"])
 
@@ -160,12 +160,38 @@ def test_tracks_follow_boxes(golden, node):
         boxes, *rest = node(scene(step, ["vehicle", "lamp", "person", "dog"])[0])
         verdicts = guard.boxes(boxes, *rest, tracks=(boxes[:, 0] > 30) + 2 * (boxes[:, 1] > 30), stamp=step / 10)
     by_slot = sorted(verdicts, key=lambda verdict: (verdict.box[1], verdict.box[0]))
-    assert [v.track if v.track is None else v.track.state for v in by_slot] == [
-        "confirmed",
-        "rejected",
-        "confirmed",
-        None,
-    ]
+    assert [v.track.state for v in by_slot] == ["confirmed", "rejected", "confirmed", "unmonitored"]
+
+
+def test_a_box_of_an_unmonitored_class_passes_in_the_verdict_the_track_and_the_log(golden, node, tmp_path):
+    with Guard(golden.monitor, log=tmp_path) as guard:
+        (dog,) = guard.boxes(*node(scene(7, ["dog"])[0]), tracks=[4])
+    assert (bool(dog), dog.accepted, dog.reason, dog.score) == (True, True, "unmonitored", None)
+    assert (bool(dog.track), dog.track.state, dog.track.label) == (True, "unmonitored", "dog")
+    assert guard.health.reject_rate is None
+    (record,) = messages(tmp_path, "/plausi/verdict")
+    assert (record["accepted"], record["reason"], record["track_state"]) == (True, "unmonitored", "unmonitored")
+    assert not record.keys() & {"sample", "crop"}
+
+
+@pytest.mark.parametrize(
+    ("kinds", "due"),
+    [
+        ("vvvvvdv", "..cccuc"),
+        ("vvvdv", "..cuc"),
+        ("vvvddv", "..cuu."),
+        ("dddv", "uuu."),
+        ("dddl", "uuu."),
+        ("vvvvvdl", "..cccu."),
+    ],
+)
+def test_an_unmonitored_box_confirms_nothing_and_lends_its_class_to_no_other_box(golden, node, kinds, due):
+    found = {kind[0]: node(scene(7, [kind])[0]) for kind in ("vehicle", "dog", "lamp")}
+    guard, tracker = Guard(golden.monitor), Tracker()
+    verdicts = [guard.boxes(*found[kind], tracks=[1], stamp=step / 30)[0] for step, kind in enumerate(kinds)]
+    letters = {("pending", None): ".", ("confirmed", "car"): "c", ("unmonitored", "dog"): "u"}
+    assert "".join(letters[verdict.track.state, verdict.track.label] for verdict in verdicts) == due
+    assert [tracker.update(1, verdict) for verdict in verdicts] == [verdict.track for verdict in verdicts]
 
 
 @pytest.mark.parametrize(

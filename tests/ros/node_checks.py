@@ -286,7 +286,7 @@ def test_a_detector_publishes_every_box_unchanged_with_the_verdicts_beside_them(
             verdict.box
         )
         assert (status.name, status.message) == (str(verdict.class_id), verdict.reason)
-        assert (status.level == DiagnosticStatus.OK) == (verdict.accepted or verdict.reason == "unmonitored")
+        assert (status.level == DiagnosticStatus.OK) == verdict.accepted
     assert [(status.name, status.message) for status in verdicts[1].status] == [("UNKNOWN", "bad_input")]
 
 
