@@ -2,15 +2,13 @@
 
 import os
 from collections.abc import Callable
-from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from ..data._datasets.dataset import Data
 from ..data._messages import say, showing_progress, warn
 from ..monitor._file import refuse_other_options
+from ..monitor._format.contents import as_threshold, require_threshold_for
 from ..monitor._format.errors import InputError
 from ..monitor._format.preprocessing import Function
 from ..monitor._monitor import Monitor, as_monitor, new_monitor
@@ -21,7 +19,6 @@ from ._calibration.request import Effect, Request, effect_lines
 from ._crops import calibrate as crops
 from ._crops.costs import Costs
 
-_LARGEST = 1e30  # well inside float32
 _EXPORTERS: dict[str, tuple[Callable[..., Any], str]] = {  # how each kind is calibrated, and how it is fitted anew
     "classifier": (crops.recalibrate, "refit the monitor on this data with `plausi adapt`"),
     "detector": (boxes.recalibrate, "export again with this data added"),
@@ -47,9 +44,7 @@ class Recalibrated(NamedTuple):
         )
 
 
-def _require_threshold(threshold: object, others: dict[str, object]) -> None:
-    if not (isinstance(threshold, Real) and abs(float(threshold)) < _LARGEST):
-        raise InputError(f"the threshold is {threshold!r}: give a finite score")
+def _refuse_beside_threshold(others: dict[str, object]) -> None:
     for flag, given in others.items():
         if given is not None:
             raise InputError(f"--threshold is deployed as it is, so {flag} would have no effect: give one of them")
@@ -69,11 +64,10 @@ def recalibrate(
     decode: Decoder | None = None,
 ) -> Recalibrated:
     request, task = Request.checked(false_reject, max_risk), monitor._task
-    if task.contents.rule.score == "attributes":
-        raise InputError("the monitor has the attributes score, which has no threshold: export it with another")
+    require_threshold_for(task.contents.rule.score)
     if threshold is not None:
-        _require_threshold(threshold, {"--false-reject": false_reject, "--max-risk": max_risk, "--costs": costs})
-        threshold = float(np.float32(threshold))
+        threshold = as_threshold(threshold)
+        _refuse_beside_threshold({"--false-reject": false_reject, "--max-risk": max_risk, "--costs": costs})
     if data is None and threshold is None:
         raise InputError("give labelled images as DATA to set the threshold with, or a --threshold")
     refuse_other_options(task.kind, {"max_risk": max_risk, "costs": costs, "preprocess": preprocess, "decode": decode})

@@ -34,6 +34,8 @@ class Examples:
     tracks: Indices | None
     """One for each of `rows`: a crop's track, or a frame's drive."""
     unreadable: set[int] = field(default_factory=set)
+    doubt: str | None = None
+    """Why they cannot support a guarantee, and what to do about it."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -80,7 +82,7 @@ class Examples:
 
 def fingerprint(image: Pixels) -> int:
     """It is the same for the same pixels, whatever file held them."""
-    return int.from_bytes(hashlib.sha256(np.ascontiguousarray(image)).digest(), "little")
+    return int.from_bytes(hashlib.sha256(np.ascontiguousarray(image).data).digest(), "little")
 
 
 def in_order_of_appearance(tracks: Indices | None, count: int) -> Indices:

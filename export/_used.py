@@ -55,7 +55,8 @@ class _Filter(NamedTuple):
 
     def share_of(self, fingerprints: Collection[int]) -> float:
         """Estimates the share of these images that it holds. It is 0 where chance explains the matches."""
-        found, chance = self.bits[self._places(_words(fingerprints))].all(axis=1), self.bits.mean() ** self.probes
+        found = np.asarray(self.bits[self._places(_words(fingerprints))].all(axis=1))
+        chance = self.bits.mean() ** self.probes
         if not found.any() or special.bdtrc(found.sum() - 1, len(found), chance) > _BY_CHANCE:
             return 0.0
         return float((found.mean() - chance) / (1 - chance))

@@ -12,7 +12,6 @@ from ._format.codes import MAX_FILE_BYTES
 from ._format.contents import MonitorFile
 from ._format.errors import InputError
 from ._format.fields import Sections, Writer, join_sections
-from ._format.sections import write_shared
 from ._task import Task
 
 _TASKS: dict[type, type[Task[Any]]] = {CropRule: CropTask, BoxRule: BoxTask}
@@ -25,7 +24,6 @@ def task_of(contents: MonitorFile[Any]) -> Task[Any]:
 def encode(contents: MonitorFile[Any]) -> bytes:
     task = task_of(contents)
     out = {tag: Writer() for tag in task.tags}
-    write_shared(out, contents)
     task.write(out, contents)
     return join_sections({tag: bytes(section.data) for tag, section in out.items() if section.data}, contents.extra)
 

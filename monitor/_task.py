@@ -56,8 +56,7 @@ class Task(ABC, Generic[AnyRule]):
 
     @staticmethod
     @abstractmethod
-    def write(out: Mapping[bytes, Writer], contents: MonitorFile[AnyRule], /) -> None:
-        """Writes the rule's own sections."""
+    def write(out: Mapping[bytes, Writer], contents: MonitorFile[AnyRule], /) -> None: ...
 
     @staticmethod
     @abstractmethod

@@ -14,7 +14,8 @@ from ..monitor._format.errors import InputError
 from ..monitor._log.format import VERDICT, encoded
 from ._fields import LARGEST, foreign
 from ._integrity import Integrity, audit
-from ._logs import LogFile, Logs
+from ._logs import LogFile, Logs, Monitors
+from ._old_scores import converter
 from ._reading import Coverage, batches
 
 _SETTINGS: dict[str, Any] = {"memory_limit": "384MB", "threads": 2, "autoinstall_known_extensions": False}
@@ -57,15 +58,18 @@ class Database:
         self._create(table, columns)
         self._insert(table, columns, (encoded(dict(zip(columns, row, strict=True))) + b"\n" for row in rows))
 
-    def load(self, files: Iterable[LogFile]) -> list[Coverage]:
+    def load(self, files: Iterable[LogFile], monitors: Monitors | None = None) -> list[Coverage]:
+        """With their `monitors`, the scores are today's. Without, they stay as they were logged."""
         coverages: list[Coverage] = []
 
         def lines() -> Iterator[bytes]:
             for index, file in enumerate(files):
                 coverages.append(Coverage(file))
+                convert = converter(file, (monitors or {}).get(file.monitor))
                 for batch in batches(coverages[-1]):
+                    verdicts = map(convert, batch.verdicts) if convert else batch.verdicts
                     place = b'\n{"file":%d,"chunk":%d,' % (index, batch.offset)
-                    yield place.join([b"", *(verdict[1:] for verdict in batch.verdicts)])
+                    yield place.join([b"", *(verdict[1:] for verdict in verdicts)])
 
         try:
             self._insert("verdicts", _COLUMNS, lines())
@@ -109,7 +113,7 @@ def scratch_database() -> Iterator[Database]:
 
 def load_events(database: Database, logs: Logs) -> Integrity:
     """Makes the tables `files`, `verdicts`, `members`, `objects` and `shown`."""
-    coverages = database.load(progress(logs.files, "reading", "file"))
+    coverages = database.load(progress(logs.files, "reading", "file"), logs.monitors)
     columns = {"file": "INTEGER", "run": "VARCHAR", "monitor": "VARCHAR", "host": "VARCHAR"}
     columns |= {"threshold": "DOUBLE", "calibrated": "DOUBLE", "live": "BOOLEAN"}
 

@@ -16,6 +16,8 @@ from ..monitor._log.format import FILE_NAME, SIGNATURE, START, VERSION, file_nam
 from ._fields import fields_of, parsed
 from ._mcap import HEAD_BYTES, Attachment, Chunk, file_bytes, messages, pieces
 
+Monitors = dict[str | None, MonitorFile[Any]]
+
 _NO_TIME = "19700101T000000Z"
 
 
@@ -34,12 +36,16 @@ class LogFile:
     head: bytes
     """The first bytes, which show whether it is still the same file."""
 
+    @property
+    def has_old_scores(self) -> bool:
+        return self.start.get("task") == "detector" and "score_version" not in self.start
+
 
 @dataclass(frozen=True)
 class Logs:
     files: tuple[LogFile, ...]
     """By the start of their runs, and then in the order written."""
-    monitors: dict[str | None, MonitorFile[Any]]
+    monitors: Monitors
     """By SHA-256. A monitor that cannot be read from any file is missing."""
 
     @property
@@ -102,7 +108,7 @@ def _identity(path: Path, start: dict[str, Any]) -> re.Match[str]:
 def open_logs(paths: Sequence[Path]) -> Logs:
     """Folders are searched at any depth. Of several copies of one file, the longest is read."""
     files: dict[tuple[str, str, int], LogFile] = {}
-    monitors: dict[str | None, MonitorFile[Any]] = {}
+    monitors: Monitors = {}
     tried = set()
     for path in sorted((file for given in paths for file in _find(given)), key=lambda file: file.stat().st_size):
         start, monitor, head = _opening(path)

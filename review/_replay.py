@@ -7,11 +7,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ..data._images import read_image
 from ..data._messages import one_line
 from ..monitor._file import refuse_other_options
+from ..monitor._format.contents import as_threshold, require_threshold_for
 from ..monitor._format.errors import InputError
 from ..monitor._log.format import VERDICT
 from ..monitor._monitor import Monitor
@@ -19,6 +18,7 @@ from ..monitor._session import Session
 from ._fields import fields_of
 from ._integrity import Integrity, audit
 from ._logs import Logs, open_logs
+from ._old_scores import converter
 from ._reading import Coverage, batches, png_of
 
 Fields = dict[str, Any]
@@ -76,13 +76,21 @@ class Replay:
         return audit(self._coverages)
 
     def by_threshold(self, threshold: float) -> Iterator[Fields]:
-        """Covers every verdict. One that had no score stays rejected."""
-        if not abs(threshold) <= float(np.finfo(np.float32).max):
-            raise InputError(f"the threshold is {threshold}: give a finite number")
+        """Covers every verdict, as `calibrate --threshold` would change it: no score depends on the threshold."""
+        threshold = as_threshold(threshold)
         if len({(f.start["model"]["sha256"], f.start["score"]) for f in self._logs.files if f.start}) > 1:
             raise InputError("these logs have scores of different models or kinds: replay those of one at a time")
-        stored = float(np.float32(threshold))  # as a monitor file would hold it
-        return self._changes(lambda old, *_: old | {"accepted": "score" in old and old["score"] <= stored})
+        for file in self._logs.files:
+            require_threshold_for(file.start.get("score", ""))
+            if file.has_old_scores and file.monitor not in self._logs.monitors:
+                raise InputError(f"{file.path} has lost its monitor: add another file of its run, or leave it out")
+
+        def judge(old: Fields, *_: object) -> Fields:
+            if "score" not in old:
+                return old
+            return old | ({"accepted": True, "subject": None} if old["score"] <= threshold else {"accepted": False})
+
+        return self._changes(judge)
 
     def by_model(self, model: Path, monitor: Path, preprocess: Callable[..., Any] | None = None) -> Iterator[Fields]:
         """Covers the verdicts whose crops were stored whole."""
@@ -104,9 +112,10 @@ class Replay:
 
     def _changes(self, judge: Callable[[Fields, dict[int, bytes], Path], Fields | None]) -> Iterator[Fields]:
         for coverage in self._coverages:
+            convert = converter(coverage.file, self._logs.monitors.get(coverage.file.monitor))
             for batch in batches(coverage):
                 self.counts["frames"] += len(batch.verdicts)
-                for text in batch.verdicts:
+                for text in map(convert, batch.verdicts) if convert else batch.verdicts:
                     old = fields_of(VERDICT, text, coverage.file.path)
                     new = judge(old, batch.crops, coverage.file.path)
                     if new is not None and (change := self._compare(coverage.file.run, old, new)):

@@ -39,7 +39,7 @@ def in_c(driver, jobs):
 
     def verdict():
         reason, accepted, score, text = next(lines).split("\t")
-        assert (accepted == "1") == (reason == "ok")
+        assert (accepted == "1") == (reason in ("ok", "unmonitored"))
         return reason, float(score) if math.isfinite(float(score)) else None, text
 
     return [(next(lines), [[verdict() for _ in rows] for rows, _ in frames]) for _, frames in jobs]

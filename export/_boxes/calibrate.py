@@ -14,6 +14,7 @@ from .._calibration.bounds import CONFIDENCE, Shares
 from .._calibration.request import Effect, Request, by_hand
 from .._calibration.thresholds import aim_for_false_reject, false_reject_bound
 from .._examples import Examples
+from .._held_out import after_the_fit, come_in_runs, unless
 from .judging import Boxes, frames_at, judge_frames
 from .matching import Matching
 
@@ -49,13 +50,14 @@ def uncalibrated(boxes: Boxes, contents: BoxFile) -> list[int]:
     return sorted(set(contents.rule.monitored) - set(boxes.label[boxes.right & np.isfinite(boxes.odds)].tolist()))
 
 
-def _rejected(labels: Sequence[Label], boxes: Boxes) -> Mask:
-    return np.asarray(boxes.odds > np.take([label.limit for label in labels], boxes.label), np.bool_)
+def _rejected(contents: BoxFile, boxes: Boxes) -> Mask:
+    limits = np.array([label.limit for label in contents.rule.labels], np.float32)
+    return np.asarray(boxes.odds - limits[boxes.label] > contents.threshold, np.bool_)
 
 
-def _measured(labels: Sequence[Label], boxes: Boxes, frames: Examples) -> Calibration:
+def _measured(contents: BoxFile, boxes: Boxes, frames: Examples) -> Calibration:
     """What health compares with."""
-    rejected = _rejected(labels, boxes)
+    rejected = _rejected(contents, boxes)
     shares = Shares.of_crops(rejected, boxes.drive)
     return Calibration(
         frames=len(rejected),
@@ -63,6 +65,17 @@ def _measured(labels: Sequence[Label], boxes: Boxes, frames: Examples) -> Calibr
         reject_rate=float(rejected.mean()),
         track_deviation=shares.deviation,
     )
+
+
+def _doubt(boxes: Boxes, frames: Examples) -> str | None:
+    if frames.tracks is None:
+        right = boxes.where(boxes.right & np.isfinite(boxes.odds))
+        pairs, pair = np.unique(np.c_[right.label, right.frame], axis=0, return_inverse=True)
+        if come_in_runs(np.bincount(pair.ravel(), right.odds) / np.bincount(pair.ravel()), pairs[:, 0]):
+            return (
+                "neighbouring calibration frames are alike, as those of a drive are: give video_id or --track-pattern"
+            )
+    return frames.doubt
 
 
 def with_limits(
@@ -73,7 +86,7 @@ def with_limits(
     `fitted_odds` are the cross-validated ones of each label's right boxes in the frames that were fitted on.
     """
     labels = [Label(label.name, -_NO_LIMIT, 0.0) for label in contents.rule.labels]
-    unit = "frames" if frames.tracks is None else "drives"
+    unit, doubt = "frames" if frames.tracks is None else "drives", _doubt(boxes, frames)
     for index in contents.rule.monitored:
         label = labels[index]
         right, phantom = (mask & (boxes.label == index) for mask in (boxes.right, boxes.phantom))
@@ -82,21 +95,20 @@ def with_limits(
         lost, caught = (int((boxes.odds[mask] > label.limit).sum()) for mask in (right, phantom))
         counts = f"{lost:,} of {right.sum():,} right boxes and {caught:,} of {phantom.sum():,} phantoms"
         say(f"{label.name}: rejects {counts}")
-        if label.bound > rate:
+        if label.bound > rate and not doubt:
             warn(
                 f"the limit of {label.name!r} aims for at most {100 * rate:.3g}% false rejects, but its "
                 f"{len(np.unique(boxes.drive[right])):,} {unit} guarantee only {label.bound:.1%}: "
                 "use `plausi calibrate` once you have more"
             )
-    if frames.tracks is None:
-        warn(
-            "the calibration data has no drives, so its frames are assumed independent. If several come from one "
-            "drive, the guarantee is too strong: give video_id or --track-pattern"
-        )
-    made = _measured(labels, boxes, frames)
+    if doubt:
+        labels = [Label(label.name, label.limit) for label in labels]
+    elif frames.tracks is None:
+        warn("the calibration data has no drives, so its frames are assumed independent, and the guarantee says so")
+    contents = replace(contents.with_rule(labels=tuple(labels)), threshold=0.0)
+    made = _measured(contents, boxes, frames)
     made = made._replace(guarantee="false-reject", bound=max(label.bound for label in labels), confidence=CONFIDENCE)
-    threshold = max(label.limit for label in labels)
-    return replace(contents.with_rule(labels=tuple(labels)), threshold=threshold, calibration=made)
+    return replace(contents, calibration=unless(doubt, made))
 
 
 def recalibrate(
@@ -110,15 +122,16 @@ def recalibrate(
 ) -> tuple[BoxFile, dict[str, Effect]]:
     """Gives the new monitor, and the effect on the right boxes and the phantoms before and after.
 
-    A `threshold` becomes the limit of every label, with no guarantee. Only then may `source` be None.
+    A `threshold` has no guarantee, and leaves every limit and score as it is. Only then may `source` be None.
     """
     after = before
     if threshold is not None:
-        labels = tuple(Label(label.name, threshold) for label in before.rule.labels)
+        labels = tuple(Label(label.name, label.limit) for label in before.rule.labels)
         after = by_hand(before.with_rule(labels=labels), threshold)
     if source is None:
         return after, {}
     frames = Matching.of(before.rule).examples(frames_at(source, track_pattern))
+    after, frames = after_the_fit(after, frames)
     boxes = judge_frames(model, before, frames)
     if missing := uncalibrated(boxes, before):
         raise InputError(
@@ -128,6 +141,6 @@ def recalibrate(
     if threshold is None:
         after = with_limits(after, boxes, frames, request.rate)
     else:
-        after = replace(after, calibration=_measured(after.rule.labels, boxes, frames))
+        after = replace(after, calibration=_measured(after, boxes, frames))
     clear, monitors = boxes.where(boxes.right | boxes.phantom), {"before": before, "after": after}
-    return after, {name: Effect.of(clear.right, ~_rejected(of.rule.labels, clear)) for name, of in monitors.items()}
+    return after, {name: Effect.of(clear.right, ~_rejected(of, clear)) for name, of in monitors.items()}

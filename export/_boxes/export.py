@@ -16,9 +16,11 @@ from ...monitor._format.knowledge import Knowledge
 from ...monitor._format.tensor import Tensor
 from .._examples import Examples, split
 from .._fitting.linear import as_int8, linear
+from .._held_out import beside_the_fit, fingerprints_of
 from .._model.model import leaves_size_free
 from .._model.tapped import probe_of
 from .._options import Options
+from .._used import with_used
 from .calibrate import uncalibrated, with_limits
 from .classes import numbered_by_model, read_classes
 from .fit import fit_rule
@@ -72,9 +74,6 @@ def _held_out(frames: Examples) -> Indices:
 
 def _split(frames: Examples, calibration: Examples | None) -> tuple[Examples, Examples]:
     fitting, held_out = split(frames, calibration, _held_out)
-    sources = set(map(fitting.source, range(len(fitting))))
-    if shared := sum(held_out.source(position) in sources for position in range(len(held_out))):
-        warn(f"{shared:,} calibration frames are also fitted on, so the guarantee does not hold: use other drives")
     if len(np.unique(fitting.units)) < 2:
         raise InputError(f"{frames.dataset.path} has too few drives: the fit needs two, and the calibration a third")
     fitting = fitting.some(_MOST_FRAMES)
@@ -143,6 +142,8 @@ def fit_detector(path: Path, graph: DetectorGraph, source: object, names: str | 
     matching = match_labels(frames, readings[0][1], options.match)
     others = None if options.calibration is None else frames_at(options.calibration, options.track_pattern)
     fitting, held_out = _split(matching.examples(frames), None if others is None else matching.examples(others))
+    marks = set(fingerprints_of(fitting))
+    held_out, held_marks = beside_the_fit(held_out, marks, given=others is not None)
     setup, preprocessing = find_decoding(path, graph, readings, fitting, matching, options.overrides)
     digest, output = model_digest(path, graph.external), setup.decoding.outputs[0].tensor
     model = Model(digest, graph.format, graph.external, graph.flow.batch, preprocessing, output)
@@ -151,6 +152,7 @@ def fit_detector(path: Path, graph: DetectorGraph, source: object, names: str | 
     table = gather(binding, maps, fitting)
     contents, fitted_odds = _fitted(binding, setup.knowledge, maps, table, options)
     del table  # up to 400 MiB
+    contents = with_used(with_used(contents, "fit", marks), "calibration", held_marks)
 
     boxes = judge_frames(path, contents, held_out)
     missing = uncalibrated(boxes, contents)

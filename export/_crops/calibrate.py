@@ -17,7 +17,8 @@ from ...monitor._session import Session
 from .._calibration.bounds import CONFIDENCE, Shares
 from .._calibration.request import Effect, Request, by_hand
 from .._calibration.thresholds import Scores, aim_for_false_reject, for_false_reject, for_max_risk
-from .._examples import NO_ROW, Examples, fingerprint
+from .._examples import NO_ROW, Examples
+from .._held_out import after_the_fit, beside_the_fit, come_in_runs, unless
 from .costs import Costs, offsets_for, read_costs
 from .labels import open_examples
 
@@ -49,8 +50,8 @@ class HeldOut(NamedTuple):
     right: Mask
     consistent: Mask
     known: Mask
-    repeated: Mask
     tracks: Indices | None
+    doubt: str | None
 
     def tracks_of(self, rows: Mask) -> Indices | None:
         return None if self.tracks is None else self.tracks[rows]
@@ -60,6 +61,8 @@ class HeldOut(NamedTuple):
 
 
 def judge(model: Path, contents: CropFile, data: Examples, fitted_on: Collection[int] = ()) -> HeldOut:
+    if fitted_on:
+        data, _ = beside_the_fit(data, fitted_on, given=True)
     session, rows = Session(model, contents), []
     places = {None: NO_ROW} | {class_id: row for row, class_id in enumerate(contents.knowledge.ids)}
     with closing(session.backend):
@@ -69,13 +72,13 @@ def judge(model: Path, contents: CropFile, data: Examples, fitted_on: Collection
                 raise InputError(f"{data.source(position)}: {verdict.explain()}")
             score, predicted = np.inf if verdict.score is None else verdict.score, places[verdict.class_id]
             right = predicted == data.labels[position] != NO_ROW
-            rows.append((position, score, predicted, right, bool(verdict.consistent), fingerprint(image) in fitted_on))
-    if not any(right and score < np.inf for _, score, _, right, _, _ in rows):
+            rows.append((position, score, predicted, right, bool(verdict.consistent)))
+    if not any(right and score < np.inf for _, score, _, right, _ in rows):
         raise InputError(f"the model gets no calibration image of {data.dataset.path} right: check the labels")
-    positions, scores, classes, rights, consistent, repeated = map(np.array, zip(*rows, strict=True))
+    positions, scores, classes, rights, consistent = map(np.array, zip(*rows, strict=True))
     data = data.where(positions)
     known = data.labels != NO_ROW
-    return HeldOut(scores.astype(np.float32), classes, rights, consistent, known, repeated, data.tracks)
+    return HeldOut(scores.astype(np.float32), classes, rights, consistent, known, data.tracks, data.doubt)
 
 
 def _threshold(held_out: HeldOut, request: Request) -> tuple[float, str, float]:
@@ -86,24 +89,23 @@ def _threshold(held_out: HeldOut, request: Request) -> tuple[float, str, float]:
     if request.false_reject:
         return for_false_reject(scores, tracks, request.rate), "false-reject", request.rate
     threshold, bound = aim_for_false_reject(scores, tracks, request.rate)
-    if bound > request.rate:
-        warn(
-            f"the calibration data is too small to guarantee {request.rate:.0%} false rejects. The threshold aims for "
-            f"that, but guarantees only {bound:.1%}: use `plausi calibrate` once you have more"
-        )
     return threshold, "false-reject", bound
 
 
 def _looks_like_training(held_out: HeldOut) -> bool:
-    known, errors = int(held_out.known.sum()), int((held_out.known & ~held_out.right).sum())
-    if held_out.repeated.mean() > 0.01:
-        clue = f"{held_out.repeated.sum():,} calibration images are among those that the monitor was fitted on"
-    elif known >= 100 and errors < _LIKE_TRAINING * known:
-        clue = f"the model gets {errors} of {known:,} calibration images wrong, as on its own training set"
-    else:
-        return False
-    warn(f"{clue}. The guarantee holds only for images that neither has met: calibrate on such")
-    return True
+    known = held_out.known.sum()
+    return bool(known >= 100 and (held_out.known & ~held_out.right).sum() < _LIKE_TRAINING * known)
+
+
+def _doubt(held_out: HeldOut) -> str | None:
+    if _looks_like_training(held_out):
+        return (
+            f"the model gets {(held_out.known & ~held_out.right).sum()} of {held_out.known.sum():,} calibration images "
+            "wrong, as on its own training set: calibrate on images that it has not met"
+        )
+    if held_out.tracks is None and come_in_runs(held_out.scores, held_out.predicted):
+        return "neighbouring calibration images are alike, as those of one object are: give their tracks"
+    return held_out.doubt
 
 
 def measured(held_out: HeldOut, threshold: float) -> Calibration:
@@ -129,21 +131,20 @@ def with_guarantee(contents: CropFile, held_out: HeldOut, request: Request) -> C
     else:
         threshold, guarantee, bound = _threshold(held_out, request)
         made = measured(held_out, threshold)._replace(guarantee=guarantee, bound=bound, confidence=CONFIDENCE)
-        made = made._replace(by_track=held_out.tracks is not None)
-        if held_out.tracks is None:
-            warn(
-                "the calibration data has no tracks, so its crops are assumed independent. If several show one "
-                "object, the guarantee is too strong: give tracks"
-            )
+        made = unless(_doubt(held_out), made._replace(by_track=held_out.tracks is not None))
+    if made.guarantee == "false-reject" and made.bound > request.rate:
+        warn(
+            f"the calibration data is too small to guarantee {request.rate:.0%} false rejects. The threshold aims for "
+            f"that, but guarantees only {made.bound:.1%}: use `plausi calibrate` once you have more"
+        )
+    if made.guarantee != "none" and held_out.tracks is None:
+        warn("the calibration data has no tracks, so its crops are assumed independent, and the guarantee says so")
     made = made._replace(seen_in_training=_looks_like_training(held_out))
     return replace(contents, threshold=threshold, calibration=made)
 
 
-def calibrate(
-    model: Path, contents: CropFile, data: Examples, request: Request, fitted_on: Collection[int] = ()
-) -> CropFile:
-    """`fitted_on` holds the fingerprints of images that must not set the threshold."""
-    return with_guarantee(contents, judge(model, contents, data, fitted_on), request)
+def calibrate(model: Path, contents: CropFile, data: Examples, request: Request) -> CropFile:
+    return with_guarantee(contents, judge(model, contents, data), request)
 
 
 def _same_budget(made: Calibration) -> Request:
@@ -181,9 +182,10 @@ def recalibrate(
         request = _same_budget(before.calibration)
     data = open_examples(source, before.knowledge, track_pattern)
     require_possible(request, before.rule.score, data)
+    after, data = after_the_fit(after, data)
     old = new = judge(model, before, data)
     if table is not None:
-        after = _with_costs(before, table, old)
+        after = _with_costs(after, table, old)
         new = judge(model, after, data)
     if threshold is None:
         after = with_guarantee(after, new, request)

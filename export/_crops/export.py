@@ -21,9 +21,11 @@ from ...monitor._format.tensor import Tensor
 from ...monitor._image.prepare import resizer
 from .._examples import Examples, Sample
 from .._fitting.linear import as_int8, linear
+from .._held_out import beside_the_fit
 from .._model.model import Graph
 from .._model.tapped import probe_of
 from .._options import Options
+from .._used import MOST_BYTES, with_used
 from .binding import bind_model, graph_for
 from .calibrate import calibrate, require_possible
 from .fit.budget import over_budget
@@ -42,6 +44,7 @@ from .labels import examples_of, without_labels
 from .split import lone_classes, split_crops
 
 _MEASURED = 50  # images, to estimate their size
+_OF_BUDGET = 1 / 64  # for the record of the fitted images, and as much for that of the calibration
 _SELF_TEST_SEEDS = (10, 20, 30, 40)
 
 
@@ -148,9 +151,12 @@ def fit_monitor(
     blank, first, fused = _blank(extractor, knowledge, order, options), pooled(taps[0]), options.score == "fused"
     keep = _originals_to_keep(extractor.model.preprocessing, fitting, len(order)) if fused else 0
     gram, originals, marks = gather(extractor, first, fitting, knowledge, keep)
+    room = min(MOST_BYTES, int(_OF_BUDGET * options.budget)) if options.budget else MOST_BYTES
+    held_out, held_marks = beside_the_fit(held_out, marks, given=others is not None)
+    blank = with_used(with_used(blank, "fit", marks, room), "calibration", held_marks, room)
     if not fused:
         contents = _filled(blank, extractor, [first], fit_autoencoder(gram, knowledge.prototypes()), None)
-        contents = calibrate(model, contents, held_out, options.request, marks)
+        contents = calibrate(model, contents, held_out, options.request)
         if options.budget and (size := len(encode(contents))) > options.budget:
             raise over_budget(options.budget, size, "give a narrower --tap")
         return contents
@@ -159,4 +165,4 @@ def fit_monitor(
         lone = lone_classes(fitting.labels, fitting.tracks)
         contents, tradeoff = _fused(blank, extractor, originals, taps, gram, lone, options)
         report(tradeoff)
-        return calibrate(model, contents, held_out, options.request, marks)
+        return calibrate(model, contents, held_out, options.request)

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...data._messages import warn
 from ...monitor._format.contents import Indices
 from ...monitor._format.errors import InputError
 from .._examples import FOLDS, NO_ROW, Examples, in_order_of_appearance, split
@@ -51,7 +50,7 @@ def split_crops(data: Examples, calibration: Examples | None, rate: float) -> tu
 
     if calibration is None and not calibrates(data):
         if data.tracks is not None:
-            warn("each class has a single track, so the tracks are ignored")
+            data = replace(data, doubt="each class has a single track, which both fits and calibrates: add tracks")
         if not calibrates(data := replace(data, tracks=None)):
             raise InputError(f"{data.dataset.path} has one image a class, so none can be held out: add more")
     return split(data, calibration, held)

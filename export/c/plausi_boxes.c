@@ -175,14 +175,12 @@ static float weigh(const plausi_detector *detector, const plausi_input *maps, co
     return usable ? (f32_at(odds, 0U) + confidence + appearance + size) : NAN;
 }
 
-/* The score is the log-odds. One past its own label's limit is lifted past the threshold too. */
+/* The score is how far the log-odds lie past the limit of the box's own label. */
 static void decide(const plausi_detector *detector, uint32_t label, float odds, plausi_box_verdict *verdict) {
-    const float limit = f32_at(detector->internal.limits, label);
-    const float lifted = detector->threshold + 0.001F + ((odds - limit) / 16.0F);
     const bool background = verdict->likeness == detector->internal.labels;
     const plausi_text nothing = {"background", 10U};
     verdict->looks_like = background ? nothing : text_of(text_at(detector->internal.label_names, verdict->likeness));
-    verdict->score = (odds <= limit) ? odds : at_least(odds, lifted);
+    verdict->score = odds - f32_at(detector->internal.limits, label);
     verdict->accepted = verdict->score <= detector->threshold;
     if (verdict->accepted) {
         verdict->reason = PLAUSI_REASON_OK;
@@ -236,6 +234,7 @@ static plausi_box_verdict judge_box(const plausi_detector *detector, const plaus
         const uint32_t label = u16_at(detector->internal.label_of, verdict.row);
         const float total = (label == NO_CLASS) ? NAN : weigh(detector, maps, box, label, &verdict);
         if (label == NO_CLASS) {
+            verdict.accepted = true;
             verdict.reason = PLAUSI_REASON_UNMONITORED;
         } else if (is_finite(total)) {
             *odds = total;
@@ -267,9 +266,10 @@ plausi_box_verdict plausi_check_box(const plausi_detector *detector, const plaus
 
 /* ---- Loading ---- */
 
-/* DETC stands where a classifier has TAPS. A repeated KNOW fills the places of sections that a detector has not. */
+/* These stand in the places of a classifier's sections. A repeated KNOW fills the places that a detector leaves. */
 #define DETC TAPS
-#define DETECTOR_TAGS "KNOWMODLDETCKNOWKNOWRULEKNOWPREPKNOWKNOWKNOWKNOWKNOW"
+#define MRGN OFFS
+#define DETECTOR_TAGS "KNOWMODLDETCKNOWKNOWRULEKNOWPREPKNOWMRGNKNOWKNOWKNOW"
 #define INPUT_FIELD 76U /* the offset of the input's tensor in MODL */
 #define SELF_TEST 7U    /* numbers */
 
@@ -318,6 +318,8 @@ static uint32_t read_maps(reader *r, plausi_detector *detector) {
 }
 
 static void read_detector(reader *r, plausi_detector *detector) {
+    const float highest_limit = detector->threshold; /* as RULE has it */
+    detector->threshold = turned_to(r, MRGN) ? take_real(r) : 0.0F;
     turn_to(r, r->entries[DETC]);
     read_decoding(r);
     const uint32_t width = read_maps(r, detector);
@@ -332,7 +334,7 @@ static void read_detector(reader *r, plausi_detector *detector) {
     detector->internal.label_names = take_texts(r, labels);
     detector->internal.limits = r->at;
     for (uint32_t label = 0U; label < labels; label++) {
-        require(r, take_real(r) <= detector->threshold);
+        require(r, take_real(r) <= highest_limit);
     }
     for (uint32_t label = 0U; label < labels; label++) {
         require_share(r); /* its bound */

@@ -29,10 +29,10 @@ typedef enum {
 
 /* `evidence` and `looks_like` mean something only where the score is finite. */
 typedef struct {
-    bool accepted;
+    bool accepted; /* also for an unmonitored class, whose boxes pass unjudged */
     plausi_reason reason;
     int32_t class_id;         /* -1 if it is not one of the model's */
-    float score;              /* higher is more suspect; infinity for bad input, a fault or an unmonitored class */
+    float score;              /* 0 at its label's limit, higher is more suspect; infinity if it is not judged */
     plausi_evidence evidence; /* what spoke most against the box */
     plausi_text looks_like;   /* a label of the monitor's data, or "background" */
     uint32_t problem;         /* private, like the next two */

@@ -74,7 +74,7 @@ class Label(NamedTuple):
 
     name: str
     limit: float = 0.0
-    """The highest log-odds that is accepted."""
+    """The log-odds of a phantom at which a box of this label has the score 0."""
     bound: float = 1.0
     """The guaranteed bound on the share of its right boxes that are rejected."""
 

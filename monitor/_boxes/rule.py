@@ -108,9 +108,8 @@ def _problem(box: Any, view: Any, known: bool) -> int:
 
 @part
 def _decide(result: Any, label: int, background: int, odds: Any, limit: Any, threshold: Any) -> None:
-    """The score is the log-odds of a phantom. One past its own label's limit is lifted past the threshold too."""
-    lifted = threshold + np.float32(0.001) + (odds - limit) / np.float32(16)
-    result.score = odds if odds <= limit else higher(odds, lifted)
+    """The score is how far the log-odds of a phantom lie past the limit of the box's own label."""
+    result.score = np.float32(odds) - limit
     result.consistent = result.other == label
     if result.score <= threshold:
         result.reason = OK

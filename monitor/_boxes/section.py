@@ -1,14 +1,13 @@
-"""DETC, the section that makes a monitor a detector's: its writer, its reader and its rules. See docs/format.md."""
+"""The sections that make a monitor a detector's: their writer, their reader and their rules. See docs/format.md."""
 
 import math
 from collections.abc import Mapping
-
-import numpy as np
+from dataclasses import replace
 
 from .._format.codes import MAX_MAP_VALUES, MAX_TAPS, NO_CLASS, SKETCH
 from .._format.contents import MonitorFile
 from .._format.fields import Reader, Sections, Writer
-from .._format.sections import MAX_SELF_TESTS, Requirements, read_shared, require
+from .._format.sections import MAX_SELF_TESTS, Requirements, read_shared, require, write_shared
 from .contents import (
     BOX_ORDERS,
     DECODER_FINGERPRINT,
@@ -25,7 +24,7 @@ from .contents import (
     Output,
 )
 
-TAGS = (b"KNOW", b"MODL", b"RULE", b"PREP", b"DETC")  # in the order of the file
+TAGS = (b"KNOW", b"MODL", b"RULE", b"PREP", b"DETC", b"MRGN")  # in the order of the file
 _MAX_AXES = 6
 _SELF_TEST = 7  # numbers
 
@@ -57,6 +56,9 @@ def _read_decoding(data: Reader) -> Decoding:
 
 def write(sections: Mapping[bytes, Writer], contents: BoxFile) -> None:
     out, rule = sections[b"DETC"], contents.rule
+    write_shared(sections, replace(contents, threshold=max(label.limit for label in rule.labels)))
+    if contents.threshold:
+        sections[b"MRGN"].floats(contents.threshold)
     _write_decoding(out, rule.decoding)
     out.numbers(len(rule.tensors))
     for tensor in rule.tensors:
@@ -75,12 +77,14 @@ def write(sections: Mapping[bytes, Writer], contents: BoxFile) -> None:
 
 
 def read(sections: Sections) -> BoxFile:
-    (knowledge, model, _, threshold, made), data = read_shared(sections), sections[b"DETC"]
+    (knowledge, model, _, highest, made), data = read_shared(sections), sections[b"DETC"]
     decoding = _read_decoding(data)
     tensors = tuple(data.tensor(MAX_MAP_VALUES) for _ in range(data.number(1, MAX_TAPS)))
     count, units = data.number(1, MAX_LABELS), data.number(1, MAX_UNITS)
     label_of = tuple(data.array("<u2", len(knowledge.ids)).tolist())
     labels = tuple(map(Label, [data.text() for _ in range(count)], *data.array("<f4", 2, count).tolist()))
+    data.require(all(label.limit <= highest for label in labels), "a limit past the highest")
+    threshold = margin.real() if (margin := sections.get(b"MRGN")) else 0.0
     hidden, heads = data.linear(sum(t.extent[0] for t in tensors), units), data.linear(units, 2 * count + 1)
     odds, plain_odds = data.array("<f4", 2, count, TERMS)
     self_tests = data.array("<f4", data.number(1, MAX_SELF_TESTS), _SELF_TEST)
@@ -111,5 +115,4 @@ def _requirements(contents: BoxFile) -> Requirements:
     )
     yield sized, "a map of the wrong size in DETC"
     for label in rule.labels:
-        yield np.float32(label.limit) <= np.float32(contents.threshold), "a limit past the threshold in DETC"
         yield 0 <= label.bound <= 1, "a share outside 0 to 1 in DETC"

@@ -10,7 +10,7 @@ from .._format.contents import MonitorFile
 from .._format.errors import InputError
 from .._format.fields import Reader, Sections, Writer, damaged
 from .._format.knowledge import Knowledge, Subject
-from .._format.sections import MAX_SELF_TESTS, read_shared
+from .._format.sections import MAX_SELF_TESTS, read_shared, write_shared
 from .._format.tensor import Tensor
 from .contents import (
     FIELD_SIGNALS,
@@ -138,6 +138,7 @@ def _read_self_tests(data: Reader) -> tuple[SelfTest, ...]:
 
 def write(out: Mapping[bytes, Writer], contents: CropFile) -> None:
     rule, fusion, made = contents.rule, contents.rule.fusion, contents.calibration
+    write_shared(out, contents)
     _write_taps(out[b"TAPS"], rule)
     out[b"PROJ"].linear(rule.autoencoder)
     _write_tests(out[b"TEST"], contents)

@@ -88,12 +88,9 @@ class CropTask(Task[CropRule]):
 
     def guarantee(self) -> str:
         made, score = self.contents.calibration, self.contents.rule.score
-        if made.guarantee == "none":
-            if made.cross_validated:
-                return "none: the field had no correct prediction to set the threshold with"
-            why = (
-                "the attributes must match the prediction" if score == "attributes" else "the threshold was set by hand"
-            )
+        if score == "attributes":
+            return "none: the attributes must match the prediction"
+        if why := made.why_no_guarantee:
             return f"none: {why}"
         by_track = made.by_track and made.tracks
         if made.guarantee == "max-risk":
@@ -103,6 +100,7 @@ class CropTask(Task[CropRule]):
         else:
             claim = "correct predictions are rejected"
         words = f"at most {100 * made.bound:.3g}% of {claim}, at {made.confidence:.0%} confidence"
+        words += "" if made.tracks else ", if the calibration crops are independent"
         return f"approximate, by cross-validation: {words}" if made.cross_validated else words
 
     def _facts(self) -> dict[str, Any]:
@@ -131,7 +129,6 @@ class CropTask(Task[CropRule]):
             ("guarantee", self.guarantee()),
             ("calibration", f"{made.frames:,} crops ({basis})"),
             ("expected", f"{expected}; health compares with this"),
-            *([("caution", "those crops look like the classifier's training set")] if made.seen_in_training else []),
         ]
 
     def passes_self_tests(self) -> bool:

@@ -1,11 +1,13 @@
 """What every monitor file holds, as plain immutable values."""
 
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .errors import InputError
 from .knowledge import Knowledge
 from .preprocessing import Preprocessing
 from .tensor import Tensor
@@ -18,6 +20,19 @@ Indices = NDArray[np.int64]
 Format = Literal["onnx", "tflite"]
 
 GUARANTEES = ("none", "false-reject", "max-risk")
+_LARGEST = 1e30  # of a threshold: well inside float32
+
+
+def require_threshold_for(score: str) -> None:
+    if score == "attributes":
+        raise InputError("the monitor has the attributes score, which has no threshold: export it with another")
+
+
+def as_threshold(given: object) -> float:
+    """Gives the threshold as a monitor holds it, for `calibrate` and `log replay` alike."""
+    if not (isinstance(given, Real) and abs(float(given)) <= _LARGEST):
+        raise InputError(f"the threshold is {given!r}: give a finite score")
+    return float(np.float32(float(given)))
 
 
 class Linear(NamedTuple):
@@ -48,6 +63,16 @@ class Calibration(NamedTuple):
     """Whether the guarantee weighs each track the same. Otherwise it weighs each crop the same."""
     cross_validated: bool = False
     """Whether the scores came from fits that each left some tracks out, and not from this very monitor."""
+
+    @property
+    def why_no_guarantee(self) -> str | None:
+        """None where there is one."""
+        if self.seen_in_training:
+            return "the calibration images look like the model's training set"
+        if self.guarantee != "none":
+            return None
+        by_data = self.confidence or self.cross_validated
+        return "the data that set the threshold cannot support one" if by_data else "the threshold was set by hand"
 
 
 class Model(NamedTuple):

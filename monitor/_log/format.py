@@ -78,7 +78,7 @@ START = Topic(
             "additionalProperties": _TEXT,
         },
     },
-    {"task": _TEXT, "track_rule": _TEXT},
+    {"task": _TEXT, "track_rule": _TEXT, "score_version": _INTEGER},
 )
 _KNOWN = {"sequence": _INTEGER, "wall_us": _INTEGER, "monotonic_us": _INTEGER, "accepted": _FLAG, "reason": _TEXT}
 _OPTIONAL = {

@@ -103,6 +103,7 @@ def start_fields(
         "versions": versions,
         "track_rule": track_rule,
         "task": monitor._task.kind,
+        "score_version": 2,
     }
 
 

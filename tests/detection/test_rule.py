@@ -78,8 +78,7 @@ def by_the_formulas(contents, row, maps):
         "size": odds[3:] @ [1, w, h, x, y, w * w, h * h, y * y, w * h, w * y, h * y],
     }
     total = odds[0] + sum(evidence.values())
-    score = total if total <= limit else max(total, contents.threshold + 0.001 + (total - limit) / 16)
-    return score, max(evidence, key=evidence.get), ("vehicle", "person", "background")[outputs[2:].argmax()]
+    return total - limit, max(evidence, key=evidence.get), ("vehicle", "person", "background")[outputs[2:].argmax()]
 
 
 @pytest.mark.parametrize("kind", MAPS)
@@ -90,7 +89,7 @@ def test_the_kernel_follows_the_formulas(golden, kind):
             reasons.add(verdict.reason)
             assert (verdict.box, verdict.confidence, verdict.class_id) == (tuple(row[:4]), row[4], row[5])
             if monitor._contents.rule.label_of[int(row[5])] == NO_CLASS:
-                assert (verdict.reason, verdict.score, verdict.accepted) == ("unmonitored", None, False)
+                assert (verdict.reason, verdict.score, verdict.accepted) == ("unmonitored", None, True)
                 continue
             score, evidence, looks_like = by_the_formulas(monitor._contents, row, maps)
             assert verdict.score == pytest.approx(score, abs=2e-4)
@@ -207,14 +206,13 @@ def test_a_box_needs_a_part_of_a_pixel_inside_the_input(golden, outside, inside)
     assert [verdict.reason == "bad_input" for verdict in verdicts] == [True, False]
 
 
-@pytest.mark.parametrize("room", [0, 1], ids=["at the threshold", "below the threshold"])
-def test_a_box_exactly_at_its_limit_is_accepted_and_the_next_float_is_not(golden, room):
-    monitor = changed(made_up(golden, "float"), threshold=1e6, labels=(Label("vehicle", 1e6), Label("person", -1e6)))
+def test_a_box_exactly_at_its_limit_is_accepted_and_the_next_float_is_not(golden):
+    monitor = changed(made_up(golden, "float"), threshold=0, labels=(Label("vehicle", 0), Label("person", -1e6)))
     row, (_, maps) = np.float32([[10, 20, 30, 15, 0.5, 0]]), next(frames_for(monitor))
     odds = np.float32(judged(monitor, row, maps)[0].score)
     for limit, accepted in (odds, True), (np.nextafter(odds, np.float32(-np.inf)), False):
         labels = Label("vehicle", float(limit)), Label("person", -1e6)
-        assert judged(changed(monitor, threshold=float(limit) + room, labels=labels), row, maps)[0].accepted == accepted
+        assert judged(changed(monitor, labels=labels), row, maps)[0].accepted == accepted
 
 
 def test_ties_go_to_the_first_label_and_the_first_evidence(golden):
@@ -233,7 +231,7 @@ def test_a_score_that_overflows_is_bad_input(golden):
 
 
 def test_the_fit_sees_of_each_box_what_the_rule_does(golden):
-    monitor = changed(made_up(golden, "float"), threshold=1e6, labels=(Label("vehicle", 1e6), Label("person", 1e6)))
+    monitor = changed(made_up(golden, "float"), labels=(Label("vehicle", 0), Label("person", 0)))
     rule, (rows, maps) = monitor._contents.rule, next(frames_for(monitor))
     rows[:, 5] = 0
     features, terms = describe(rows, Maps(rule.tensors, maps), whole_view(monitor._contents.model.preprocessing.input))

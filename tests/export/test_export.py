@@ -140,22 +140,12 @@ def test_tracks_are_ignored_where_only_unknown_things_have_several(export, toy, 
     tracks = np.where(labels < 0, 100 + np.arange(540) // 3, labels)
     outcome = export(data=toy.save(tmp_path / "d.npz", 540, labels=labels, tracks=tracks))
     assert outcome.status == 0
-    assert "the tracks are ignored" in outcome.err
+    assert "no guarantee, because each class has a single track" in outcome.err
 
 
 def test_data_without_tracks_is_warned_about_and_recorded(export, plausi, toy, tmp_path):
     assert "assumed independent" in export(data=toy.save(tmp_path / "d.npz", 540, tracks=None)).err
     assert json.loads(plausi("inspect", export.output, "--json").out)["calibration"]["frames_assumed_independent"]
-
-
-def test_calibration_images_that_were_trained_or_fitted_on_are_warned_about(export, toy, tmp_path):
-    assert "that neither has met" not in export("--calibration", toy.save(tmp_path / "new.npz", 300, seed=3)).err
-    assert "that the monitor was fitted on" in export("--calibration", toy.save(tmp_path / "same.npz", 540)).err
-    with attach(toy.model, toy.monitor) as classifier:
-        flawless = [verdict.class_id for verdict in classifier.batch(toy.images(300, seed=3)[0])]
-    learnt = toy.save(tmp_path / "learnt.npz", 300, seed=3, labels=flawless, tracks=None)
-    assert "as on its own training set" in export("--calibration", learnt).err
-    assert Monitor.load(export.output)._contents.calibration.seen_in_training
 
 
 def test_a_class_without_images_and_an_unreadable_image_are_named(export, toy, tmp_path):

@@ -35,6 +35,7 @@ def test_each_field_of_the_log_is_in_a_golden_file(tmp_path):
             2,
             {"box_space": "input", "box_x": "12.0", "box_width": "16.0"},
         ),
+        ("scores", 2, {"ok": 2, "background": 1, "unmonitored": 1}, 3, {"accepted": "true", "threshold": "-0.25"}),
         ("subjects", 4, {"ok": 2, "invalid_attributes": 1, "unknown_subject": 1}, 2, {"subject": "green disc"}),
     ],
 )

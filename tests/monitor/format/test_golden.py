@@ -91,5 +91,5 @@ def test_the_first_release_refuses_only_what_would_change_its_verdicts(toy):
 
 
 def test_each_section_is_in_a_golden_file(toy):
-    files, tags = [path.read_bytes() for path in toy.GOLDEN.glob("*.plausi")], (*TAGS, *DETECTOR_TAGS)
+    files, tags = [path.read_bytes() for path in toy.GOLDEN.glob("*.plausi")], (*TAGS, *DETECTOR_TAGS, b"used")
     assert set().union(*(split_sections(data, tags) for data in files)) == set(tags)

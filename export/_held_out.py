@@ -1,0 +1,64 @@
+"""Whether calibration data can support a guarantee. Where it cannot, a monitor gets its threshold and no guarantee."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..data._messages import warn
+from ..monitor._format.contents import AnyRule, Calibration, Indices, MonitorFile
+from ..monitor._format.errors import InputError
+from ._examples import Examples, fingerprint
+from ._used import FITTED, NEGLIGIBLE, refuse_used, with_used
+
+_MOST_UNREADABLE = 0.001
+_ALIKE, _CLEAR = 0.3, 4.0  # a correlation between neighbours, and the standard errors by which it must be above 0
+
+
+def fingerprints_of(data: Examples) -> list[int]:
+    return [fingerprint(image) for _, image in data.images("reading")]
+
+
+def _with_unreadable(data: Examples, readable: int) -> Examples:
+    if (lost := len(data) - readable) <= _MOST_UNREADABLE * len(data):
+        return data
+    return replace(data, doubt=f"{lost:,} of the {len(data):,} calibration images cannot be read: mend or remove them")
+
+
+def beside_the_fit(data: Examples, fitted: Collection[int], given: bool) -> tuple[Examples, list[int]]:
+    """Gives the calibration images and their fingerprints. Those that the user has `given` must not be `fitted`."""
+    marks = fingerprints_of(data)
+    if (repeated := sum(mark in fitted for mark in marks)) > NEGLIGIBLE * len(marks):
+        clue = f"{repeated:,} of the {len(marks):,} calibration images are also among those to fit on"
+        if given:
+            raise InputError(f"{clue}: give --calibration images of other tracks or drives, or leave it out")
+        data = replace(data, doubt=f"{clue}: remove the copies from {data.dataset.path}")
+    return _with_unreadable(data, len(marks)), marks
+
+
+def after_the_fit(contents: MonitorFile[AnyRule], data: Examples) -> tuple[MonitorFile[AnyRule], Examples]:
+    """Records new calibration images for a monitor, unless it was fitted on them."""
+    marks = fingerprints_of(data)
+    refuse_used(contents, marks, data.dataset.path, FITTED)
+    return with_used(contents, "calibration", marks), _with_unreadable(data, len(marks))
+
+
+def come_in_runs(scores: NDArray[np.floating[Any]], groups: Indices) -> bool:
+    """Whether neighbours within a group have like scores, as the frames of one track or drive have."""
+    finite = np.isfinite(scores)
+    order = np.argsort(groups[finite], kind="stable")
+    _, group = np.unique(groups[finite][order], return_inverse=True)
+    ranks = np.searchsorted(np.sort(scores[finite]), scores[finite][order]).astype(np.float64)
+    ranks -= (np.bincount(group, ranks) / np.bincount(group))[group]
+    pairs = (ranks[1:] * ranks[:-1])[group[1:] == group[:-1]]
+    return bool(len(pairs) and pairs.sum() > max(_ALIKE, _CLEAR / len(pairs) ** 0.5) * (ranks @ ranks))
+
+
+def unless(doubt: str | None, made: Calibration) -> Calibration:
+    """Takes the guarantee away if there is a doubt. The confidence stays, and tells that no hand set the threshold."""
+    if doubt is None or made.guarantee == "none":
+        return made
+    warn(f"the monitor has no guarantee, because {doubt}")
+    return made._replace(guarantee="none", bound=0.0)
