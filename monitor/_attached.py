@@ -15,16 +15,16 @@ from ._crops.task import CropTask
 from ._format.contents import Pixels
 from ._format.preprocessing import Function
 from ._image.frame import Frame, cut, why_no_frame
+from ._image.prepare import Unreadable
 from ._log.writer import Log
 from ._monitor import Monitor, as_monitor
 from ._pipeline import Box, Front, Pipeline, as_list, is_bgr, one_each
 from ._session import Session
 from ._task import Decoder, Task
 from ._tracking.rule import rule_named
-from ._tracking.tracker import warn_caller
 from ._verdict import FrameResult, Verdict
 
-_FRAME_AREAS = 3  # an array that holds the box at its place, and is this many times as large, is not the box's crop
+_FRAME_AREAS = 2  # an array that holds the box at its place, and is this many times as large, is not the box's crop
 
 
 class Attached(Front, ABC):
@@ -64,7 +64,6 @@ class Classifier(Attached):
     """A classifier with its monitor. Threads may share it; their frames take turns."""
 
     _TASK = CropTask
-    _warned_of_frame = False
 
     def __call__(
         self,
@@ -78,10 +77,11 @@ class Classifier(Attached):
         """Classifies and judges one H x W x 3 or grey crop of any size. No crop makes it raise.
 
         `track` names the object among those of `camera`, and gives the verdict its `track`. `stamp` is the frame's
-        time in seconds. `box` is the crop's x, y, width and height in the frame, for the log: `frame` cuts boxes.
+        time in seconds. `box` is the crop's x, y, width and height in the frame, for the log. A whole frame is
+        rejected here: `frame` cuts boxes.
         """
         if box is not None:
-            self._warn_if_frame(crop, box)
+            crop = self._unless_uncut(crop, box)
         verdict: Verdict = self._pipeline.process(self._session.judge, (crop,), (track,), (box,), stamp, camera)[0]
         return verdict
 
@@ -101,8 +101,7 @@ class Classifier(Attached):
         crops = list(crops)
         places = one_each(len(crops), "boxes", boxes)
         if boxes is not None:
-            for crop, box in zip(crops, places, strict=True):
-                self._warn_if_frame(crop, box)
+            crops = list(map(self._unless_uncut, crops, places))
         return self._pipeline.process(self._session.judge, crops, as_list(tracks), places, stamp, camera)
 
     def frame(
@@ -130,23 +129,26 @@ class Classifier(Attached):
     def _judge_images(
         self, images: Sequence[Any], tracks: Sequence[Any], boxes: Sequence[Any], stamp: Any, camera: Any
     ) -> FrameResult[Verdict]:
-        return self.batch(images, tracks=tracks, stamp=stamp, camera=camera, boxes=boxes)
+        return self._pipeline.process(self._session.judge, images, tracks, boxes, stamp, camera)
 
-    def _warn_if_frame(self, crop: Any, box: Any) -> None:
+    def _unless_uncut(self, crop: Any, box: Any) -> Any:
+        """Gives the crop, or a reason to reject it if it looks like the frame around its box.
+
+        To cut it instead would be wrong for an enlarged crop from the frame's top left corner, which looks the same.
+        """
         try:
             x, y, width, height = box
             if x + width / 2 >= crop.shape[1] or y + height / 2 >= crop.shape[0]:  # as for nearly every true crop
-                return
+                return crop
             size, input_size = crop.shape[:2], self._session.task.contents.model.preprocessing.input.extent[1:]
-            whole = 1 < width * height <= size[0] * size[1] / _FRAME_AREAS and size != input_size
-        except Exception:  # whatever the two are
-            return
-        if whole and not self._warned_of_frame:
-            self._warned_of_frame = True
-            warn_caller(
-                f"the whole {size[1]} x {size[0]} array is judged, not its {float(width):g} x {float(height):g} box: "
-                "give the crop, or let classifier.frame(image, boxes) cut it"
+            if not 1 < width * height <= size[0] * size[1] / _FRAME_AREAS or size == input_size:
+                return crop
+            return Unreadable(
+                f"the {size[1]} x {size[0]} array is not the crop of its {float(width):g} x {float(height):g} box: "
+                "give the crop as it was cut, or let classifier.frame(image, boxes) cut it"
             )
+        except Exception:  # whatever the two are
+            return crop
 
 
 class Detector(Attached):

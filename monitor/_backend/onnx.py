@@ -1,6 +1,7 @@
 """The onnxruntime backend: the session reads and writes the caller's buffers in place."""
 
 import hashlib
+import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -26,9 +27,15 @@ _FATAL_ONLY = 4  # Every error is raised as well as logged.
 
 
 def open_session(
-    path: Path, model: bytes, *, threads: int = 1, providers: Sequence[Provider] = (), optimise: bool = True
+    path: Path,
+    model: bytes,
+    *,
+    threads: int = 1,
+    providers: Sequence[Provider] = (),
+    optimise: bool = True,
+    profile: Path | None = None,
 ) -> Any:
-    """A session for `model`, which finds its external weights beside `path`."""
+    """A session for `model`, which finds its external weights beside `path`. `profile` is a folder to profile into."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read at import.
     if not (onnxruntime := import_runtime("onnxruntime")):
         raise InputError(
@@ -36,7 +43,7 @@ def open_session(
         )
     onnxruntime.disable_telemetry_events()
 
-    names = [provider if isinstance(provider, str) else provider[0] for provider in providers]
+    names = _names(providers)
     _require(names, onnxruntime.get_available_providers(), "is not in this onnxruntime")
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
@@ -46,6 +53,8 @@ def open_session(
     options.add_session_config_entry(
         "session.model_external_initializers_file_folder_path", str(path.absolute().parent)
     )
+    if profile:
+        options.enable_profiling, options.profile_file_prefix = True, str(profile / "profile")
     if not optimise:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(model, options, providers=list(providers) or [_CPU], enable_fallback=0)
@@ -55,10 +64,39 @@ def open_session(
     return session
 
 
+def _names(providers: Sequence[Provider]) -> list[str]:
+    return [provider if isinstance(provider, str) else provider[0] for provider in providers]
+
+
 def _require(names: Sequence[str], usable: Sequence[str], problem: str) -> None:
     for name in names:
         if name not in usable:
             raise InputError(f"the provider {name!r} {problem}; install it, or use one of: {', '.join(usable)}")
+
+
+@contextmanager
+def _profile_folder(needed: bool) -> Iterator[Path | None]:
+    if not needed:
+        yield None
+        return
+    try:
+        folder = TemporaryDirectory(prefix="plausi-")
+    except OSError as error:
+        raise InputError(
+            f"cannot check the provider: {error.strerror}; set TMPDIR to a folder that can be written"
+        ) from error
+    with folder as name:
+        yield Path(name)
+
+
+def _require_nodes(session: Any, provider: str, path: Path) -> None:
+    """Ends the profile of a session that has run. Only the profile names each node's provider in every release."""
+    events = json.loads(Path(session.end_profiling()).read_bytes().decode(errors="replace"), strict=False)
+    if not any(event.get("args", {}).get("provider") == provider for event in events):
+        raise InputError(
+            f"the provider {provider!r} takes no node of {path}, so the model would run without it: "
+            "check the provider's options and libraries, or leave it out"
+        )
 
 
 @contextmanager
@@ -115,11 +153,16 @@ class OnnxBackend(Backend):
             model = with_outputs(model, "onnx", tensors)
             distinct = {tensor.name: tensor for tensor in tensors}
             providers = [_keyed(provider, file, model) for provider in providers]
-            with _private_weights(file) as path:
-                session = open_session(path, model, threads=threads, providers=providers)
-            declared = session.get_inputs()[0].shape
-            feed = np.zeros(fed_shape(input, batch, declared), input.dtype)
-            samples = dict(zip(distinct, session.run(list(distinct), {input.name: feed}), strict=True))
+            # Those after it are there for what it leaves, which may be nothing.
+            preferred = next((name for name in _names(providers) if name != _CPU), None)
+            with _profile_folder(preferred is not None) as profile:
+                with _private_weights(file) as path:
+                    session = open_session(path, model, threads=threads, providers=providers, profile=profile)
+                declared = session.get_inputs()[0].shape
+                feed = np.zeros(fed_shape(input, batch, declared), input.dtype)
+                samples = dict(zip(distinct, session.run(list(distinct), {input.name: feed}), strict=True))
+                if preferred:
+                    _require_nodes(session, preferred, file.path)
             free = batch == len(feed) == 1 and not isinstance(next(iter(declared), None), int)
             rows = most if free else batch
             buffers = {name: buffers_for(tensor, batch, samples[name], rows) for name, tensor in distinct.items()}

@@ -40,6 +40,11 @@ def open_interpreter(
             experimental_delegates=loaded,
             experimental_op_resolver_type=resolvers.AUTO if optimise else resolvers.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
         )
+        if loaded and not _is_delegated(interpreter):
+            raise InputError(
+                f"no delegate takes a node of {path}, so the model would run on the CPU: "
+                "check that the delegate supports the model's operators and types, or leave it out"
+            )
         details = interpreter.get_input_details()[0]
         declared, shape = details["shape"].tolist(), list(fed_shape(input, batch, details["shape_signature"]))
         if shape != declared:
@@ -48,6 +53,12 @@ def open_interpreter(
     interpreter.set_tensor(input.slot, np.zeros(shape, input.dtype))
     interpreter.invoke()
     return interpreter
+
+
+def _is_delegated(interpreter: Any) -> bool:
+    """Whether a delegate has taken a node. The built-in XNNPACK takes none until tensors are allocated."""
+    graph = interpreter._interpreter  # no public call lists the nodes
+    return any(graph.NodeName(index) == "DELEGATE" for index in range(graph.NumNodes()))
 
 
 def _import_runtime(path: Path) -> Any:

@@ -59,6 +59,11 @@ class Frame:
                 f"{data.size:,} bytes with a stride of {step:,} are not a {width} x {height} {name} frame: "
                 "check the format, the size and the stride"
             )
+        if not _is_shaped_for(shape := getattr(buffer, "shape", ()), step, 4 if name in _INTERLEAVED else depth, depth):
+            raise InputError(
+                f"an array of shape {tuple(shape)} is not a {width} x {height} {name} frame with a stride of {step:,}: "
+                "check the format, and give the width before the height"
+            )
         self._rows: Pixels = np.ndarray((height, width, depth), np.uint8, data, strides=(step, depth, 1))
         self._pixels: Pixels | None = None
         if name in _PACKED:
@@ -95,6 +100,14 @@ def _whole(name: str, given: Any) -> int:
     if not hasattr(given, "__index__") or operator.index(given) < 1:
         raise InputError(f"the frame's {name} is {given!r}: give a whole number of 1 or more")
     return operator.index(given)
+
+
+def _is_shaped_for(shape: Sequence[int], step: int, *groups: int) -> bool:
+    """Whether an array is flat, or has rows of `step` bytes. A last axis may hold as many bytes as one of `groups`."""
+    sides = [side for side in shape if side != 1]
+    if len(sides) > 1 and sides[-1] in groups:
+        return len(sides) == 2 or (len(sides) == 3 and sides[1] * sides[2] == step)
+    return len(sides) < 2 or sides[1:] == [step]
 
 
 def _bytes_of(buffer: Any) -> Pixels:

@@ -9,6 +9,7 @@ from .._format.errors import InputError
 from .._verdict import TrackVerdict, Verdict
 
 PATIENCE = 10  # from this frame on, a track with no lead is rejected
+MISSES = 5  # rejections in a row that end a confirmation. A crop that cannot be judged counts twice.
 PENDING, REJECTED = TrackVerdict("pending"), TrackVerdict("rejected")
 
 _shared = lru_cache(4096)(TrackVerdict)  # a frozen dataclass is slow to make
@@ -16,10 +17,13 @@ _shared = lru_cache(4096)(TrackVerdict)  # a frozen dataclass is slow to make
 
 @dataclass(frozen=True, slots=True)
 class TrackRule:
-    """All in frames. An accepted crop adds 1 to the lead of its class. For a box, read label for class."""
+    """All in frames. An accepted crop adds 1 to the lead of its class. For a box, read label for class.
+
+    Under every rule, an accepted crop of another class ends a confirmation at once, and so does a run of MISSES.
+    """
 
     confirm: int
-    """The lead that confirms a class, which then holds until the lead is 0."""
+    """The lead that confirms a class. It also needs so many accepted crops since the last one of another class."""
     most: int
     """The highest lead, so that a track whose id passes to another object soon follows."""
     doubt: float
@@ -43,7 +47,10 @@ def rule_named(name: str) -> TrackRule:
 class Evidence:
     """One track's leading class or label, and by how much it leads."""
 
-    __slots__ = ("accepts", "class_id", "frames", "id", "lapses", "lead", "leader", "stamp", "time", "verdict")
+    __slots__ = (
+        *("accepts", "class_id", "frames", "id", "lapses", "lead", "leader", "misses", "stamp", "streak", "time"),
+        "verdict",
+    )
 
     def __init__(self, id: Hashable, lapses: int = 0) -> None:
         self.id = id
@@ -57,6 +64,8 @@ class Evidence:
         self.leader: int | str | None = None
         self.class_id: int | None = None  # of the leader's latest accept, since one label may cover several classes
         self.lead = 0.0
+        self.streak = 0  # the leader's accepts since the last one of another class, until it is confirmed
+        self.misses = 0  # rejections since the last accept
         self.frames = 0
         self.verdict = PENDING
 
@@ -64,30 +73,38 @@ class Evidence:
         self.frames += 1
         if verdict._reason == OK:
             self.accepts += 1
+            self.misses = 0
             class_id = verdict._knowledge.ids[verdict._row]
             if class_id == self.class_id or verdict._vote == self.leader:
                 lead = self.lead + 1
                 self.lead, self.class_id = lead if lead < rule.most else rule.most, class_id
                 if class_id != self.verdict.class_id:
-                    if lead >= rule.confirm or self.verdict.state == "confirmed":
+                    self.streak += 1
+                    if min(lead, self.streak) >= rule.confirm or self.verdict.state == "confirmed":
                         self.verdict = _shared("confirmed", class_id, verdict.label)
-                    elif self.verdict:
-                        self.verdict = PENDING
+                    else:
+                        self._withdraw()
                 return
             if self.lead >= rule.dissent:
-                self.lead -= rule.dissent
+                self.lead, self.streak = self.lead - rule.dissent, 0
             else:
-                self.leader, self.class_id, self.lead = verdict._vote, class_id, 1
-                self.verdict = PENDING if self.verdict else self.verdict
+                self.leader, self.class_id, self.lead, self.streak = verdict._vote, class_id, 1, 1
+            self._withdraw()
         elif verdict._reason == UNMONITORED:
-            self.lead = max(self.lead - rule.dissent, 0)
+            self.lead, self.streak = max(self.lead - rule.dissent, 0), 0
             self.verdict = _shared("unmonitored", verdict.class_id, verdict.label)
             return
         elif (cause := verdict._cause) and cause.in_model:
             self.clear()
         else:
             self.lead = max(self.lead - rule.doubt, 0)
-        if self.verdict.state == "unmonitored":
-            self.verdict = PENDING
+            self.misses += 2 if cause else 1
+            if self.misses >= MISSES or self.verdict.state == "unmonitored":
+                self._withdraw()
         if self.lead == 0:
             self.verdict = REJECTED if self.frames >= PATIENCE else PENDING
+
+    def _withdraw(self) -> None:
+        """Stops reporting a class. A rejected track stays rejected."""
+        if self.verdict:
+            self.verdict = PENDING

@@ -177,8 +177,7 @@ def test_a_box_of_an_unmonitored_class_passes_in_the_verdict_the_track_and_the_l
 @pytest.mark.parametrize(
     ("kinds", "due"),
     [
-        ("vvvvvdv", "..cccuc"),
-        ("vvvdv", "..cuc"),
+        ("vvvvvdvvv", "..cccu..c"),
         ("vvvddv", "..cuu."),
         ("dddv", "uuu."),
         ("dddl", "uuu."),

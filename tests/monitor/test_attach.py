@@ -1,4 +1,3 @@
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -149,15 +148,22 @@ def test_frame_tracks_its_boxes_and_rejects_those_without_pixels(classifier, sce
     assert classifier.frame(None, boxes[:1])[0].reason == "bad_input"
 
 
-def test_a_whole_frame_with_a_box_is_judged_whole_and_warns_once(classifier, scene):
-    image, boxes, crops = scene
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        for crop, box in (crops[0], boxes[0]), (crops[0], (0, 0, 20, 20)), (image, (900, 500, 16, 9)), (image, "?"):
-            classifier(crop, box=box)
-    with pytest.warns(RuntimeWarning, match="whole 160 x 90 array is judged, not its 20 x 20 box") as warned:
-        assert [classifier(image, box=box) for box in boxes] == [classifier(image)] * 3
-    assert [warning.filename for warning in warned] == [__file__]
+def test_a_whole_frame_with_a_box_is_rejected_in_place_of_its_crop(classifier, scene):
+    image, boxes, _ = scene
+    boxes = [*boxes, (150, 80, 16, 16), (30, 5, 90, 80)]
+    verdicts = [*(classifier(image, box=box) for box in boxes), *classifier.batch([image] * 5, boxes=np.array(boxes))]
+    assert [(verdict.reason, verdict.label) for verdict in verdicts] == [("bad_input", None)] * 10
+    assert "160 x 90 array is not the crop of its 20 x 20 box" in verdicts[0].explain()
+
+
+@pytest.mark.parametrize(
+    ("side", "box"),
+    [(20, (10, 30, 20, 20)), (20, (0, 0, 20, 20)), (20, (2, 2, 16, 16)), (20, (900, 500, 6, 6)), (12, (1, 1, 5, 5))],
+    ids=["as cut", "from the corner", "with a margin", "enlarged", "at the input's size"],
+)
+def test_a_true_crop_keeps_its_verdict_with_a_box_for_the_log(classifier, toy, side, box):
+    crop = toy.images(1, side=side)[0][0]
+    assert [classifier(crop, box=box), *classifier.batch([crop] * 2, boxes=[box, "?"])] == [classifier(crop)] * 3
 
 
 def test_the_users_own_preprocessing_runs_if_it_is_the_monitors(toy):

@@ -1,16 +1,18 @@
 """Needs only one runtime, NumPy and the prebuilt models, so that it also runs on a board's own packages."""
 
+import ctypes
 import importlib
 import importlib.util
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from plausi.monitor._backend.loader import open_backend
-from plausi.monitor._backend.tflite import without_banner
+from plausi.monitor._backend.tflite import _is_delegated, without_banner
 from plausi.monitor._format.errors import InputError
 from plausi.monitor._format.tensor import Tensor
 
@@ -150,6 +152,45 @@ def test_a_provider_that_does_not_start_is_not_replaced(monkeypatch):
     monkeypatch.setattr(runtime.InferenceSession, "get_providers", lambda self: ["OtherProvider"])
     with pytest.raises(InputError, match="did not start"):
         opened("float.onnx", providers=[("CPUExecutionProvider", {})])
+
+
+@needs_onnx
+@pytest.mark.parametrize("order", ["A", "AC", "CA"])
+def test_a_provider_that_takes_no_node_is_refused(order, tmp_path, monkeypatch):
+    """Azure's provider has no operator of a plain model, and opens no connection for one."""
+    names = {"A": "AzureExecutionProvider", "C": "CPUExecutionProvider"}
+    if names["A"] not in importlib.import_module("onnxruntime").get_available_providers():
+        pytest.skip("needs a build with Azure's provider")
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    with pytest.raises(InputError, match="'AzureExecutionProvider' takes no node"):
+        opened("float.onnx", providers=[names[letter] for letter in order])
+    assert not list(tmp_path.iterdir())
+
+
+@needs_onnx
+def test_a_provider_that_takes_nodes_runs_and_leaves_no_profile(tmp_path, monkeypatch):
+    """The CPU's provider stands in for an accelerator's."""
+    monkeypatch.setattr("plausi.monitor._backend.onnx._CPU", "another")
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    backend = opened("float.onnx", providers=["CPUExecutionProvider"])
+    show(backend, EXPECTED["image"])
+    assert backend.tensors[0].tobytes() == bare_output("float.onnx", backend.input).tobytes()
+    assert (backend._session.end_profiling(), list(tmp_path.iterdir())) == ("", [])
+
+
+@needs_tflite
+def test_a_delegate_that_takes_no_node_is_refused():
+    prepare = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(lambda *_: 0)
+    idle = (ctypes.c_void_p * 16)(None, ctypes.cast(prepare, ctypes.c_void_p))  # a TfLiteDelegate: its data, Prepare
+    delegate = SimpleNamespace(_get_native_delegate_pointer=lambda: ctypes.addressof(idle))
+    with pytest.raises(InputError, match="no delegate takes a node"):
+        opened("float.tflite", delegates=[delegate])
+
+
+@needs_tflite
+def test_the_nodes_that_a_delegate_takes_are_seen():
+    """XNNPACK stands in for an accelerator's delegate."""
+    assert _is_delegated(opened("float.tflite")._interpreter)
 
 
 @needs_onnx

@@ -72,6 +72,41 @@ def test_a_buffer_that_does_not_fit_is_refused(arguments, cause):
         Frame(*arguments)
 
 
+@pytest.mark.parametrize(
+    ("shape", "arguments"),
+    [
+        ((48, 70, 3), ("rgb", 48, 70)),
+        ((48, 70), ("grey", 48, 70)),
+        ((3, 48, 70), ("rgb", 70, 48)),
+        ((48, 70, 3), ("grey", 210, 48)),
+        ((48, 72, 4), ("rgb", 72, 48, 288)),
+        ((48, 70, 3), ("rgb", 35, 24, 105)),
+        ((72, 70), ("nv12", 48, 70)),
+        ((48, 70, 2), ("yuyv", 48, 70)),
+    ],
+)
+def test_a_size_that_contradicts_the_arrays_shape_is_refused(shape, arguments):
+    for buffer in noise(*shape), memoryview(noise(*shape)):
+        with pytest.raises(InputError, match=r"an array of shape \(.*\) is not a"):
+            Frame(buffer, *arguments)
+
+
+@pytest.mark.parametrize(
+    ("format", "stride", "shapes"),
+    [
+        ("rgb", None, [(1, -1), (-1, 3), (48, 210), (48, 70, 3), (1, 48, 70, 3)]),
+        ("rgb", 240, [(48, 240), (48, 80, 3)]),
+        ("yuyv", None, [(48, 140), (48, 70, 2), (48, 35, 4)]),
+        ("nv12", 80, [(72, 80), (72, 80, 1)]),
+    ],
+)
+def test_an_array_may_be_flat_or_have_the_frames_rows(format, stride, shapes):
+    flat = noise(*shapes[-1]).ravel()
+    for shape in shapes:
+        cuts = [Frame(buffer, format, WIDTH, HEIGHT, stride).cut() for buffer in (flat, flat.reshape(shape))]
+        np.testing.assert_array_equal(*cuts)
+
+
 def test_a_glance_tells_a_new_frame_from_a_repeated_one():
     first = noise(HEIGHT * 3 // 2, WIDTH)
     seen = [pixel_sample(Frame(data, "nv12", WIDTH, HEIGHT)) for data in (first, first.copy(), first + 1)]

@@ -1,16 +1,21 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from toy_logs import good, judged, strange
 
 from plausi.monitor import InputError, Tracker, attach
+from plausi.monitor._crops.verdict import CropVerdict
+from plausi.monitor._format.codes import BAD_INPUT
 from plausi.monitor._tracking.rule import RULES
 from plausi.monitor._tracking.tracker import MOST_TRACKS, Tracks
+from plausi.monitor._verdict import Problem
 
 
 def frame(letter):
-    """`a` and `b` are accepted as two classes, and `x` is rejected."""
+    """`a` and `b` are accepted as two classes, `x` is rejected, and `0` is black."""
+    if letter == "0":
+        return CropVerdict.unjudged(BAD_INPUT, good()[1]._knowledge, Problem("the crop is blank"))
     return {"a": good, "b": lambda: judged("blue disc", True), "x": strange}[letter]()[1]
 
 
@@ -32,10 +37,13 @@ def states(frames, **options):
         ("xxxxxxxxxxx", ".........--"),
         ("xxxxxxxxxxaaa", ".........---a"),
         ("xxxxxxxxxxabbbb", ".........-----b"),
-        ("aaabbbbbb", "..aaa...b"),
-        ("aaaxbbbbb", "..aaaa..b"),
-        ("aaa" + "x" * 12, ".." + "a" * 12 + "-"),
-        ("a" * 50 + "b" * 11, ".." + "a" * 55 + "---b"),
+        ("aaabbbbbb", "..a.....b"),
+        ("aaaxbbbbb", "..aa....b"),
+        ("aaa" + "x" * 12, "..aaaaa.......-"),
+        ("a" * 8 + "xxxxaxxxxxa", ".." + "a" * 15 + ".a"),
+        ("a" * 8 + "00a000", ".." + "a" * 11 + "."),
+        ("a" * 8 + "bxaaa", "..aaaaaa....a"),
+        ("a" * 50 + "b" * 11, ".." + "a" * 48 + ".......---b"),
     ],
 )
 def test_frames_add_up_to_a_verdict_with_hysteresis(frames, due):
@@ -46,6 +54,27 @@ def test_frames_add_up_to_a_verdict_with_hysteresis(frames, due):
 def test_no_class_is_confirmed_on_fewer_than_three_accepted_frames(frames):
     for seen, state in enumerate(states(frames), 1):
         assert state in ".-" or frames[:seen].count(state) >= 3
+
+
+@pytest.mark.parametrize("rule", RULES)
+@given(st.text("abx0", max_size=40))
+@example("b")
+def test_no_rule_reports_a_class_against_an_accepted_crop_of_another(rule, later):
+    frames = "a" * 10 + later
+    for seen, state in enumerate(states(frames, track_rule=rule), 1):
+        accepted = [letter for letter in frames[:seen] if letter in "ab"]
+        assert state in ".-" or accepted[-3:] == [state] * 3
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize(("kind", "most"), [("black", 2), ("none", 2), ("rejected", 4)])
+def test_no_track_stays_confirmed_through_a_run_of_crops_that_are_not_accepted(toy, rule, kind, most):
+    crop = {"black": np.zeros((9, 9, 3), np.uint8), "none": None, "rejected": strange()[0]}[kind]
+    with attach(toy.model, toy.monitor, track_rule=rule) as classifier:
+        assert [classifier(good()[0], track=1).track for _ in range(30)][-1]
+        confirmed = [bool(classifier(crop, track=1).track) for _ in range(30)]
+    assert confirmed[0]
+    assert not any(confirmed[most:])
 
 
 @pytest.mark.parametrize(("pause", "kept"), [(2.0, True), (2.01, False), (-2.0, True), (-2.01, False)])
