@@ -5,10 +5,9 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from ..monitor._format.errors import InputError
 from ._images import IMAGE_SUFFIXES
 
-TRAINING = ("train", "training")
-SPLITS = {*TRAINING, "test", "testing", "val", "valid", "validation", "calibration", "meta"}
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN"}
 
 
@@ -24,7 +23,6 @@ def subfolders(folder: Path) -> list[str]:
 
 def child(folder: Path, *names: str) -> Path | None:
     """The subfolder with the first of the lower-case names that exists, in any letter case."""
-    # Where both Train and train exist, the spelling of Kaggle's GTSRB wins.
     children = {name.lower(): name for name in reversed(subfolders(folder))}
     return next((folder / children[name] for name in names if name in children), None)
 
@@ -33,9 +31,13 @@ def files_in(folder: Path, suffixes: Collection[str]) -> list[str]:
     return sorted(_files(folder, suffixes), key=natural_order)
 
 
-def image_tree(folder: Path) -> list[str]:
-    """The images at any depth, as paths from the folder."""
-    return sorted(_walk(folder, "", frozenset()), key=natural_order)
+def file_tree(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[str]:
+    """The files at any depth, as paths from the folder."""
+    return sorted(_walk(folder, suffixes, "", frozenset()), key=natural_order)
+
+
+def is_empty(folder: Path) -> bool:
+    return not _entries(folder)
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
@@ -49,10 +51,13 @@ def _files(folder: Path, suffixes: Collection[str]) -> Iterator[str]:
             yield entry.name
 
 
-def _walk(folder: Path, prefix: str, ancestors: frozenset[Path]) -> Iterator[str]:
+def _walk(folder: Path, suffixes: Collection[str], prefix: str, ancestors: frozenset[Path]) -> Iterator[str]:
     real = folder.resolve()
     if real in ancestors:  # a link back up the tree
         return
-    yield from (prefix + name for name in _files(folder, IMAGE_SUFFIXES))
-    for name in subfolders(folder):
-        yield from _walk(folder / name, f"{prefix}{name}/", ancestors | {real})
+    yield from (prefix + name for name in _files(folder, suffixes))
+    for entry in _entries(folder):
+        if entry.is_dir():
+            yield from _walk(folder / entry.name, suffixes, f"{prefix}{entry.name}/", ancestors | {real})
+        elif entry.is_symlink() and "." not in entry.name and not entry.is_file():  # it may have been a folder
+            raise InputError(f"{entry.path} is a link that leads nowhere: mend or remove it")

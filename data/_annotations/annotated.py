@@ -9,8 +9,15 @@ from typing import NamedTuple
 from ...monitor._format.errors import InputError
 from .._images import image_size
 from .._messages import say
+from .._table import column_key
 
 Box = tuple[float, float, float, float]  # x, y, width, height
+_REGIONS = {"dontcare", "don'tcare", "ignore", "ignored", "ignoreregion", "ignoredregion", "ignoredregions"}
+
+
+def is_region(label: str) -> bool:
+    """Whether the label is KITTI's `DontCare`, or another data set's name for that."""
+    return column_key(label) in _REGIONS
 
 
 class Annotation(NamedTuple):
@@ -20,6 +27,12 @@ class Annotation(NamedTuple):
     fields: Mapping[str, str] = {}
     crowd: bool = False  # the box holds many objects
     difficult: bool = False  # a detector need not find it
+    ignore: bool = False
+
+    @property
+    def region(self) -> bool:
+        """Whether this is no object, but a part of the frame that was not labelled."""
+        return self.ignore or is_region(self.label)
 
 
 class AnnotatedFrame(NamedTuple):
@@ -30,12 +43,14 @@ class AnnotatedFrame(NamedTuple):
 
 @dataclass(frozen=True)
 class Annotated:
-    path: Path  # what was read: for a data set with splits, the one that was chosen
+    path: Path  # what was read
     folder: Path
     frames: Sequence[AnnotatedFrame]
     annotations: Sequence[Annotation]
     declared: Sequence[str] = ()  # the labels that the files list, with or without a box
     names: Mapping[int, str] = field(default_factory=dict)  # by id, where the labels are ids
+    split: str | None = None  # the one that was chosen
+    left_out: tuple[str, ...] = ()  # a sentence for each part of the data that is not among the frames
 
     def scaled_to_pixels(self) -> "Annotated":
         """Converts boxes that are given as shares of the frame's width and height."""

@@ -44,8 +44,8 @@ def read_coco(path: Path) -> Annotated:
                 raise InputError(f"{where}: its {key} {record[key]!r:.40} is not listed; add it or remove the box")
         frame, label = places[_text(record["image_id"])], labels[kinds[_text(record["category_id"])]]
         fields = _fields(record, "image_id", "bbox")
-        flags = (fields.get(key, "0") not in ("0", "false") for key in ("iscrowd", "ignore"))
-        annotations.append(Annotation(frame, _box(record, where), label, fields, *flags))
+        crowd, ignore = (fields.get(key, "0") not in ("0", "false") for key in ("iscrowd", "ignore"))
+        annotations.append(Annotation(frame, _box(record, where), label, fields, crowd, ignore=ignore))
     annotations.sort(key=lambda annotation: annotation.frame)
 
     folder, files = locate(path, [str(image["file_name"]).replace("\\", "/") for image in images], _folders(path))

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
 from ...monitor._format.errors import InputError
 from .._images import IMAGE_SUFFIXES
-from .._messages import warn
+from .._splits import Purpose, choose_split
 from .._table import real_number, text_lines
 from .._walk import child, files_in
 from .annotated import Annotated, AnnotatedFrame, Annotation, between_corners, stated_size
@@ -16,13 +17,22 @@ _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _IMAGE_FOLDERS = ("jpegimages", "images")
 
 
-def find_voc(folder: Path) -> Annotated | None:
+def find_voc(folder: Path, purpose: Purpose) -> Annotated | None:
     """Reads a folder of XML files, or the folder that holds `Annotations`."""
     for place in filter(None, (folder, child(folder, "annotations"))):
         files = [place / name for name in files_in(place, {".xml"})]
         if any(_is_voc(file) for file in files[:10]):
-            return read_voc(folder, files, every_image=True)
+            return _held_out_set(folder, purpose) or read_voc(folder, files, every_image=True)
     return None
+
+
+def _held_out_set(root: Path, purpose: Purpose) -> Annotated | None:
+    if purpose == "fit" or not (sets := child(root, "imagesets")) or not (main := child(sets, "main")):
+        return None
+    lists = {Path(name).stem: main / name for name in files_in(main, {".txt"})}
+    split = choose_split(root, lists, purpose)
+    annotated = find_image_set(lists[split]) if split else None
+    return annotated and replace(annotated, split=split)
 
 
 def find_image_set(path: Path) -> Annotated | None:
@@ -40,22 +50,23 @@ def read_voc(path: Path, files: Sequence[Path], every_image: bool = False) -> An
     folder = _image_folder(files[0].parent)
     names = files_in(folder, IMAGE_SUFFIXES)
     by_stem = {os.path.splitext(name)[0]: name for name in names}  # noqa: PTH122
+    taken = {by_stem.get(file.stem) for file in files}
     frames, annotations = [], list[Annotation]()
     for index, file in enumerate(files):
         root = _parse(file)
         # Renaming a pair of files leaves the old name inside, so the XML file's own name comes first.
         stated = (root.findtext("filename") or f"{file.stem}.jpg").strip().replace("\\", "/").rpartition("/")[2]
         size = stated_size(*(real_number(root.findtext(f"size/{side}", "")) for side in ("width", "height")))
-        name = by_stem.get(file.stem) or by_stem.get(Path(stated).stem, stated)
+        other = by_stem.get(Path(stated).stem, stated)
+        name = by_stem.get(file.stem) or (file.stem + Path(other).suffix if other in taken else other)
         frames.append(AnnotatedFrame(name, size, _fields(root, "filename", "path")))
         for place, element in enumerate(root.findall("object"), 1):
             annotations.append(_annotation(index, element, f"{file}, object {place}"))
     unlisted = set(names) - {frame.file for frame in frames}
     if len(unlisted) == len(names):
         raise InputError(f"{files[0]}: its image is missing; put it beside this file, in ../JPEGImages or ../images")
-    if every_image and unlisted:
-        warn(f"left out {len(unlisted):,} images of {folder} that have no XML file, such as {min(unlisted)}")
-    return Annotated(path, folder, frames, annotations).in_pixels()
+    left_out = (f"{folder / name} has no XML file: add one, or remove it" for name in sorted(unlisted) if every_image)
+    return Annotated(path, folder, frames, annotations, left_out=tuple(left_out)).in_pixels()
 
 
 def _is_voc(file: Path) -> bool:

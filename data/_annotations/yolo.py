@@ -2,15 +2,17 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ...monitor._format.errors import InputError
 from .._images import IMAGE_SUFFIXES
 from .._messages import say, warn
+from .._splits import PREFERRED, Purpose, choose_split, no_held_out_split, split_kind
 from .._table import real_number, text_lines, whole_number
-from .._walk import SPLITS, TRAINING, child, files_in, image_tree, subfolders
+from .._walk import child, file_tree, files_in, subfolders
 from .annotated import Annotated, AnnotatedFrame, Annotation, Box
 
 YAML_SUFFIXES = frozenset({".yaml", ".yml"})
@@ -18,35 +20,54 @@ _NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 _MAX_SHARE = 1.5  # tools let a box stand out of the frame a little; pixels are far above this
 
 
-def find_yolo(folder: Path) -> Annotated | None:
+def find_yolo(folder: Path, purpose: Purpose) -> Annotated | None:
     """Reads a data set's root, a folder of its images, or a folder that holds images and labels side by side."""
     for name in files_in(folder, YAML_SUFFIXES):
         settings = _settings(folder / name)
-        if "names" in settings and (annotated := _first_split(folder / name, settings)):
+        if "names" in settings and (annotated := _split_of_yaml(folder / name, settings, purpose)):
             return annotated
     images = child(folder, "images") if child(folder, "labels") else folder
     if images is None:
         return None
-    if {name.lower() for name in subfolders(images)} <= SPLITS:
-        images = child(images, *TRAINING) or images
-    if (labels := _label_folder(images)) and labels.is_dir():
-        return find_listed(images, images, image_tree(images))
-    return find_listed(images, images, files_in(images, IMAGE_SUFFIXES)) if files_in(images, {".txt"}) else None
+    labels, split = _label_folder(images), None
+    if labels and labels.is_dir():
+        below = subfolders(images)
+        # Among other names, "train" may be a class of vehicle. That is no reason to test on it.
+        if all(map(split_kind, below)) or (purpose != "fit" and "train" in map(split_kind, below)):
+            split = choose_split(images, below, purpose)
+        images /= split or ""
+        files = file_tree(images)
+    else:
+        files = files_in(images, IMAGE_SUFFIXES) if files_in(images, {".txt"}) else []
+    if not _has_labels(images, files):
+        return None
+    # Darknet keeps all images together, and lists those of each split.
+    lists = {Path(name).stem: folder / name for name in files_in(folder, {".txt"})}
+    if not split and purpose != "fit" and (split := choose_split(folder, lists, purpose)):
+        listed = list(_images(lists[split], folder))
+        return replace(_read(lists[split], folder, listed, _names_near(images), purpose), split=split)
+    return replace(_read(images, images, files, _names_near(images), purpose, [images]), split=split)
 
 
-def find_listed(path: Path, folder: Path, files: Sequence[str]) -> Annotated | None:
-    """Reads the labels of the images, if the first label file that is not empty looks like YOLO's."""
-    for file in filter(None, (_label_file(folder / file) for file in files)):
-        with file.open("rb") as stream:
-            words = stream.read(200).decode("utf-8-sig", "replace").replace(",", " ").split()
-        if words:
-            is_yolo = sum(real_number(word) is not None for word in words[:5]) >= 4
-            return _read(path, folder, files, _names_near(folder)) if is_yolo else None
-    return None
+def find_listed(path: Path, folder: Path, files: Sequence[str], purpose: Purpose) -> Annotated | None:
+    return _read(path, folder, files, _names_near(folder), purpose) if _has_labels(folder, files) else None
 
 
-def read_yaml(path: Path) -> Annotated:
-    if annotated := _first_split(path, _settings(path, named=True)):
+def _has_labels(folder: Path, files: Sequence[str]) -> bool:
+    """Whether the first label file that is not empty looks like YOLO's."""
+    looks = map(_is_label, filter(None, (_label_file(folder / file) for file in files)))
+    return next((is_label for is_label in looks if is_label is not None), False)
+
+
+def _is_label(file: Path) -> bool | None:
+    """Gives None for an empty file."""
+    with file.open("rb") as stream:
+        words = stream.read(200).decode("utf-8-sig", "replace").replace(",", " ").split()
+    return sum(real_number(word) is not None for word in words[:5]) >= 4 if words else None
+
+
+def read_yaml(path: Path, purpose: Purpose) -> Annotated:
+    if annotated := _split_of_yaml(path, _settings(path, named=True), purpose):
         return annotated
     raise InputError(f"{path}: none of 'train', 'val' and 'test' leads to images; name the folder of images instead")
 
@@ -68,22 +89,49 @@ def _settings(path: Path, named: bool = False) -> Mapping[str, Any]:
     return settings if isinstance(settings, dict) else {}
 
 
-def _first_split(path: Path, settings: Mapping[str, Any]) -> Annotated | None:
-    splits = [split for split in ("train", "val", "test") if settings.get(split)]
-    for split in splits:
-        entries = settings[split] if isinstance(settings[split], list) else [settings[split]]
-        places = [_place(path, str(settings.get("path", "")), str(entry)) for entry in entries]
-        if not any(places):
-            continue
-        if None in places:
-            raise InputError(f"{path}: {entries[places.index(None)]} does not exist; mend the paths of {split!r}")
-        if len(splits) > 1:
-            say(f"{path}: reading the split {split!r}; for another, name its folder of images")
-        files = [file for place in places if place for file in _images(place, path.parent)]
-        if not files:
-            raise InputError(f"{path}: the split {split!r} holds no images")
-        return _read(path, path.parent, files, _names(path, settings) or _names_near(path.parent))
-    return None
+def _split_of_yaml(path: Path, settings: Mapping[str, Any], purpose: Purpose) -> Annotated | None:
+    root, splits = str(settings.get("path", "")), {}
+    for key, given in settings.items():
+        if given and split_kind(key):
+            entries = map(str, given if isinstance(given, list) else [given])
+            splits[key] = {entry: _place(path, root, entry) for entry in entries}
+    present = {split: places for split, places in splits.items() if any(places.values())}
+    if not present:
+        return None
+    kinds = ("train", "val", "test") if purpose == "fit" else PREFERRED[purpose]
+    ranked = [split for kind in kinds for split in splits if split_kind(split) == kind]
+    if (split := next((split for split in ranked if split in present), None)) is None:
+        raise no_held_out_split(path, present, purpose)
+    for entry in (entry for entry, place in splits[split].items() if place is None):
+        raise InputError(f"{path}: {entry} does not exist; mend the paths of {split!r}")
+    say(f"{path}: reading the split {split!r}; for another, name its folder of images")
+
+    def images_of(split: str) -> list[str]:
+        return [file for place in splits[split].values() if place for file in _images(place, path.parent)]
+
+    if not (files := images_of(split)):
+        raise InputError(f"{path}: the split {split!r} holds no images")
+    passed_over = []
+    if purpose != "fit":
+        training = [file for other in present if split_kind(other) == "train" for file in images_of(other)]
+        _require_apart(path, split, files, training)
+        passed_over = [
+            f"{path}: the split {other!r} does not exist; mend its path, or remove its line"
+            for other in ranked[: ranked.index(split)]
+        ]
+    folders = [place for place in splits[split].values() if place and place.is_dir()]
+    annotated = _read(path, path.parent, files, _names(path, settings) or _names_near(path.parent), purpose, folders)
+    return replace(annotated, split=split, left_out=(*passed_over, *annotated.left_out))
+
+
+def _require_apart(path: Path, split: str, files: Sequence[str], training: Sequence[str]) -> None:
+    """Sample files such as coco128.yaml give their training images as `val` too."""
+    ours, theirs = ({(path.parent / file).resolve() for file in side} for side in (files, training))
+    if shared := ours & theirs:
+        raise InputError(
+            f"{path}: {len(shared):,} of the {len(ours):,} images of {split!r} are in the training split too, such as "
+            f"{min(shared)}: give {split!r} images that the model was not trained on"
+        )
 
 
 def _place(path: Path, root: str, entry: str) -> Path | None:
@@ -95,7 +143,7 @@ def _place(path: Path, root: str, entry: str) -> Path | None:
 
 def _images(place: Path, root: Path) -> Iterator[str]:
     if place.is_dir():
-        paths = [place / file for file in image_tree(place)]
+        paths = [place / file for file in file_tree(place)]
     else:
         paths = [place.parent / line.strip().replace("\\", "/") for line in text_lines(place) if line.strip()]
     for path in paths:
@@ -146,19 +194,49 @@ def _label_file(image: Path) -> Path | None:
     return next(filter(os.path.isfile, (folder / f"{image.stem}.txt" for folder in folders)), None)
 
 
-def _read(path: Path, folder: Path, files: Sequence[str], names: Mapping[int, str]) -> Annotated:
-    annotations, unlabelled = [], []
-    for frame, image in enumerate(files):
-        if (file := _label_file(folder / image)) is None:
-            unlabelled.append(image)
-            continue
-        for row, line in enumerate(text_lines(file), 1):
-            if line.strip() and not line.lstrip().startswith("#"):
-                annotations.append(Annotation(frame, *_line(line, names, f"{file}, row {row}")))
-    if unlabelled:
+def _without_image(images: Path, used: Collection[str]) -> Iterator[Path]:
+    """The label files that no image has used. They are all that shows that an image is missing."""
+    labels = _label_folder(images)
+    below = [labels / file for file in file_tree(labels, {".txt"})] if labels and labels.is_dir() else []
+    beside = [images / file for file in file_tree(images, {".txt"})]
+    for file in below or beside:
+        if os.path.realpath(file) not in used and file.is_file() and _is_label(file) is not False:
+            yield file
+
+
+def _read(
+    path: Path,
+    folder: Path,
+    files: Sequence[str],
+    names: Mapping[int, str],
+    purpose: Purpose,
+    whole: Sequence[Path] = (),
+) -> Annotated:
+    """`whole` are the folders of which every image is among the files.
+
+    Training takes an image with no label file as empty. A measurement cannot, since the file may be lost.
+    """
+    labels = [_label_file(folder / image) for image in files]
+    unlabelled, left_out = [image for image, file in zip(files, labels, strict=True) if file is None], []
+    if purpose != "fit":
+        if not any(labels):
+            raise InputError(f"{path}: no image has a label file; add them, or name the folder of another split")
+        left_out = [f"{folder / image} has no label file: add an empty one if it shows nothing" for image in unlabelled]
+        files, labels = [image for image, file in zip(files, labels, strict=True) if file], [*filter(None, labels)]
+    elif unlabelled:
         warn(f"{len(unlabelled):,} images of {path} have no label file and count as empty, such as {unlabelled[0]}")
+    used = {os.path.realpath(file) for file in labels if file}
+    lost = (file for images in whole for file in _without_image(images, used))
+    left_out += [f"{file} has no image: restore it, or remove this file" for file in lost]
+    annotations = [
+        Annotation(frame, *_line(line, names, f"{file}, row {row}"))
+        for frame, file in enumerate(labels)
+        for row, line in enumerate(text_lines(file) if file else (), 1)
+        if line.strip() and not line.lstrip().startswith("#")
+    ]
     frames = [AnnotatedFrame(file) for file in files]
-    return Annotated(path, folder, frames, annotations, list(names.values())).scaled_to_pixels()
+    annotated = Annotated(path, folder, frames, annotations, list(names.values()), left_out=tuple(left_out))
+    return annotated.scaled_to_pixels()
 
 
 def _line(line: str, names: Mapping[int, str], where: str) -> tuple[Box, str]:

@@ -1,6 +1,7 @@
 """The two views of frames with boxes: a crop for each box, or the whole frames."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from ...monitor._format.errors import InputError
 from .._annotations.annotated import Annotated
@@ -13,17 +14,18 @@ _DRIVE = ("video id", "drive", "origin file")  # COCO's extension for video, and
 
 def list_crops(annotated: Annotated) -> Listing:
     """Lists a crop for each box, with the fields of the box and of its frame."""
-    boxes = [annotation for annotation in annotated.annotations if not annotation.crowd]
+    boxes = [annotation for annotation in annotated.annotations if not (annotation.crowd or annotation.region)]
     if not boxes:
         raise InputError(f"{annotated.path} holds no box to cut out: give frames with boxes, or a folder of crops")
     if crowds := len(annotated.annotations) - len(boxes):
-        warn(f"left out {crowds:,} boxes of {annotated.path} that are marked 'iscrowd' and hold many objects")
+        warn(f"left out {crowds:,} boxes of {annotated.path} that mark a crowd or a region to ignore")
     frames = [annotated.frames[annotation.frame] for annotation in boxes]
     files, places = tuple(frame.file for frame in frames), tuple(annotation.box for annotation in boxes)
     columns = as_columns([{**frame.fields, **box.fields} for frame, box in zip(frames, boxes, strict=True)])
     labels = tuple(annotation.label for annotation in boxes)
     images = ImageFiles(annotated.folder, files, places, _sizes(annotated))
-    return Listing(annotated.path, images, labels if any(labels) else None, _tracks(columns), annotated.names, columns)
+    listing = Listing(annotated.path, images, labels if any(labels) else None, _tracks(columns), annotated.names)
+    return replace(listing, columns=columns, split=annotated.split, left_out=annotated.left_out)
 
 
 def list_frames(annotated: Annotated) -> Listing:
@@ -33,7 +35,9 @@ def list_frames(annotated: Annotated) -> Listing:
     drives = _column(columns, _DRIVE)
     if drives and (gaps := sum(map(is_missing, drives))):
         warn(f"{gaps:,} frames of {annotated.path} name no drive, and count as one drive together")
-    return Listing(annotated.path, images, tracks=drives, columns=columns)
+    return Listing(
+        annotated.path, images, tracks=drives, columns=columns, split=annotated.split, left_out=annotated.left_out
+    )
 
 
 def as_columns(rows: Sequence[Mapping[str, str]]) -> Columns:

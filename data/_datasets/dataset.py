@@ -1,7 +1,7 @@
 """One view of every form of DATA and INPUT: numbered images, with labels and tracks where the files give them."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
@@ -15,6 +15,8 @@ from ...monitor._image.prepare import Unreadable
 from .._annotations.annotated import Annotated, Annotation, Box
 from .._annotations.find import annotations_in_file
 from .._images import IMAGE_SUFFIXES
+from .._messages import warn
+from .._splits import Purpose, choose_split, split_kind
 from .arrays import IN_MEMORY, ArrayImages, open_arrays
 from .boxes import list_crops, list_frames
 from .folder import list_folder
@@ -27,14 +29,33 @@ Data = str | os.PathLike[str] | Mapping[str, Any]
 _FORMS = "a folder of images, a CSV manifest, COCO, YOLO or VOC annotations, an .npz file or an image"
 
 
+@dataclass(frozen=True)
+class _SomeImages:
+    """Some rows of images that can only be read in ascending order."""
+
+    images: "NpzImages | ArrayImages | _SomeImages"
+    rows: Sequence[int]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def source(self, row: int) -> str:
+        return self.images.source(self.rows[row])
+
+    def read(self, rows: Iterable[int]) -> Iterator[NDArray[np.uint8]]:
+        return self.images.read(self.rows[row] for row in rows)
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    path: Path  # what is read: for the root of GTSRB, its training folder
+    path: Path  # what is read: for the root of GTSRB, the folder of a split
     labels: tuple[int | str, ...] | None  # as the files give them; "" for an image that lacks one
     tracks: NDArray[np.int64] | None
-    _images: ImageFiles | NpzImages | ArrayImages
+    _images: ImageFiles | NpzImages | ArrayImages | _SomeImages
     names: Mapping[int, str] = field(default_factory=dict)  # of the classes by id, where the files give both
     columns: Columns = field(default_factory=dict)  # what else the files say about each image
+    split: str | None = None  # the one that was chosen, where the data has several
+    left_out: tuple[str, ...] = ()  # a sentence for each part of the data that has no row, such as a lost image
 
     def __len__(self) -> int:
         return len(self._images)
@@ -65,39 +86,59 @@ class Dataset:
 
     def in_name_order(self) -> "Dataset":
         """The same images sorted by path, for work whose result must not depend on the order of a manifest's rows."""
-        if not isinstance(self._images, ImageFiles):
-            return self
-        order = self._images.name_order()
+        return self.where(self._images.name_order()) if isinstance(self._images, ImageFiles) else self
+
+    def where(self, rows: Sequence[int]) -> "Dataset":
+        """Keeps these rows, which must ascend unless the images are files."""
+        images = self._images
         return replace(
             self,
-            labels=None if self.labels is None else tuple(self.labels[row] for row in order),
-            tracks=None if self.tracks is None else self.tracks[order],
-            _images=self._images.reordered(order),
-            columns={name: tuple(cells[row] for row in order) for name, cells in self.columns.items()},
+            labels=None if self.labels is None else tuple(self.labels[row] for row in rows),
+            tracks=None if self.tracks is None else self.tracks[list(rows)],
+            _images=images.reordered(rows) if isinstance(images, ImageFiles) else _SomeImages(images, rows),
+            columns={name: tuple(cells[row] for row in rows) for name, cells in self.columns.items()},
         )
 
 
-def open_dataset(data: Data, track_pattern: str | None = None, whole_frames: bool = False) -> Dataset:
+def open_dataset(
+    data: Data, track_pattern: str | None = None, whole_frames: bool = False, purpose: Purpose = "fit"
+) -> Dataset:
     """Lists the images without decoding them. `track_pattern` is a regular expression that finds a file's track.
 
-    Where the data has boxes, each box is one image, unless `whole_frames` are asked for.
+    Where the data has boxes, each box is one image, unless `whole_frames` are asked for. Where it has splits, the
+    `purpose` chooses one.
     """
-    listed = list_data(data)
+    listed = list_data(data, purpose)
     if isinstance(listed, Annotated):
         listed = list_frames(listed) if whole_frames else list_crops(listed)
     if isinstance(listed, Listing):
-        return dataset_of(listed, track_pattern)
-    if track_pattern is not None:
+        listed = dataset_of(listed, track_pattern)
+    elif track_pattern is not None:
         raise InputError(f"{listed.path} has no file names for --track-pattern: give a 'tracks' array instead")
-    return listed
+    return _held_out_rows(listed, purpose)[0]
 
 
 def dataset_of(listing: Listing, track_pattern: str | None) -> Dataset:
-    tracks = find_tracks(listing, track_pattern)
-    return Dataset(listing.path, listing.labels, tracks, listing.images, listing.names, listing.columns)
+    if left_out := listing.left_out:
+        warn(f"left out {len(left_out):,} images or folders of {listing.path}. The first: {left_out[0]}")
+    tracks, names, columns = find_tracks(listing, track_pattern), listing.names, listing.columns
+    return Dataset(listing.path, listing.labels, tracks, listing.images, names, columns, listing.split, left_out)
 
 
-def list_data(data: Data) -> Dataset | Listing | Annotated:
+def _held_out_rows(dataset: Dataset, purpose: Purpose) -> tuple[Dataset, Sequence[int]]:
+    """Chooses a split where a column mixes training images with others. Gives its rows too."""
+    cells = find_column(dataset.columns, "split", "subset", "set") or ()
+    kinds = set(map(split_kind, set(cells)))
+    is_mixed = purpose != "fit" and "train" in kinds and len(set(cells)) > 1
+    if not is_mixed or not (split := choose_split(dataset.path, set(cells), purpose)):
+        return dataset, range(len(dataset))
+    rows = [row for row, cell in enumerate(cells) if cell.lower() == split.lower()]
+    unsorted = (row for row, cell in enumerate(cells) if not split_kind(cell))
+    left_out = (f"{dataset.source(row)} is in no known split: give it train, val or test" for row in unsorted)
+    return replace(dataset.where(rows), split=split, left_out=(*dataset.left_out, *left_out)), rows
+
+
+def list_data(data: Data, purpose: Purpose = "fit") -> Dataset | Listing | Annotated:
     """Arrays are a data set as they are. Files are only listed."""
     if isinstance(data, Mapping):
         arrays, labels, tracks, columns = open_arrays(data)
@@ -108,18 +149,18 @@ def list_data(data: Data) -> Dataset | Listing | Annotated:
     try:
         path.stat()
         if path.is_dir():
-            return list_folder(path)
+            return list_folder(path, purpose)
         if path.suffix.lower() == ".npz":
             images, labels, tracks, columns = open_npz(path)
             return Dataset(path, labels, tracks, images, columns=columns)
-        return annotations_in_file(path) or _list_file(path)
+        return annotations_in_file(path, purpose) or _list_file(path, purpose)
     except OSError as error:
         raise InputError(f"cannot read {error.filename or path}: {error.strerror}; give {_FORMS}") from None
 
 
-def _list_file(path: Path) -> Listing | Annotated:
+def _list_file(path: Path, purpose: Purpose) -> Listing | Annotated:
     if path.suffix.lower() in MANIFEST_SUFFIXES:
-        return list_manifest(path)
+        return list_manifest(path, purpose)
     if path.suffix.lower() in IMAGE_SUFFIXES:
         return Listing(path, ImageFiles(path.parent, (path.name,)))
     raise InputError(f"{path} is not a kind of file that holds images: give {_FORMS}")
@@ -135,9 +176,9 @@ class Frames:
         return len(self.images)
 
 
-def open_frames(data: Data, track_pattern: str | None = None) -> Frames:
+def open_frames(data: Data, track_pattern: str | None = None, purpose: Purpose = "fit") -> Frames:
     """`track_pattern` finds a frame's drive in the name of its file."""
-    annotated = list_data(data)
+    annotated = list_data(data, purpose)
     if not isinstance(annotated, Annotated):
         raise InputError(f"{annotated.path} has no boxes: give frames with COCO, YOLO, VOC or CSV annotations")
     images = dataset_of(list_frames(annotated), track_pattern)
@@ -146,5 +187,6 @@ def open_frames(data: Data, track_pattern: str | None = None) -> Frames:
         if not annotation.label:
             raise InputError(f"a box in {images.source(annotation.frame)} has no label: give it one, or remove it")
         boxes[annotation.frame].append(annotation)
-    labels = dict.fromkeys([*annotated.declared, *sorted({annotation.label for annotation in annotated.annotations})])
-    return Frames(images, tuple(map(tuple, boxes)), tuple(labels))
+    images, rows = _held_out_rows(images, purpose)
+    labels = dict.fromkeys([*annotated.declared, *sorted({box.label for row in rows for box in boxes[row]})])
+    return Frames(images, tuple(tuple(boxes[row]) for row in rows), tuple(labels))

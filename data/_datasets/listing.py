@@ -86,6 +86,8 @@ class Listing:
     tracks: tuple[str, ...] | None = None  # a manifest's column
     names: Mapping[int, str] = field(default_factory=dict)  # by id, from a manifest that has both
     columns: Columns = field(default_factory=dict)
+    split: str | None = None
+    left_out: tuple[str, ...] = ()
 
 
 def find_column(columns: Columns, *names: str) -> tuple[str, ...] | None:

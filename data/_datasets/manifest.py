@@ -12,6 +12,7 @@ from .._annotations.table import box_columns, read_boxes
 from .._annotations.yolo import find_listed
 from .._images import IMAGE_SUFFIXES
 from .._messages import warn
+from .._splits import Purpose
 from .._table import (
     NoHeaderError,
     Row,
@@ -71,7 +72,7 @@ def read_list(path: Path) -> Table | None:
     return Table(path, ("path", "label"), tuple(rows)) if rows else None
 
 
-def list_manifest(path: Path) -> Listing | Annotated:
+def list_manifest(path: Path, purpose: Purpose = "fit") -> Listing | Annotated:
     table, column = _read(path)
     if not table.rows:
         raise InputError(f"{path} lists no images: add a row for each under the header")
@@ -83,7 +84,8 @@ def list_manifest(path: Path) -> Listing | Annotated:
         return replace(annotated, names=_names(table))
     images, columns = ImageFiles(_image_folder(table, files), files), _columns(table, (column,))
     found = _labels(table) or _one_hot(table, column)
-    if found is None and path.suffix.lower() == ".txt" and (listed := find_listed(path, images.folder, files)):
+    is_list = found is None and path.suffix.lower() == ".txt"
+    if is_list and (listed := find_listed(path, images.folder, files, purpose)):
         return listed
     return Listing(path, images, found, _filled_column(table, table.column(TRACK_COLUMNS)), _names(table), columns)
 

@@ -27,7 +27,7 @@ from .._calibration.bounds import numbered
 from .._examples import FOLDS, Examples
 from .._fitting.workers import in_parallel
 from .judging import numbered_frames
-from .matching import Matching, Objects, compare, labels_of
+from .matching import Matching, Objects, compare, in_region, labels_of
 from .table import ROW, BoxTable, Reservoir
 
 _GREY = (114, 114, 114)
@@ -101,10 +101,13 @@ class _Sampler:
         features, terms = describe(boxes, Maps(self._maps, self.backend.tensors[len(self._outputs) :]), view)
         usable = np.isfinite(terms).all(axis=1)
         boxes, labels, rows = boxes[usable], labels[usable], np.zeros(usable.sum(), ROW)
-        for name, values in compare(in_frame(boxes, view), labels, objects)._asdict().items():
+        placed = in_frame(boxes, view)
+        for name, values in compare(placed, labels, objects)._asdict().items():
             rows[name] = values
         rows["terms"], rows["label"], rows["confident"] = terms[usable], labels, boxes[:, 4] >= decoding.confidence
-        return rows, features[usable]
+        # The fit also learns from loose boxes, as not right. Nobody knows that of those in a region.
+        known = rows["right"] | ~in_region(placed, labels, objects)
+        return rows[known], features[usable][known]
 
 
 def gather(binding: Binding, maps: Sequence[Tensor], frames: Examples) -> BoxTable:

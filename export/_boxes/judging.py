@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ...data._datasets.dataset import Frames, open_frames
 from ...data._messages import progress, warn
+from ...data._splits import Purpose
 from ...monitor._boxes.contents import BOX_RESULT, BoxFile
 from ...monitor._boxes.judge import RECORD, verdicts_of
 from ...monitor._boxes.verdict import BoxVerdict
@@ -95,7 +96,7 @@ def judge_frames(model: Path, contents: BoxFile, frames: Examples) -> Boxes:
     return compared(contents, frames, list(found))
 
 
-def frames_at(source: object, track_pattern: str | None) -> Frames:
+def frames_at(source: object, track_pattern: str | None, purpose: Purpose = "fit") -> Frames:
     if not isinstance(source, str | Path):
         raise InputError("a detector needs frames with boxes: give the path of COCO, YOLO or Pascal VOC data")
-    return open_frames(Path(source), track_pattern)
+    return open_frames(Path(source), track_pattern, purpose)

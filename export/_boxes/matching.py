@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from ...data._datasets.dataset import Frames
-from ...data._messages import warn
+from ...data._messages import listed, warn
 from ...data._table import fold
 from ...monitor._boxes.contents import MAX_LABELS, BoxRule
 from ...monitor._boxes.verdict import BACKGROUND_NAME
@@ -18,11 +18,12 @@ from ...monitor._format.contents import Floats, Indices, Mask
 from ...monitor._format.errors import InputError
 from ...monitor._format.knowledge import Knowledge
 from .._examples import Examples
+from .._match import flag, read_match
 from .._options import Match
 
 RIGHT, PHANTOM = 0.5, 0.1  # a box is right from this IoU on, and a phantom below that one
 _ON_UNMATCHED = 0.3  # the IoU from which a box may show an object whose label covers no class
-_IN_CROWD = 0.5  # of the box's area
+_INSIDE = 0.5  # the share of a box's area from which it lies in a crowd or a region
 JOINT = " or "  # between the names of labels that cover the same class, and so count as one
 
 
@@ -31,47 +32,70 @@ class Matching(NamedTuple):
     """Of the monitor's labels."""
     label_of: tuple[int, ...]
     """For each row of the knowledge base: an index into `names`, or NO_CLASS."""
+    aliases: Mapping[str, int] = {}
+    """For further labels of the data, folded: an index into `names`, or NO_CLASS for one that is ignored."""
 
     @classmethod
     def of(cls, rule: BoxRule) -> "Matching":
         return cls(tuple(label.name for label in rule.labels), rule.label_of)
 
+    @property
+    def known(self) -> dict[str, int]:
+        """What each label that the data may have stands for, by its folded name."""
+        own = {fold(part): index for index, name in enumerate(self.names) for part in (name, *name.split(JOINT))}
+        return own | dict(self.aliases)
+
+    def with_match(self, match: Match | None, knowledge: Knowledge) -> "Matching":
+        """Takes other names for the labels. --match may name one of the labels, or classes that it covers."""
+        targets = dict(zip(map(fold, knowledge.names), self.label_of, strict=True)) | self._replace(aliases={}).known
+        aliases = dict(self.aliases)
+        for label, names in read_match(match).items():
+            for name in names:
+                _index(name, [*self.names, *targets], "a class or a label of the monitor")
+            found = {targets[fold(name)] for name in names} - {NO_CLASS}
+            if names and len(found) != 1:
+                raise InputError(
+                    f"{flag(label, ','.join(names))} must lead to one label of the monitor: name one of "
+                    f"{listed(self.names)}, or ignore it with {flag(label)}"
+                )
+            aliases[label] = found.pop() if names else NO_CLASS
+        return self._replace(aliases=aliases)
+
     def examples(self, frames: Frames) -> Examples:
-        """The frames, each with its `Objects` under the monitor's labels."""
-        known = {fold(p): index for index, name in enumerate(self.names) for p in (name, *name.split(JOINT))}
-        labels = {name: known.get(fold(name), NO_CLASS) for name in frames.labels}
+        """The frames, each with its `Objects` under the monitor's labels. Refuses a label that matches none."""
+        known, used = self.known, _used(frames)
+        if unmatched := [name for name in frames.labels if fold(name) in used - known.keys()]:
+            raise InputError(self._refusal(frames, unmatched))
         objects = [
             Objects(
-                np.array([annotation.box for annotation in found], np.float32).reshape(-1, 4),
-                np.array([labels[annotation.label] for annotation in found], np.int64),
-                np.array([annotation.crowd for annotation in found], np.bool_),
+                np.array([box.box for box in found], np.float32).reshape(-1, 4),
+                np.array([NO_CLASS if box.region else known[fold(box.label)] for box in found], np.int64),
+                np.array([box.crowd or box.region for box in found], np.bool_),
             )
             for found in frames.boxes
         ]
         return Examples(frames.images, np.arange(len(frames)), np.array(objects, object), frames.images.tracks)
 
+    def _refusal(self, frames: Frames, unmatched: Sequence[str]) -> str:
+        first, present = unmatched[0], {self.known.get(fold(name)) for name in frames.labels}
+        absent = [name for index, name in enumerate(self.names) if index not in present]
+        likely = difflib.get_close_matches(first, self.names, 1) or (absent if len(absent) == 1 else ["LABEL"])
+        return (
+            f"the monitor has no label for {listed(unmatched)} of {frames.images.path}, only {listed(self.names, 10)}: "
+            f"match each, as {flag(first, likely[0])}, or ignore it, as {flag(first)}"
+        )
 
-def _pairs(match: Match) -> list[tuple[str, str]]:
-    """Each label with each class that it is said to cover."""
-    if isinstance(match, Mapping):
-        items = list(match.items())
-    else:
-        texts = [match] if isinstance(match, str) else match
-        items = [(label, classes) for label, _, classes in (text.partition("=") for text in texts)]
-    pairs = []
-    for label, classes in items:
-        names = [name.strip() for name in (classes.split(",") if isinstance(classes, str) else classes) if name.strip()]
-        if not names:
-            raise InputError(f"--match {label} names no class: write LABEL=CLASS,CLASS, such as vehicle=car,truck,bus")
-        pairs += [(label.strip(), name) for name in names]
-    return pairs
+
+def _used(frames: Frames) -> set[str]:
+    """The folded labels that an object has."""
+    return set(map(fold, {box.label for boxes in frames.boxes for box in boxes if not box.region}))
 
 
 def _index(name: str, known: Sequence[str], what: str) -> int:
     folded = list(map(fold, known))
     if fold(name) not in folded:
-        listed = ", ".join(map(repr, difflib.get_close_matches(name, known, 3) or known[:10]))
-        raise InputError(f"--match names {name!r}, which is not {what}: use one such as {listed}")
+        close = listed(dict.fromkeys(difflib.get_close_matches(name, known, 3) or known[:10]), 10)
+        raise InputError(f"--match names {name!r}, which is not {what}: use one such as {close}")
     return folded.index(fold(name))
 
 
@@ -82,21 +106,28 @@ def _warn_unmatched(name: str, knowledge: Knowledge) -> None:
         if fold(name) in (fold(values[choice]) for values, choice in zip(knowledge.values, choices, strict=True))
     ]
     warn(
-        f"the label {name!r} covers no class of the model, so boxes on such objects are not used: "
-        f"to use them, add --match '{name}={','.join(classes[:8]) or 'CLASS'}'"
+        f"the label {name!r} covers no class of the model, so the monitor and its guarantee leave such objects out: "
+        f"to use them, add {flag(name, ','.join(classes[:8]) or 'CLASS')}"
     )
 
 
-def match_labels(frames: Frames, knowledge: Knowledge, match: Match) -> Matching:
-    """Equal names match by themselves. Labels that cover the same class are joined."""
-    used = {fold(annotation.label) for boxes in frames.boxes for annotation in boxes}
+def match_labels(frames: Frames, knowledge: Knowledge, match: Match, others: Frames | None = None) -> Matching:
+    """Equal names match by themselves. Labels that cover the same class are joined.
+
+    `others` are the calibration frames, which may have other names for the labels.
+    """
+    used, stated = _used(frames), read_match(match)
     labels = list({fold(name): name for name in frames.labels}.values())
+    labels += [name for name in (others.labels if others else ()) if fold(name) not in map(fold, labels)]
     covers = np.equal.outer(list(map(fold, labels)), list(map(fold, knowledge.names)))
-    for label, name in _pairs(match):
-        covers[_index(label, labels, "a label of the data"), _index(name, knowledge.names, "a class")] = True
+    for label, classes in stated.items():
+        row = _index(label, labels, "a label of the data")
+        covers[row] &= bool(classes)
+        covers[row, [_index(name, knowledge.names, "a class") for name in classes]] = True
     present = np.array([fold(name) in used for name in labels], np.bool_)
     for index in np.flatnonzero(present & ~covers.any(axis=1)):
-        _warn_unmatched(labels[index], knowledge)
+        if fold(labels[index]) not in stated:
+            _warn_unmatched(labels[index], knowledge)
     matched = np.flatnonzero(present & covers.any(axis=1))
     if not len(matched):
         raise InputError(
@@ -108,7 +139,12 @@ def match_labels(frames: Frames, knowledge: Knowledge, match: Match) -> Matching
     if count > MAX_LABELS or BACKGROUND_NAME in names:
         raise InputError(f"a monitor takes at most {MAX_LABELS} labels, and none called {BACKGROUND_NAME!r}")
     label_of = np.where(covers[matched].any(axis=0), group[covers[matched].argmax(axis=0)], NO_CLASS)
-    return Matching(names, tuple(label_of.tolist()))
+    aliases = {}
+    for row, label in enumerate(map(fold, labels)):
+        found = set(label_of[covers[row]].tolist()) - {NO_CLASS}
+        if len(found) == 1 or (not found and (present[row] or covers[row].any() or label in stated)):
+            aliases[label] = found.pop() if found else NO_CLASS
+    return Matching(names, tuple(label_of.tolist()), aliases)
 
 
 @dataclass(frozen=True)
@@ -119,6 +155,7 @@ class Objects:
     labels: Indices
     """Of the monitor, or NO_CLASS."""
     crowd: Mask
+    """A crowd of NO_CLASS is a region in which nothing was labelled."""
 
 
 class BoxTruth(NamedTuple):
@@ -131,17 +168,29 @@ class BoxTruth(NamedTuple):
     """The label of the object in the box, NO_CLASS for background, or -1 where that is unclear."""
 
 
-def compare(boxes: Floats, labels: Indices, objects: Objects) -> BoxTruth:
-    """A box inside a crowd, or on an object whose label covers no class, is never called a phantom."""
+def _shared(boxes: Floats, objects: Objects) -> tuple[Floats, Floats]:
+    """The area that each box shares with each object, and each box's own area."""
     ours, theirs = boxes[:, None], objects.boxes
     near = np.maximum(ours[..., :2], theirs[:, :2])
     far = np.minimum(ours[..., :2] + ours[..., 2:], theirs[:, :2] + theirs[:, 2:])
-    shared, area = (far - near).clip(0).prod(axis=2), ours[..., 2:].prod(axis=2)
+    return (far - near).clip(0).prod(axis=2), ours[..., 2:].prod(axis=2)
+
+
+def in_region(boxes: Floats, labels: Indices, objects: Objects) -> Mask:
+    """Whether each box lies where nobody labelled single objects: in a region, or in a crowd of its own label."""
+    shared, area = _shared(boxes, objects)
+    applies = objects.crowd & ((labels[:, None] == objects.labels) | (objects.labels == NO_CLASS))
+    return np.asarray((applies & (shared > _INSIDE * area)).any(axis=1), np.bool_)
+
+
+def compare(boxes: Floats, labels: Indices, objects: Objects) -> BoxTruth:
+    """A box inside a crowd or a region, or on an object whose label is ignored, is never called a phantom."""
+    (shared, area), theirs = _shared(boxes, objects), objects.boxes
     iou = shared / np.maximum(area + theirs[:, 2:].prod(axis=1) - shared, 1e-9)
     own, unmatched = labels[:, None] == objects.labels, objects.labels == NO_CLASS
     overlap = np.where(own & ~objects.crowd, iou, 0).max(axis=1, initial=0)
-    doubtful = (own & objects.crowd & (shared > _IN_CROWD * area)) | (unmatched & (iou >= _ON_UNMATCHED))
-    right, phantom = overlap >= RIGHT, (overlap < PHANTOM) & ~doubtful.any(axis=1)
+    doubtful = in_region(boxes, labels, objects) | (unmatched & (iou >= _ON_UNMATCHED)).any(axis=1)
+    right, phantom = overlap >= RIGHT, (overlap < PHANTOM) & ~doubtful
     best = iou.max(axis=1, initial=0)
     nearest = objects.labels[iou.argmax(axis=1)] if len(theirs) else labels
     shows = np.select([right, phantom & (best >= RIGHT), phantom & (best < PHANTOM)], [labels, nearest, NO_CLASS], -1)

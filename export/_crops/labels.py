@@ -8,10 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...data._datasets.dataset import Data, Dataset, open_dataset
+from ...data._splits import Purpose
 from ...data._table import fold, tidy, whole_number
 from ...monitor._format.errors import InputError
 from ...monitor._format.knowledge import Knowledge
 from .._examples import NO_ROW, Examples
+from .._match import flag, read_match
+from .._options import Match
 
 NO_CLASS_NAMES = ("unknown", "none", "background")
 
@@ -51,6 +54,22 @@ def without_labels(dataset: Dataset, names: Collection[str]) -> Dataset:
     return replace(dataset, labels=tuple("-1" if fold(str(label)) in keys else label for label in labels_of(dataset)))
 
 
+def with_match(dataset: Dataset, match: Match | None) -> Dataset:
+    """Gives each label the class that --match names for it, and leaves out the images of those that it ignores."""
+    if not (stated := read_match(match)):
+        return dataset
+    # A crop has one class, so a comma is part of its name.
+    renamed = {_key(label): ",".join(names) for label, names in stated.items()}
+    labels = tuple(renamed.get(_key(label), label) for label in labels_of(dataset))
+    if not (kept := [row for row, label in enumerate(labels) if label != ""]):
+        raise InputError(f"--match ignores every image of {dataset.path}: give some of its labels a class")
+    return replace(dataset, labels=labels).where(kept)
+
+
+def _key(label: int | str) -> int | str:
+    return fold(str(label)) if (number := whole_number(str(label))) is None else number
+
+
 def class_indices(dataset: Dataset, knowledge: Knowledge) -> NDArray[np.int64]:
     """Each image's row in the knowledge base, or NO_ROW for an image of none of the classes."""
     labels = labels_of(dataset)
@@ -88,14 +107,22 @@ def _unmatched(source: str, label: int | str, knowledge: Knowledge) -> str:
     names = {fold(name): name for name in knowledge.names}
     close = get_close_matches(fold(str(label)), names, n=1)
     hint = f"did you mean {names[close[0]]!r}? Use" if close else "use"
+    rename = flag(label, names[close[0]] if close else "CLASS")
     return (
         f"the label {label!r} of {source} is not in the knowledge base: {hint} a class's name or id "
-        f"({knowledge.ids[0]} to {knowledge.ids[-1]}), or -1 for none of the classes"
+        f"({knowledge.ids[0]} to {knowledge.ids[-1]}), or -1 for none of the classes. Export, calibrate and evaluate "
+        f"also take {rename}, or {flag(label)} to ignore its images"
     )
 
 
-def open_examples(data: Data, knowledge: Knowledge, track_pattern: str | None = None) -> Examples:
-    return examples_of(open_dataset(data, track_pattern), knowledge)
+def open_examples(
+    data: Data,
+    knowledge: Knowledge,
+    track_pattern: str | None = None,
+    purpose: Purpose = "fit",
+    match: Match | None = None,
+) -> Examples:
+    return examples_of(with_match(open_dataset(data, track_pattern, purpose=purpose), match), knowledge)
 
 
 def examples_of(dataset: Dataset, knowledge: Knowledge) -> Examples:
