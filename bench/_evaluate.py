@@ -11,6 +11,9 @@ from typing import Any
 from ..data._datasets.dataset import Data
 from ..data._messages import showing_progress
 from ..export._crops.augment.degrade import KINDS
+from ..export._match import read_match
+from ..export._options import Match
+from ..export._used import knows_its_data
 from ..monitor._file import refuse_other_options
 from ..monitor._format.errors import InputError
 from ..monitor._format.files import require_distinct
@@ -43,14 +46,17 @@ def _kinds(given: str | Sequence[str]) -> list[str]:
 
 
 def _tested(monitor: Monitor) -> Tested:
-    contents = monitor._contents
+    contents, made = monitor._contents, monitor._task.summary()["calibration"]
+    if contents.calibration.why_no_guarantee:  # an older monitor may have recorded one all the same
+        made |= {"promise": "none", "bound": 0.0}
     return Tested(
         model_sha256=contents.model.digest.hex(),
         monitor_sha256=hashlib.sha256(monitor._bytes).hexdigest(),
         score=contents.rule.score,
         threshold=contents.threshold,
         guarantee=monitor._task.guarantee(),
-        calibration=monitor._task.summary()["calibration"],
+        calibration=made,
+        knows_its_data=knows_its_data(contents),
     )
 
 
@@ -85,6 +91,7 @@ def evaluate(
     train: Data | None = None,
     degrade: str | Sequence[str] = (),
     track_pattern: str | None = None,
+    match: Match | None = None,
     preprocess: Function | None = None,
     decode: Decoder | None = None,
     progress: bool = False,
@@ -107,7 +114,7 @@ def evaluate(
         task, given = loaded._task, {"train": train, "degrade": kinds or None}
         refuse_other_options(task.kind, given | {"preprocess": preprocess, "decode": decode})
         contents, own = task.with_functions(preprocess, decode), {k: v for k, v in given.items() if v is not None}
-        findings = _EXAMINERS[task.kind](Path(model), contents, data, questions, track_pattern, **own)
+        findings = _EXAMINERS[task.kind](Path(model), contents, data, questions, track_pattern, match, **own)
         report = assess(os.fspath(model), tested, findings, questions)
     if out is not None:
         flags: dict[str, object] = {
@@ -118,5 +125,6 @@ def evaluate(
         }
         flags |= {"bench": bench, "degrade": ",".join(kinds) or None, "track-pattern": track_pattern, "out": out}
         flags |= {"train": train, "preprocess": preprocess, "decode": decode}
+        flags["match"] = [f"{label}={','.join(names)}" for label, names in read_match(match).items()]
         write_files(Path(out), report, findings, _command((model, monitor, data), flags))
     return report

@@ -1,6 +1,7 @@
 """Measures how well a monitor catches wrong predictions, and checks it against your requirements.
 
-The exit status is 1 if a requirement is not met, or if the result is worse than the one in --against.
+The exit status is 1 if a requirement is not met, or if the result is worse than the one in --against. Data that cannot
+be read fails both checks.
 
 example: plausi evaluate signs.onnx signs.plausi test/ --require 'false_rejects<=0.08' --out results/
 """
@@ -20,6 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_model_and_monitor(parser)
     parser.add_argument("data", type=Path, metavar="DATA", help=shared.DATA_HELP)
     shared.add_track_pattern(parser)
+    parser.add_argument(
+        "--match", action="append", metavar="LABEL=CLASS", help="what a label of the data means; LABEL= ignores it"
+    )
     shared.add_preprocess(parser)
     shared.add_decode(parser)
     shared.add_json(parser)
@@ -29,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="'NAME<=VALUE'",
-        help=f"a limit, also as 'NAME[COLUMN=SLICE]<=VALUE'; may be repeated. The names: {', '.join(NAMES)}",
+        help=f"a limit, also as 'NAME[COLUMN=SLICE,...]<=VALUE'; may be repeated. The names: {', '.join(NAMES)}",
     )
     add("--require-file", action="append", default=[], type=Path, metavar="FILE", help="one such limit on each line")
     add("--against", type=Path, metavar="EARLIER.json", help="compare with an earlier --json on the same data")
@@ -40,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="COLUMN",
-        help="break the figures down by a column of the data, or by class, predicted, size or brightness",
+        help="break the figures down by a column of the data, by class, predicted, size or brightness, or by A,B",
     )
     add("--bench", type=Path, metavar="RESULT.json", help="include the result of `plausi bench --json`")
     add("--train", type=Path, metavar="DATA", help="training images: adds NN-Distance and Mahalanobis")

@@ -1,9 +1,9 @@
 """Reads --match, which says what a label of the data stands for."""
 
-import shlex
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 
-from ..data._table import fold
+from ..data._table import fold, whole_number
 from ..monitor._format.errors import InputError
 from ._options import Match
 
@@ -27,6 +27,17 @@ def read_match(match: Match | None) -> dict[str, list[str]]:
     return found
 
 
+def label_key(label: int | str) -> int | str:
+    """A key that is equal for all spellings of a name, or of a number."""
+    return fold(str(label)) if (number := whole_number(str(label))) is None else number
+
+
+def ignored_by(match: Match | None, labels: Iterable[int | str]) -> dict[str, int]:
+    """Counts those of the labels that --match ignores."""
+    keys = {label_key(label) for label, names in read_match(match).items() if not names}
+    return {str(label): count for label, count in Counter(labels).items() if label_key(label) in keys}
+
+
 def flag(label: object, names: str = "") -> str:
     """Writes the flag as a shell takes it."""
-    return f"--match {shlex.quote(f'{label}={names}')}"
+    return "--match '{}'".format(f"{label}={names}".replace("'", "'\\''"))

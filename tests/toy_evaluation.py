@@ -4,7 +4,7 @@ import numpy as np
 import toy
 
 from plausi.bench._evaluation.judged import Identity, Judged, Words
-from plausi.bench._evaluation.report import Findings, Questions, Tested, assess
+from plausi.bench._evaluation.report import Findings, Questions, Source, Tested, assess
 from plausi.bench._evaluation.requirements import parse
 
 
@@ -47,4 +47,4 @@ def judged(wrong, accepted, tracks=None, **fields):
 def report(items, *requirements, **questions):
     tested = Tested("a" * 64, "b" * 64, "fused", 0.5, "none", {"promise": "none", "bound": 0, "tracks": 0})
     asked = Questions(requirements=[*map(parse, requirements)], **questions)
-    return assess("model.onnx", tested, Findings(items, "data", {}), asked)
+    return assess("model.onnx", tested, Findings(items, Source("data"), {}), asked)

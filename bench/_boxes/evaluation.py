@@ -10,10 +10,15 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from ...data._datasets.dataset import Frames
+from ...data._messages import listed
+from ...data._table import fold
 from ...export._boxes.judging import Boxes, compared, frames_at, numbered_frames, places, results_of
-from ...export._boxes.matching import Matching, labels_of
-from ...export._examples import NO_ROW, Examples
+from ...export._boxes.matching import JOINT, Matching, in_region, labels_of
+from ...export._examples import NO_ROW, Examples, fingerprint
 from ...export._fitting.workers import in_parallel
+from ...export._match import flag, ignored_by
+from ...export._options import Match
+from ...export._used import knows_its_data, refuse_used
 from ...monitor._boxes import rule
 from ...monitor._boxes.contents import BoxFile
 from ...monitor._boxes.judge import Maps, describe
@@ -28,7 +33,8 @@ from ...monitor._jit.compile import compiled
 from ...monitor._session import Session
 from .._evaluation.judged import MONITOR, Classes, Identity, Judged, Report, Words, image_digest
 from .._evaluation.metrics import compare
-from .._evaluation.report import Findings, Questions
+from .._evaluation.report import Findings, Questions, Source
+from .._evaluation.runs import in_runs
 from .._evaluation.slices import Names
 
 BY_CONFIDENCE, PLAIN = "confidence", "without_features"
@@ -40,6 +46,7 @@ class _Seen(NamedTuple):
     """Of one frame. The arrays have a value for each of its boxes."""
 
     digest: bytes
+    fingerprint: int
     results: NDArray[Any]
     plain: Doubles
     brightness: Doubles
@@ -53,15 +60,18 @@ def _plain_odds(contents: BoxFile, judge: FrameJudge, frame: Pixels) -> Doubles:
     return np.asarray((terms * contents.rule.plain_odds.take(labels, axis=0, mode="clip")).sum(axis=1), np.float64)
 
 
-def _see(frames: Frames, examples: Examples, session: Session, job: tuple[int, Any]) -> _Seen:
+def _see(frames: Frames, examples: Examples, session: Session, job: tuple[int, Any]) -> _Seen | Unreadable:
     (row, frame), results = job, results_of(session, examples, job)
+    if isinstance(results, Unreadable):
+        return results
     digest = image_digest(frame, sorted((box.label, [round(side) for side in box.box]) for box in frames.boxes[row]))
     if not len(results):
-        return _Seen(digest, results, np.zeros(0), np.zeros(0))
+        return _Seen(digest, fingerprint(frame), results, np.zeros(0), np.zeros(0))
     spans = np.nan_to_num(places(results), posinf=0, neginf=0).astype(int)
     cuts = (frame[y : y + max(height, 1), x : x + max(width, 1)] for x, y, width, height in spans)
     plain = _plain_odds(session.task.contents, cast(FrameJudge, session.check), frame)
-    return _Seen(digest, results, plain, np.array([cut.mean() if cut.size else np.nan for cut in cuts]))
+    brightness = np.array([cut.mean() if cut.size else np.nan for cut in cuts])
+    return _Seen(digest, fingerprint(frame), results, plain, brightness)
 
 
 def _outlined(frames: Frames, boxes: Boxes, items: Sequence[int]) -> Iterator[Pixels | Unreadable]:
@@ -82,21 +92,34 @@ class Examined(NamedTuple):
     """Every box of a monitored class, loose ones included."""
 
     frames: Frames
+    """Those that could be judged."""
     boxes: Boxes
     scores: dict[str, Doubles]
     brightness: Doubles
     digests: list[bytes]
     unmonitored: int
     """The number of other boxes."""
+    unlabelled: Mask
+    """Whether each box lies in a region or a crowd."""
+    fingerprints: set[int]
+    problems: list[str]
+    """Why each other frame could not be judged."""
 
 
-def score_boxes(model: Path, contents: BoxFile, frames: Frames) -> Examined:
-    examples = Matching.of(contents.rule).examples(frames)
+def score_boxes(model: Path, contents: BoxFile, frames: Frames, matching: Matching | None = None) -> Examined:
+    examples = (matching or Matching.of(contents.rule)).examples(frames)
     compiled(rule.describe, rule.DESCRIBE)  # before several threads want it at once
     jobs = numbered_frames(examples, "evaluating")
-    seen = in_parallel(partial(Session, model, contents), partial(_see, frames, examples), jobs)
-    digests, results, plain, brightness = zip(*seen, strict=True)
+    seen = list(in_parallel(partial(Session, model, contents), partial(_see, frames, examples), jobs))
+    problems = [one.problem for one in seen if isinstance(one, Unreadable)]
+    if not (read := {row: one for row, one in enumerate(seen) if isinstance(one, _Seen)}):
+        raise InputError(f"no frame of {frames.images.path} can be judged. The first: {problems[0]}")
+    frames, examples = frames.where(list(read)), examples.where(np.array(list(read)))
+    digests, fingerprints, results, plain, brightness = zip(*read.values(), strict=True)
     boxes = compared(contents, examples, results)
+    starts = np.searchsorted(boxes.frame, range(1, len(frames)))
+    by_frame = np.split(places(boxes.results), starts), np.split(boxes.label, starts), examples.labels
+    unlabelled = np.concatenate([*map(in_region, *by_frame)])
     bad = ~np.isfinite(boxes.odds)
     scores = {
         MONITOR: boxes.results["score"],
@@ -105,7 +128,8 @@ def score_boxes(model: Path, contents: BoxFile, frames: Frames) -> Examined:
     }
     scores = {name: np.where(bad, np.inf, values.astype(np.float64)) for name, values in scores.items()}
     others = sum(int((found["reason"] == UNMONITORED).sum()) for found in results)
-    return Examined(frames, boxes, scores, np.concatenate(brightness)[boxes.position], list(digests), others)
+    levels = np.concatenate(brightness)[boxes.position]
+    return Examined(frames, boxes, scores, levels, list(digests), others, unlabelled, set(fingerprints), problems)
 
 
 def _classes(contents: BoxFile) -> Classes:
@@ -142,24 +166,50 @@ def _judged(contents: BoxFile, examined: Examined, kept: Mask) -> Judged:
         source=lambda box: "{} at {:.0f},{:.0f}".format(frames.images.source(boxes.frame[box]), *corners[box]),
         explain=lambda box: boxes.verdict(box, contents).explain(),
         pictures=partial(_outlined, frames, boxes),
+        image_columns=frames.images.columns,
     )
 
 
+def _untested(matching: Matching, absent: Sequence[int]) -> tuple[list[str], list[str]]:
+    """Of the labels that the data lacks, gives those that --match ignores, and the reason to block for the others."""
+    names = [matching.names[label] for label in absent]
+    ignored = [name for name in names if any(matching.known[fold(p)] == NO_CLASS for p in (name, *name.split(JOINT)))]
+    if not (others := [name for name in names if name not in ignored]):
+        return ignored, []
+    return ignored, [
+        f"The data does not have the monitor's label {listed(others)}, so those boxes were not tested. Use data in "
+        f"which it is labelled, or decide without it: {flag(others[0])}."
+    ]
+
+
 def examine(
-    model: Path, contents: BoxFile, source: object, questions: Questions, track_pattern: str | None
+    model: Path,
+    contents: BoxFile,
+    source: object,
+    questions: Questions,
+    track_pattern: str | None,
+    match: Match | None = None,
 ) -> Findings:
     """The wrong predictions are the phantoms. Loose boxes are counted apart."""
-    frames = frames_at(source, track_pattern)
+    frames = frames_at(source, track_pattern, "evaluate")
     questions.require_known(Names(_classes(contents), BACKGROUND_NAME, [*frames.images.columns, _MODEL_CLASS]))
-    examined = score_boxes(model, contents, frames)
-    boxes, clear = examined.boxes, examined.boxes.right | examined.boxes.phantom
+    matching = Matching.of(contents.rule).with_match(match, contents.knowledge)
+    examined = score_boxes(model, contents, frames, matching)
+    if knows_its_data(contents):  # or else the report has a note
+        refuse_used(contents, examined.fingerprints, frames.images.path)
+    boxes = examined.boxes
     if not boxes.right.any():
         labels = ", ".join(repr(label.name) for label in contents.rule.labels)
         raise InputError(f"no box of the model is right in {frames.images.path}: check that its labels are {labels}")
-    accepted = boxes.results["reason"] == OK
-    strict = compare(examined.scores, {MONITOR: accepted}, ~boxes.right, boxes.drive, BY_CONFIDENCE)
+    # Where nobody has labelled persons, a box on a person is no phantom.
+    absent = [label for label in matching.absent(frames) if label in contents.rule.monitored]
+    tested = ~np.isin(boxes.label, absent)
+    clear, accepted = tested & (boxes.right | boxes.phantom), boxes.results["reason"] == OK
+    known = tested & (boxes.right | ~examined.unlabelled)
+    scores = {name: values[known] for name, values in examined.scores.items()}
+    strict = compare(scores, {MONITOR: accepted[known]}, ~boxes.right[known], boxes.drive[known], BY_CONFIDENCE)
     loose, area = int((~clear).sum()), strict[MONITOR]["missed_area"]["value"]
-    counts: Report = {"right": int(boxes.right.sum()), "phantom": int(boxes.phantom.sum()), "loose": loose}
+    counts: Report = {"right": int(boxes.right.sum()), "phantom": int((boxes.phantom & tested).sum()), "loose": loose}
     counts |= {"loose_accepted": int((accepted & ~clear).sum()), "unmonitored": examined.unmonitored}
     notes = [
         "A wrong prediction is a phantom here: a box whose IoU is under 0.1 with every object of its label. Objects "
@@ -169,4 +219,7 @@ def examine(
         + ("" if area is None else f" With the loose ones counted as wrong, the AUROC error ratio is {area:.2f}."),
     ]
     figures = {"boxes": counts, "loose_as_wrong": strict}
-    return Findings(_judged(contents, examined, clear), str(frames.images.path), figures, notes)
+    waived, blocked = _untested(matching, absent)
+    ignored = dict.fromkeys(waived, 0) | ignored_by(match, (box.label for found in frames.boxes for box in found))
+    read = Source.of(frames.images, examined.problems, ignored)
+    return Findings(in_runs(_judged(contents, examined, clear)), read, figures, notes, blocked=blocked)

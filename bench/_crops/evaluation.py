@@ -1,6 +1,7 @@
 """Evaluates a classifier's monitor: scores labelled crops, as they are and degraded, and follows their tracks."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -8,20 +9,28 @@ import numpy as np
 
 from ...data._datasets.arrays import IN_MEMORY
 from ...data._datasets.dataset import Data, open_dataset
-from ...data._messages import warn
-from ...export._crops.labels import class_indices, open_examples
-from ...export._examples import Examples
+from ...export._calibration.bounds import Shares
+from ...export._crops.labels import class_indices, labels_of, open_examples, with_match
+from ...export._examples import NO_ROW, Examples
+from ...export._match import ignored_by
+from ...export._options import Match
+from ...export._used import knows_its_data, refuse_used
 from ...monitor._crops.contents import CropFile
+from ...monitor._format.contents import Calibration
 from ...monitor._format.errors import InputError
 from ...monitor._format.knowledge import Knowledge
 from ...monitor._session import checked_model
 from .._evaluation.judged import MONITOR, UNKNOWN, Classes, Identity, Judged, Report, Words
 from .._evaluation.metrics import REFERENCE
-from .._evaluation.report import Decisions, Findings, Questions
+from .._evaluation.report import Decisions, Findings, Questions, Source
+from .._evaluation.runs import in_runs
 from .._evaluation.slices import PREDICTED, Names
 from .baselines import fit_baselines
 from .scoring import Scored, Scorer
 from .tracks import by_track
+
+_LIKE_TRAINING = 0.001  # an error rate below this is rare on images that a classifier has not met
+_ENOUGH = 1000  # crops to tell such a rate
 
 
 def _same_file(first: Path, second: Path) -> bool:
@@ -33,7 +42,7 @@ def _classes(knowledge: Knowledge) -> Classes:
 
 
 def _judged(scored: Scored, knowledge: Knowledge) -> Judged:
-    dataset, tracks = scored.data.dataset, scored.data.tracks
+    data, tracks = scored.data, scored.data.tracks
     digests, sizes, brightness = zip(*scored.images, strict=True)
     return Judged(
         words=Words("crop", "crops", "crop" if tracks is None else "track"),
@@ -50,13 +59,33 @@ def _judged(scored: Scored, knowledge: Knowledge) -> Judged:
         truth=scored.data.labels,
         predicted=scored.predicted,
         counted_under=scored.data.labels,
-        columns=dataset.columns,
+        columns={name: [cells[row] for row in data.rows] for name, cells in data.dataset.columns.items()},
         sizes=np.array(sizes),
         brightness=np.array(brightness),
-        source=dataset.source,
+        source=data.source,
         explain=lambda crop: scored.verdicts[crop].explain(),
-        pictures=dataset.read,
+        pictures=lambda crops: data.dataset.read(data.rows[list(crops)]),
+        image_columns=data.dataset.columns,
     )
+
+
+def _problem(scored: Scored, crop: int) -> str:
+    source, problem = scored.data.source(crop), scored.verdicts[crop].explain().removeprefix("frame rejected: ")
+    return problem if source.partition("[")[0] in problem else f"{source}: {problem}"
+
+
+def _like_training(judged: Judged, made: Calibration) -> Iterator[str]:
+    """A model hardly errs on its training set, and its monitor rejects far less there than on held-out images."""
+    known = judged.truth != NO_ROW
+    count, errors, rejected = int(known.sum()), int(judged.wrong[known].sum()), ~judged.accepted[known]
+    if count < _ENOUGH or errors >= _LIKE_TRAINING * count:
+        return
+    if Shares.of_crops(rejected, judged.units[known]).upper() < made.reject_rate / 2:
+        yield (
+            f"The data looks like the model's training set: {errors:,} of {count:,} predictions are wrong, and "
+            f"{rejected.mean():.1%} are rejected, against {made.reject_rate:.1%} at calibration. Use images that the "
+            "model was not trained on, with hard ones among them."
+        )
 
 
 def examine(
@@ -65,33 +94,36 @@ def examine(
     source: Data,
     questions: Questions | None = None,
     track_pattern: str | None = None,
+    match: Match | None = None,
     train: Data | None = None,
     degrade: Sequence[str] = (),
 ) -> Findings:
     checked_model(model, contents.model)
-    knowledge, dataset = contents.knowledge, open_dataset(source, track_pattern)
+    knowledge, given = contents.knowledge, open_dataset(source, track_pattern, purpose="evaluate")
+    dataset = with_match(given, match)
     if questions:
         questions.require_known(Names(_classes(knowledge), UNKNOWN, [PREDICTED, *dataset.columns]))
     # Not sorted by name, since a manifest's order is the order of a track's crops.
     data = Examples(dataset, np.arange(len(dataset)), class_indices(dataset, knowledge), dataset.tracks)
-    below = () if isinstance(source, Mapping) else dataset.path.parts[len(Path(source).parts) :]
-    if any("train" in part.casefold() for part in below):
-        warn(f"{source} means its training set, which flatters the figures: name the test set to use that")
-    fitting = None if train is None else open_examples(train, knowledge)
+    fitting = None if train is None else open_examples(train, knowledge, match=match)
     if fitting and (train is source or _same_file(fitting.dataset.path, dataset.path)):
         raise InputError(
             f"{fitting.dataset.path} is the data to evaluate on, where each image is its own neighbour: "
             "give --train other images"
         )
     with closing(Scorer(model, contents, fit_baselines(model, contents, fitting) if fitting else {})) as scorer:
-        clean = scorer.score(data)
-        if np.isinf(clean.scores[MONITOR]).all():
-            first = f"{dataset.source(0)} ({clean.verdicts[0].explain()})"
+        whole = scorer.score(data)
+        if np.isinf(whole.scores[MONITOR]).all():
+            first = f"{dataset.source(0)} ({whole.verdicts[0].explain()})"
             raise InputError(f"every image of {dataset.path} is bad input, such as {first}: check them")
-        scored = {kind: scorer.score(data, kind) for kind in degrade}
+        if knows_its_data(contents):  # or else the report has a note
+            refuse_used(contents, whole.fingerprints, dataset.path)
+        clean = whole.where(whole.predicted != NO_ROW)
+        scored = {kind: scorer.score(clean.data, kind) for kind in degrade}
         costs = scorer.costs()
     degraded = {kind: _judged(of, knowledge) for kind, of in scored.items()}
-    figures: Report = {"cost_us": costs, "tracks": by_track(clean, knowledge)}
+    figures: Report = {"cost_us": costs, "tracks": by_track(whole.where(whole.decoded), knowledge)}
+    figures["reasons"] = dict(Counter(verdict.reason for verdict in whole.verdicts).most_common())
     figures["degraded"] = {
         kind: Decisions(degraded[kind], contents.threshold).figures() | {"tracks": by_track(of, knowledge)}
         for kind, of in scored.items()
@@ -99,4 +131,6 @@ def examine(
     notes = []
     if degrade and contents.rule.fusion:
         notes.append("The fused score was fitted on these kinds of degradation, so it may do worse on others.")
-    return Findings(_judged(clean, knowledge), str(dataset.path), figures, notes, degraded)
+    judged, unread = in_runs(_judged(clean, knowledge)), np.flatnonzero(whole.predicted == NO_ROW)
+    read = Source.of(dataset, [_problem(whole, crop) for crop in unread.tolist()], ignored_by(match, labels_of(given)))
+    return Findings(judged, read, figures, notes, degraded, [*_like_training(judged, contents.calibration)])

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from ...data._messages import progress
 from ...export._calibration.bounds import numbered
 from ...export._crops.augment.degrade import KINDS, degrade
-from ...export._examples import NO_ROW, Examples
+from ...export._examples import NO_ROW, Examples, fingerprint
 from ...monitor._crops.batch import as_logits, cells_of, log_odds, pool
 from ...monitor._crops.contents import CropFile
 from ...monitor._format.contents import Doubles, Indices, Mask, Pixels
@@ -44,10 +44,21 @@ class Scored:
     """Infinite for bad input, which no threshold accepts."""
     images: list[tuple[bytes, float, float]]
     """The digest, the shorter side and the mean level."""
+    fingerprints: set[int]
+
+    def where(self, kept: Mask) -> "Scored":
+        verdicts, images = list(compress(self.verdicts, kept)), list(compress(self.images, kept))
+        scores = {name: values[kept] for name, values in self.scores.items()}
+        return Scored(self.data.where(kept), verdicts, self.predicted[kept], scores, images, self.fingerprints)
 
     @property
     def wrong(self) -> Mask:
         return np.asarray((self.predicted != self.data.labels) | (self.predicted == NO_ROW), np.bool_)
+
+    @property
+    def decoded(self) -> Mask:
+        """Whether each crop has pixels. A blank one has, and a vehicle may meet such a crop too."""
+        return np.array([not math.isnan(size) for _, size, _ in self.images], np.bool_)
 
     @property
     def accepted(self) -> Mask:
@@ -89,7 +100,7 @@ class Scorer:
         images = data.dataset.read(data.rows) if kind is None else self._degraded(data, kind)
         crops = enumerate(progress(images, kind or "evaluating", "image", len(data)))
         scores = {name: np.full(len(data), np.inf) for name in self._names}
-        scored = Scored(data, [], np.full(len(data), NO_ROW), scores, [])
+        scored = Scored(data, [], np.full(len(data), NO_ROW), scores, [], set())
         judged = self._judge(crops, scored)
         while block := list(islice(judged, _BLOCK)):
             self._score_block(scored, *map(np.array, zip(*block, strict=True)))
@@ -128,6 +139,8 @@ class Scorer:
             scored.verdicts.append(verdict)
             scored.images.append(_described(image, labels[scored.data.rows[position]] if labels else None))
             scored.predicted[position] = rows[verdict.class_id]
+            if not isinstance(image, Unreadable):
+                scored.fingerprints.add(fingerprint(image))
             if verdict.score is None:
                 continue
             scored.scores[MONITOR][position] = verdict.score

@@ -1,7 +1,6 @@
 """Chooses the items to show: the errors that the monitor let through, and its rejections."""
 
-from collections.abc import Hashable, Sequence
-from itertools import islice
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,29 +14,21 @@ from .judged import MONITOR, Judged
 SIDE = 192  # of a thumbnail
 
 
-def _varied(judged: Judged, order: Indices, among: Mask, most: int) -> list[int]:
-    """The first in `order`, with no track twice. A confusion comes twice only if there are too few others."""
-    ranked = order[(among & np.isfinite(judged.scores[MONITOR]))[order]].tolist()
-    fresh, repeats = list[int](), list[int]()
-    seen: set[Hashable] = set()
-    for item in ranked:
-        confusion, unit = (judged.truth[item], judged.predicted[item]), judged.units[item].item()
-        if unit not in seen:
-            (repeats if confusion in seen else fresh).append(item)
-            seen |= {unit, confusion}
-    chosen = set(islice(fresh + repeats, most))
-    return [item for item in ranked if item in chosen]
+def _first(judged: Judged, order: Indices, among: Mask, most: int) -> list[int]:
+    """The first in `order`, with no track twice."""
+    ranked = order[(among & np.isfinite(judged.scores[MONITOR]))[order]]
+    return [int(ranked[place]) for place in np.sort(np.unique(judged.units[ranked], return_index=True)[1])[:most]]
 
 
-def accepted_errors(judged: Judged, most: int) -> list[int]:
+def accepted_errors(judged: Judged, most: int, among: Mask | bool = True) -> list[int]:
     """The least suspect first."""
-    return _varied(judged, np.argsort(judged.scores[MONITOR], kind="stable"), judged.wrong & judged.accepted, most)
+    order = np.argsort(judged.scores[MONITOR], kind="stable")
+    return _first(judged, order, among & judged.wrong & judged.accepted, most)
 
 
 def rejections(judged: Judged, among: Mask, most: int) -> list[int]:
-    """The most suspect first. Those with a finding beyond low confidence have the most to tell, so they lead."""
-    unexplained = np.array([reason == "low_confidence" for reason in judged.reasons])
-    return _varied(judged, np.lexsort((-judged.scores[MONITOR], unexplained)), among & ~judged.accepted, most)
+    """The most suspect first."""
+    return _first(judged, np.argsort(-judged.scores[MONITOR], kind="stable"), among & ~judged.accepted, most)
 
 
 def thumbnails(judged: Judged, items: Sequence[int]) -> list[Pixels]:

@@ -17,6 +17,7 @@ from .requirements import RANKINGS, Requirement
 from .slices import Slices
 
 PASSED, FAILED, NOT_ENOUGH = "passed", "failed", "not enough data"
+STATUSES = (FAILED, NOT_ENOUGH, PASSED)  # the worst first
 _FEWEST_RANKED = 30  # tracks of each outcome, below which resampling is not trusted
 _BOUND = f"{CONFIDENCE:.0%} bound"
 
@@ -96,11 +97,11 @@ def _change(requirement: Requirement, figures: Report, shares: Shares, track: st
 
 def _required(judged: Judged, slices: Slices, requirement: Requirement) -> Iterator[Report]:
     judge = _ranking if requirement.name in RANKINGS else _share
-    if requirement.column is None:
+    if not requirement.where:
         yield {"slice": None} | judge(judged, requirement, None)
         return
     try:
-        parts = slices.find(requirement.column, requirement.value)
+        parts = slices.find(requirement.where)
     except InputError as error:
         raise requirement.refusal(error) from None
     for part in parts:
@@ -119,8 +120,12 @@ def decide(
     requirements: Sequence[Requirement],
     comparison: Comparison | None,
     latency: Report | None,
+    blocked: Sequence[str] = (),
 ) -> Report:
-    """`passed` is None where nothing failed but the user stated no limit."""
+    """`passed` is None where nothing failed but the user stated no limit.
+
+    `blocked` says why the data is no ground for a decision. Then no check passes the gate.
+    """
     results, track = [], judged.words.track
     changes = comparison.report["changes"] if comparison else {}
     for requirement in requirements:
@@ -139,8 +144,8 @@ def decide(
     if latency and (budget := latency["budget"]):
         cause = f"{budget['misses']:,} of {budget['frames']:,} frames took longer on {latency['machine']}"
         results.append(_unlimited(f"a frame within {budget['ms']:g} ms", not budget["misses"], cause, budget["misses"]))
-    met = all(result["status"] == PASSED for result in results)
-    return {"passed": None if met and not requirements else met, "results": results}
+    met = not results or (not blocked and all(result["status"] == PASSED for result in results))
+    return {"passed": None if met and not requirements else met, "blocked": list(blocked), "results": results}
 
 
 def decision(gate: Report) -> tuple[str, str]:
@@ -151,6 +156,8 @@ def decision(gate: Report) -> tuple[str, str]:
     tally += "".join(f", {count:,} {words}" for words, count in counts.items() if count)
     if gate["passed"] is None:
         return "No decision", "no limit was stated with --require"
+    if gate["blocked"]:
+        return "Do not ship", "the test data is no ground for a decision"
     return "Ready to ship" if gate["passed"] else "Do not ship", tally
 
 

@@ -5,7 +5,7 @@ The figures, the gate and the report are made from this alone.
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -48,7 +48,7 @@ class Identity(NamedTuple):
     order: Indices
     """The images, sorted by content."""
     tracks: Indices
-    """Each image's track, numbered by content."""
+    """Each image's track, numbered by content. Copies of a track have its number, since they are no new evidence."""
 
     @classmethod
     def of(cls, digests: Sequence[bytes], tracks: Indices | None) -> "Identity":
@@ -57,7 +57,8 @@ class Identity(NamedTuple):
         for number, digest in zip(track.tolist(), digests, strict=True):
             members.setdefault(number, []).append(digest)
         sums = [hashlib.sha256(b"".join(sorted(members[number]))).digest() for number in range(len(members))]
-        ranks = np.argsort(sorted(range(len(sums)), key=sums.__getitem__))[track]
+        places = {content: place for place, content in enumerate(sorted(set(sums)))}
+        ranks = np.array([places[content] for content in sums])[track]
         order = sorted(range(len(digests)), key=lambda image: (ranks[image], digests[image]))
         return cls(hashlib.sha256(b"".join(sorted(sums))).hexdigest(), np.array(order), ranks)
 
@@ -104,6 +105,8 @@ class Judged:
     explain: Callable[[int], str]
     pictures: Callable[[Sequence[int]], Iterable[Pixels | Unreadable]]
     """For ascending items."""
+    image_columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The columns for each image, where an image may have no item."""
 
     def __len__(self) -> int:
         return len(self.wrong)
@@ -111,7 +114,9 @@ class Judged:
     @cached_property
     def units(self) -> Indices:
         """Numbers what is independent: each item's track, or else its image."""
-        return numbered(self.images if self.tracks is None else self.tracks, len(self))
+        own = self.images if self.tracks is None else self.tracks
+        _, first, content = np.unique(self.identity.tracks[self.images], return_index=True, return_inverse=True)
+        return numbered(own[first][content], len(self))
 
     def class_name(self, place: int) -> str:
         return self.words.no_class if place == NO_ROW else self.classes[place][1]

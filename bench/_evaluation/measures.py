@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ...export._calibration.bounds import Shares, numbered
-from ...export._examples import NO_ROW
 from ...monitor._format.contents import Indices, Mask
 from .judged import Judged, Report
 
@@ -19,19 +18,16 @@ class Measure(NamedTuple):
     happens: Callable[[Judged], Mask]
 
 
-def _predicted(judged: Judged) -> Mask:
-    """Unreadable files must not count as errors that the monitor caught."""
-    return np.asarray(judged.predicted != NO_ROW, np.bool_)
+def _all(judged: Judged) -> Mask:
+    return np.ones(len(judged), np.bool_)
 
 
 MEASURES = {
-    "errors_accepted": Measure(
-        "wrong predictions", "accepted", lambda j: j.wrong & _predicted(j), lambda j: j.accepted
-    ),
+    "errors_accepted": Measure("wrong predictions", "accepted", lambda j: j.wrong, lambda j: j.accepted),
     "false_rejects": Measure("correct predictions", "rejected", lambda j: ~j.wrong, lambda j: ~j.accepted),
     "risk": Measure("accepted predictions", "wrong", lambda j: j.accepted, lambda j: j.wrong),
-    "rejects": Measure("inputs", "rejected", lambda j: np.ones(len(j), np.bool_), lambda j: ~j.accepted),
-    "model_errors": Measure("predictions", "wrong", _predicted, lambda j: j.wrong),
+    "rejects": Measure("inputs", "rejected", _all, lambda j: ~j.accepted),
+    "model_errors": Measure("predictions", "wrong", _all, lambda j: j.wrong),
 }
 
 

@@ -2,21 +2,26 @@
 
 import base64
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timezone
 from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from ...review._page.render import render, thumbnail
 from . import tables
-from .examples import SIDE, accepted_errors, short_source, thumbnails
-from .gate import PASSED, decision, percent, subject
+from .examples import SIDE, accepted_errors, rejections, short_source, thumbnails
+from .gate import FAILED, NOT_ENOUGH, STATUSES, decision, percent, subject
 from .judged import MONITOR, Judged, Report
+from .requirements import parse
+from .slices import Slices
 
 _ON_FIRST_PAGE = 6  # requirements
 _MATRIX_CLASSES = 12
-_EXAMPLES = 18
+_EXAMPLES, _OF_A_SLICE = 18, 6
+_FAILED_SLICES = 4  # that get pictures
 _OTHERS = "all others"
 
 
@@ -51,8 +56,7 @@ def _embedded(png: bytes) -> str:
     return f"data:image/png;base64,{base64.b64encode(png).decode()}"
 
 
-def _examples(judged: Judged, data: str) -> Iterable[Report]:
-    items = accepted_errors(judged, _EXAMPLES)
+def _examples(judged: Judged, items: Sequence[int], data: str) -> Iterable[Report]:
     for item, picture in zip(items, thumbnails(judged, items), strict=True):
         yield {
             "picture": thumbnail(picture, SIDE),
@@ -63,8 +67,35 @@ def _examples(judged: Judged, data: str) -> Iterable[Report]:
         }
 
 
+def _failed_slices(judged: Judged, results: Sequence[Report]) -> Iterator[tuple[str, list[int]]]:
+    """Gives a title and examples for each slice that fails a limit on errors or on rejections."""
+    slices = Slices(judged)
+    for result in [result for result in results if result["status"] == FAILED and result["slice"]][:_FAILED_SLICES]:
+        requirement = parse(result["requirement"])
+        rows = next(part.rows for part in slices.find(requirement.where) if str(part) == result["slice"])
+        among = np.isin(np.arange(len(judged)), rows)
+        if requirement.name in ("errors_accepted", "risk"):
+            yield f"Accepted errors where {result['slice']}", accepted_errors(judged, _OF_A_SLICE, among)
+        elif requirement.name in ("false_rejects", "rejects"):
+            yield f"False rejects where {result['slice']}", rejections(judged, among & ~judged.wrong, _OF_A_SLICE)
+
+
+def _first_page(results: Sequence[Report]) -> list[Report]:
+    """Gives the rows of the first page, where the slices of one requirement that lack data share a row."""
+    rows: dict[object, list[Report]] = {}
+    for place, result in enumerate(results):
+        rows.setdefault(result["requirement"] if result["status"] == NOT_ENOUGH else place, []).append(result)
+    return [
+        first | {"subject": first["requirement"], "cause": f"{1 + len(more):,} slices have too little data"}
+        if more
+        else first
+        for first, *more in rows.values()
+    ][:_ON_FIRST_PAGE]
+
+
 def page(report: Report, judged: Judged, command: str, *plots: bytes) -> bytes:
-    results = sorted(report["gate"]["results"], key=lambda result: result["status"] == PASSED)
+    ranked = sorted(report["gate"]["results"], key=lambda result: STATUSES.index(result["status"]))
+    results, data = [result | {"subject": subject(result)} for result in ranked], report["data"]
     folder = resources.files(__package__)
     return render(
         folder.joinpath("evaluation.html").read_text("utf-8"),
@@ -74,11 +105,13 @@ def page(report: Report, judged: Judged, command: str, *plots: bytes) -> bytes:
         date=datetime.now(timezone.utc).strftime("%Y-%m-%d %H:%M UTC"),
         command=command,
         decision=decision(report["gate"]),
-        results=[result | {"subject": subject(result)} for result in results],
-        first=_ON_FIRST_PAGE,
+        results=results,
+        first=_first_page(results),
         tables=tables,
         share=percent,
         matrix=_matrix(report["confusions"]),
-        examples=list(_examples(judged, report["data"])),
+        examples=list(_examples(judged, accepted_errors(judged, _EXAMPLES), data)),
+        rejected=list(_examples(judged, rejections(judged, ~judged.wrong, _EXAMPLES), data)),
+        failures=[(title, list(_examples(judged, items, data))) for title, items in _failed_slices(judged, results)],
         plots=[*map(_embedded, plots)],
     )

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...data._datasets.dataset import Dataset
 from ...export._calibration.bounds import CONFIDENCE
 from ...export._examples import NO_ROW
 from ...monitor._format.contents import Mask
@@ -25,10 +26,12 @@ from .judged import MONITOR, TITLES, Judged, Report
 from .measures import MEASURES, measure
 from .metrics import RESAMPLES, compare, finite, threshold_rejecting
 from .requirements import Requirement
+from .runs import RUN
 from .slices import Names, Slices
 
 _NO_ITEMS: Report = {"frames": 0, "correct": 0, "wrong": 0, "scores": None}
 _MOST_BYTES = 64 << 20
+_LISTED = 200  # parts of the data that could not be read
 _FEW = 20  # tracks with a wrong prediction
 _PACKAGES = ("plausi", "numpy", "numba", "scipy", "pillow", "onnxruntime", "onnxruntime-gpu", "ai-edge-litert")
 
@@ -142,14 +145,11 @@ class Questions(NamedTuple):
 
     def require_known(self, names: Names) -> None:
         for requirement in self.requirements:
-            if requirement.column is None:
-                continue
             try:
-                names.require(requirement.column, requirement.value)
+                names.require(where=requirement.where)
             except InputError as error:
                 raise requirement.refusal(error) from None
-        for column in self.by:
-            names.require(column)
+        names.require(self.by)
 
 
 class Tested(NamedTuple):
@@ -161,18 +161,35 @@ class Tested(NamedTuple):
     """In words."""
     calibration: Report
     """As `plausi inspect --json` gives it."""
+    knows_its_data: bool = True
+
+
+class Source(NamedTuple):
+    """The data as it was given, and what of it was not tested."""
+
+    path: str
+    split: str | None = None
+    unread: Sequence[str] = ()
+    """A sentence for each image or folder that could not be read or judged."""
+    ignored: Mapping[str, int] = {}
+    """How many objects each label has that the user has chosen to ignore."""
+
+    @classmethod
+    def of(cls, dataset: Dataset, problems: Sequence[str], ignored: Mapping[str, int]) -> "Source":
+        return cls(str(dataset.path), dataset.split, [*problems, *dataset.left_out], ignored)
 
 
 class Findings(NamedTuple):
     """All that one pass over the data gives."""
 
     judged: Judged
-    data: str
-    """Its path."""
+    source: Source
     figures: Report
     """Further keys of the report, which only this kind of model has."""
     notes: Sequence[str] = ()
     degraded: Mapping[str, Judged] = {}
+    blocked: Sequence[str] = ()
+    """Why this data is no ground for a decision, besides what could not be read."""
 
 
 def _versions() -> dict[str, str]:
@@ -185,10 +202,9 @@ def _versions() -> dict[str, str]:
 
 def _confusions(judged: Judged) -> list[Report]:
     """Each kind of error, with how often the model makes it and how often the monitor accepts it."""
-    errors = judged.wrong & (judged.predicted != NO_ROW)
     made, passed = (
         Counter(zip(judged.truth[rows].tolist(), judged.predicted[rows].tolist(), strict=True))
-        for rows in (errors, errors & judged.accepted)
+        for rows in (judged.wrong, judged.wrong & judged.accepted)
     )
     return [
         {"true_label": judged.class_name(truth), "label": judged.class_name(predicted)}
@@ -199,17 +215,20 @@ def _confusions(judged: Judged) -> list[Report]:
 
 def _notes(judged: Judged, tested: Tested, report: Report) -> list[str]:
     """A sentence for each figure that is missing, or that is easy to misread."""
-    wrong, (item, items, track, _), made = judged.wrong, judged.words, tested.calibration
-    failing, bad = len(np.unique(judged.units[wrong])), report["reasons"].get("bad_input", 0)
+    wrong, (_, items, track, _), made = judged.wrong, judged.words, tested.calibration
+    failing, bad = len(np.unique(judged.units[wrong])), judged.reasons.count("bad_input")
+    ignored = ", ".join(f"{label!r} ({count:,})" for label, count in report["tested"]["data"]["ignored"].items())
     worst = int(judged.scores[MONITOR].argmax())
     rejects = measure(judged, "false_rejects")
     broken = made["promise"] == "false-reject" and rejects.of and rejects.shares.lower() > made["bound"]
     notes = {
         f"More correct predictions are rejected than the {percent(made['bound'])} of the guarantee, beyond chance. "
         "This data is not like the calibration data, so the guarantee does not cover it.": broken,
-        "The calibration data looked like the model's training set, so the guarantee may not hold.": (
-            made.get("seen_in_training") and made["promise"] != "none"
+        f"The objects of these labels were ignored with --match, and the decision does not cover them: {ignored}.": (
+            ignored
         ),
+        "The monitor has no record of the images that it was fitted and calibrated on, so nothing has checked that "
+        "this data is new to it. Export it again to have that checked.": not tested.knows_its_data,
         "No prediction is wrong, so there is no AUROC and no error ratio: add harder data.": not wrong.any(),
         "No prediction is correct, so there is no AUROC, and no threshold to give a baseline.": wrong.all(),
         f"{TITLES.get(judged.reference, judged.reference).capitalize()} ranks these {items} perfectly, so there is no "
@@ -217,31 +236,42 @@ def _notes(judged: Judged, tested: Tested, report: Report) -> list[str]:
         f"The wrong predictions come from too few {track}s ({failing}) for firm figures.": 0 < failing < _FEW,
         f"The data has no tracks, so the bounds and intervals assume independent {track}s. They are too narrow if "
         "several show one object.": judged.tracks is None,
+        "The data has no tracks or drives, but neighbouring images are alike. So each run of neighbours counts as one "
+        "sample. That is an estimate: name the tracks or drives for exact bounds.": track == RUN,
         f"The data is a single {track}, so there is no resampling.": judged.units.max() == 0,
-        f"Bad input, which every score rejects: {bad:,} of {len(wrong):,} {items}. A {item} with no prediction counts "
-        "as wrong in the comparison of scores, but not in the requirements and slices. "
+        f"Bad input, which every score rejects: {bad:,} of {len(wrong):,} {items}. "
         f"The first is {judged.source(worst)} ({judged.explain(worst)}).": bad,
     }
     return [note for note, applies in notes.items() if applies]
 
 
+def _blocked(findings: Findings) -> list[str]:
+    unread, images = findings.source.unread, len(findings.judged.identity.order)
+    if not unread:
+        return list(findings.blocked)
+    counts = f"{len(unread):,} of {len(unread) + images:,} images could not be read, or are blank, and were not tested"
+    return [f"{counts}. The first: {unread[0]}.", *findings.blocked]
+
+
 def assess(model: str, tested: Tested, findings: Findings, questions: Questions) -> Report:
-    judged = findings.judged
+    judged, source = findings.judged, findings.source
     comparison = compare_with(questions.earlier, judged) if questions.earlier else None
     slices, decisions = Slices(judged), Decisions(judged, tested.threshold)
-    gate = decide(judged, slices, questions.requirements, comparison, questions.latency)
+    gate = decide(judged, slices, questions.requirements, comparison, questions.latency, _blocked(findings))
     measures = {name: measure(judged, name).as_json() for name in MEASURES}
     report = {
         "format": FORMAT,
         "model": model,
-        "data": findings.data,
+        "data": source.path,
         "score": tested.score,
         "gate": gate,
         "tested": {
             "model": {"sha256": tested.model_sha256},
             "monitor": {"sha256": tested.monitor_sha256, "threshold": tested.threshold}
             | {"guarantee": tested.guarantee, "calibration": tested.calibration},
-            "data": {"sha256": judged.identity.sha256, "images": len(judged.identity.order)},
+            "data": {"sha256": judged.identity.sha256, "images": len(judged.identity.order), "split": source.split}
+            | {"unread": {"count": len(source.unread), "first": list(source.unread[:_LISTED])}}
+            | {"ignored": dict(source.ignored)},
             "versions": _versions(),
         },
         "words": judged.words._asdict() | {"reference": judged.reference},

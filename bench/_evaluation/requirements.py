@@ -10,13 +10,14 @@ from ...data._table import fold, text_lines
 from ...monitor._format.errors import InputError
 from .against import CHANGES
 from .measures import MEASURES
-from .slices import CLASS, suggestion
+from .slices import CLASS, Where, suggestion
 
 RANKINGS = ("auroc", "missed_area")
 NAMES = (*MEASURES, *RANKINGS, *CHANGES)
 _FORM = re.compile(r"(?P<name>[\w -]+)(?:\[(?P<slice>.*)\] ?)?(?P<sign><=|>=|≤|≥)(?P<limit>[^<>=\]]*)")
 _LIMIT = re.compile(r"(?P<number>(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE]-\d{1,3})?) ?(?P<percent>%?)", re.ASCII)
 _COMMENT = re.compile(r"^#.*|(?<=[\d%])\s+#(?!.*\] ?(?:[<>]=|[≤≥])).*")  # but a class may have a # in its name
+_AND = re.compile(r",(?=[^,=]+=)")  # but a class may have a comma in its name
 _LONGEST = 1000  # characters of a line
 _MOST_LINES = 10_000
 
@@ -25,8 +26,7 @@ class Requirement(NamedTuple):
     text: str
     name: str
     limit: float
-    column: str | None = None
-    value: str = ""
+    where: Where = ()
 
     def refusal(self, cause: InputError) -> InputError:
         return InputError(f"cannot check the requirement {self.text!r}: {cause}")
@@ -53,8 +53,9 @@ def _parse(text: str) -> Requirement:
         return requirement
     if name in CHANGES:
         raise InputError(f"{name} holds for the whole data: remove the brackets")
-    column, equals, value = (part.strip() for part in match["slice"].partition("="))
-    return requirement._replace(column=column if equals else CLASS, value=value if equals else column)
+    parts = (part.partition("=") for part in _AND.split(match["slice"]))
+    where = ((column.strip(), value.strip()) if equals else (CLASS, column.strip()) for column, equals, value in parts)
+    return requirement._replace(where=tuple(where))
 
 
 def parse(text: str, where: str = "") -> Requirement:

@@ -18,7 +18,7 @@ def _groups(judged: Judged) -> dict[str, list[int]]:
     """The items under each heading."""
     wrong, accepted, items = judged.wrong, judged.accepted, judged.words.items
     passed, caught, lost = (int(rows.sum()) for rows in (wrong & accepted, wrong & ~accepted, ~wrong & ~accepted))
-    order = "the most suspect mismatches first"
+    order = "the most suspect first"
     return {
         f"Wrong and accepted: {passed:,} {items}, the least suspect first": accepted_errors(judged, 2 * _COLUMNS),
         f"Wrong and rejected: {caught:,} {items}, {order}": rejections(judged, wrong, 2 * _COLUMNS),

@@ -3,6 +3,7 @@
 import difflib
 import math
 from collections.abc import Collection, Mapping, Sequence
+from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -30,15 +31,29 @@ _WORST = 5
 _STANDS_OUT = 1.5  # times the overall share
 _FEWEST_EVENTS = 3
 
+Where = Sequence[tuple[str, str]]  # columns, each with a value or *
+
 
 class Slice(NamedTuple):
     column: str
     value: str
     rows: Indices
     class_id: int | None = None
+    outer: "Slice | None" = None
+    """The slice of another column that this one lies in."""
+
+    @property
+    def values(self) -> str:
+        return f"{self.outer.values}, {self.value}" if self.outer else self.value
 
     def __str__(self) -> str:
-        return f"{self.column}={self.value}"
+        return (f"{self.outer}, " if self.outer else "") + f"{self.column}={self.value}"
+
+
+def _combined(outer: Sequence[Slice], inner: Sequence[Slice]) -> list[Slice]:
+    if (count := len(outer) * len(inner)) > 10 * _MOST_VALUES:
+        raise InputError(f"these columns make {count:,} slices together: combine columns with fewer values")
+    return [b._replace(rows=np.intersect1d(a.rows, b.rows, assume_unique=True), outer=a) for a in outer for b in inner]
 
 
 def _grouped(index: Indices, groups: int) -> list[Indices]:
@@ -73,12 +88,13 @@ def _quantities(cells: Sequence[str]) -> Doubles | None:
     return None if None in numbers.values() else np.array([numbers.get(cell, math.nan) for cell in cells])
 
 
-def _by_value(column: str, cells: Sequence[str]) -> list[Slice]:
+def _by_value(column: str, cells: Sequence[str], others: Sequence[str]) -> list[Slice]:
+    """Each of the `others` is a slice too, even if it is empty. A model may find nothing at night."""
     if (numbers := _quantities(cells)) is not None:
         starts = np.unique(np.nanquantile(numbers, np.arange(_RANGES) / _RANGES, method="lower")).tolist()
         ends = [*starts[1:], np.nanmax(numbers)]
         return _by_range(column, numbers, starts, [f"{a:.10g} to {b:.10g}" for a, b in zip(starts, ends, strict=True)])
-    keys = {cell: fold(cell) for cell in dict.fromkeys(cells)}
+    keys = {cell: fold(cell) for cell in dict.fromkeys([*cells, *others])}
     spellings = {key: tidy(cell) or _EMPTY for cell, key in reversed(keys.items())}
     if len(spellings) > _MOST_VALUES:
         raise InputError(f"{column!r} has {len(spellings):,} values: slice by a column with at most {_MOST_VALUES}")
@@ -102,6 +118,11 @@ def _column(given: str, names: Collection[str]) -> str:
     return by_key[fold(given)]
 
 
+def _columns(given: str, names: Collection[str]) -> list[str]:
+    """One column, or several with commas between them."""
+    return [_column(part, names) for part in ([given] if fold(given) in map(fold, names) else given.split(","))]
+
+
 def _named(slices: Sequence[Slice], column: str, value: str) -> Slice:
     number = whole_number(value)
     found = [s for s in slices if fold(s.value) == fold(value) or (number is not None and s.class_id == number)]
@@ -121,10 +142,14 @@ class Names(NamedTuple):
     columns: Sequence[str]
     """Besides the class, the size and the brightness."""
 
-    def require(self, column: str, value: str = "*") -> None:
+    def require(self, by: Sequence[str] = (), where: Where = ()) -> None:
         """Refuses a misspelt column or class. The values of other columns are checked by `Slices.find`."""
-        if fold(_column(column, [CLASS, *_STEPS, *self.columns])) == CLASS and value != "*":
-            _named(_by_class(CLASS, self.classes, self.no_class, np.zeros(0, int)), column, value)
+        names = [CLASS, *_STEPS, *self.columns]
+        for given in by:
+            _columns(given, names)
+        for column, value in where:
+            if fold(_column(column, names)) == CLASS and value != "*":
+                _named(_by_class(CLASS, self.classes, self.no_class, np.zeros(0, int)), column, value)
 
 
 class Slices:
@@ -143,21 +168,24 @@ class Slices:
         few = (name for name, cells in self._cells.items() if 1 < len(set(cells)) <= _FEW_VALUES)
         self._unasked = [*self._made, *(name for name in few if fold(name) not in _COUNTERS)]
 
-    def name(self, column: str) -> str:
-        return _column(column, self._names)
+    def name(self, columns: str) -> str:
+        return ", ".join(_columns(columns, self._names))
 
-    def of(self, column: str) -> list[Slice]:
-        if (name := self.name(column)) not in self._made:
-            self._made[name] = _by_value(name, self._cells[name])
-        return self._made[name]
+    def of(self, columns: str) -> list[Slice]:
+        names = _columns(columns, self._names)
+        for name in set(names) - self._made.keys():
+            self._made[name] = _by_value(name, self._cells[name], self._judged.image_columns.get(name, ()))
+        return reduce(_combined, (self._made[name] for name in names))
 
-    def find(self, column: str, value: str) -> list[Slice]:
-        """`value` is a name, a class's id, or * for each slice of the column."""
-        slices = self.of(column)
-        if value == "*":
-            steps = self.name(column) not in (*self._cells, CLASS, PREDICTED)
-            return [s for s in slices if s.class_id != NO_ROW and (len(s.rows) or not steps)]
-        return [_named(slices, column, value)]
+    def find(self, where: Where) -> list[Slice]:
+        """A value is a name, a class's id, or * for each slice of the column."""
+        return reduce(_combined, (self._find(_column(column, self._names), value) for column, value in where))
+
+    def _find(self, column: str, value: str) -> list[Slice]:
+        if value != "*":
+            return [_named(self.of(column), column, value)]
+        steps = column not in (*self._cells, CLASS, PREDICTED)
+        return [s for s in self.of(column) if s.class_id != NO_ROW and (len(s.rows) or not steps)]
 
     def figures(self, asked: Sequence[str], overall: Mapping[str, Report]) -> Report:
         """The keys `slices` and `worst` of a report."""
@@ -168,7 +196,8 @@ class Slices:
         confidence = 1 - (1 - CONFIDENCE) / sum(map(len, columns.values()))
         for column, parts in columns.items():
             for part in parts:
-                row: Report = {"value": part.value, "frames": len(part.rows)}
+                row: Report = {"value": part.values, "frames": len(part.rows)}
+                row["tracks"] = len(np.unique(self._judged.units[part.rows]))
                 for name in SLICED:
                     measured, usual = measure(self._judged, name, part.rows), overall[name]
                     row[name] = measured.as_json()
@@ -176,7 +205,8 @@ class Slices:
                     if measured.events >= _FEWEST_EVENTS and not repeats_class:
                         certain = measured.shares.lower(confidence) > usual["by_track"]
                         if certain or row[name]["share"] >= _STANDS_OUT * usual["share"]:
-                            entry = {"measure": name, "column": column, "value": part.value, "certain": certain}
+                            entry = {"measure": name, "column": column, "value": part.values, "slice": str(part)}
+                            entry["certain"] = certain
                             suspects[name].append((measured.shares.lower(), entry | row[name]))
                 tables.setdefault(column, []).append(row)
         ranked = (sorted(found, key=lambda suspect: -suspect[0])[:_WORST] for found in suspects.values())

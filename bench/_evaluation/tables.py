@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ...data._messages import one_line
 from .against import CHANGES
 from .examples import short_source
-from .gate import FAILED, PASSED, decision, percent, subject
+from .gate import FAILED, STATUSES, decision, percent, subject
 from .judged import MONITOR, TITLES, TRACK_OUTCOMES, Report
 from .measures import MEASURES
 from .slices import SLICED
@@ -45,10 +45,6 @@ def _counted(of: Report) -> str:
     return f"{of['count']:,} of {of['of']:,} = {percent(of['share'])}" if of["of"] else "-"
 
 
-def _bounded(of: Report) -> tuple[str, str]:
-    return _counted(of), percent(of["bound"])
-
-
 def measures(report: Report) -> TextTable:
     track = report["words"]["track"]
     rows = [
@@ -63,7 +59,7 @@ def worst(report: Report, most: int | None = None) -> Iterator[TextTable]:
 
     def row(entry: Report) -> tuple[str, ...]:
         about, usual = MEASURES[entry["measure"]], report["measures"][entry["measure"]]["share"]
-        cells = f"{entry['column']}={entry['value']}", f"{about.whole} {about.event}", _counted(entry), percent(usual)
+        cells = entry["slice"], f"{about.whole} {about.event}", _counted(entry), percent(usual)
         return *cells, "yes" if entry["certain"] else "unsure"
 
     if entries := [e for name in SLICED for e in [e for e in report["worst"] if e["measure"] == name][:most]]:
@@ -72,13 +68,18 @@ def worst(report: Report, most: int | None = None) -> Iterator[TextTable]:
 
 
 def slices(report: Report, column: str) -> TextTable:
+    def cells(of: Report) -> tuple[str, str]:
+        mean = f"{percent(of['by_track'])} in {of['tracks']:,} (up to {percent(of['bound'])})"
+        return _counted(of), mean if of["of"] else "-"
+
     rows = [
-        (row["value"], f"{row['frames']:,}", *(cell for name in SLICED for cell in _bounded(row[name])))
+        (row["value"], f"{row['frames']:,}", f"{row['tracks']:,}", *(c for name in SLICED for c in cells(row[name])))
         for row in report["slices"][column]
     ]
-    bound = f"bound by {report['words']['track']}"
-    header = "", report["words"]["items"], "errors accepted", bound, "correct rejected", bound
-    return TextTable(f"By {column}", header, rows)
+    items, track = report["words"]["items"], report["words"]["track"]
+    header = "", items, f"{track}s", "errors accepted", f"by {track}", "correct rejected", f"by {track}"
+    footer = f'"By {track}" gives the mean of the {track}s that have such predictions, their number, and the 95% bound.'
+    return TextTable(f"By {column}", header, rows, footer)
 
 
 def baselines(report: Report) -> Iterator[TextTable]:
@@ -212,18 +213,23 @@ def table(*rows: Sequence[str]) -> Iterator[str]:
 
 
 def gate_lines(gate: Report) -> Iterator[str]:
-    """The unmet requirements come last, where the log of a CI job ends."""
-    for result in sorted(gate["results"], key=lambda result: result["status"] != PASSED):
+    """What fails comes last, where the log of a CI job ends."""
+    for result in sorted(gate["results"], key=lambda result: -STATUSES.index(result["status"])):
         status = result["status"] if result["status"] != FAILED else FAILED.upper()
         yield one_line(f"{status}: {subject(result)}")
         yield f"  {result['cause']}."
+    for cause in gate["blocked"]:
+        yield one_line(f"BLOCKED: {cause}")
     if gate["results"]:
         yield ": ".join(decision(gate))
 
 
 def report_lines(report: Report) -> Iterator[str]:
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in report["reasons"].items())
-    yield f"{report['overall']['frames']:,} {report['words']['items']} of {report['data']}: {reasons}"
+    split, unread = (report["tested"]["data"][key] for key in ("split", "unread"))
+    data = report["data"] + (f" (the split {split!r})" if split else "")
+    untested = f", without {unread['count']:,} images that could not be read" if unread["count"] else ""
+    yield f"{report['overall']['frames']:,} {report['words']['items']} of {data}{untested}: {reasons}"
     yield f"The monitor accepts its {report['score']} score up to {report['tested']['monitor']['threshold']:.4g}."
     for part in (
         *baselines(report),
@@ -243,5 +249,5 @@ def report_lines(report: Report) -> Iterator[str]:
     yield ""
     for note in (legend(report), *report["notes"]):
         yield from textwrap.wrap(note, _WIDTH, break_long_words=False, break_on_hyphens=False)
-    if report["gate"]["results"]:
-        yield from ("", *gate_lines(report["gate"]))
+    if lines := list(gate_lines(report["gate"])):
+        yield from ("", *lines)

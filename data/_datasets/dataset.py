@@ -175,6 +175,9 @@ class Frames:
     def __len__(self) -> int:
         return len(self.images)
 
+    def where(self, rows: Sequence[int]) -> "Frames":
+        return Frames(self.images.where(rows), tuple(self.boxes[row] for row in rows), self.labels)
+
 
 def open_frames(data: Data, track_pattern: str | None = None, purpose: Purpose = "fit") -> Frames:
     """`track_pattern` finds a frame's drive in the name of its file."""

@@ -24,6 +24,9 @@ from .._examples import Examples
 from .._fitting.workers import in_parallel
 from .matching import compare
 
+_NO_BOXES = np.zeros(0, BOX_RESULT)
+_NAMED = 5  # frames that get a warning each
+
 
 class Boxes(NamedTuple):
     """The boxes of monitored classes in some frames. Each array has one value a box."""
@@ -65,15 +68,14 @@ def places(results: NDArray[Any]) -> Floats:
     return structured_to_unstructured(results[["x", "y", "width", "height"]], np.float32)
 
 
-def results_of(session: Session, frames: Examples, job: tuple[int, Any]) -> NDArray[Any]:
-    """The kernel's results for a numbered frame. One that cannot be judged has none, and gets a warning."""
+def results_of(session: Session, frames: Examples, job: tuple[int, Any]) -> NDArray[Any] | Unreadable:
+    """Gives the kernel's results for a numbered frame, or the reason why it cannot be judged."""
     position, frame = job
     if (result := session.judge([frame])).problem:
         problem = frame.problem if isinstance(frame, Unreadable) else f"{frames.source(position)}: {result.problem}"
         if result[0].reason == "fault":
             raise InputError(problem)
-        warn(f"a frame is left out: {problem}")
-        return np.zeros(0, BOX_RESULT)
+        return Unreadable(problem)
     return np.frombuffer(b"".join(verdict._record for verdict in result), BOX_RESULT)
 
 
@@ -92,8 +94,12 @@ def compared(contents: BoxFile, frames: Examples, found: Sequence[NDArray[Any]])
 
 def judge_frames(model: Path, contents: BoxFile, frames: Examples) -> Boxes:
     jobs = numbered_frames(frames, "calibrating")
-    found = in_parallel(partial(Session, model, contents), lambda session, job: results_of(session, frames, job), jobs)
-    return compared(contents, frames, list(found))
+    work = in_parallel(partial(Session, model, contents), lambda session, job: results_of(session, frames, job), jobs)
+    found = list(work)
+    problems = [results.problem for results in found if isinstance(results, Unreadable)]
+    for problem in problems[:_NAMED]:
+        warn(f"a frame is left out ({len(problems):,} in all): {problem}")
+    return compared(contents, frames, [_NO_BOXES if isinstance(results, Unreadable) else results for results in found])
 
 
 def frames_at(source: object, track_pattern: str | None, purpose: Purpose = "fit") -> Frames:

@@ -76,9 +76,13 @@ class Matching(NamedTuple):
         ]
         return Examples(frames.images, np.arange(len(frames)), np.array(objects, object), frames.images.tracks)
 
+    def absent(self, frames: Frames) -> list[int]:
+        """The labels that the data neither lists nor uses."""
+        known = self.known
+        return sorted(set(range(len(self.names))) - {known.get(fold(name), NO_CLASS) for name in frames.labels})
+
     def _refusal(self, frames: Frames, unmatched: Sequence[str]) -> str:
-        first, present = unmatched[0], {self.known.get(fold(name)) for name in frames.labels}
-        absent = [name for index, name in enumerate(self.names) if index not in present]
+        first, absent = unmatched[0], [self.names[index] for index in self.absent(frames)]
         likely = difflib.get_close_matches(first, self.names, 1) or (absent if len(absent) == 1 else ["LABEL"])
         return (
             f"the monitor has no label for {listed(unmatched)} of {frames.images.path}, only {listed(self.names, 10)}: "

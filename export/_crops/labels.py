@@ -13,7 +13,7 @@ from ...data._table import fold, tidy, whole_number
 from ...monitor._format.errors import InputError
 from ...monitor._format.knowledge import Knowledge
 from .._examples import NO_ROW, Examples
-from .._match import flag, read_match
+from .._match import flag, label_key, read_match
 from .._options import Match
 
 NO_CLASS_NAMES = ("unknown", "none", "background")
@@ -59,15 +59,11 @@ def with_match(dataset: Dataset, match: Match | None) -> Dataset:
     if not (stated := read_match(match)):
         return dataset
     # A crop has one class, so a comma is part of its name.
-    renamed = {_key(label): ",".join(names) for label, names in stated.items()}
-    labels = tuple(renamed.get(_key(label), label) for label in labels_of(dataset))
+    renamed = {label_key(label): ",".join(names) for label, names in stated.items()}
+    labels = tuple(renamed.get(label_key(label), label) for label in labels_of(dataset))
     if not (kept := [row for row, label in enumerate(labels) if label != ""]):
         raise InputError(f"--match ignores every image of {dataset.path}: give some of its labels a class")
     return replace(dataset, labels=labels).where(kept)
-
-
-def _key(label: int | str) -> int | str:
-    return fold(str(label)) if (number := whole_number(str(label))) is None else number
 
 
 def class_indices(dataset: Dataset, knowledge: Knowledge) -> NDArray[np.int64]:

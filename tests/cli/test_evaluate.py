@@ -152,11 +152,11 @@ def test_no_correct_predictions(run, easy):
     assert "single track" in text
 
 
-def test_every_score_rejects_bad_input(run, easy):
+def test_a_blank_crop_is_not_an_error_that_was_caught(run, easy):
     report, text = run(images=[*easy, np.zeros_like(easy[0])], labels=[0, 1, 0])
     assert report["reasons"] == {"ok": 2, "bad_input": 1}
-    assert {of["wrong_accepted"]["value"] for of in report["overall"]["scores"].values()} == {0}
-    assert "data.npz[2] (frame rejected: the crop is blank)" in text
+    assert (report["overall"]["frames"], report["overall"]["wrong"], report["tested"]["data"]["images"]) == (2, 0, 2)
+    assert "data.npz[2]: the crop is blank" in text
 
 
 def test_interleaved_tracks_are_each_followed_in_order(run, easy):
@@ -177,14 +177,14 @@ def test_interleaved_tracks_are_each_followed_in_order(run, easy):
     assert (tracks["unknown"]["signs"], tracks["unknown"]["rejected"]["count"]) == (1, 1)
 
 
-def test_a_manifest_keeps_its_order_and_its_unreadable_image(toy, easy, tmp_path):
+def test_a_manifest_keeps_its_order_and_reports_its_unreadable_image(toy, easy, tmp_path):
     for name, image in zip(("b.png", "a.png"), easy, strict=True):
         Image.fromarray(image).save(tmp_path / name)
     (tmp_path / "c.png").write_text("no image")
     (tmp_path / "frames.csv").write_text("path,label,track\nc.png,0,x\nb.png,0,x\na.png,0,x\n")
     report = evaluate(toy.model, toy.monitor, tmp_path / "frames.csv", degrade="jpeg")
     assert report["tracks"]["first_accepted_frame"]["right"] == 1
-    assert report["reasons"]["bad_input"] == report["degraded"]["jpeg"]["reasons"]["bad_input"] == 1
+    assert (report["reasons"]["bad_input"], report["degraded"]["jpeg"]["overall"]["frames"]) == (1, 2)
 
 
 def test_bad_usage_gets_one_line(plausi, toy, field, tmp_path):
@@ -202,12 +202,3 @@ def test_bad_usage_gets_one_line(plausi, toy, field, tmp_path):
         result = plausi("evaluate", toy.model, toy.monitor, *arguments)
         assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
         assert cause in result.err
-
-
-def test_a_root_that_means_its_training_set_is_warned_about(plausi, toy, tmp_path):
-    for split in ("Train", "Test"):
-        for number, (image, label, _) in enumerate(zip(*toy.images(18), strict=True)):
-            (tmp_path / split / str(label)).mkdir(parents=True, exist_ok=True)
-            Image.fromarray(image).save(tmp_path / split / str(label) / f"{number}.png")
-    assert "means its training set" in plausi("evaluate", toy.model, toy.monitor, tmp_path).err
-    assert "means its training set" not in plausi("evaluate", toy.model, toy.monitor, tmp_path / "Train").err

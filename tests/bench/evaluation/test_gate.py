@@ -51,12 +51,6 @@ def test_short_tracks_do_not_hide_long_bad_ones():
     assert "200 of 400 wrong predictions are accepted: 50.0%, or 2.4% by track" in result["cause"]
 
 
-def test_unreadable_files_are_not_errors_that_were_caught():
-    accepted = np.arange(1000) < 50
-    items = judged(np.ones(1000), accepted, predicted=np.where(accepted, 1, -1))
-    assert results(items, "errors_accepted<=10%")[0]["status"] == "failed"
-
-
 def test_each_measure_counts_what_its_name_says():
     # Track 0 is correct and accepted throughout. Track 1 has one of each outcome.
     measures = report(judged([0, 0, 0, 0, 1, 1], [1, 1, 1, 0, 1, 0], [0, 0, 1, 1, 1, 1]))["measures"]

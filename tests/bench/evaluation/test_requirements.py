@@ -7,14 +7,16 @@ from plausi.monitor import InputError
 @pytest.mark.parametrize(
     ("text", "meaning"),
     [
-        ("false_rejects<=0.05", ("false_rejects", 0.05, None, "")),
-        (" False-Rejects ≤ 5 % ", ("false_rejects", 0.05, None, "")),
-        ("errors accepted <= 0,5%", ("errors_accepted", 0.005, None, "")),
-        ("risk [ weather = light rain ] <= 1e-3", ("risk", 0.001, "weather", "light rain")),
-        ("rejects[stop]<=.2", ("rejects", 0.2, "class", "stop")),
-        ("rejects[class=a<=b [30]]<=1", ("rejects", 1, "class", "a<=b [30]")),
-        ("auroc>=0.99", ("auroc", 0.99, None, "")),
-        ("missed_area<=1.5", ("missed_area", 1.5, None, "")),
+        ("false_rejects<=0.05", ("false_rejects", 0.05, ())),
+        (" False-Rejects ≤ 5 % ", ("false_rejects", 0.05, ())),
+        ("errors accepted <= 0,5%", ("errors_accepted", 0.005, ())),
+        ("risk [ weather = light rain ] <= 1e-3", ("risk", 0.001, (("weather", "light rain"),))),
+        ("rejects[stop]<=.2", ("rejects", 0.2, (("class", "stop"),))),
+        ("rejects[class=a<=b [30]]<=1", ("rejects", 1, (("class", "a<=b [30]"),))),
+        ("risk[left,red]<=1%", ("risk", 0.01, (("class", "left,red"),))),
+        ("risk[left,red, time = night]<=1%", ("risk", 0.01, (("class", "left,red"), ("time", "night")))),
+        ("auroc>=0.99", ("auroc", 0.99, ())),
+        ("missed_area<=1.5", ("missed_area", 1.5, ())),
     ],
 )
 def test_a_requirement_is_read_as_people_type_it(text, meaning):
