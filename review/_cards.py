@@ -28,6 +28,7 @@ _COPIED = (
     *("object", "verdicts", "rejected", "state", "severity", "oddness", "doubt"),
     *("verdict", "sequence", "wall_us", "stamp", "camera", "track", "box", "latency_ns"),
     *("accepted", "reason", "class_id", "label", "score", "attributes", "clarity", "problem", "confidence", "evidence"),
+    "subject",
 )
 
 
@@ -121,7 +122,7 @@ def headings(database: Database, logs: Logs) -> dict[str, Row]:
     rows = database.rows("""
         FROM clusters JOIN verdicts ON verdicts.rowid = typical
         WHERE cluster IN (SELECT cluster FROM events JOIN chosen USING (object, accepted))""")
-    copied = ("place", "severity", "label", "predictions", "rejections", "accepts")
+    copied = ("place", "severity", "label", "predictions", "rejections", "accepts", "recognised")
     return {
         f"{row['cluster']:016x}": {name: row[name] for name in copied} | {"finding": finding(logs, row)} for row in rows
     }

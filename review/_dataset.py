@@ -28,6 +28,16 @@ class Written(NamedTuple):
     integrity: Integrity
 
 
+def _refuse_errors_without_class(crops: list[dict[str, Any]]) -> None:
+    """Marks with no scope are let through, since files that earlier pages saved must keep working."""
+    unlabelled = (crop for crop in crops if crop["true_class"] is None and not crop["whole_object"])
+    if errors := {crop["object"] for crop in unlabelled if crop["accepted"]}:
+        raise InputError(
+            f"the marks give no true class to {counted(len(errors), 'missed error')}, and data without them would make "
+            "the monitor look too good: on the review page, filter by the mark 'missed error', and press t or n on each"
+        )
+
+
 def write_dataset(paths: Sequence[Path], mark_files: Sequence[Path], folder: Path) -> Written:
     marks = read_marks(mark_files)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -40,6 +50,7 @@ def write_dataset(paths: Sequence[Path], mark_files: Sequence[Path], folder: Pat
         [blind] = database.rows(
             "SELECT count(*) AS objects FROM (SELECT object FROM labelled GROUP BY object HAVING NOT bool_or(pictured))"
         )
+    _refuse_errors_without_class(crops)
     if blind["objects"]:
         warn(f"left out {counted(blind['objects'], 'marked object')} of which the log has no crop")
     if unlabelled := {crop["object"] for crop in crops if crop["true_class"] is None}:

@@ -27,18 +27,31 @@ class Mark(NamedTuple):
     """An id, -1 for none of the classes, or None if the mark only says whether the prediction was right."""
     name: str | None
     """Of a subject that is none of the classes."""
+    whole_object: bool = False
+    """Whether it also covers the other event of its object."""
+    dropped: bool = False
+    """Whether it says only that the event was taken out of its group, and so has no label."""
+
+
+def _is_whole(number: Any) -> bool:
+    return type(number) is int and 0 <= number < 2**53
+
+
+def _verdict(fields: Any) -> tuple[str, int]:
+    if not (re.fullmatch("[0-9a-f]{16}", fields["run"]) and _is_whole(fields["sequence"])):
+        raise ValueError(fields)
+    return fields["run"], fields["sequence"]
 
 
 def _mark(fields: Any) -> Mark:
-    run, sequence, kind = fields["run"], fields["sequence"], fields["mark"]
-    true_class, name = fields.get("true_class"), fields.get("name")
-    numbers = [sequence] if true_class is None else [sequence, true_class]
-    whole = all(type(number) is int and 0 <= number < 2**53 for number in numbers)
+    kind, true_class, name = fields["mark"], fields.get("true_class"), fields.get("name")
     well_named = name is None or (kind == "new_sign" and _NAME.fullmatch(name) and name.strip())
-    if not (kind in _MARKS and re.fullmatch("[0-9a-f]{16}", run) and whole and well_named):
+    well_scoped = fields.get("scope", "event") == "event"
+    if not (kind in _MARKS and (true_class is None or _is_whole(true_class)) and well_named and well_scoped):
         raise ValueError(fields)
     true_class = _NO_CLASS if kind == "new_sign" else true_class
-    return Mark(run, sequence, kind in _RIGHT, true_class, name and " ".join(name.split()))
+    name = name and " ".join(name.split())
+    return Mark(*_verdict(fields), kind in _RIGHT, true_class, name, whole_object="scope" not in fields)
 
 
 def _read(path: Path) -> list[Mark]:
@@ -50,6 +63,7 @@ def _read(path: Path) -> list[Mark]:
         saved = json.loads(path.read_bytes())
         version = saved["plausi_marks"]
         listed = list(saved["marks"]) if version in _VERSIONS else None
+        dropped = list(saved.get("dropped") or ())
     except (ValueError, KeyError, TypeError, RecursionError):
         raise refusal from None
     if listed is None:
@@ -57,6 +71,7 @@ def _read(path: Path) -> list[Mark]:
     marks: list[Mark] = []
     try:
         marks.extend(map(_mark, listed))
+        marks.extend(Mark(*_verdict(fields), False, None, None, dropped=True) for fields in dropped)
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is not a file of marks, since mark {len(marks) + 1} is malformed: {advice}") from None
     return marks
@@ -72,9 +87,9 @@ def read_marks(paths: Sequence[Path]) -> list[Mark]:
 def label_verdicts(database: Database, marks: Sequence[Mark]) -> None:
     """Makes the table `labelled`, from those of `load_events`."""
     columns = {"turn": "BIGINT", "run": "VARCHAR", "sequence": "BIGINT", "predicted_right": "BOOLEAN"}
-    columns |= {"true_class": "BIGINT", "name": "VARCHAR"}
+    columns |= {"true_class": "BIGINT", "name": "VARCHAR", "whole_object": "BOOLEAN", "dropped": "BOOLEAN"}
     database.add_table("marks", columns, ((turn, *mark) for turn, mark in enumerate(marks)))
     database.connection.execute(asset("labelled.sql"))
-    [found] = database.rows("SELECT count(DISTINCT turn) AS marks FROM marked")
-    if found["marks"] < len(marks):
-        warn(f"left out {counted(len(marks) - found['marks'], 'mark')} on verdicts that are not in these logs")
+    [absent] = database.rows("SELECT count(*) AS marks FROM marks ANTI JOIN marked USING (turn) WHERE NOT dropped")
+    if absent["marks"]:
+        warn(f"left out {counted(absent['marks'], 'mark')} on verdicts that are not in these logs")

@@ -71,7 +71,7 @@ def _ticks(summary: dict[str, Any]) -> list[str]:
 
 def _excess(summary: dict[str, Any]) -> str | None:
     """How far the reject rate is above the calibrated one, if that is alarming."""
-    rate, calibrated = summary["reject_rate"], summary["calibrated_reject_rate"]
+    rate, calibrated = summary["unrecognised_rate"], summary["calibrated_reject_rate"]
     if rate is None or calibrated is None or rate <= _ALARM * calibrated:
         return None
     return f"{rate / calibrated:.0f} times" if calibrated else "above"
@@ -83,6 +83,7 @@ def _page(logs: Logs, summary: dict[str, Any], shown: dict[str, Any]) -> bytes:
     rates = [bar[rate] or 0 for bar in summary["timeline"] for rate in ("reject_rate", "calibrated_reject_rate")]
     runs, words = sorted({file.run for file in logs.files}), WORDS[logs.kind]
     data = shown | {"classes": list(classes.items()), "totals": summary["events"], "words": words._asdict()}
+    data["subjects"] = [subject.name for known in knowledges for subject in known.subjects]
     data |= {"runs": runs, "id": hashlib.sha256("".join(runs).encode()).hexdigest()[:16], "unclear": UNCLEAR}
     return render(
         asset("review.html"),

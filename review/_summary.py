@@ -16,7 +16,10 @@ _MAX_LISTED = 100  # problems, monitors, cameras or clusters
 _BARS = 72
 _LEAST_BAR = 20  # verdicts
 _REJECT_RATE = "avg(is_rejection(accepted, reason)::INTEGER) AS reject_rate"
-_RATE = f"count(*) AS frames, count(*) FILTER (is_rejection(accepted, reason)) AS rejected, {_REJECT_RATE}"
+_RATE = f"""count(*) AS frames, count(*) FILTER (is_rejection(accepted, reason)) AS rejected, {_REJECT_RATE},
+    count(subject) AS recognised"""
+# The calibrated rate is of known classes, so it compares with the rate among crops that are no named subject.
+_UNRECOGNISED_RATE = "avg(is_rejection(accepted, reason)::INTEGER) FILTER (subject IS NULL) AS unrecognised_rate"
 
 
 class Wording(NamedTuple):
@@ -35,12 +38,12 @@ class Wording(NamedTuple):
 WORDS = {
     "classifier": Wording(
         *("crop", "crops", "no class", "Groups to name"),
-        "Those that would teach the monitor most come first. Click one, drop its odd members, and press t.",
+        "Those that would teach the monitor most come first. Click one, untick its odd members, and press t.",
         by_look=True,
     ),
     "detector": Wording(
         *("box", "boxes", "background", "Groups of rejections"),
-        "By class and reason. Click one, drop the boxes that differ, and mark the rest.",
+        "By class and reason. Click one, untick the boxes that differ, and mark the rest.",
         by_look=False,
     ),
 }
@@ -106,7 +109,7 @@ def _clusters(database: Database, logs: Logs) -> list[dict[str, Any]]:
         {"id": f"{top['cluster']:016x}", "class_id": top["class_id"], "label": top["label"]}
         | {"finding": finding(logs, top), "signs": top["rejections"], "frames": top["rejected"]}
         | {"severity": top["severity"], "sampled_accepts": top["accepts"], "predictions": top["predictions"]}
-        | {"by_embedding": top["alike"]}
+        | {"by_embedding": top["alike"], "recognised": top["recognised"]}
         for top in tops
     ]
 
@@ -125,7 +128,7 @@ def _tracks(database: Database) -> dict[str, Any]:
 def summarise(database: Database, logs: Logs, integrity: Integrity) -> dict[str, Any]:
     [totals] = database.rows(f"""
         SELECT min(wall_us) AS start, max(wall_us) AS end, {_RATE}, avg(calibrated) AS calibrated_reject_rate,
-            count(crop) AS crops
+            {_UNRECOGNISED_RATE}, count(crop) AS crops
         FROM verdicts JOIN files USING (file)""")
     [events] = database.rows("""
         SELECT count(*) FILTER (NOT accepted) AS rejections, count(*) FILTER (accepted) AS sampled_accepts
@@ -185,7 +188,12 @@ def summary_lines(summary: dict[str, Any]) -> list[str]:
     if summary["reject_rate"] is not None:
         rate, rejected = summary["calibrated_reject_rate"], counted(summary["rejected"], WORDS[summary["task"]].unit)
         against = "" if rate is None else f", against {rate:.1%} in calibration"
-        rows.append(("rejected", f"{rejected}: {summary['reject_rate']:.1%}{against}"))
+        text = f"{rejected}: {summary['reject_rate']:.1%}"
+        if summary["recognised"]:
+            rows.append(("rejected", f"{text}, of which {summary['recognised']:,} were recognised by name"))
+        if summary["unrecognised_rate"] is not None:
+            others = f"{summary['unrecognised_rate']:.1%} of the other crops"
+            rows.append(("rejected", (others if summary["recognised"] else text) + against))
     if (tracks := summary["tracks"])["count"]:
         states = "".join(f", {count:,} ended {state}" for state, count in tracks["last_state"].items())
         rows.append(("tracks", f"{tracks['count']:,}: {tracks['with_rejections']:,} had a rejection{states}"))

@@ -51,12 +51,17 @@ def written(folder, records, names=(), chunk=5, **start):
     return path
 
 
-def boxes(folder):
+def recognised(subject, **fields):
+    return rejected(reason="unknown_subject", subject=subject, **fields)
+
+
+def boxes(folder, unmonitored_is_accepted=False):
     """A detector's log: two rejected boxes and an accepted one in one frame, and one that is not monitored."""
     box = dict.fromkeys(["attributes", "clarity", "distance", "consistent"])
     box |= {"stamp": 1.0, "confidence": 0.4, "box": [50, 60, 4, 4], "crop_box": [4, 4, 4, 4], "class_id": 0}
     phantom = rejected(**box, reason="background", evidence="size")
     unmonitored = rejected(**box, reason="unmonitored", score=None, crop=None)
+    unmonitored["accepted"] = unmonitored_is_accepted
     return written(folder, [phantom, phantom, accepted(**box), unmonitored], task="detector")
 
 

@@ -1,5 +1,6 @@
 """Drives the review page as a reviewer does."""
 
+import csv
 import json
 
 from playwright.sync_api import expect
@@ -26,6 +27,11 @@ def street():
     return [record | {"track": str(track)} for track, record in enumerate(first + second + third)]
 
 
+def crowd():
+    """600 tracks in 6 groups, which take turns."""
+    return [rejected(track=str(track), class_id=track % 6, embedding=look(track % 6)) for track in range(600)]
+
+
 def at_events(page):
     page.locator("#events").evaluate("events => events.scrollIntoView()")
     return page
@@ -47,6 +53,13 @@ def expect_marks(page, *first):
     expect(page.locator(".badge")).to_have_text([*first, *[""] * (page.locator(".card").count() - len(first))])
 
 
+def expect_selected(page, *places):
+    """The cards at these places are ticked, and the panel counts them."""
+    expect(page.locator("#selected")).to_have_text(f"{len(places)} selected")
+    pressed = page.locator(".card").evaluate_all("cards => cards.map(card => card.ariaPressed)")
+    assert [place for place, state in enumerate(pressed) if state == "true"] == list(places)
+
+
 def expect_cursor(page, track):
     expect(page.locator("#detail .facts span").first).to_have_text(f"track {track}")
 
@@ -55,7 +68,17 @@ def save(page, path):
     with page.expect_download() as download:
         press(page, "s")
     download.value.save_as(path)
+    page.get_by_text("Yes, I have the file").click()
     return json.loads(path.read_text())["marks"]
+
+
+def labels(page, logs, folder, plausi):
+    """Saves the marks, and gives the label of each verdict that `log dataset` then writes, by its sequence number."""
+    save(page, folder / "marks.json")
+    outcome = plausi("log", "dataset", logs, "--marks", folder / "marks.json", "-o", folder / "data")
+    assert outcome.status == 0, outcome.err
+    rows = csv.DictReader((folder / "data/labels.csv").read_text(encoding="utf-8").splitlines())
+    return {int(row["path"][-13:-4]): row["label"] for row in rows}
 
 
 def asks_before_leaving(page):

@@ -1,4 +1,4 @@
-// The grid of events, with its cursor and its selection.
+// The grid of events, with its cursor and its selection. A mark goes to the selected cards, and to no others.
 
 const grid = byId("cards");
 const cards = new Map(); // by event, made when first shown
@@ -10,57 +10,78 @@ const board = {
   place: undefined, // the last event that the reviewer went to, which a filter may hide for a while
   anchor: undefined, // where a range starts
   selected: new Set(),
-  spent: false, // a selection that was marked can be marked again, and ends with the next move
+  group: undefined, // the cluster, if the selection was made as a group
+  holdsCursor: false, // arrows stay within a selected group until it has been marked
   onchange: () => {},
 
-  /** What a mark acts on. */
   targets() {
-    return this.selected.size ? this.events.filter((event) => this.selected.has(event)) : this.cursor ? [this.cursor] : [];
+    return this.events.filter((event) => this.selected.has(event));
   },
 
-  setCursor(event) {
-    cards.get(this.cursor)?.removeAttribute("aria-current");
-    this.cursor = event;
-    cards.get(event)?.setAttribute("aria-current", "true");
-  },
-
-  setSelected(events, state) {
-    for (const event of events) {
-      this.selected[state ? "add" : "delete"](event);
-      cards.get(event).ariaPressed = state;
+  /** Every change of the selection goes through here, so that the cards always show it. */
+  select(events, cursor, group = undefined) {
+    [this.selected, this.cursor, this.group] = [new Set(events), cursor, group];
+    this.holdsCursor &&= group !== undefined;
+    for (const [event, card] of cards) {
+      const pressed = String(this.selected.has(event));
+      if (card.ariaPressed !== pressed) card.ariaPressed = pressed;
+      card.classList.toggle("member", event.cluster === group);
+      if (event === cursor) card.ariaCurrent = "true";
+      else card.removeAttribute("aria-current");
     }
-  },
-
-  deselect() {
-    this.setSelected([...this.selected], false);
-    this.spent = false;
-  },
-
-  /** `how` is "move", "toggle", or "range", which makes all from the anchor on like the anchor. */
-  goTo(event, how = "move") {
-    if (!event) return;
-    if (this.spent) this.deselect();
-    if (how === "range") {
-      const ends = [this.events.indexOf(this.anchor), this.events.indexOf(event)].sort((a, b) => a - b);
-      this.setSelected(this.events.slice(ends[0], ends[1] + 1), !this.selected.size || this.selected.has(this.anchor));
-    } else {
-      if (how === "toggle") this.setSelected([event], !this.selected.has(event));
-      this.anchor = event;
-    }
-    this.setCursor((this.place = event));
-    cards.get(event).scrollIntoView({ block: "nearest" });
     this.onchange();
   },
 
-  /** Leaves out the members that have a mark, unless all have one. The cursor goes to the oddest. */
+  /** Selects one card alone, or else moves the cursor to it and keeps the selected group. */
+  goTo(event, keepsGroup = false) {
+    if (!event || (keepsGroup && event.cluster !== this.group)) return;
+    this.place = this.anchor = event;
+    if (keepsGroup) this.select(this.selected, event, this.group);
+    else this.select([event], event);
+    cards.get(event).scrollIntoView({ block: "nearest" });
+  },
+
+  selectRange(event) {
+    if (!event) return;
+    const [first, last] = [this.events.indexOf(this.anchor), this.events.indexOf(event)].sort((a, b) => a - b);
+    this.select(this.events.slice(first, last + 1), (this.place = event));
+    cards.get(event).scrollIntoView({ block: "nearest" });
+  },
+
+  /** Adds a card to the selection, or takes it out. The cursor goes to a selected card, if there is one. */
+  setSelected(event, state) {
+    this.selected[state ? "add" : "delete"](event);
+    const onward = this.events.slice(this.events.indexOf(this.cursor));
+    const cursor = state ? event : (onward.find((other) => this.selected.has(other)) ?? this.targets().at(-1) ?? event);
+    this.place = this.anchor = cursor;
+    this.select(this.selected, cursor, event.cluster === this.group ? this.group : undefined);
+  },
+
+  /** Selects the members that are neither marked nor dropped. If none is left, it selects those with the usual mark. */
   selectCluster(cluster) {
     const members = this.events.filter((event) => event.cluster === cluster);
-    const unmarked = members.filter((event) => !marks.of(event));
-    const chosen = unmarked.length ? unmarked : members;
-    this.deselect();
-    this.setSelected(chosen, true);
-    this.goTo(chosen[0]);
+    const marked = members.filter((event) => marks.of(event));
+    const [usual] = commonest(marked.map(badgeOf));
+    const chosen = members.some(isOpen) ? members.filter(isOpen) : marked.filter((event) => badgeOf(event) === usual);
+    this.place = this.anchor = chosen[0] ?? members[0];
+    this.holdsCursor = true;
+    this.select(chosen, this.place, cluster);
     grid.focus({ preventScroll: true });
+  },
+
+  /** The selection as plain data, for undo and for the browser's history. */
+  snapshot() {
+    const { place, group, holdsCursor } = this;
+    return { place: place && keyOf(place), selected: [...this.selected].map(keyOf), group, holdsCursor };
+  },
+
+  /** Does nothing if the filters hide the place. */
+  restore({ place, selected, group, holdsCursor }) {
+    const [shown, cursor] = [new Set(this.events), eventByKey.get(place)];
+    if (!shown.has(cursor)) return;
+    const events = selected.map((key) => eventByKey.get(key)).filter((event) => shown.has(event));
+    [this.place, this.anchor, this.holdsCursor] = [cursor, cursor, holdsCursor];
+    this.select(group ? events.filter((event) => !marks.isDropped(event)) : events, cursor, group);
   },
 
   neighbour(step) {
@@ -82,7 +103,6 @@ const board = {
 
   /** Shows the events that pass the filters, and keeps the reviewer's place among them. */
   fill() {
-    this.deselect();
     this.events = filteredEvents();
     this.sections = [];
     const sectionOf = (event) => event && (isSmall(event) ? "small" : event.cluster);
@@ -94,24 +114,27 @@ const board = {
       return starts ? [heading(event, this.sections.at(-1).count), cardOf(event)] : [cardOf(event)];
     });
     grid.replaceChildren(...(parts.length ? parts : [element("p", { className: "empty" }, "No events match.")]));
-    this.setCursor((this.anchor = this.events.includes(this.place) ? this.place : this.events[0]));
+    this.anchor = this.events.includes(this.place) ? this.place : this.events[0];
     this.paint();
-    this.onchange();
+    this.select(this.anchor ? [this.anchor] : [], this.anchor);
   },
 
   paint() {
     for (const event of this.events) {
-      const [card, mark] = [cards.get(event), marks.of(event)];
-      const words = mark ? markInWords(mark, event) : "";
+      const [card, entry, other] = [cards.get(event), marks.entry(event), disputeOf(event)];
+      const words = [entry && markInWords(entry, event), other && `the file has ${markInWords(other, event)}`].filter(Boolean).join("; ");
       if (card.title === words) continue;
       card.title = words;
-      card.dataset.mark = mark?.mark ?? "";
-      card.querySelector(".badge").textContent = mark ? (truthOf(mark, event) ?? "wrong") : "";
+      card.dataset.mark = entry?.mark ?? "";
+      card.querySelector(".badge").textContent = badgeOf(event);
+      card.querySelector(".dispute").textContent = other ? `file: ${inBrief(other, event)}` : "";
     }
     for (const { events, count } of this.sections) {
       const size = isSmall(events[0]) ? events.length : sizeInView(clusterOf(events[0]));
       const marked = events.filter((event) => marks.of(event)).length;
-      count.textContent = `${events.length < size ? `${grouped(events.length)} of ` : ""}${counted(size, "event")}, ${grouped(marked)} marked`;
+      const dropped = events.filter((event) => marks.isDropped(event)).length;
+      const extent = `${events.length < size ? `${grouped(events.length)} of ` : ""}${counted(size, "event")}`;
+      count.textContent = `${extent}, ${grouped(marked)} marked${dropped ? `, ${grouped(dropped)} dropped` : ""}`;
     }
   },
 };
@@ -119,17 +142,23 @@ const board = {
 function cardOf(event) {
   if (cards.has(event)) return cards.get(event);
   const onclick = (click) => {
-    const toggles = click.ctrlKey || click.metaKey || click.target.matches(".tick") || (board.selected.size && !board.spent);
-    board.goTo(event, click.shiftKey ? "range" : toggles ? "toggle" : "move");
+    const toggles = click.ctrlKey || click.metaKey || click.target.matches(".tick");
+    if (toggles && event.cluster === board.group) toggleMember(event);
+    else if (toggles) board.setSelected(event, !board.selected.has(event));
+    else if (click.shiftKey) board.selectRange(event);
+    else board.goTo(event);
     grid.focus({ preventScroll: true });
   };
+  const verdict = event.accepted ? "accepted" : event.score === null ? spaced(event.reason) : "rejected";
   const card = element(
     "button",
-    { className: event.accepted ? "card accepted" : "card", tabIndex: -1, ariaPressed: false, onclick },
+    { className: event.accepted ? "card accepted" : event.subject ? "card recognised" : "card", tabIndex: -1, ariaPressed: false, onclick },
     picture(event.pictures[0]),
     element("b", {}, event.label ?? "no prediction"),
-    element("small", {}, event.accepted ? "accepted" : event.score === null ? spaced(event.reason) : "rejected"),
+    element("small", {}, event.subject ?? verdict),
     element("span", { className: "tick" }),
+    element("span", { className: "drop" }, DROPPED),
+    element("span", { className: "dispute" }),
     element("span", { className: "badge" }),
   );
   return cards.set(event, card).get(event);
@@ -140,7 +169,7 @@ function heading(event, count) {
   const { label, predictions, finding, rejections } = clusterOf(event);
   const others = predictions > 1 && ` and ${counted(predictions - 1, "other class")}`;
   const words = element("span", {}, "Predicted ", element("b", {}, label ?? "nothing"), others, rejections > 0 && `, ${finding}`);
-  return element("h4", {}, element("button", { onclick: () => board.selectCluster(event.cluster) }, "Select"), words, count);
+  return element("h4", {}, element("button", { onclick: () => showCluster(event.cluster) }, "Select"), words, count);
 }
 
 /** Whether the middle of the event's card is on the screen, with nothing over it. */

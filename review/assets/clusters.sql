@@ -18,7 +18,7 @@ WITH compared AS (
     LEFT JOIN classes ON classes.monitor = files.monitor AND classes.class_id = verdicts.class_id
 )
 SELECT
-    object, accepted, verdict, class_id, pictured, margin, severity, oddness,
+    object, accepted, verdict, class_id, pictured, margin, severity, oddness, md5_number_lower(subject) AS subject,
     md5_number_lower(CASE
         WHEN look_alikes IS NOT NULL THEN concat_ws(chr(0), monitor, 'alike', look_alikes)
         ELSE concat_ws(chr(0), monitor, class_id, plain_reason, saw, subject, looks_like)
@@ -31,6 +31,7 @@ CREATE TABLE events AS
 SELECT
     *,
     count(*) OVER (PARTITION BY cluster, class_id, accepted) AS agreeing,
+    2 * count(subject) OVER (PARTITION BY cluster, subject) > count(*) OVER (PARTITION BY cluster) AS has_usual_subject,
     CASE WHEN accepted THEN round((
         avg((NOT accepted)::INTEGER) OVER (PARTITION BY cluster)
         + 1 - count(*) OVER (PARTITION BY cluster, class_id) / count(*) OVER (PARTITION BY cluster)
@@ -39,21 +40,28 @@ SELECT
 FROM clustered;
 
 -- One name for a cluster settles all its rejections, and also its accepts to the degree that it is contested.
--- The typical event is the least odd of the commonest prediction, among the rejections if there are any.
+-- A cluster is recognised if the monitor gave most of its events one name. It has little to teach, so it comes later.
+-- The typical event is the least odd of the commonest prediction, among the rejections if there are any. It has the
+-- name of a recognised cluster, and otherwise no name if possible.
 CREATE TABLE clusters AS
 WITH totals AS (
     SELECT
         cluster, count(*) FILTER (NOT accepted) AS rejections, count(*) FILTER (accepted) AS accepts,
         sum(rejected) FILTER (NOT accepted)::BIGINT AS rejected, count(DISTINCT class_id) AS predictions,
         max(severity) AS severity, max(doubt) AS doubt, count(oddness) > 0 AS alike,
-        arg_max(verdict, ((NOT accepted)::BIGINT << 40) + agreeing * 4 - coalesce(oddness, verdict * 1e-9)) AS typical
+        bool_or(has_usual_subject) AS recognised,
+        arg_max(
+            verdict,
+            ((NOT accepted)::BIGINT << 40) + (has_usual_subject::BIGINT << 38) + ((subject IS NULL)::BIGINT << 36)
+                + agreeing * 4 - coalesce(oddness, verdict * 1e-9)
+        ) AS typical
     FROM events JOIN objects USING (object) GROUP BY cluster
 )
 SELECT
     *,
     row_number() OVER (
         ORDER BY
-            rejections = 0, severity DESC, rejections + accepts * rejections / (accepts + rejections) DESC,
+            rejections = 0, recognised, severity DESC, rejections + accepts * rejections / (accepts + rejections) DESC,
             doubt DESC, typical
     ) AS place
 FROM totals;

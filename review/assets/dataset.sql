@@ -3,7 +3,8 @@ WITH shares AS (
     SELECT run, accepted, count(*) / count(crop) AS share
     FROM verdicts JOIN files USING (file) WHERE is_rejection(accepted, reason) IS NOT NULL GROUP BY ALL
 )
-SELECT object, true_class, name, run, file, chunk, sequence, accepted, crop_box, coalesce(weight, share) AS weight
+SELECT
+    object, true_class, name, whole_object, run, file, chunk, sequence, accepted, crop_box, coalesce(weight, share) AS weight
 FROM labelled JOIN verdicts ON verdicts.rowid = verdict JOIN files USING (file) JOIN shares USING (run, accepted)
 WHERE pictured
 ORDER BY verdict;

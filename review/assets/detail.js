@@ -57,11 +57,11 @@ function controls(marking, selecting) {
     return element("button", { onclick }, element("kbd", {}, key), name);
   };
   const count = board.selected.size;
-  const hint = count ? "Click one, or press x, to drop it. Esc drops all." : "Arrow keys move. Shift selects a range.";
+  const hint = board.group ? "Click a tick, or press x, to drop a card. Esc leaves the group." : "Shift selects a range, and Ctrl one more.";
   return element(
     "div",
     { className: "controls" },
-    element("p", {}, element("b", { id: "selected" }, count ? `${grouped(count)} selected` : "This event"), element("small", {}, board.spent ? "" : hint)),
+    element("p", {}, element("b", { id: "selected" }, `${grouped(count)} selected`), element("small", {}, hint)),
     element("div", { className: "actions" }, marking.map(button)),
     element("div", { className: "actions" }, selecting.map(button)),
   );
@@ -72,7 +72,13 @@ function showDetail(event, marking, selecting) {
   const panel = byId("detail");
   panel.hidden = !event;
   if (!event) return;
-  const mark = marks.of(event);
+  const [mark, other] = [marks.of(event), disputeOf(event)];
+  const state = [
+    mark && `Marked ${markInWords(mark, event)}`,
+    marks.isDropped(event) && "Dropped from its group",
+    other && `The file has ${markInWords(other, event)}`,
+    !board.selected.has(event) && "Not selected",
+  ];
   const framed = (crop) => element("span", { className: crop.accepted ? "accepted" : "rejected" }, picture(crop));
   panel.replaceChildren(
     element(
@@ -81,7 +87,7 @@ function showDetail(event, marking, selecting) {
       controls(marking, selecting),
       element(
         "div",
-        { className: "lead" },
+        { className: board.selected.has(event) ? "lead" : "lead unselected" },
         picture(event.pictures[0]),
         element(
           "div",
@@ -89,7 +95,7 @@ function showDetail(event, marking, selecting) {
           element("span", { className: event.accepted ? "good" : "bad" }, event.accepted ? "accepted" : `rejected: ${spaced(event.reason)}`),
           element("h3", {}, event.label ?? "no prediction"),
           !event.accepted && element("p", {}, event.problem ?? event.finding),
-          element("p", { className: "marked" }, mark ? `Marked ${markInWords(mark, event)}` : ""),
+          element("p", { className: "marked" }, state.filter(Boolean).join(". ")),
           element("div", { className: "others" }, event.pictures.slice(1).map(framed)),
         ),
       ),

@@ -7,8 +7,16 @@ const spaced = (code) => code.replaceAll("_", " ");
 const grouped = (number) => number.toLocaleString("en");
 const counted = (count, thing) => `${grouped(count)} ${thing}${count === 1 ? "" : /[sx]$/.test(thing) ? "es" : "s"}`;
 const tidy = (text) => text.trim().replace(/\s+/g, " ");
-const fold = (text) => tidy(text).toLowerCase();
+// Equal for spellings that `plausi adapt` takes for one name. Through upper case, "ß" becomes "ss".
+const fold = (text) => tidy(text.normalize("NFKC").replaceAll("_", " ")).toUpperCase().toLowerCase();
 const margin = (event) => (event.score === null || event.threshold === null ? 0 : event.score - event.threshold);
+
+/** The value that occurs most often, and how often. Of equally common ones it is the first. */
+function commonest(values) {
+  const counts = new Map();
+  for (const value of values) counts.set(value, (counts.get(value) ?? 0) + 1);
+  return [...counts].reduce((best, entry) => (entry[1] > best[1] ? entry : best), [undefined, 0]);
+}
 
 /** Strings become text nodes, never markup. Children that are null or false are left out. */
 function element(tag, properties = {}, ...children) {

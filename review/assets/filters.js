@@ -1,11 +1,13 @@
 // Which events are shown, and in what order.
 
 const OWN_HEADING = 3; // events, from which a group gets a heading to itself
-const FIELDS = ["view", "text", "reason", "camera", "state", "mark", "order", "bar"];
+const NO_FILTERS = { text: "", reason: "", camera: "", state: "", mark: "", bar: "" };
+const FIELDS = ["view", "order", ...Object.keys(NO_FILTERS)];
 const filters = byId("filters").elements;
 
 const clusterOf = (event) => data.clusters[event.cluster];
 const inView = (event) => filters.view.value === "all" || event.accepted === (filters.view.value === "sampled_accepts");
+const isFiltered = () => Object.keys(NO_FILTERS).some((name) => filters[name].value);
 const usualOrder = (view) => (view === "sampled_accepts" ? "score" : "cluster");
 
 /** Counts also the events for which the page had no room. */
@@ -17,8 +19,8 @@ const isSmall = (event) => sizeInView(clusterOf(event)) < OWN_HEADING;
 
 const SORT_KEYS = {
   cluster(event) {
-    const { rejections, severity, place } = clusterOf(event);
-    return [!rejections, -severity, isSmall(event), place, -(event.oddness ?? margin(event))];
+    const { rejections, recognised, severity, place } = clusterOf(event);
+    return [!rejections, recognised, -severity, isSmall(event), place, -(event.oddness ?? margin(event))];
   },
   score: (event) => [event.accepted, -event.severity, -(event.doubt ?? margin(event))],
   time: () => [],
@@ -28,7 +30,7 @@ function searchedTexts(event) {
   const mark = marks.of(event);
   const named = (field) => event[field] !== null && `${field} ${event[field]}`;
   const texts = [event.finding, event.problem, named("camera"), named("track"), ...(event.attributes ?? [])];
-  return { names: [event.label, mark && truthOf(mark, event)].filter(Boolean), others: texts.filter(Boolean) };
+  return { names: [event.label, event.subject, mark && truthOf(mark, event)].filter(Boolean), others: texts.filter(Boolean) };
 }
 
 /** A term that is the name of a class finds only that class. Any other must start a word, and a number be whole. */
@@ -39,6 +41,11 @@ function termTest(term) {
   return ({ names, others }) => [...names, ...others].some((text) => pattern.test(fold(text)));
 }
 
+function hasMark(event, kind) {
+  if (kind === "disputed") return Boolean(disputeOf(event));
+  return kind === "unmarked" ? !marks.of(event) : marks.entry(event)?.mark === kind;
+}
+
 function filteredEvents() {
   const tests = filters.text.value.split(",").map(fold).filter(Boolean);
   const whole = fold(filters.text.value); // a name may hold a comma
@@ -47,7 +54,7 @@ function filteredEvents() {
   const passes = (event) =>
     (view === "all" || event.accepted === (view === "sampled_accepts")) &&
     Object.entries({ reason, camera, state }).every(([name, value]) => !value || value === event[name]) &&
-    (!mark || mark === (marks.of(event)?.mark ?? "unmarked")) &&
+    (!mark || hasMark(event, mark)) &&
     (!bar || event.bars.includes(Number(bar))) &&
     terms.every((test) => test(searchedTexts(event)));
   const sortKey = SORT_KEYS[filters.order.value];
@@ -73,4 +80,5 @@ function setFilters(values) {
   filters.view.value = values.view ?? filters.view.value;
   offerChoices();
   for (const [name, value] of Object.entries(values)) filters[name].value = value;
+  if (filters.mark.value === "disputed" && !fileMarks.size) filters.mark.value = ""; // as after a reload
 }

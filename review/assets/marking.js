@@ -1,23 +1,57 @@
 // What the reviewer can do to marks, and the progress that the page shows.
 
 const UNDO = ["Undo", () => undo()];
+const fileMarks = new Map(); // by event: the marks of the last loaded file that disagreed with the page's
+
+const keysOf = (events) => events.flatMap((event) => (marks.byEvent.get(event) ?? []).map(keyOf));
+const entryFor = ({ run, sequence }, fields) => ({ run, sequence, true_class: null, name: null, ...fields });
+
+function inPlaceOf(events) {
+  const replaced = events.filter((event) => marks.of(event)).length;
+  return replaced ? `, in place of ${counted(replaced, "mark")}` : "";
+}
+
+/** Undo brings back the selection that the change was made on. */
+function changeSelected(words, added, removedKeys = []) {
+  marks.change(words, added, removedKeys, board.snapshot());
+}
 
 function markTargets(targets, fieldsFor) {
-  const blank = { true_class: null, name: null };
-  const added = targets.map((event) => ({ run: event.run, sequence: event.sequence, ...blank, ...fieldsFor(event) }));
-  const truths = new Set(added.map((mark, index) => truthOf(mark, targets[index]) ?? "wrong"));
-  const words = `${counted(targets.length, "event")} as ${truths.size > 1 ? "predicted" : [...truths][0]}`;
-  const replaced = targets.filter((event) => marks.of(event)).length;
-  board.spent = board.selected.size > 0;
-  marks.change(`marking ${words}`, added);
-  notify(`Marked ${words}${replaced ? `, in place of ${counted(replaced, "mark")}` : ""}.`, UNDO);
+  const added = targets.map((event) => entryFor(event, { ...fieldsFor(event), scope: "event" }));
+  if (added.some(({ name }) => name !== null && !NAME.test(name))) return notify("Nothing was changed: a name has at most 60 characters.");
+  const truths = [...new Set(added.map((mark, index) => inBrief(mark, targets[index])))];
+  const words = `${counted(targets.length, "event")} as ${truths.length > 3 ? `${truths.length} different things` : truths.join(", ")}`;
+  const unlabelled = added.some((mark, index) => truthOf(mark, targets[index]) === null);
+  const text = `Marked ${words}${inPlaceOf(targets)}.${unlabelled ? " Wrong is no label: press t or n to give one." : ""}`;
+  changeSelected(`marking ${words}`, added);
+  board.holdsCursor = false;
+  notify(text, UNDO);
 }
 
 function unmark(targets) {
-  const marked = targets.filter((event) => marks.of(event));
-  board.spent = board.selected.size > 0;
-  marks.change(`unmarking ${counted(marked.length, "event")}`, [], marked.flatMap((event) => marks.byEvent.get(event).map(keyOf)));
-  notify(marked.length ? `Unmarked ${counted(marked.length, "event")}.` : "Nothing here has a mark.", ...(marked.length ? [UNDO] : []));
+  const marked = targets.filter((event) => marks.entry(event));
+  if (!marked.length) return notify("Nothing here has a mark.");
+  changeSelected(`unmarking ${counted(marked.length, "event")}`, [], keysOf(marked));
+  notify(`Unmarked ${counted(marked.length, "event")}.`, UNDO);
+}
+
+/** Drops the events from their groups, or takes them back if all are dropped. */
+function toggleDropped(events) {
+  const words = counted(events.length, "event");
+  if (events.every((event) => marks.isDropped(event))) {
+    changeSelected(`taking back ${words}`, [], keysOf(events));
+    return notify(`Took back ${words}.`, UNDO);
+  }
+  const text = `Dropped ${words}${inPlaceOf(events)}.`;
+  changeSelected(`dropping ${words}`, events.map((event) => entryFor(event, { mark: DROPPED })));
+  notify(text, UNDO);
+}
+
+/** To take a member out of the selected group is to drop it. */
+function toggleMember(event) {
+  const wasSelected = board.selected.has(event);
+  if (wasSelected !== marks.isDropped(event)) toggleDropped([event]);
+  board.setSelected(event, !wasSelected);
 }
 
 function asClass(event, id) {
@@ -25,31 +59,80 @@ function asClass(event, id) {
   return { mark: id !== null && id === event.class_id ? right : wrong, true_class: id };
 }
 
-/** Each is [key, name, function]. Those that judge the verdict are offered where all the targets have the same. */
+const asPredicted = (event) => asClass(event, event.class_id);
+const asWrong = (event) => asClass(event, null);
+const asNew = (name) => ({ mark: "new_sign", name });
+
+/** What `c` is called and what it gives each event, or nothing where the verdicts contradict each other. */
+function confirmation(targets) {
+  const [subject, count] = commonest(targets.map((event) => event.subject));
+  if (subject && 2 * count > targets.length) return [`Confirm “${subject}”`, () => asNew(subject)];
+  if (targets.every((event) => event.accepted)) return ["Correct accept", asPredicted];
+  if (targets.every((event) => !event.accepted)) return ["Correct reject", (event) => (event.subject ? asNew(event.subject) : asWrong(event))];
+  return undefined;
+}
+
+/** The marks that fit the selection. Each is [key, name, function]. */
 function markActions() {
   const targets = board.targets();
   if (!targets.length) return [];
-  const right = () => markTargets(targets, (event) => asClass(event, event.class_id));
-  const wrong = () => markTargets(targets, (event) => asClass(event, null));
-  const chosen = ({ id, name }) => markTargets(targets, (event) => (id === undefined ? { mark: "new_sign", name } : asClass(event, id)));
-  const all = (test) => targets.every(test);
+  const [accepts, confirmed] = [targets.filter((event) => event.accepted).length, confirmation(targets)];
+  const action = (key, name, fieldsFor) => [key, name, () => ifInSight(targets, () => markTargets(targets, fieldsFor))];
+  const pick = () => {
+    bringIntoSight(targets); // and open in any case, or the letters of the name would be taken for keys
+    pickClass(targets, ({ id, name }) => markTargets(targets, (event) => (id === undefined ? asNew(name) : asClass(event, id))));
+  };
+  const predicted = targets.every((event) => event.class_id !== null);
   return [
-    ["t", "Class or new name…", () => pickClass(`Class or new name of ${counted(targets.length, "event")}`, chosen)],
-    ["n", data.words.no_class.replace(/^./, (first) => first.toUpperCase()), () => markTargets(targets, () => ({ mark: "new_sign" }))],
-    all((event) => event.accepted) && ["c", "Correct accept", right],
-    all((event) => event.accepted) && ["m", "Missed error", wrong],
-    all((event) => !event.accepted) && ["c", "Correct reject", wrong],
-    all((event) => !event.accepted && event.class_id !== null) && ["f", "False reject", right],
-    ["u", "Unmark", () => unmark(targets)],
+    ["t", "Class or new name…", pick],
+    action("n", data.words.no_class.replace(/^./, (first) => first.toUpperCase()), () => asNew(null)),
+    confirmed && action("c", ...confirmed),
+    accepts === targets.length && action("m", "Missed error", asWrong),
+    accepts < targets.length && predicted && action("f", accepts ? "Predictions are right" : "False reject", asPredicted),
+    ["u", "Unmark", () => ifInSight(targets, () => unmark(targets))],
   ].filter(Boolean);
+}
+
+const WHY_NOT = {
+  c: "both accepts and rejections are selected. Press t to say what they show",
+  m: "only an accept can be a missed error. Press t to say what the selection shows",
+  f: "only a rejection that has a prediction can be a false reject",
+};
+
+/** The keys of marks always answer: with the mark, or with the reason why not. */
+function pressMark(key) {
+  const action = markActions().find(([letter]) => letter === key);
+  if (action) action[2]();
+  else if (key === "t" && board.cursor) pickClass([], () => notify("Nothing was changed: no card is selected."));
+  else notify(`Nothing was changed: ${board.selected.size ? WHY_NOT[key] : "no card is selected"}.`);
 }
 
 function undo(redo = false) {
   const step = redo ? marks.revert(marks.undone, marks.done) : marks.revert(marks.done, marks.undone);
   if (!step) return notify(`There is nothing to ${redo ? "redo" : "undo"}.`);
-  const shown = board.events.filter((event) => step.events.includes(event));
-  if (!shown.some(inSight)) board.goTo(shown[0]);
+  if (step.selection) board.restore(step.selection);
+  const changed = new Set([...step.after.keys()].map((key) => eventByKey.get(key)));
+  bringIntoSight(board.events.filter((event) => changed.has(event)));
   notify(`${redo ? "Redid" : "Undid"} ${step.words}.`, redo ? UNDO : ["Redo", () => undo(true)]);
+}
+
+/** A page cannot see whether a download arrived. So the marks count as saved only when the reviewer says so. */
+function saveMarks() {
+  const text = marks.text();
+  element("a", { href: URL.createObjectURL(new Blob([text], { type: "application/json" })), download: "marks.json" }).click();
+  const arrived = () => (marks.text() === text ? marks.countAsSaved() : notify("The marks have changed since then. Save them again."));
+  notify("Did the browser save marks.json? This page cannot see that.", ["Yes, I have the file", arrived]);
+}
+
+function disagree(mark, other) {
+  const event = eventByKey.get(keyOf(mark));
+  return fold(markInWords(mark, event)) !== fold(markInWords(other, event));
+}
+
+/** The loaded file's mark, while the page has another. */
+function disputeOf(event) {
+  const [own, other] = [marks.entry(event), fileMarks.get(event)];
+  return own && other && disagree(own, other) ? other : undefined;
 }
 
 /** Adds a file's marks. Where it disagrees with the page, the page's mark stays until the reviewer says otherwise. */
@@ -60,24 +143,38 @@ function loadMarks(text) {
   } catch (error) {
     return notify(`Nothing was loaded: ${error.message}.`);
   }
+  const eventOf = (mark) => eventByKey.get(keyOf(mark));
   const own = listed.filter((mark) => runs.has(mark.run));
-  const latest = [...new Map(own.map((mark) => [eventByKey.get(keyOf(mark)) ?? keyOf(mark), mark])).values()];
-  const present = (mark) => marks.of(eventByKey.get(keyOf(mark))) ?? marks.all.get(keyOf(mark));
-  const meaning = (mark) => fold(markInWords(mark, eventByKey.get(keyOf(mark))));
+  const latest = [...new Map(own.map((mark) => [eventOf(mark) ?? keyOf(mark), mark])).values()];
+  const present = (mark) => marks.entry(eventOf(mark)) ?? marks.all.get(keyOf(mark));
   const fresh = latest.filter((mark) => !present(mark));
-  const conflicts = latest.filter((mark) => present(mark) && meaning(present(mark)) !== meaning(mark));
-  marks.change(`loading ${counted(fresh.length, "mark")}`, fresh);
+  const conflicts = latest.filter((mark) => present(mark) && disagree(present(mark), mark));
+  fileMarks.clear();
+  for (const mark of conflicts.filter(eventOf)) fileMarks.set(eventOf(mark), mark);
+  marks.change(`loading ${entriesInWords(fresh)}`, fresh);
   if (!conflicts.length && marks.all.size === latest.length) marks.countAsSaved();
+  board.paint();
+  byId("disputed").hidden = !fileMarks.size;
   const replace = () => {
     marks.change(`replacing ${counted(conflicts.length, "mark")}`, conflicts);
     notify(`Replaced ${counted(conflicts.length, "mark")}.`, UNDO);
   };
+  const show = () => {
+    jumpTo({ view: "all", mark: "disputed" });
+    notify("Each card shows the file's mark above the page's.", ["Use the file's", replace]);
+  };
   const sentences = [
-    `Added ${counted(fresh.length, "mark")}.`,
+    `Added ${entriesInWords(fresh)}.`,
     conflicts.length && `The file disagrees with ${counted(conflicts.length, "mark")} on this page. The page's were kept.`,
     own.length < listed.length && `Left out ${counted(listed.length - own.length, "mark")} of other logs.`,
   ];
-  notify(sentences.filter(Boolean).join(" "), ...[conflicts.length && ["Use the file's", replace], fresh.length && UNDO].filter(Boolean));
+  const offers = [fileMarks.size && ["Show them", show], conflicts.length && ["Use the file's", replace], fresh.length && UNDO];
+  notify(sentences.filter(Boolean).join(" "), ...offers.filter(Boolean));
+}
+
+function entriesInWords(entries) {
+  const dropped = entries.filter(({ mark }) => mark === DROPPED).length;
+  return counted(entries.length - dropped, "mark") + (dropped ? ` and ${counted(dropped, "drop")}` : "");
 }
 
 function explainElsewhere() {
@@ -96,14 +193,14 @@ const tiles = [...document.querySelectorAll(".cluster")].map((tile) => ({
 }));
 
 function showProgress() {
-  const [marked, elsewhere] = [marks.byEvent.size, marks.elsewhere().length];
+  const [marked, elsewhere] = [data.events.filter((event) => marks.of(event)).length, marks.elsewhere().length];
   Object.assign(byId("progress"), { max: data.events.length || 1, value: marked });
   byId("marked").value = `${grouped(marked)} of ${grouped(data.events.length)} marked${marks.unsaved ? ", not saved" : ""}`;
   Object.assign(byId("elsewhere"), { hidden: !elsewhere, textContent: `+ ${grouped(elsewhere)} not on this page` });
   byId("no-draft").hidden = marks.hasDraft;
   byId("undo").disabled = !marks.done.length;
   for (const { tile, events } of tiles) {
-    const given = events.filter((event) => marks.of(event)).map((event) => truthOf(marks.of(event), event) ?? "wrong");
+    const given = events.filter((event) => marks.of(event)).map(badgeOf);
     const names = [...new Set(given)];
     Object.assign(tile.querySelector("progress"), { max: events.length || 1, value: given.length });
     const words = `${grouped(given.length)} of ${grouped(events.length)} marked: ${names.length > 2 ? `${names.length} names` : names.join(", ")}`;

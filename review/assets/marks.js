@@ -1,8 +1,9 @@
-// The reviewer's marks. The file that `save` writes is what counts. The browser keeps a draft, with one entry for each
+// The reviewer's marks. The saved file is what counts. The browser keeps a draft, with one entry for each
 // mark, so that two tabs never overwrite each other's work. _marks.py checks a file in the same way.
 
 const MARKS_VERSIONS = [1, 2];
 const MARK_KINDS = ["correct_reject", "false_reject", "correct_accept", "missed_error", "new_sign"];
+const DROPPED = "dropped"; // kept like a mark, but it says only that the event was taken out of its group, and has no label
 const RIGHT_KINDS = ["false_reject", "correct_accept"];
 const NAME = /^[^\p{Cc}\p{Cs}]{1,60}$/u;
 const DRAFT = "plausi-mark:";
@@ -19,13 +20,13 @@ for (const event of data.events) {
 }
 
 /** A mark with all its fields and no others. Throws if it is malformed. */
-function checkedMark({ run, sequence, mark, true_class = null, name = null }) {
+function checkedMark({ run, sequence, mark, true_class = null, name = null, scope }, kinds = [...MARK_KINDS, DROPPED]) {
   const whole = (number) => Number.isSafeInteger(number) && number >= 0;
   const text = (value, pattern) => typeof value === "string" && pattern.test(value) && tidy(value) !== "";
   const wellNamed = name === null || (mark === "new_sign" && text(name, NAME));
-  const known = text(run, /^[0-9a-f]{16}$/) && whole(sequence) && MARK_KINDS.includes(mark);
+  const known = text(run, /^[0-9a-f]{16}$/) && whole(sequence) && kinds.includes(mark) && [undefined, "event"].includes(scope);
   if (!(known && wellNamed && (true_class === null || whole(true_class)))) throw new TypeError("malformed");
-  return { run, sequence, mark, true_class, name: name && tidy(name) };
+  return { run, sequence, mark, true_class, name: name && tidy(name), scope };
 }
 
 /** Throws an Error whose message is for the reviewer. */
@@ -37,10 +38,12 @@ function parseMarks(text) {
     saved = null;
   }
   if (saved?.plausi_marks > MARKS_VERSIONS.at(-1)) throw new Error("a later plausi wrote this file");
-  if (!MARKS_VERSIONS.includes(saved?.plausi_marks) || !Array.isArray(saved.marks)) throw new Error("that is not a file of marks");
-  return saved.marks.map((fields, index) => {
+  const isFile = MARKS_VERSIONS.includes(saved?.plausi_marks) && Array.isArray(saved.marks) && Array.isArray(saved.dropped ?? []);
+  if (!isFile) throw new Error("that is not a file of marks");
+  return [...saved.marks, ...(saved.dropped ?? [])].map((fields, index) => {
     try {
-      return checkedMark(fields);
+      if (index < saved.marks.length) return checkedMark(fields, MARK_KINDS);
+      return checkedMark({ run: fields.run, sequence: fields.sequence, mark: DROPPED });
     } catch {
       throw new Error(`mark ${index + 1} of this file is malformed`);
     }
@@ -66,8 +69,17 @@ const marks = {
   onlyHere: false, // whether there are changes that neither a file nor the draft has
   onchange: () => {},
 
-  of(event) {
+  /** The event's mark, or its drop. */
+  entry(event) {
     return this.byEvent.get(event)?.at(-1);
+  },
+
+  isDropped(event) {
+    return this.entry(event)?.mark === DROPPED;
+  },
+
+  of(event) {
+    return this.isDropped(event) ? undefined : this.entry(event);
   },
 
   inOrder() {
@@ -114,8 +126,8 @@ const marks = {
     return before;
   },
 
-  /** One step, which `undo` takes back. Each of `added` replaces the marks of its event. */
-  change(words, added, removedKeys = []) {
+  /** One step, which `undo` takes back. Each of `added` replaces the marks of its event. `selection` returns with it. */
+  change(words, added, removedKeys = [], selection = undefined) {
     const changes = new Map(removedKeys.map((key) => [key, undefined]));
     for (const mark of added) {
       for (const old of this.byEvent.get(eventByKey.get(keyOf(mark))) ?? []) changes.set(keyOf(old), undefined);
@@ -123,7 +135,7 @@ const marks = {
     for (const mark of added) changes.set(keyOf(mark), { ...mark, at: (this.clock = Math.max(this.clock + 1, Date.now())) });
     if (!changes.size) return;
     this.undone = [];
-    this.done.push({ words, after: changes });
+    this.done.push({ words, selection, after: changes });
     this.done.at(-1).before = this.write(changes);
   },
 
@@ -133,16 +145,18 @@ const marks = {
     if (!step) return null;
     const still = ([key]) => this.all.get(key)?.at === step.after.get(key)?.at;
     const changes = new Map([...step.before].filter(still));
-    to.push({ words: step.words, after: changes });
+    to.push({ ...step, after: changes });
     to.at(-1).before = this.write(changes);
-    return { words: step.words, events: [...changes.keys()].map((key) => eventByKey.get(key)) };
+    return step;
   },
 
-  save() {
-    const saved = { plausi_marks: MARKS_VERSIONS.at(-1), marks: this.inOrder().map(checkedMark) };
-    const href = URL.createObjectURL(new Blob([JSON.stringify(saved, null, 1)], { type: "application/json" }));
-    element("a", { href, download: "marks.json" }).click();
-    this.countAsSaved();
+  /** The text of the file. A drop that a later mark has replaced is left out, since in a file a drop wins. */
+  text() {
+    const holds = (drop) => !eventByKey.has(keyOf(drop)) || marks.isDropped(eventByKey.get(keyOf(drop)));
+    const entries = this.inOrder().map((entry) => checkedMark(entry));
+    const given = entries.filter(({ mark }) => mark !== DROPPED);
+    const dropped = entries.filter((entry) => entry.mark === DROPPED && holds(entry)).map(({ run, sequence }) => ({ run, sequence }));
+    return JSON.stringify({ plausi_marks: MARKS_VERSIONS.at(-1), marks: given, dropped }, null, 1);
   },
 
   countAsSaved() {
@@ -196,6 +210,10 @@ function truthOf(mark, event) {
   const id = mark.true_class ?? (RIGHT_KINDS.includes(mark.mark) ? event?.class_id : null) ?? null;
   return id === null ? null : (classNames.get(id) ?? `class ${id}`);
 }
+
+const inBrief = (mark, event) => (mark.mark === DROPPED ? DROPPED : (truthOf(mark, event) ?? "wrong"));
+const badgeOf = (event) => (marks.of(event) ? inBrief(marks.of(event), event) : "");
+const isOpen = (event) => !marks.entry(event);
 
 function markInWords(mark, event) {
   const truth = truthOf(mark, event);

@@ -2,28 +2,42 @@
 
 const MAX_CHOICES = 100;
 
-/** Whether each word of the query starts a word of the name. A number must be the whole number. */
+const wordsOf = (text) => fold(text).match(/[\p{L}\p{N}]+/gu) ?? [];
+
+/** Whether each word of the query starts a word of the name. */
 function nameFits(name, query) {
-  const words = fold(name).split(/[^\p{L}\p{N}]+/u);
-  const fits = (part) => words.some((word) => (/^\d+$/.test(part) ? word === part : word.startsWith(part)));
-  return query.split(/[^\p{L}\p{N}]+/u).every(fits);
+  const [words, parts] = [wordsOf(name), wordsOf(query)];
+  const fits = (part) => words.some((word) => word.startsWith(part));
+  return parts.length ? parts.every(fits) : fold(name).includes(query);
 }
 
-/** Choices are {name, id}, with no id for a new subject. Names come before ids, so that "30" is "speed limit 30". */
-function choicesFor(typed) {
+/** Each name once: the classes, the monitor's subjects, and the names that stay in use when `targets` are marked. */
+function knownNames(targets) {
+  const replaced = new Set(keysOf(targets));
+  const given = marks.inOrder().filter((mark) => mark.name && !replaced.has(keyOf(mark)));
+  const taken = new Set(data.classes.map(([name]) => fold(name)));
+  const others = [...data.subjects.map((name) => ({ name, note: "learnt name" })), ...given.map(({ name }) => ({ name, note: "your name" }))];
+  const subjects = others.filter(({ name }) => !taken.has(fold(name)) && taken.add(fold(name)));
+  return [...subjects, ...data.classes.map(([name, id]) => ({ name, id, note: `#${id}` }))];
+}
+
+/**
+ * Choices are {name, id, note}, with no id for a subject. Enter takes the first, which is the name as typed. Only
+ * "#7" and a bare number, as in "30" for "speed limit 30", stand for a class.
+ */
+function choicesFor(typed, known) {
   const query = fold(typed);
-  const subjects = new Map(marks.inOrder().filter((mark) => mark.name).map((mark) => [fold(mark.name), { name: mark.name }]));
-  const known = [...subjects.values(), ...data.classes.map(([name, id]) => ({ name, id }))];
-  const exact = known.filter(({ name }) => fold(name) === query);
-  const byNumber = known.filter(({ id }) => id !== undefined && [`${id}`, `#${id}`].includes(query));
-  const byName = query.startsWith("#") ? [] : known.filter(({ name }) => nameFits(name, query));
-  const isNew = !exact.length && !query.startsWith("#") && NAME.test(tidy(typed));
-  const found = [...new Set([...exact, ...byName, ...byNumber])].slice(0, MAX_CHOICES);
-  return isNew ? [...found, { name: tidy(typed), fresh: true }] : found;
+  const exact = known.filter(({ name }) => fold(name) === query).sort((a, b) => (b.name === tidy(typed)) - (a.name === tidy(typed)));
+  if (/^#\d*$/.test(query)) return [...exact, ...known.filter(({ id }) => `#${id}` === query)];
+  const numbered = known.filter(({ name, id }) => /^\d+$/.test(query) && id !== undefined && fold(name).split(" ").includes(query));
+  const meant = numbered.sort((a, b) => a.name.length - b.name.length).slice(0, 1);
+  const fresh = query && !exact.length ? [{ name: tidy(typed), note: "add as a new name" }] : [];
+  return [...new Set([...exact, ...meant, ...fresh, ...known.filter(({ name }) => nameFits(name, query))])].slice(0, MAX_CHOICES);
 }
 
-/** Calls back with a choice, unless the reviewer cancels. */
-function pickClass(title, then) {
+/** Calls back with a choice for the events `targets`, unless the reviewer cancels. */
+function pickClass(targets, then) {
+  const known = knownNames(targets);
   const dialog = byId("picker");
   const form = dialog.firstElementChild;
   const { text } = form.elements;
@@ -42,12 +56,12 @@ function pickClass(title, then) {
       "button",
       { type: "button", role: "option", tabIndex: -1, onclick: () => choose(choice) },
       element("span", {}, choice.name),
-      element("small", {}, choice.fresh ? "add as a new name" : choice.id === undefined ? "new name" : `#${choice.id}`),
+      element("small", {}, choice.note),
     );
   text.oninput = () => {
-    choices = choicesFor(text.value);
+    choices = choicesFor(text.value, known);
     byId("choices").replaceChildren(...choices.map(row));
-    highlight(text.value.trim() ? 0 : -1);
+    highlight(fold(text.value) ? 0 : -1);
   };
   text.onkeydown = (press) => {
     const step = { ArrowDown: 1, ArrowUp: -1 }[press.key];
@@ -59,8 +73,9 @@ function pickClass(title, then) {
     submit.preventDefault();
     if (choices[current]) choose(choices[current]);
   };
-  byId("picker-title").textContent = title;
+  byId("picker-title").textContent = `Class or new name of ${counted(targets.length, "event")}`;
   text.value = "";
+  grid.focus({ preventScroll: true }); // where the focus returns at once, so that no key is lost
   dialog.showModal();
   text.oninput();
 }

@@ -7,7 +7,7 @@ let shownView, historyTimer, historyIsStale;
 
 const currentPlace = () => ({
   filters: Object.fromEntries(FIELDS.map((name) => [name, filters[name].value])),
-  verdict: board.place?.verdict,
+  selection: board.snapshot(),
 });
 
 function rememberPlace() {
@@ -22,8 +22,9 @@ function rememberPlace() {
 
 function restorePlace(place) {
   setFilters(place?.filters ?? {});
-  board.place = data.events.find((event) => event.verdict === place?.verdict);
+  board.place = eventByKey.get(place?.selection?.place);
   fill();
+  if (place?.selection) board.restore(place.selection);
 }
 
 function fill() {
@@ -34,6 +35,7 @@ function fill() {
   const sample = held < total ? ` on this page, chosen from ${grouped(total)}` : "";
   byId("count").value = `${grouped(board.events.length)} of ${counted(held, "event")}${sample}`;
   Object.assign(byId("focus"), { hidden: !filters.bar.value, textContent: `At ${bars[filters.bar.value]?.dataset.time}` });
+  byId("clear").hidden = !isFiltered();
 }
 
 /** After a change of the filters. */
@@ -50,7 +52,7 @@ function refresh(values = {}) {
 function jumpTo(values) {
   history.replaceState(currentPlace(), "");
   history.pushState(null, "");
-  setFilters({ text: "", reason: "", camera: "", state: "", bar: "", ...values });
+  setFilters({ ...NO_FILTERS, mark: filters.mark.value === "disputed" ? "" : filters.mark.value, ...values });
   fill();
   byId("events").scrollIntoView();
   grid.focus({ preventScroll: true });
@@ -69,37 +71,47 @@ function selectOwnCluster() {
 /** The next group that has unmarked events. That is the cursor's own, unless it is already selected. */
 function selectNextCluster() {
   if (filters.order.value !== "cluster") refresh({ order: "cluster" });
-  const passed = board.selected.size ? board.cursor.cluster : null;
-  const onward = board.events.slice(board.events.indexOf(board.cursor));
-  const next = onward.find((event) => event.cluster !== passed && !marks.of(event));
+  const onward = board.events.slice(board.events.findIndex((event) => event.cluster === board.cursor.cluster));
+  const next = onward.find((event) => event.cluster !== board.group && isOpen(event));
   if (next) showCluster(next.cluster);
   else notify("No group from here on has unmarked events.");
 }
 
-function toggleAndMoveOn() {
-  board.goTo(board.cursor, "toggle");
-  board.goTo(board.neighbour(1));
+/** What `x` acts on: in a selected group the cursor's card, and otherwise all that are selected. */
+const droppable = () => (board.group ? [board.cursor] : board.targets());
+
+function dropAndMoveOn() {
+  const [events, next] = [droppable(), board.neighbour(1)];
+  if (!events.length) return;
+  ifInSight(events, () => {
+    if (board.group) toggleMember(board.cursor);
+    else toggleDropped(events);
+    board.goTo(next, Boolean(board.group));
+  });
 }
 
 function escape() {
   notify("");
-  if (board.selected.size) {
-    board.deselect();
-    board.onchange();
-  } else if (filters.bar.value) refresh({ bar: "" });
+  if (board.cursor && (board.group || board.selected.size !== 1)) board.select([board.cursor], board.cursor);
+  else if (isFiltered()) refresh(NO_FILTERS);
 }
 
 /** Returns whether one of them was in sight already. */
 function bringIntoSight(events) {
   if (events.some(inSight)) return true;
-  cards.get(events[0]).scrollIntoView({ block: "center" });
+  cards.get(events[0])?.scrollIntoView({ block: "center" });
   return false;
 }
 
-/** A key changes nothing that is out of sight: it brings that back first. */
+/** Nothing changes while all of it is out of sight: it is brought back first. */
 function ifInSight(events, act) {
   if (bringIntoSight(events)) return act();
-  notify("Nothing was changed, because the event was out of sight. Press the key again to act on it.");
+  notify("Nothing was changed, because the selection was out of sight. It is in sight now: try again.");
+}
+
+function move(to, extendsRange) {
+  if (extendsRange) board.selectRange(to);
+  else board.goTo(to, board.holdsCursor);
 }
 
 const MOVES = {
@@ -110,17 +122,18 @@ const MOVES = {
 };
 const KEYS = new Map([
   ["/", () => filters.text.focus()],
-  ["s", () => marks.save()],
+  ["s", saveMarks],
   ["a", selectOwnCluster],
   ["g", selectNextCluster],
-  ["x", () => board.cursor && ifInSight([board.cursor], toggleAndMoveOn)],
+  ["x", dropAndMoveOn],
   ["escape", escape],
+  ...[..."tncmfu"].map((key) => [key, () => pressMark(key)]),
 ]);
 
 /** What a key does, or nothing where the browser should have it. */
 function actionFor(press) {
   const [key, control] = [press.key.toLowerCase(), press.ctrlKey || press.metaKey];
-  if (press.altKey || byId("picker").open) return undefined;
+  if (press.altKey || press.defaultPrevented || byId("picker").open) return undefined;
   if (press.target === filters.text) {
     if (key === "escape") return () => (refresh({ text: "" }), grid.focus({ preventScroll: true }));
     return key === "enter" ? () => grid.focus({ preventScroll: true }) : undefined;
@@ -128,13 +141,9 @@ function actionFor(press) {
   if (control) return { z: () => undo(press.shiftKey), y: () => undo(true), s: KEYS.get("s") }[key];
   if (MOVES[press.key]) {
     const browsers = press.target.matches("input, select") || grid.getBoundingClientRect().top > innerHeight - 100;
-    return browsers ? undefined : () => board.goTo(MOVES[press.key](), press.shiftKey ? "range" : "move");
+    return browsers ? undefined : () => move(MOVES[press.key](), press.shiftKey);
   }
-  if (key === " ") return press.target === grid && board.cursor && inSight(board.cursor) ? toggleAndMoveOn : undefined;
-  const mark = markActions().find(([letter]) => letter === key)?.[2];
-  // The picker always opens, or the letters of the name that follows would be taken for keys.
-  if (mark && key === "t") return () => (bringIntoSight(board.targets()), mark());
-  if (mark) return () => ifInSight(board.targets(), mark);
+  if (key === " ") return press.target === grid && board.cursor && inSight(board.cursor) ? dropAndMoveOn : undefined;
   // A list would take any other letter for a choice.
   return KEYS.get(key) ?? (key.length === 1 && press.target.matches("select") ? () => {} : undefined);
 }
@@ -145,6 +154,18 @@ document.addEventListener("keydown", (press) => {
   press.preventDefault();
   action();
 });
+
+// A click may scroll the page or close a dialog. The second click of a double click must not hit what lies there then.
+let firstClicked;
+function ignoreStrayClick(click) {
+  const control = click.target.closest("button, g") ?? click.target;
+  if (click.detail < 2) firstClicked = control;
+  else if (control !== firstClicked || control.matches(".card")) {
+    click.preventDefault();
+    click.stopPropagation();
+  }
+}
+for (const type of ["mousedown", "click"]) addEventListener(type, ignoreStrayClick, { capture: true });
 
 for (const { tile, events } of tiles) {
   const typicalFirst = events.filter((event) => event.pictures.length).sort((a, b) => a.oddness - b.oddness);
@@ -159,7 +180,21 @@ for (const { tile, events } of tiles) {
     else notify(events.length ? "The filter of marks hides all events of this group." : "The page has no room for this group.");
   };
 }
-bars.forEach((bar, index) => (bar.onclick = () => jumpTo({ view: "rejections", bar: String(index) })));
+// The timeline is one stop for Tab, and arrows move within it.
+bars.forEach((bar, index) => {
+  bar.tabIndex = index ? -1 : 0;
+  bar.onclick = () => jumpTo({ view: "rejections", bar: String(index) });
+  bar.onkeydown = (press) => {
+    const to = { ArrowLeft: index - 1, ArrowRight: index + 1, Home: 0, End: bars.length - 1 }[press.key];
+    if (press.altKey || (to === undefined && !["Enter", " "].includes(press.key))) return;
+    press.preventDefault();
+    if (to === undefined) bar.onclick();
+    else if (bars[to]) {
+      [bar.tabIndex, bars[to].tabIndex] = [-1, 0];
+      bars[to].focus();
+    }
+  };
+});
 byId("more-clusters")?.addEventListener("click", ({ target }) => {
   const all = byId("clusters").classList.toggle("all");
   target.textContent = all ? "Show fewer" : `Show ${tiles.length}`;
@@ -182,20 +217,26 @@ byId("marks-file").onchange = async ({ target }) => {
   target.value = "";
 };
 byId("focus").onclick = () => refresh({ bar: "" });
+byId("clear").onclick = () => (refresh(NO_FILTERS), grid.focus({ preventScroll: true }));
 byId("undo").onclick = () => undo();
 byId("elsewhere").onclick = explainElsewhere;
-byId("save").onclick = () => marks.save();
+byId("save").onclick = saveMarks;
 byId("load").onclick = () => byId("marks-file").click();
 addEventListener("beforeunload", (leaving) => marks.unsaved && leaving.preventDefault());
 addEventListener("popstate", ({ state }) => state && restorePlace(state));
 new ResizeObserver(() => document.body.style.setProperty("--filters", `${byId("filters").offsetHeight}px`)).observe(byId("filters"));
 
-const SELECTING = [
-  ["a", "Select this group", selectOwnCluster],
-  ["g", "Next group", selectNextCluster],
-];
+function showPanel() {
+  const selecting = [
+    ["x", droppable().length && droppable().every((event) => marks.isDropped(event)) ? "Keep" : "Drop", dropAndMoveOn],
+    ["a", "Select this group", selectOwnCluster],
+    ["g", "Next group", selectNextCluster],
+  ];
+  showDetail(board.cursor, markActions(), selecting);
+}
+
 board.onchange = () => {
-  showDetail(board.cursor, markActions(), SELECTING);
+  showPanel();
   rememberPlace();
 };
 marks.start();
@@ -203,6 +244,6 @@ restorePlace(history.state);
 marks.onchange = () => {
   board.paint();
   showProgress();
-  showDetail(board.cursor, markActions(), SELECTING);
+  showPanel();
 };
 showProgress();

@@ -4,8 +4,8 @@
 import pytest
 from browser import browser, visit  # noqa: F401
 from playwright.sync_api import expect
-from review_logs import accepted, boxes, look, rejected, written
-from review_page import at_events, expect_cursor, expect_marks, name, press, reload, report, save, street
+from review_logs import accepted, boxes, look, recognised, rejected, written
+from review_page import at_events, crowd, expect_cursor, expect_marks, name, press, reload, report, save, street
 from toy_logs import chunk_spans, drive, scripted, strange, writer
 
 from plausi.review import _cards
@@ -21,9 +21,7 @@ def small(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def large(tmp_path_factory):
-    """600 tracks in 6 groups, which take turns."""
-    records = [rejected(track=str(track), class_id=track % 6, embedding=look(track % 6)) for track in range(600)]
-    return report(tmp_path_factory.mktemp("large"), records, chunk=100)
+    return report(tmp_path_factory.mktemp("large"), crowd(), chunk=100)
 
 
 @pytest.fixture
@@ -67,6 +65,50 @@ def test_escape_empties_the_search_and_shows_all_events(page):
     press(page, "Escape")
     expect(page.locator("[type=search]")).to_have_value("")
     expect(page.locator(".card")).to_have_count(15)
+
+
+@pytest.mark.parametrize("how", ["key", "button"])
+def test_all_filters_are_cleared_at_once_wherever_the_focus_is(page, how):
+    page.select_option("[name=camera]", "rear")
+    page.select_option("[name=mark]", "unmarked")
+    page.fill("[type=search]", "speed")
+    page.locator(".card").last.click()
+    if how == "key":
+        press(page, "Escape")
+    else:
+        page.get_by_text("Clear filters").click()
+    expect(page.locator(".card")).to_have_count(15)
+    expect(page.locator("[name=mark]")).to_have_value("")
+    expect(page.locator("#clear")).to_be_hidden()
+
+
+def test_the_bars_of_the_timeline_take_the_keyboard(visit, tmp_path):
+    records = [rejected(track=str(at)) if at % 20 == 0 else accepted(crop=None) for at in range(60)]
+    page = visit(report(tmp_path, records))
+    page.focus("[href='#ran']")
+    press(page, "Tab", "End", "ArrowLeft", "Enter")
+    expect(page.locator(".card")).to_have_count(1)
+    expect_cursor(page, 20)
+
+
+def test_recognised_subjects_raise_no_alarm_and_come_last(visit, tmp_path):
+    records = [recognised("parking", embedding=look(1))] * 20 + [rejected(embedding=look(2))] * 3
+    page = visit(report(tmp_path, records + [accepted(crop=None)] * 27))
+    expect(page.locator("#rate strong")).to_have_text("10.0%")
+    expect(page.locator("#rate strong")).to_have_css("color", "rgb(27, 34, 48)")
+    expect(page.locator("#rate")).to_contain_text("46.0% with the 20 recognised")
+    for place in ".cluster .finding", "#cards h4 span":
+        expect(page.locator(place)).to_contain_text(["weak evidence", "recognised as parking"])
+
+
+def test_a_narrow_page_cuts_no_name_and_squeezes_no_heading(visit, tmp_path):
+    model = {"name": "traffic-signs-mobilenet-v3-int8.onnx", "sha256": "0" * 64}
+    page = visit(report(tmp_path, street(), model=model))
+    page.set_viewport_size({"width": 390, "height": 800})
+    press(at_events(page), "g", "x")
+    for place in "html", ".tiles strong":
+        assert page.locator(place).evaluate_all("all => all.every(one => one.scrollWidth <= one.clientWidth)")
+    assert page.locator("#cards h4 span").first.bounding_box()["width"] > 200
 
 
 def test_a_search_finds_phrases_and_whole_numbers(page):

@@ -1,4 +1,5 @@
 import csv
+import json
 
 import numpy as np
 import pytest
@@ -47,6 +48,39 @@ def test_a_mark_that_calls_the_prediction_right_needs_no_class(tmp_path, plausi)
     assert [row["label"] for row in rows_of(plausi, log, tmp_path, marks)] == ["2", "4"]
 
 
+def page_marks(path, run, *marks, dropped=()):
+    """A file as the page saves it: each mark covers one event."""
+    saved = json.loads(marks_file(path, run, *marks).read_text())
+    saved["marks"] = [mark | {"scope": "event"} for mark in saved["marks"]]
+    path.write_text(json.dumps(saved | {"dropped": [{"run": run, "sequence": sequence} for sequence in dropped]}))
+    return path
+
+
+def test_a_mark_with_a_scope_labels_only_its_own_event(tmp_path, plausi):
+    log = written(tmp_path, [rejected(track="1"), accepted(track="1"), rejected(track="1")])
+    rows = rows_of(plausi, log, tmp_path, page_marks(tmp_path / "m.json", run_of(log), (0, "new_sign")))
+    assert [row["accepted"] for row in rows] == ["0", "0"]
+
+
+def test_a_dropped_event_takes_no_label_from_its_object_or_from_an_earlier_file(tmp_path, plausi):
+    log = written(tmp_path, [rejected(track="1"), accepted(track="1"), rejected(track="2")])
+    earlier = marks_file(tmp_path / "a.json", run_of(log), (0, "new_sign"), (2, "correct_reject", 3))
+    rows = rows_of(plausi, log, tmp_path, earlier, page_marks(tmp_path / "b.json", run_of(log), dropped=[1, 2]))
+    assert [(row["label"], row["accepted"]) for row in rows] == [("-1", "0")]
+
+
+def test_a_missed_error_is_never_left_out_of_the_data(tmp_path, plausi):
+    log = written(tmp_path, [accepted()] * 2)
+    marks = page_marks(tmp_path / "m.json", run_of(log), (0, "correct_accept"), (1, "missed_error"))
+    status, _, err = plausi("log", "dataset", log, "--marks", marks, "-o", tmp_path / "data")
+    assert (status, "no true class to 1 missed error" in err, (tmp_path / "data").exists()) == (2, True, False)
+
+
+def test_the_golden_marks_with_scopes_and_drops_keep_their_labels(tmp_path, plausi):
+    rows = rows_of(plausi, GOLDEN, tmp_path, GOLDEN.with_name("v2-marks-events.json"))
+    assert [row["label"] for row in rows] == ["new:green ring", *"333"]
+
+
 def test_new_names_are_spelt_one_way_and_stay_text(tmp_path, plausi):
     log = written(tmp_path, [rejected()] * 3)
     names = enumerate(["Fußweg, frei", " FUßWEG,  frei", "=1+1"])
@@ -74,6 +108,7 @@ def test_a_marked_box_is_written_with_its_place_in_the_crop(tmp_path, plausi):
         ("class,severity", "not a file of marks"),
         ("[1]", "not a file of marks"),
         ('{"plausi_marks": 1, "marks": [{"run": "a", "sequence": "1", "mark": "new_sign"}]}', "not a file of marks"),
+        ('{"plausi_marks": 2, "marks": [], "dropped": [{"run": "a", "sequence": 1}]}', "not a file of marks"),
         ('{"plausi_marks": 3}', "upgrade"),
         ('{"plausi_marks": 1, "marks": []}', "no mark gives a stored crop a class"),
     ],

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import toy_detector
 import toy_logs
-from review_logs import rejected, reviewed, written
+from review_logs import accepted, boxes, look, marks_file, recognised, rejected, reviewed, run_of, written
 from toy_logs import GOLDEN, chunk_spans, good, judged, messages, monitor, scripted, send, strange, writer
 
 from plausi.data._images import read_image
@@ -201,12 +201,37 @@ def test_the_command_never_overwrites_a_log(tmp_path, plausi):
     assert (status, "would be overwritten" in err, len(messages(tmp_path)["verdict"])) == (2, True, 20)
 
 
+def test_recognised_subjects_are_counted_apart_and_their_groups_come_last(tmp_path, plausi):
+    named = [recognised("parking", embedding=look(1))] * 5 + [rejected(embedding=look(1))]
+    contested = [recognised("parking", embedding=look(2)), *[accepted(embedding=look(2))] * 3]
+    written(tmp_path, named + contested)
+    summary, _ = reviewed(tmp_path)
+    assert [(top["signs"], top["recognised"]) for top in summary["clusters"]] == [(1, False), (6, True)]
+    assert summary["clusters"][1]["finding"] == "recognised as parking"
+    assert [summary[name] for name in ("reject_rate", "recognised", "unrecognised_rate")] == [0.7, 6, 0.25]
+    assert "25.0% of the other crops, against" in plausi("review", tmp_path, "-o", tmp_path / "report.html").out
+
+
+@pytest.mark.parametrize("logged_as_accepted", [False, True])
+def test_an_unmonitored_box_is_neither_an_accept_nor_a_rejection(tmp_path, plausi, logged_as_accepted):
+    log = boxes(tmp_path, logged_as_accepted)
+    summary, data = reviewed(tmp_path)
+    for part in summary, *summary["timeline"], *summary["cameras"]:
+        assert (part["rejected"], part["reject_rate"]) == (2, pytest.approx(2 / 3))
+    assert summary["events"] == {"rejections": 2, "sampled_accepts": 1}
+    assert sorted(event["sequence"] for event in data["events"]) == [0, 1, 2]
+    marks = marks_file(tmp_path / "m.json", run_of(log), *((at, "new_sign") for at in range(4)))
+    plausi("log", "dataset", log, "--marks", marks, "-o", tmp_path / "data")
+    weights = [line.split(",")[4] for line in (tmp_path / "data/labels.csv").read_text().splitlines()]
+    assert weights == ["weight", "1", "1", "1"]
+
+
 def test_a_detectors_log_shows_each_box_outlined_in_its_surroundings(tmp_path):
     model, monitor = (GOLDEN.with_name(f"v1-detector.{suffix}") for suffix in ("onnx", "plausi"))
     with attach_detector(model, monitor, log=tmp_path) as detector:
-        boxes = [box for seed in range(6) for box in detector(toy_detector.scene(seed)[0], stamp=seed)]
+        found = [box for seed in range(6) for box in detector(toy_detector.scene(seed)[0], stamp=seed)]
     summary, data = reviewed(tmp_path)
-    assert summary["rejected"] == sum(not box and box.reason != "unmonitored" for box in boxes) > 0
+    assert summary["rejected"] == sum(not box and box.reason != "unmonitored" for box in found) > 0
     assert summary["events"]["rejections"] == summary["rejected"]
     for event in data["events"]:
         jpeg = base64.b64decode(data["images"][event["pictures"][0]["image"]].partition(",")[2])
