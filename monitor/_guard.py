@@ -8,16 +8,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ._boxes.decoding_check import require_same_boxes
+from ._boxes.forms import BoxForm, form_named
 from ._boxes.task import BoxTask
+from ._boxes.trial import Trial
 from ._boxes.verdict import BoxVerdict
 from ._format.contents import Pixels
 from ._format.errors import InputError
-from ._image.frame import Frame
+from ._image.frame import Frame, size_of
 from ._image.function import probe_crops, require_same_inputs
 from ._log.writer import Log
 from ._monitor import Monitor, as_monitor
 from ._pipeline import Box, Front, Pipeline, as_list, is_bgr, one_each
+from ._task import Decoder
+from ._tracking.tracker import as_id
+from ._tracking.watch import MOST_CAMERAS, of_camera
 from ._verdict import FrameResult, Verdict
+
+_UNVERIFIED = "plausi cannot tell whether your preprocessing and model are the monitor's: call verify() at start-up"
 
 
 class Guard(Front):
@@ -36,7 +44,9 @@ class Guard(Front):
         `channels` is the order in your crops: "rgb", or "bgr" as OpenCV has it. `log` is a folder for the safety log,
         or a `Log`. `track_rule` is "steady", or "changing" for objects that change state, such as traffic lights.
         """
-        self._bgr, self._monitor, self._unverified = is_bgr(channels), as_monitor(monitor), True
+        self._bgr, self._monitor = is_bgr(channels), as_monitor(monitor)
+        self._verified = self._decoding_verified = self._warned = False
+        self._trials: dict[Hashable, Trial] = {}  # by camera
         self._pipeline = Pipeline(self._monitor, self._bgr, log, track_rule)
 
     @property
@@ -45,13 +55,23 @@ class Guard(Front):
         return [tensor.name for tensor in self._monitor._contents.tensors]
 
     def verify(
-        self, preprocess: Callable[[Pixels], ArrayLike], run: Callable[[NDArray[Any]], Iterable[ArrayLike]]
+        self,
+        preprocess: Callable[[Pixels], ArrayLike],
+        run: Callable[[NDArray[Any]], Iterable[ArrayLike]],
+        *,
+        decode: Decoder | None = None,
+        frame: Pixels | Frame | None = None,
+        box_format: str = "xywh",
+        box_space: str = "input",
+        normalised: bool = False,
     ) -> None:
         """Raises InputError unless your pipeline is the one that the monitor was fitted on. Call it at start-up.
 
         `preprocess` makes the model's input from one crop. `run` takes an input with its batch axis, and returns
-        the tensors that `outputs` names.
+        the tensors that `outputs` names. A detector's `decode` takes the model's own outputs, and returns boxes,
+        confidences and classes. The other keywords say what they say to `boxes`; of `frame` only the size counts.
         """
+        self._verified = self._decoding_verified = False
         preprocessing = self._monitor._contents.model.preprocessing
         crops = [np.ascontiguousarray(crop[..., ::-1] if self._bgr else crop) for crop in probe_crops(preprocessing)]
         require_same_inputs(preprocessing, [np.array(preprocess(crop)) for crop in crops])  # it may reuse one buffer
@@ -59,7 +79,12 @@ class Guard(Front):
         if len(tensors) != len(self.outputs):
             raise InputError(f"your model gives {len(tensors)} tensors: fetch these, in order: {self.outputs}")
         self._monitor.verify(*tensors)
-        self._unverified = False
+        if decode is not None:
+            task, form = self._monitor._task_as(BoxTask), form_named(box_format, box_space, normalised)
+            if form.box_space == "frame" and not all(size_of(frame)):
+                raise InputError("box_space='frame' needs the frame's size: give frame=, with any frame of the camera")
+            require_same_boxes(task.contents, decode, form, task.view(frame))
+        self._verified, self._decoding_verified = True, decode is not None
 
     def __call__(
         self,
@@ -119,23 +144,40 @@ class Guard(Front):
         tracks: Iterable[Hashable] | None = None,
         stamp: float | None = None,
         camera: str | None = None,
+        box_format: str = "xywh",
+        box_space: str = "input",
+        normalised: bool = False,
     ) -> FrameResult[BoxVerdict]:
         """One verdict for each box that a detector found in one frame, in order. No value makes it raise.
 
-        A box is x, y, width and height in the pixels of the model's input, and a class is the model's own index.
-        `frame` is what the preprocessing was given, for the log and for health.
+        `box_format` is "xywh", "xyxy", "cxcywh" or "yxyx". `box_space` is "input" for the model's input, or "frame".
+        The numbers are pixels of that space, or run from 0 to 1 if `normalised`. A class is the model's own index.
+        `frame` is what the preprocessing was given, for the log and for health. The space "frame" needs it.
         """
-        task = self._monitor._task_as(BoxTask)
+        task, form = self._monitor._task_as(BoxTask), form_named(box_format, box_space, normalised)
         self._warn_if_unverified()
 
         def judge(_: object) -> FrameResult[BoxVerdict]:
-            return task.judge(frame, (boxes, confidences, classes), feature_maps)
+            trial = self._open_trial(as_id(camera), form)
+            return task.judge(frame, (boxes, confidences, classes), feature_maps, form, trial)
 
         return self._pipeline.process(judge, (frame,), as_list(tracks), (), stamp, camera, frame)
 
+    def _open_trial(self, camera: Hashable, form: BoxForm) -> Trial | None:
+        """The trial of a camera's boxes, unless it is over."""
+        trial = self._trials.get(camera)
+        if (trial.form != form) if trial else len(self._trials) < MOST_CAMERAS:
+            trial = self._trials[camera] = Trial(form)
+        return None if trial is None or trial.is_over else trial
+
+    def _findings(self) -> list[tuple[str, str]]:
+        found = [] if self._verified else [("unverified", _UNVERIFIED)]
+        for camera, trial in self._trials.copy().items():
+            if finding := trial.finding(self._decoding_verified):
+                found.append((finding[0], of_camera(camera, finding[1])))
+        return found
+
     def _warn_if_unverified(self) -> None:
-        if self._unverified:
-            self._unverified = False
-            logging.getLogger("plausi").warning(
-                "plausi cannot tell whether your preprocessing and model are the monitor's: call verify() at start-up"
-            )
+        if not (self._verified or self._warned):
+            self._warned = True
+            logging.getLogger("plausi").warning(_UNVERIFIED)

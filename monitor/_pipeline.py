@@ -130,8 +130,9 @@ class Pipeline:
                 state, first = evidence.verdict.state, evidence.accepts == 1
                 log.write(verdict, picture, evidence.id, stamp, camera, box, latency_ns, state, first, space)
 
-    def health(self) -> Health:
-        return self._watch.health(monotonic() if self._live else 0.0, 0 if self.log is None else self.log.dropped)
+    def health(self, known: Sequence[tuple[str, str]]) -> Health:
+        dropped = 0 if self.log is None else self.log.dropped
+        return self._watch.health(monotonic() if self._live else 0.0, dropped, known)
 
     def close(self, release: Callable[[], None]) -> None:
         """`release` frees the model. It is left out while another thread hangs in that model."""
@@ -169,7 +170,11 @@ class Front:
     @property
     def health(self) -> Health:
         """The condition now. It never waits for a frame, so a watchdog may ask while the model hangs."""
-        return self._pipeline.health()
+        return self._pipeline.health(self._findings())
+
+    def _findings(self) -> list[tuple[str, str]]:
+        """Each state of health that only the front knows of, with its explanation."""
+        return []
 
     def close(self) -> None:
         """Writes what is left of the log, and frees a model that plausi runs. A signal handler may call it."""

@@ -72,7 +72,7 @@ def stacked(boxes: Any, confidences: Any, classes: Any) -> Floats:
     return rows
 
 
-def _real(outputs: Sequence[Output], raw: Raw) -> list[Floats]:
+def as_real(outputs: Sequence[Output], raw: Raw) -> list[Floats]:
     return [tensor.decode(values).reshape(1, *shape) for (tensor, shape), values in zip(outputs, raw, strict=True)]
 
 
@@ -94,12 +94,12 @@ def candidates(decoding: Decoding, height: int, width: int) -> Callable[[Raw], F
 
     def decode(raw: Raw) -> Floats:
         if decoding.function:
-            return stacked(*decoding.function(*_real(decoding.outputs, raw)))
+            return stacked(*decoding.function(*as_real(decoding.outputs, raw)))
         if decoding.family == "ssd":
-            boxes, classes, confidences, count = _real(decoding.outputs, raw)
+            boxes, classes, confidences, count = as_real(decoding.outputs, raw)
             rows = stacked(boxes, confidences, classes)[: max(int(count.item()), 0)]
         elif decoding.family == "end-to-end":
-            rows = _real(decoding.outputs, raw)[0][0]
+            rows = as_real(decoding.outputs, raw)[0][0]
         else:
             rows, chosen = _dense(decoding, raw)
             if decoding.family == "yolox":
@@ -143,16 +143,22 @@ def box_finder(
     return find
 
 
-def fingerprint(function: Decoder, outputs: Sequence[Output]) -> tuple[float, ...]:
-    """The mean row that the function makes of generated outputs between 0 and 1."""
-    arrays = [(noise(1, t.size) / np.float32(255)).reshape(1, *shape) for t, shape in outputs]
+def decoded_by(function: Decoder, outputs: Raw) -> Floats:
+    """The rows that the user's function makes of the outputs. Raises InputError if it fails."""
     try:
-        rows = stacked(*function(*arrays))
+        return stacked(*function(*outputs))
+    except InputError:
+        raise
     except Exception as error:  # the user's code may raise anything
         raise InputError(
             f"the decoding function failed ({type(error).__name__}: {error}): it takes the model's {len(outputs)}"
             " output(s), and returns boxes (x, y, width, height in the input's pixels), confidences and classes"
         ) from error
+
+
+def fingerprint(function: Decoder, outputs: Sequence[Output]) -> tuple[float, ...]:
+    """The mean row that the function makes of generated outputs between 0 and 1."""
+    rows = decoded_by(function, [(noise(1, t.size) / np.float32(255)).reshape(1, *shape) for t, shape in outputs])
     usable = rows[np.isfinite(rows).all(axis=1)]
     return tuple(usable.mean(axis=0, dtype=np.float64).tolist()) if len(usable) else (0.0,) * DECODER_FINGERPRINT
 

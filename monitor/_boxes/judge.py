@@ -133,11 +133,12 @@ class BoxJudge(Arena):
         self._kernel(self._rule, maps.table, 0, self._view if view is None else view, rows, results)
         return results
 
-    def in_place(self, rows: Floats, arrays: tuple[Any, ...]) -> NDArray[Any] | None:
-        """Judges on a node's own maps, and gives None unless the kernel can read them where they lie."""
-        results = np.zeros(len(rows), RECORD)
-        read = self._in_place and self._kernel(self._rule, self._own, id(arrays), self._view, rows, results)
-        return results if read else None
+    def on_arrays(self, arrays: tuple[Any, ...], rows: Floats, view: Floats | None = None) -> NDArray[Any]:
+        """Like `results`, on a node's own maps. It reads them in place if it can, and raises if they are wrong."""
+        results, view = np.zeros(len(rows), RECORD), self._view if view is None else view
+        if self._in_place and self._kernel(self._rule, self._own, id(arrays), view, rows, results):
+            return results
+        return self.results(rows, Maps(self.contents.tensors, arrays), view)
 
     def self_test(self, rows: Floats) -> Floats:
         """The log-odds of boxes on generated maps, or 0 where one is not judged. Map t gets the noise of seed t."""

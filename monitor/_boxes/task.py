@@ -12,7 +12,7 @@ from .._format.codes import BAD_INPUT
 from .._format.contents import Floats
 from .._format.preprocessing import Function
 from .._format.tensor import Tensor
-from .._image.frame import Frame, emptiness, size_of, warm_up
+from .._image.frame import Frame, emptiness, size_of, warm_up, why_no_frame
 from .._image.placement import Surroundings, in_frame, view_of
 from .._image.prepare import Fill
 from .._task import Decoder, Judge, Task
@@ -20,7 +20,9 @@ from .._verdict import FrameResult, Problem
 from . import section
 from .contents import BoxFile, BoxRule
 from .decoding import box_finder, stacked, with_decoder
-from .judge import BoxJudge, Maps, all_rejected, readable, verdicts_of
+from .forms import PLAIN, BoxForm
+from .judge import BoxJudge, Maps, all_rejected, readable, verdicts_of, whole_view
+from .trial import Trial
 from .verdict import BoxVerdict, failed_frame
 
 _NOT_FINITE = Problem("the model's feature maps hold NaN or infinity", in_model=True)
@@ -117,26 +119,45 @@ class BoxTask(Task[BoxRule]):
     def _wanted(self, names: str) -> str:
         return f"{len(self.taps)} feature maps ({names})"
 
-    def judge(self, frame: Any, found: tuple[Any, Any, Any], arrays: tuple[Any, ...]) -> FrameResult[BoxVerdict]:
+    def view(self, frame: Any) -> Floats:
+        """The kernel's `view` of a frame, or of the whole input if that is no frame."""
+        preprocessing, size = self.contents.model.preprocessing, size_of(frame)
+        return view_of(preprocessing, *size) if all(size) else whole_view(preprocessing.input)
+
+    def judge(
+        self,
+        frame: Any,
+        found: tuple[Any, Any, Any],
+        arrays: tuple[Any, ...],
+        form: BoxForm = PLAIN,
+        trial: Trial | None = None,
+    ) -> FrameResult[BoxVerdict]:
         """Judges a node's own boxes, confidences and classes on its own maps, whatever they are."""
         try:
             rows = stacked(*found)
         except Exception as error:  # whatever the arrays are, or raise when they are read
             return failed_frame(BAD_INPUT, self.contents, Problem(str(error), in_model=True))
         self.require_count(arrays)
-        result = self._judge_rows(frame, rows, arrays)
-        result._boxes_in_input = True
+        result = self._judge_rows(frame, rows, arrays, form)
+        result._boxes_in_input = form.box_space == "input"
+        if trial and not result.problem:
+            trial.add(rows, self.view(frame), partial(self.kernel.on_arrays, arrays))
         return result
 
-    def _judge_rows(self, frame: Any, rows: Floats, arrays: tuple[Any, ...]) -> FrameResult[BoxVerdict]:
+    def _judge_rows(self, frame: Any, rows: Floats, arrays: tuple[Any, ...], form: BoxForm) -> FrameResult[BoxVerdict]:
+        def rejected(problem: Problem) -> FrameResult[BoxVerdict]:
+            return all_rejected(form.in_pixels(rows, self.view(frame)), self.contents, problem)
+
         if problem := emptiness(frame, self.image):
-            return all_rejected(rows, self.contents, Problem(problem))
-        if (results := self.kernel.in_place(rows, arrays)) is None:
-            try:
-                maps = Maps(self.contents.tensors, arrays)
-            except Exception as error:  # whatever the arrays are, or raise when they are read
-                return all_rejected(rows, self.contents, Problem(str(error), in_model=True))
-            results = self.kernel.results(rows, maps)
+            return rejected(Problem(problem))
+        if form.box_space == "frame" and (problem := why_no_frame(frame)):
+            return rejected(Problem(f"box_space='frame' needs frame=, and {problem}"))
+        view = self.view(frame) if form.box_space == "frame" else None
+        placed = rows if form == PLAIN else form.in_input(rows, self.view(frame))
+        try:
+            results = self.kernel.on_arrays(arrays, placed, view)
+        except Exception as error:  # whatever the arrays are, or raise when they are read
+            return rejected(Problem(str(error), in_model=True))
         # The kernel reads the maps only under boxes, and a node's threshold lets no box with NaN through.
         if not len(rows) and not all(np.isfinite(np.asarray(array)).all() for array in arrays):
             return failed_frame(BAD_INPUT, self.contents, _NOT_FINITE)
@@ -170,7 +191,7 @@ class BoxTask(Task[BoxRule]):
         """The boxes are in the frame's pixels wherever the frame is known."""
         (frame,), found = images, [verdict.box for verdict in result]
         if not all(size := size_of(frame)):
-            return ((None, box, box and "input") for box in found)
+            return ((None, box, box and ("input" if result._boxes_in_input else "frame")) for box in found)
         if result._boxes_in_input:
             given = np.array([box or (0, 0, 0, 0) for box in found], np.float32)
             with np.errstate(over="ignore"):

@@ -24,8 +24,9 @@ class Camera:
         self.last_input = 0.0  # on the machine's clock
         self.last_input_in_drive = 0.0  # in seconds of the drive, which the stamps of all cameras move on
 
-    def named(self, text: str) -> str:
-        return text if self.name is None else f"camera {self.name}: {text}"
+
+def of_camera(name: Hashable, text: str) -> str:
+    return text if name is None else f"camera {name}: {text}"
 
 
 class Watch:
@@ -117,10 +118,10 @@ class Watch:
             found.append(("frozen", f"the same picture, or none that can be judged, for {count} frames"))
         return found + [("misused", text) for text in camera.tracks.misuse.recent]
 
-    def health(self, now: float, dropped: int) -> Health:
-        """The condition now. It reads copies, so another thread may `add` meanwhile."""
+    def health(self, now: float, dropped: int, known: Sequence[tuple[str, str]] = ()) -> Health:
+        """The condition now, with the states that are `known` elsewhere. Another thread may `add` meanwhile."""
         cameras, troubled = list(self._cameras.copy().values()), {}
-        findings = [("misused", text) for text in self._misuse.recent]
+        findings = [*known, *(("misused", text) for text in self._misuse.recent)]
         if fault := self._fault:
             findings.append(("fault", fault.problem))
         if not cameras:
@@ -128,10 +129,10 @@ class Watch:
         for camera in cameras:
             if found := self._findings(camera, now):
                 troubled[camera.name] = found[0][0]
-                findings += [(state, camera.named(text)) for state, text in found]
+                findings += [(state, of_camera(camera.name, text)) for state, text in found]
         worst = max(cameras, key=lambda camera: camera.window.reject_rate or 0, default=None)
         if worst and not findings:
-            findings.append(("ok", worst.named(self._rates(worst))))
+            findings.append(("ok", of_camera(worst.name, self._rates(worst))))
         findings.sort(key=lambda finding: STATES.index(finding[0]))
         explanation = "; ".join(text for _, text in findings)
         return Health(findings[0][0], worst.window.reject_rate if worst else None, dropped, explanation, troubled)

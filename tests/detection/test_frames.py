@@ -37,7 +37,8 @@ def test_one_nan_box_is_a_fault_however_many_good_ones_follow_in_its_frame(golde
     verdicts = guard.boxes(boxes, confidences, classes, first, second)
     assert [verdict.reason for verdict in verdicts] == ["bad_input"] + ["ok"] * 99
     guard.boxes(boxes[1:], confidences[1:], classes[1:], first, second)
-    assert (guard.health.state, guard.health.explain()) == ("fault", "its box or its confidence holds NaN or infinity")
+    assert guard.health.state == "fault"
+    assert guard.health.explain().startswith("its box or its confidence holds NaN or infinity; ")
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
@@ -45,7 +46,7 @@ def test_one_nan_box_is_a_fault_however_many_good_ones_follow_in_its_frame(golde
 def test_no_boxes_from_maps_that_are_not_finite_are_a_fault_and_no_empty_road(golden, node, spoilt, value):
     """NaN passes no threshold, so a node's own decoding finds nothing in it."""
     guard, maps = Guard(golden.monitor), node(empty_road(0))[3:]
-    assert (guard.boxes([], [], [], *maps), guard.health.state) == ([], "ok")
+    assert (guard.boxes([], [], [], *maps), guard.health.state) == ([], "unverified")
     maps[spoilt].flat[-1] = value
     for _ in range(RECOVERY + 1):
         result = guard.boxes([], [], [], *maps, tracks=[])

@@ -69,6 +69,7 @@ def test_guard_and_attach_give_the_same_verdicts_tracks_health_and_log(
         Guard(monitor, channels=channels, log=tmp_path / "guard") as guard,
         attach(toy.model, monitor, channels=channels, log=tmp_path / "attach") as classifier,
     ):
+        guard.verify(lambda crop: preprocess(crop[..., :: -1 if channels == "bgr" else 1].copy()), run)
         for crops, tracks, boxes, frame in drive(toy):
             tensors = run(np.stack([preprocess(crop) for crop in crops]))
             crops = [crop[..., :: -1 if channels == "bgr" else 1] for crop in crops]
@@ -97,6 +98,33 @@ def test_the_right_pipeline_is_verified_and_an_unverified_one_is_mentioned_once(
     guard = Guard(monitor)
     assert guard(*tensors) == guard(*tensors)
     assert caplog.text.count("call verify() at start-up") == 1
+
+
+def test_health_is_unverified_until_verify_passes_and_after_it_fails(monitor, run):
+    guard = Guard(monitor)
+    assert guard(*run(preprocess(good()[0])[None]))
+    assert (guard.health.state, bool(guard.health)) == ("unverified", False)
+    assert "call verify()" in guard.health.explain()
+    guard.verify(preprocess, run)
+    assert guard.health.state == "ok"
+    with pytest.raises(InputError, match="another scale"):
+        guard.verify(lambda crop: preprocess(crop) * 255, run)
+    assert guard.health.state == "unverified"
+
+
+def test_unverified_hides_no_other_state(monitor, run):
+    guard, tensors = Guard(monitor), run(np.stack([preprocess(good()[0])] * 2))
+    states = [guard.health.state]
+    with pytest.warns(RuntimeWarning, match="repeats within one frame"):
+        guard.batch(*tensors, tracks=[1, 1])
+    states.append(guard.health.state)
+    for crops in None, [np.zeros((9, 9, 3), np.uint8)] * 2:
+        for _ in range(150):
+            guard.batch(*tensors, crops=crops)
+        states.append(guard.health.state)
+    guard.batch(tensors[0] * np.nan, *tensors[1:])
+    assert [*states, guard.health.state] == ["silent", "misused", "frozen", "implausible", "fault"]
+    assert "call verify()" in guard.health.explain()
 
 
 @pytest.mark.parametrize(
@@ -133,6 +161,7 @@ def test_tensors_that_cannot_be_judged_end_the_track_and_are_a_fault_in_health(m
 
 def test_an_empty_batch_says_that_the_camera_is_alive(monitor, run):
     guard, empty = Guard(monitor), [tensor[:0] for tensor in run(preprocess(good()[0])[None])]
+    guard.verify(preprocess, run)
     assert guard.health.state == "silent"
     assert guard.batch(camera="front") == guard.batch(*empty, crops=[], tracks=[], camera="front") == []
     assert guard.health

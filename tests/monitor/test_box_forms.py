@@ -1,0 +1,246 @@
+"""`Guard.boxes` in each form of box, and what health and `verify` make of a form that is not the one named."""
+
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import toy_detector
+from PIL import Image
+from toy_detector import scene
+from toy_logs import messages
+
+from plausi.monitor import Guard, InputError, Monitor
+from plausi.monitor._backend.model_file import with_onnx_outputs
+from plausi.monitor._boxes.contents import Decoding, Output
+from plausi.monitor._boxes.decoding import fingerprint
+from plausi.monitor._format.tensor import Tensor
+from plausi.monitor._monitor import new_monitor
+
+GOLDEN = Path(__file__).parents[1] / "golden"
+FORMS = [
+    dict(zip(("box_format", "box_space", "normalised"), values, strict=True))
+    for values in product(("xywh", "xyxy", "cxcywh", "yxyx"), ("input", "frame"), (False, True))
+]
+FRAME = scene(7, ["vehicle", "lamp", "person", "dog"])[0]
+
+
+def name_of(form):
+    return " ".join(map(str, form.values()))
+
+
+@pytest.fixture(scope="module")
+def monitor():
+    return Monitor.load(GOLDEN / "v1-detector.plausi")
+
+
+@pytest.fixture(scope="module")
+def run(monitor):
+    """From an input to the model's output and its maps."""
+    taps = dict.fromkeys(Guard(monitor).outputs, "")
+    session = onnxruntime.InferenceSession(with_onnx_outputs((GOLDEN / "v1-detector.onnx").read_bytes(), taps))
+    return lambda values: session.run(None, {"image": values})
+
+
+def letterbox(frame):
+    ratio = 64 / max(frame.shape[:2])
+    size = round(frame.shape[1] * ratio), round(frame.shape[0] * ratio)
+    image = Image.new("RGB", (64, 64), (114, 114, 114))
+    image.paste(Image.fromarray(frame).resize(size, Image.Resampling.BILINEAR), tuple((64 - s) // 2 for s in size))
+    return np.asarray(image, np.float32).transpose(2, 0, 1) / 255
+
+
+@pytest.fixture
+def verified(monitor, run):
+    def verified(monitor=monitor, log=None, **keywords):
+        guard = Guard(monitor, log=log)
+        guard.verify(letterbox, lambda values: run(values)[1:], **keywords)
+        return guard
+
+    return verified
+
+
+def from_centres(centres, sizes, scores):
+    return np.c_[centres - sizes / 2, sizes], scores.max(axis=1), scores.argmax(axis=1)
+
+
+def decode(output):
+    rows = output[0].T[output[0, 4:].max(axis=0) >= 0.1]
+    return from_centres(rows[:, :2], rows[:, 2:4], rows[:, 4:])
+
+
+def written(boxes, box_format="xywh", box_space="input", normalised=False):
+    """The input is 64 x 64, and holds the 128 x 96 frame at half its size from row 8."""
+    x, y, w, h = boxes.T
+    if box_space == "frame":
+        x, y, w, h = 2 * x, 2 * (y - 8), 2 * w, 2 * h
+    if normalised:
+        wide, tall = (128, 96) if box_space == "frame" else (64, 64)
+        x, y, w, h = x / wide, y / tall, w / wide, h / tall
+    forms = {"xywh": (x, y, w, h), "xyxy": (x, y, x + w, y + h), "cxcywh": (x + w / 2, y + h / 2, w, h)}
+    return np.stack((forms | {"yxyx": (y, x, y + h, x + w)})[box_format], axis=1)
+
+
+def drive(guard, run, form=None, told=None, first_class=0, kinds=None, frames=30, show=True, camera=None):
+    """The state of health after each frame, whose boxes are in `form` while the guard is `told` another."""
+    states = []
+    for seed in range(frames):
+        frame = scene(seed, kinds or ["vehicle", "person", *(["dog", "vehicle"][: seed % 3])])[0]
+        output, *maps = run(toy_detector.letterbox(frame))
+        boxes, confidences, classes = decode(output)
+        found = written(boxes, **form or {}), confidences, classes + first_class
+        guard.boxes(*found, *maps, frame=frame if show else None, camera=camera, **told or {})
+        states.append(guard.health.state)
+    return states
+
+
+@pytest.mark.parametrize("form", FORMS, ids=name_of)
+def test_each_form_gives_the_same_verdicts_and_log(verified, run, tmp_path, form):
+    output, *maps = run(toy_detector.letterbox(FRAME))
+    boxes, *rest = decode(output)
+    due, given = verified().boxes(boxes, *rest, *maps), written(boxes, **form)
+    with verified(log=tmp_path) as guard:
+        verdicts = guard.boxes(given, *rest, *maps, frame=FRAME, **form)
+    assert [verdict.reason for verdict in verdicts] == [verdict.reason for verdict in due]
+    assert [verdict.score for verdict in verdicts] == pytest.approx([verdict.score for verdict in due], abs=1e-3)
+    np.testing.assert_allclose([v.box for v in verdicts], written(boxes, box_space=form["box_space"]), atol=1e-3)
+    logged = [record["box"] for record in messages(tmp_path)["verdict"]]
+    np.testing.assert_allclose(logged, written(boxes, box_space="frame"), atol=1e-3)
+    np.testing.assert_array_equal(given, written(boxes, **form))
+    assert set(drive(verified(), run, form, form, frames=20)) == {"ok"}
+
+
+def test_boxes_in_the_frames_space_are_rejected_without_the_frame(verified, run):
+    output, *maps = run(toy_detector.letterbox(FRAME))
+    result = verified().boxes(*decode(output), *maps, box_space="frame")
+    assert [verdict.reason for verdict in result] == ["bad_input"] * 4
+    assert "needs frame=" in result.problem
+
+
+@pytest.mark.parametrize("keyword", ["box_format", "box_space"])
+def test_an_unknown_form_is_refused(verified, keyword):
+    with pytest.raises(InputError, match=f"{keyword} is 'corners': give one of"):
+        verified().boxes([], [], [], **{keyword: "corners"})
+
+
+@pytest.mark.parametrize("form", FORMS[1:], ids=name_of)
+def test_health_notices_another_form_and_names_its_keywords(verified, run, form):
+    states = drive(guard := verified(), run, form, camera="rear")
+    assert "ok" not in states[5:]
+    assert states[-1] in ("misused", "implausible")
+    assert "camera rear: the boxes fit the feature maps better in another form" in guard.health.explain()
+    assert all(f"{name}={form[name]!r}" in guard.health.explain() for name in ("box_format", "normalised"))
+
+
+@pytest.mark.parametrize("form", [{"box_space": "frame"}, {"box_format": "xyxy"}, {"normalised": True}], ids=name_of)
+def test_health_notices_another_form_without_the_frame(verified, run, form):
+    assert "ok" not in drive(verified(), run, form, show=False)[3:]
+
+
+def test_class_ids_from_1_are_not_ok_although_every_box_passes(verified, run):
+    states = drive(guard := verified(), run, first_class=1, kinds=["person"] * 2)
+    assert (states[2], states[-1]) == ("unverified", "misused")
+    assert "with 1 taken off each class id" in guard.health.explain()
+
+
+def test_one_cameras_good_boxes_do_not_vouch_for_another_camera(verified, run):
+    assert set(drive(guard := verified(), run, camera="front")) == {"ok"}
+    assert drive(guard, run, first_class=1, kinds=["person"] * 2, camera="rear")[-1] == "misused"
+
+
+def test_a_long_run_of_odd_boxes_is_soon_outweighed(verified, run):
+    assert drive(guard := verified(), run, first_class=1, kinds=["person"] * 4, frames=60)[-1] == "misused"
+    assert drive(guard, run, frames=20)[-1] == "ok"
+
+
+def test_without_one_accepted_box_only_a_verified_decoding_keeps_health_ok(verified, run):
+    assert drive(guard := verified(), run, kinds=["dog"] * 4)[-1] == "unverified"
+    assert drive(guard, run, frames=1) == ["ok"]
+    assert set(drive(verified(decode=decode), run, kinds=["dog"] * 4)) == {"ok"}
+
+
+def test_once_the_form_is_settled_each_box_is_judged_only_once(verified, run, monkeypatch):
+    drive(guard := verified(), run)
+    monkeypatch.setattr("plausi.monitor._boxes.trial.Trial.add", lambda *_: 1 / 0)
+    assert drive(guard, run, frames=1) == ["ok"]
+
+
+def yolox(output):
+    cells = np.array([(x, y, s) for s in (8, 16) for y in range(64 // s) for x in range(64 // s)])
+    rows, stride = output[0], cells[:, 2:]
+    return from_centres(
+        (rows[:, :2] + cells[:, :2]) * stride, np.exp(rows[:, 2:4]) * stride, rows[:, 4:5] * rows[:, 5:]
+    )
+
+
+def yolov5(output):
+    return from_centres(output[0, :, :2], output[0, :, 2:4], output[0, :, 4:5] * output[0, :, 5:])
+
+
+def int8_yolov8(output):
+    return from_centres(64 * output[0, :2].T, 64 * output[0, 2:4].T, output[0, 4:].T)
+
+
+def end_to_end(output):
+    return np.c_[output[0, :, :2], output[0, :, 2:4] - output[0, :, :2]], output[0, :, 4], output[0, :, 5]
+
+
+def ssd(boxes, classes, confidences, count):
+    top, left, bottom, right = 64 * boxes[0, : int(count.item())].T
+    return np.c_[left, top, right - left, bottom - top], confidences[0, : len(top)], classes[0, : len(top)]
+
+
+def outputs(*shapes, dtype="float32", scale=1.0, zero=0):
+    return tuple(
+        Output(Tensor(f"out{n}", (int(np.prod(s)),), "flat", dtype, scale, zero), s) for n, s in enumerate(shapes)
+    )
+
+
+FAMILIES = {
+    yolox: Decoding("yolox", outputs((80, 8))),
+    yolov5: Decoding("yolov5", outputs((64, 8), dtype="float16")),
+    int8_yolov8: Decoding("yolov8", outputs((7, 64), dtype="int8", scale=1 / 250, zero=-128), "centre", False, True),
+    end_to_end: Decoding("end-to-end", outputs((30, 6)), "corners"),
+    ssd: Decoding("ssd", outputs((5, 4), (5,), (5,), ()), "corners-yx", False),
+    toy_detector.decode: Decoding("custom", outputs((3, 8, 8))),
+}
+MISTAKES = {
+    "ids from 1": lambda boxes, sure, classes: (boxes, sure, classes + 1),
+    "corners": lambda boxes, *rest: (written(boxes, "xyxy"), *rest),
+    "centres": lambda boxes, *rest: (written(boxes, "cxcywh"), *rest),
+    "frame pixels": lambda boxes, *rest: (written(boxes, box_space="frame"), *rest),
+    "0-1": lambda boxes, *rest: (boxes / 64, *rest),
+    "per cent": lambda boxes, sure, classes: (boxes, 100 * sure, classes),
+    "no box": lambda *_: ([], [], []),
+}
+
+
+@pytest.mark.parametrize("own", FAMILIES, ids=[decoding.family for decoding in FAMILIES.values()])
+def test_verify_passes_each_familys_decoding_and_refuses_each_mistake(verified, monitor, own):
+    decoding = FAMILIES[own]
+    if decoding.family == "custom":
+        decoding = decoding._replace(fingerprint=fingerprint(own, decoding.outputs))
+    other = new_monitor(monitor._contents.with_rule(decoding=decoding))
+    guard = verified(other, decode=own)
+    assert state_on_an_empty_road(guard) == "ok"
+    for mistake in MISTAKES.values():
+        with pytest.raises(InputError, match="decoding"):
+            verified(other, decode=lambda *arrays, mistake=mistake: mistake(*own(*arrays)))
+
+
+def state_on_an_empty_road(guard):
+    guard.batch()
+    return guard.health.state
+
+
+@pytest.mark.parametrize("form", FORMS, ids=name_of)
+def test_verify_takes_the_keywords_of_boxes_and_a_decoding_that_rounds_and_filters(verified, form):
+    def own(output):
+        boxes, confidences, classes = decode(output)
+        return written(boxes.round(), **form)[classes == 1], confidences[classes == 1], classes[classes == 1]
+
+    assert state_on_an_empty_road(verified(decode=own, frame=FRAME, **form)) == "ok"
+    if form["box_space"] == "frame":
+        with pytest.raises(InputError, match="needs the frame's size"):
+            verified(decode=own, **form)
