@@ -13,6 +13,7 @@ from ..data._recordings.opening import open_recording
 from ..monitor._attached import attach_any
 from ..monitor._capture import Sighting, judge
 from ..monitor._file import refuse_other_options
+from ..monitor._format.errors import InputError
 from ..monitor._monitor import as_monitor
 from ..monitor._tracking.health import Health
 from . import _arguments as shared
@@ -99,4 +100,4 @@ def run(given: argparse.Namespace) -> None:
                     print(describe(sighting))
     say(tally.summary())
     if dropped := attached.health.dropped:
-        warn(f"the log in {given.log} lacks {dropped:,} verdicts: check the disk")
+        raise InputError(f"the log in {given.log} lacks {dropped:,} verdicts: check the disk, and run again")

@@ -1,3 +1,4 @@
+import errno
 import json
 import sqlite3
 import struct
@@ -373,3 +374,14 @@ def test_a_frame_that_a_detector_cannot_read_is_one_rejection(plausi, detector, 
 def test_flags_for_the_other_kind_of_model_are_refused(plausi, run, detector, tmp_path):
     assert "--boxes is for a classifier" in refusal(plausi("run", *detector, tmp_path, "--boxes", "/boxes"))
     assert "--decode is for a detector" in refusal(run(tmp_path, "--decode", f"{toy_detector.__file__}:decode"))
+
+
+def test_a_run_whose_log_lost_verdicts_does_not_end_as_done(run, toy, tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("plausi.monitor._log.files.LogFiles.add", full)
+    Image.fromarray(toy.images(1)[0][0]).save(tmp_path / "crop.png")
+    outcome = run(tmp_path / "crop.png", "--log", tmp_path / "log")
+    assert (outcome.status, len(outcome.out.splitlines())) == (2, 1)
+    assert "lacks 1 verdicts" in outcome.err

@@ -12,6 +12,7 @@ import toy_detector
 from mcap.reader import make_reader
 from PIL import Image
 from toy_detector import scene
+from toy_node import letterbox
 
 from plausi.monitor import Frame, Guard, InputError, Monitor, Tracker, attach, attach_detector
 
@@ -38,7 +39,9 @@ def test_the_released_monitor_keeps_its_verdicts(detector):
         "person accepted: it looks like person",
         "dog not judged: the monitor's data has no label for this class",
     ]
-    assert [verdict.score for verdict in verdicts] == pytest.approx([-9.375, 9.126, -10.175, None], abs=2e-3)
+    vehicle, person = (label.limit for label in detector._session.task.contents.rule.labels)
+    released = [-9.375 - vehicle, 9.126 - vehicle, -10.175 - person, None]  # the release gave the log-odds themselves
+    assert [verdict.score for verdict in verdicts] == pytest.approx(released, abs=2e-3)
     assert [verdict.attributes for verdict in verdicts[:2]] == [{"kind": "vehicle", "legs": "none"}, {}]
 
 
@@ -49,7 +52,7 @@ def test_bgr_arrays_and_frames_give_the_same_verdicts(golden, detector):
 
 def test_a_node_that_decodes_by_itself_gets_the_same_scores(golden, detector, node):
     with Guard(golden.monitor) as guard:
-        guard.verify(toy_letterbox, node.maps)
+        guard.verify(letterbox, node.maps)
         for seed in range(5):
             frame, _ = scene(seed)
             ours, theirs = guard.boxes(*node(frame)), detector(frame)
@@ -58,20 +61,12 @@ def test_a_node_that_decodes_by_itself_gets_the_same_scores(golden, detector, no
             assert [(2 * v.box[0], 2 * v.box[1] - 16) for v in ours] == [v.box[:2] for v in theirs]
 
 
-def toy_letterbox(frame):
-    ratio = 64 / max(frame.shape[:2])
-    size = round(frame.shape[1] * ratio), round(frame.shape[0] * ratio)
-    image = Image.new("RGB", (64, 64), (114, 114, 114))
-    image.paste(Image.fromarray(frame).resize(size, Image.Resampling.BILINEAR), tuple((64 - s) // 2 for s in size))
-    return np.asarray(image, np.float32).transpose(2, 0, 1) / 255
-
-
 def test_a_node_with_another_pipeline_is_refused_at_the_start(golden, node):
     guard = Guard(golden.monitor)
     with pytest.raises(InputError, match="another scale"):
-        guard.verify(lambda frame: 255 * toy_letterbox(frame), node.maps)
+        guard.verify(lambda frame: 255 * letterbox(frame), node.maps)
     with pytest.raises(InputError, match="differs from what the monitor's model makes"):
-        guard.verify(toy_letterbox, lambda values: node.maps(values[:, ::-1].copy()))
+        guard.verify(letterbox, lambda values: node.maps(values[:, ::-1].copy()))
 
 
 @pytest.mark.parametrize(

@@ -4,15 +4,13 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
 import toy_detector
-from PIL import Image
 from toy_detector import scene
 from toy_logs import messages
+from toy_node import Node, decode, from_centres, letterbox
 
 from plausi.monitor import Guard, InputError, Monitor
-from plausi.monitor._backend.model_file import with_onnx_outputs
 from plausi.monitor._boxes.contents import Decoding, Output
 from plausi.monitor._boxes.decoding import fingerprint
 from plausi.monitor._format.tensor import Tensor
@@ -36,38 +34,18 @@ def monitor():
 
 
 @pytest.fixture(scope="module")
-def run(monitor):
-    """From an input to the model's output and its maps."""
-    taps = dict.fromkeys(Guard(monitor).outputs, "")
-    session = onnxruntime.InferenceSession(with_onnx_outputs((GOLDEN / "v1-detector.onnx").read_bytes(), taps))
-    return lambda values: session.run(None, {"image": values})
-
-
-def letterbox(frame):
-    ratio = 64 / max(frame.shape[:2])
-    size = round(frame.shape[1] * ratio), round(frame.shape[0] * ratio)
-    image = Image.new("RGB", (64, 64), (114, 114, 114))
-    image.paste(Image.fromarray(frame).resize(size, Image.Resampling.BILINEAR), tuple((64 - s) // 2 for s in size))
-    return np.asarray(image, np.float32).transpose(2, 0, 1) / 255
+def node(monitor):
+    return Node(monitor)
 
 
 @pytest.fixture
-def verified(monitor, run):
+def verified(monitor, node):
     def verified(monitor=monitor, log=None, **keywords):
         guard = Guard(monitor, log=log)
-        guard.verify(letterbox, lambda values: run(values)[1:], **keywords)
+        guard.verify(letterbox, node.maps, **keywords)
         return guard
 
     return verified
-
-
-def from_centres(centres, sizes, scores):
-    return np.c_[centres - sizes / 2, sizes], scores.max(axis=1), scores.argmax(axis=1)
-
-
-def decode(output):
-    rows = output[0].T[output[0, 4:].max(axis=0) >= 0.1]
-    return from_centres(rows[:, :2], rows[:, 2:4], rows[:, 4:])
 
 
 def written(boxes, box_format="xywh", box_space="input", normalised=False):
@@ -82,13 +60,12 @@ def written(boxes, box_format="xywh", box_space="input", normalised=False):
     return np.stack((forms | {"yxyx": (y, x, y + h, x + w)})[box_format], axis=1)
 
 
-def drive(guard, run, form=None, told=None, first_class=0, kinds=None, frames=30, show=True, camera=None):
+def drive(guard, node, form=None, told=None, first_class=0, kinds=None, frames=30, show=True, camera=None):
     """The state of health after each frame, whose boxes are in `form` while the guard is `told` another."""
     states = []
     for seed in range(frames):
         frame = scene(seed, kinds or ["vehicle", "person", *(["dog", "vehicle"][: seed % 3])])[0]
-        output, *maps = run(toy_detector.letterbox(frame))
-        boxes, confidences, classes = decode(output)
+        boxes, confidences, classes, *maps = node(frame)
         found = written(boxes, **form or {}), confidences, classes + first_class
         guard.boxes(*found, *maps, frame=frame if show else None, camera=camera, **told or {})
         states.append(guard.health.state)
@@ -96,24 +73,33 @@ def drive(guard, run, form=None, told=None, first_class=0, kinds=None, frames=30
 
 
 @pytest.mark.parametrize("form", FORMS, ids=name_of)
-def test_each_form_gives_the_same_verdicts_and_log(verified, run, tmp_path, form):
-    output, *maps = run(toy_detector.letterbox(FRAME))
-    boxes, *rest = decode(output)
-    due, given = verified().boxes(boxes, *rest, *maps), written(boxes, **form)
+def test_each_form_gives_the_same_verdicts_and_log(verified, node, tmp_path, form):
+    boxes, *rest = node(FRAME)
+    due, given = verified().boxes(boxes, *rest), written(boxes, **form)
     with verified(log=tmp_path) as guard:
-        verdicts = guard.boxes(given, *rest, *maps, frame=FRAME, **form)
+        verdicts = guard.boxes(given, *rest, frame=FRAME, **form)
     assert [verdict.reason for verdict in verdicts] == [verdict.reason for verdict in due]
     assert [verdict.score for verdict in verdicts] == pytest.approx([verdict.score for verdict in due], abs=1e-3)
     np.testing.assert_allclose([v.box for v in verdicts], written(boxes, box_space=form["box_space"]), atol=1e-3)
     logged = [record["box"] for record in messages(tmp_path)["verdict"]]
     np.testing.assert_allclose(logged, written(boxes, box_space="frame"), atol=1e-3)
     np.testing.assert_array_equal(given, written(boxes, **form))
-    assert set(drive(verified(), run, form, form, frames=20)) == {"ok"}
+    assert set(drive(verified(), node, form, form, frames=20)) == {"ok"}
 
 
-def test_boxes_in_the_frames_space_are_rejected_without_the_frame(verified, run):
-    output, *maps = run(toy_detector.letterbox(FRAME))
-    result = verified().boxes(*decode(output), *maps, box_space="frame")
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("form", FORMS[::3], ids=name_of)
+def test_no_value_in_any_form_makes_it_raise_or_loses_a_box(verified, node, form):
+    values = np.float32([0, -1, 0.5, 30, 3e38, -3e38, np.nan, np.inf])
+    rows, maps = np.random.default_rng(0).choice(values, (20, 9, 6)), node(FRAME)[3:]
+    guard = verified()
+    for some in rows:
+        assert len(guard.boxes(some[:, :4], some[:, 4], some[:, 5], *maps, frame=FRAME, **form)) == 9
+    assert not guard.health
+
+
+def test_boxes_in_the_frames_space_are_rejected_without_the_frame(verified, node):
+    result = verified().boxes(*node(FRAME), box_space="frame")
     assert [verdict.reason for verdict in result] == ["bad_input"] * 4
     assert "needs frame=" in result.problem
 
@@ -125,8 +111,8 @@ def test_an_unknown_form_is_refused(verified, keyword):
 
 
 @pytest.mark.parametrize("form", FORMS[1:], ids=name_of)
-def test_health_notices_another_form_and_names_its_keywords(verified, run, form):
-    states = drive(guard := verified(), run, form, camera="rear")
+def test_health_notices_another_form_and_names_its_keywords(verified, node, form):
+    states = drive(guard := verified(), node, form, camera="rear")
     assert "ok" not in states[5:]
     assert states[-1] in ("misused", "implausible")
     assert "camera rear: the boxes fit the feature maps better in another form" in guard.health.explain()
@@ -134,36 +120,36 @@ def test_health_notices_another_form_and_names_its_keywords(verified, run, form)
 
 
 @pytest.mark.parametrize("form", [{"box_space": "frame"}, {"box_format": "xyxy"}, {"normalised": True}], ids=name_of)
-def test_health_notices_another_form_without_the_frame(verified, run, form):
-    assert "ok" not in drive(verified(), run, form, show=False)[3:]
+def test_health_notices_another_form_without_the_frame(verified, node, form):
+    assert "ok" not in drive(verified(), node, form, show=False)[3:]
 
 
-def test_class_ids_from_1_are_not_ok_although_every_box_passes(verified, run):
-    states = drive(guard := verified(), run, first_class=1, kinds=["person"] * 2)
+def test_class_ids_from_1_are_not_ok_although_every_box_passes(verified, node):
+    states = drive(guard := verified(), node, first_class=1, kinds=["person"] * 2)
     assert (states[2], states[-1]) == ("unverified", "misused")
     assert "with 1 taken off each class id" in guard.health.explain()
 
 
-def test_one_cameras_good_boxes_do_not_vouch_for_another_camera(verified, run):
-    assert set(drive(guard := verified(), run, camera="front")) == {"ok"}
-    assert drive(guard, run, first_class=1, kinds=["person"] * 2, camera="rear")[-1] == "misused"
+def test_one_cameras_good_boxes_do_not_vouch_for_another_camera(verified, node):
+    assert set(drive(guard := verified(), node, camera="front")) == {"ok"}
+    assert drive(guard, node, first_class=1, kinds=["person"] * 2, camera="rear")[-1] == "misused"
 
 
-def test_a_long_run_of_odd_boxes_is_soon_outweighed(verified, run):
-    assert drive(guard := verified(), run, first_class=1, kinds=["person"] * 4, frames=60)[-1] == "misused"
-    assert drive(guard, run, frames=20)[-1] == "ok"
+def test_a_long_run_of_odd_boxes_is_soon_outweighed(verified, node):
+    assert drive(guard := verified(), node, first_class=1, kinds=["person"] * 4, frames=60)[-1] == "misused"
+    assert drive(guard, node, frames=20)[-1] == "ok"
 
 
-def test_without_one_accepted_box_only_a_verified_decoding_keeps_health_ok(verified, run):
-    assert drive(guard := verified(), run, kinds=["dog"] * 4)[-1] == "unverified"
-    assert drive(guard, run, frames=1) == ["ok"]
-    assert set(drive(verified(decode=decode), run, kinds=["dog"] * 4)) == {"ok"}
+def test_without_one_accepted_box_only_a_verified_decoding_keeps_health_ok(verified, node):
+    assert drive(guard := verified(), node, kinds=["dog"] * 4)[-1] == "unverified"
+    assert drive(guard, node, frames=1) == ["ok"]
+    assert set(drive(verified(decode=decode), node, kinds=["dog"] * 4)) == {"ok"}
 
 
-def test_once_the_form_is_settled_each_box_is_judged_only_once(verified, run, monkeypatch):
-    drive(guard := verified(), run)
+def test_once_the_form_is_settled_each_box_is_judged_only_once(verified, node, monkeypatch):
+    drive(guard := verified(), node)
     monkeypatch.setattr("plausi.monitor._boxes.trial.Trial.add", lambda *_: 1 / 0)
-    assert drive(guard, run, frames=1) == ["ok"]
+    assert drive(guard, node, frames=1) == ["ok"]
 
 
 def yolox(output):

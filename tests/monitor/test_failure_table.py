@@ -20,9 +20,23 @@ TESTS = {
         "backend/test_backend.py::test_options_that_cannot_be_met_are_refused",
         "backend/test_backend.py::test_a_provider_that_does_not_start_is_not_replaced",
     ],
+    "The provider or delegate takes no node of the model": [
+        "backend/test_backend.py::test_a_provider_that_takes_no_node_is_refused",
+        "backend/test_backend.py::test_a_delegate_that_takes_no_node_is_refused",
+    ],
     "Your own preprocessing or model is not the monitor's": [
         "test_guard.py::test_a_wrong_preprocessing_is_refused_with_its_cause",
         "test_guard.py::test_a_model_that_scales_again_or_lacks_the_taps_is_refused",
+    ],
+    "Your own decoding of boxes is wrong": [
+        "test_box_forms.py::test_verify_passes_each_familys_decoding_and_refuses_each_mistake",
+    ],
+    "A `Guard` was not verified, or failed `verify`": [
+        "test_guard.py::test_health_is_unverified_until_verify_passes_and_after_it_fails",
+    ],
+    "`Guard.boxes` gets another form of box than you named, or class ids from 1": [
+        "test_box_forms.py::test_health_notices_another_form_and_names_its_keywords",
+        "test_box_forms.py::test_class_ids_from_1_are_not_ok_although_every_box_passes",
     ],
     "The weight files are overwritten after `attach`": [
         "backend/test_checked_model.py::test_writing_over_external_weights_changes_no_verdict",
@@ -33,6 +47,13 @@ TESTS = {
     ],
     "A crop is empty, of one colour, too large, or of a wrong shape or type": [
         "test_attach.py::test_a_bad_crop_is_rejected_with_its_cause_and_compiles_nothing",
+    ],
+    "A whole frame is given as a crop, with its `box`": [
+        "test_attach.py::test_a_whole_frame_with_a_box_is_rejected_in_place_of_its_crop",
+    ],
+    "A `Frame`'s size does not fit its buffer, or its array's shape": [
+        "image/test_frame.py::test_a_buffer_that_does_not_fit_is_refused",
+        "image/test_frame.py::test_a_size_that_contradicts_the_arrays_shape_is_refused",
     ],
     "A tensor holds NaN or infinity, or a tap holds only zeros": [
         "test_check.py::test_one_bad_value_anywhere_is_rejected",
@@ -46,6 +67,15 @@ TESTS = {
     ],
     "The runtime raises or gives NaN during a confirmed track": [
         "tracking/test_tracker.py::test_a_fault_ends_a_confirmed_track_at_once",
+    ],
+    "A confirmed track gets an accepted crop of another class": [
+        "tracking/test_tracker.py::test_no_rule_reports_a_class_against_an_accepted_crop_of_another",
+    ],
+    "A confirmed track gets only black or rejected crops": [
+        "tracking/test_tracker.py::test_no_track_stays_confirmed_through_a_run_of_crops_that_are_not_accepted",
+    ],
+    "A box is of a class that the monitor does not judge": [
+        "../detection/test_detector.py::test_a_box_of_an_unmonitored_class_passes_in_the_verdict_the_track_and_the_log",
     ],
     "The runtime hangs": [
         "tracking/test_health.py::test_a_model_that_hangs_turns_health_silent_for_another_thread",

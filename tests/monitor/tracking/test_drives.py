@@ -3,19 +3,23 @@
 import itertools
 import sys
 from collections import Counter
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
+import toy_detector
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 from toy_logs import monitor
+from toy_node import Node, letterbox
 
-from plausi.monitor import attach
+from plausi.monitor import Guard, InputError, Monitor, attach
 
 LOOKS = ["red disc", "blue disc", "red bar", "green ring"]  # the last is no class
 EPOCHS = {"front": 1.7e9, "rear": 0.0, None: 500.0}  # each camera has a clock of its own
+BLACK = np.zeros((9, 9, 3), np.uint8)
 cameras = st.sampled_from(list(EPOCHS))
 
 
@@ -25,6 +29,13 @@ class Thing:
     look: str
     accepted: list = field(default_factory=list)
     """The classes that its own crops were accepted as, since the model last failed on it."""
+    latest: list = field(default_factory=list)
+    """The verdicts of all its crops."""
+
+    def allows(self, track):
+        """Whether its own crops are evidence enough for a confirmed track."""
+        lately = [verdict.reason for verdict in self.latest[-5:]]
+        return self.accepted[-3:] == [track.class_id] * 3 and "ok" in lately and lately[-3:] != ["bad_input"] * 3
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -38,13 +49,13 @@ def test_no_class_without_its_objects_own_evidence_and_no_ok_beside_a_dead_camer
     class Drive(RuleBasedStateMachine):
         @initialize(changing=st.booleans(), first=st.sampled_from(LOOKS))
         def start(self, changing, first):
-            self.changing, self.failing, self.ids = changing, False, itertools.count(1)
+            self.failing, self.ids = False, itertools.count(1)
             self.classifier = attach(toy.model, monitor(), **({"track_rule": "changing"} if changing else {}))
             self.run = self.classifier._session.backend.run
             self.scenes = {camera: [Thing(0, first)] for camera in EPOCHS}
             self.heard, self.frozen = {}, set()
 
-        def show(self, camera, stamp=0.0, batched=True, crops=None):
+        def show(self, camera, stamp=0.0, batched=True, crops=None, model_fails=False):
             """`stamp` is added to the true time, so NaN spoils it."""
             now[0] += 1 / 30
             things, stamp = self.scenes[camera], None if stamp is None else EPOCHS[camera] + now[0] + stamp
@@ -55,13 +66,15 @@ def test_no_class_without_its_objects_own_evidence_and_no_ok_beside_a_dead_camer
                 verdicts = [self.classifier(c, track=t.track, **frame) for c, t in zip(crops, things, strict=True)]
             self.heard[camera] = now[0]
             self.frozen.discard(camera)
-            self.failing = any(verdict.class_id is None for verdict in verdicts)
+            self.failing = model_fails
             for thing, verdict in zip(things, verdicts, strict=True):
                 thing.accepted = [] if self.failing else thing.accepted + [verdict.class_id] * verdict.accepted
+                if thing.latest and thing.latest[-1].track and not verdict.track:
+                    seen[f"ended by {verdict.reason if verdict.reason in ('ok', 'bad_input') else 'rejection'}"] += 1
+                thing.latest.append(verdict)
                 if verdict.track:
                     seen["confirmed"] += 1
-                    assert thing.accepted.count(verdict.track.class_id) >= 3
-                    assert not self.changing or verdict.track.class_id == thing.accepted[-1]
+                    assert thing.allows(verdict.track)
 
         @rule(camera=cameras, count=st.integers(1, 6), batched=st.booleans())
         def frames(self, camera, count, batched):
@@ -88,10 +101,16 @@ def test_no_class_without_its_objects_own_evidence_and_no_ok_beside_a_dead_camer
         def object_leaves(self, camera):
             self.scenes[camera] = self.scenes[camera][1:] or self.scenes[camera]
 
-        @rule(camera=cameras, look=st.sampled_from(LOOKS))
-        def object_changes(self, camera, look):
+        @rule(camera=cameras, look=st.sampled_from(LOOKS), count=st.integers(1, 6))
+        def object_changes(self, camera, look, count):
+            self.frames(camera, 4, batched=True)
             self.scenes[camera][0].look = look
-            self.show(camera)
+            self.frames(camera, count, batched=True)
+
+        @rule(camera=cameras, count=st.integers(1, 6), crop=st.sampled_from([BLACK, None]))
+        def picture_is_lost(self, camera, count, crop):
+            for _ in range(count):
+                self.show(camera, crops=[crop] * len(self.scenes[camera]))
 
         @rule(camera=cameras, look=st.sampled_from(LOOKS), stamp=st.sampled_from([0.0, None]))
         def gap_after_which_an_id_is_used_again(self, camera, look, stamp):
@@ -104,7 +123,7 @@ def test_no_class_without_its_objects_own_evidence_and_no_ok_beside_a_dead_camer
         def model_fails(self, camera, raises):
             backend = self.classifier._session.backend
             backend.run = lambda: 1 / 0 if raises else backend.tensors[0].fill(np.nan)
-            self.show(camera)
+            self.show(camera, model_fails=True)
             backend.run = self.run
 
         @rule(camera=cameras)
@@ -123,4 +142,46 @@ def test_no_class_without_its_objects_own_evidence_and_no_ok_beside_a_dead_camer
             assert all(f"camera {camera}:" in health.explain() for camera in (dead | self.frozen) - {None})
 
     run_state_machine_as_test(Drive, settings=settings(max_examples=40, stateful_step_count=25))
-    assert min(seen[event] for event in ("confirmed", "shared id", "ok", "dead", "failing")) >= 10, seen
+    endings = [f"ended by {cause}" for cause in ("ok", "bad_input", "rejection")]
+    assert min(seen[event] for event in ("confirmed", "shared id", "ok", "dead", "failing", *endings)) >= 10, seen
+
+
+def test_a_guard_drops_no_unmonitored_box_and_is_never_ok_without_verify_or_with_ids_from_1(toy):
+    monitor, seen, seeds = Monitor.load(toy.GOLDEN / "v1-detector.plausi"), Counter(), itertools.count()
+    node = Node(monitor)
+
+    class Drive(RuleBasedStateMachine):
+        @initialize(rule=st.sampled_from(["steady", "changing"]), first_class=st.integers(0, 1), checks=st.booleans())
+        def start(self, rule, first_class, checks):
+            self.guard, self.first_class = Guard(monitor, track_rule=rule), first_class
+            self.verified, self.passed, self.objects = False, [], 0
+            if checks:
+                self.verify(1)
+
+        @rule(scale=st.sampled_from([1, 1, 255]))
+        def verify(self, scale):
+            with pytest.raises(InputError) if scale != 1 else nullcontext():
+                self.guard.verify(lambda frame: scale * letterbox(frame), node.maps)
+            self.verified = scale == 1
+
+        @rule(kind=st.sampled_from(["vehicle", "person", "dog", "lamp"]), count=st.integers(1, 8))
+        def frames(self, kind, count):
+            for seed in itertools.islice(seeds, count):
+                boxes, confidences, classes, *maps = node(toy_detector.scene(seed, [kind])[0])
+                (box,) = self.guard.boxes(boxes, confidences, classes + self.first_class, *maps, tracks=[1])
+                self.passed += [box.label] if box else []
+                self.objects += kind != "lamp"
+                seen[box.track.state] += 1
+                assert (box.reason == "unmonitored") == (box.track.state == "unmonitored")
+                assert box.reason != "unmonitored" or (box and box.accepted and box.track.label == "dog")
+                assert box.track.state != "confirmed" or self.passed[-3:] == [box.track.label] * 3
+
+        @invariant()
+        def health_is_true(self):
+            health, misread = self.guard.health, self.first_class and self.objects >= 6
+            seen.update([health.state] + ["misread"] * bool(misread and self.verified))
+            assert not health or (self.verified and not misread)
+            assert self.first_class or health.state != "misused"
+
+    run_state_machine_as_test(Drive, settings=settings(max_examples=40, stateful_step_count=15))
+    assert min(seen[event] for event in ("confirmed", "unmonitored", "ok", "unverified", "misread")) >= 10, seen
