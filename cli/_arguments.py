@@ -55,6 +55,12 @@ def add_track_pattern(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--track-pattern", metavar="REGEX", help=r"finds the track in a file's name, as '^(\d+)_' does")
 
 
+def add_match(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--match", action="append", metavar="LABEL=CLASS,...", help="what a label of the data means; LABEL= ignores it"
+    )
+
+
 def add_guarantee(parser: argparse.ArgumentParser) -> None:
     guarantee = parser.add_mutually_exclusive_group()
     guarantee.add_argument(

@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--threshold", type=float, metavar="SCORE", help="deploy this value, with no guarantee")
     add("--costs", type=Path, metavar="CSV", help="columns class and cost: makes costly predictions stricter")
     shared.add_track_pattern(parser)
+    shared.add_match(parser)
     shared.add_preprocess(parser)
     shared.add_decode(parser)
     shared.add_json(parser)

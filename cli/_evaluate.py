@@ -21,9 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_model_and_monitor(parser)
     parser.add_argument("data", type=Path, metavar="DATA", help=shared.DATA_HELP)
     shared.add_track_pattern(parser)
-    parser.add_argument(
-        "--match", action="append", metavar="LABEL=CLASS", help="what a label of the data means; LABEL= ignores it"
-    )
+    shared.add_match(parser)
     shared.add_preprocess(parser)
     shared.add_decode(parser)
     shared.add_json(parser)

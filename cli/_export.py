@@ -48,10 +48,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--budget", type=kib, metavar="KIB", help="the monitor's largest size; a smaller one also checks faster"
     )
+    shared.add_match(parser)
     shared.add_json(parser)
     add_model_conventions(parser)
     group = parser.add_argument_group("for a detector")
-    group.add_argument("--match", action="append", metavar="LABEL=CLASS,...", help="the classes that a label covers")
     group.add_argument("--confidence", type=float, metavar="C", help="the lowest that gives a box (default: 0.1)")
     group.add_argument("--nms-iou", type=float, metavar="IOU", help="above which NMS suppresses a box (default: 0.5)")
     group.add_argument("--no-geometry", dest="geometry", action="store_false", help="leave out boxes' size and place")

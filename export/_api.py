@@ -94,7 +94,7 @@ def export_reporting(model: Path, data: Data, flags: Mapping[str, Any], report: 
         decode=flags["decode"],
     )
     names = None if flags["knowledge"] is None else os.fspath(flags["knowledge"])
-    given = {**flags, "model": None, "match": options.match or None}
+    given = {**flags, "model": None}
     given |= {"score": options.score != "fused", "no_geometry": not options.geometry}
     graph = read_detector_graph(model, options.size)
     if options.decode or (not graph.is_classifier and (BoxTask.given_options(given) or _has_boxes(data))):

@@ -18,6 +18,7 @@ from ._boxes import calibrate as boxes
 from ._calibration.request import Effect, Request, effect_lines
 from ._crops import calibrate as crops
 from ._crops.costs import Costs
+from ._options import Match
 
 _EXPORTERS: dict[str, tuple[Callable[..., Any], str]] = {  # how each kind is calibrated, and how it is fitted anew
     "classifier": (crops.recalibrate, "refit the monitor on this data with `plausi adapt`"),
@@ -62,6 +63,7 @@ def recalibrate(
     track_pattern: str | None,
     preprocess: Function | None,
     decode: Decoder | None = None,
+    match: Match | None = None,
 ) -> Recalibrated:
     request, task = Request.checked(false_reject, max_risk), monitor._task
     require_threshold_for(task.contents.rule.score)
@@ -75,7 +77,7 @@ def recalibrate(
         checked_model(model, task.contents.model)
         warn("without data, health still expects the old share of rejections: give DATA to measure the new one")
     before = task.contents if data is None else task.with_functions(preprocess, decode)
-    after, effects = _EXPORTERS[task.kind][0](model, before, data, request, threshold, track_pattern, costs)
+    after, effects = _EXPORTERS[task.kind][0](model, before, data, request, threshold, track_pattern, costs, match)
     return Recalibrated(new_monitor(after), effects)
 
 
@@ -89,6 +91,7 @@ def calibrate(
     threshold: float | None = None,
     costs: Costs | None = None,
     track_pattern: str | None = None,
+    match: Match | None = None,
     preprocess: Function | None = None,
     decode: Decoder | None = None,
     progress: bool = False,
@@ -109,6 +112,7 @@ def calibrate(
             track_pattern=track_pattern,
             preprocess=preprocess,
             decode=decode,
+            match=match,
         )
     if result.effects:
         say("\n".join(effect_lines(result.effects)))

@@ -22,9 +22,10 @@ def fingerprints_of(data: Examples) -> list[int]:
 
 
 def _with_unreadable(data: Examples, readable: int) -> Examples:
-    if (lost := len(data) - readable) <= _MOST_UNREADABLE * len(data):
+    count = len(data) + len(data.dataset.left_out)
+    if (lost := count - readable) <= _MOST_UNREADABLE * count:
         return data
-    return replace(data, doubt=f"{lost:,} of the {len(data):,} calibration images cannot be read: mend or remove them")
+    return replace(data, doubt=f"{lost:,} of the {count:,} calibration images cannot be read: mend or remove them")
 
 
 def beside_the_fit(data: Examples, fitted: Collection[int], given: bool) -> tuple[Examples, list[int]]:

@@ -15,6 +15,7 @@ from .._calibration.request import Effect, Request, by_hand
 from .._calibration.thresholds import aim_for_false_reject, false_reject_bound
 from .._examples import Examples
 from .._held_out import after_the_fit, come_in_runs, unless
+from .._options import Match
 from .judging import Boxes, frames_at, judge_frames
 from .matching import Matching
 
@@ -119,6 +120,7 @@ def recalibrate(
     threshold: float | None,
     track_pattern: str | None,
     costs: None,
+    match: Match | None,
 ) -> tuple[BoxFile, dict[str, Effect]]:
     """Gives the new monitor, and the effect on the right boxes and the phantoms before and after.
 
@@ -130,7 +132,8 @@ def recalibrate(
         after = by_hand(before.with_rule(labels=labels), threshold)
     if source is None:
         return after, {}
-    frames = Matching.of(before.rule).examples(frames_at(source, track_pattern))
+    matching = Matching.of(before.rule).with_match(match, before.knowledge)
+    frames = matching.examples(frames_at(source, track_pattern, "calibrate"))
     after, frames = after_the_fit(after, frames)
     boxes = judge_frames(model, before, frames)
     if missing := uncalibrated(boxes, before):

@@ -139,8 +139,8 @@ def fit_detector(path: Path, graph: DetectorGraph, source: object, names: str | 
     if len(options.taps) > MAX_TAPS:
         raise InputError(f"a monitor takes at most {MAX_TAPS} --tap, not {len(options.taps)}")
     maps, frames = candidate_maps(path, graph, options.taps), frames_at(source, options.track_pattern)
-    matching = match_labels(frames, readings[0][1], options.match)
-    others = None if options.calibration is None else frames_at(options.calibration, options.track_pattern)
+    others = None if options.calibration is None else frames_at(options.calibration, options.track_pattern, "calibrate")
+    matching = match_labels(frames, readings[0][1], options.match, others)
     fitting, held_out = _split(matching.examples(frames), None if others is None else matching.examples(others))
     marks = set(fingerprints_of(fitting))
     held_out, held_marks = beside_the_fit(held_out, marks, given=others is not None)

@@ -19,6 +19,7 @@ from .._calibration.request import Effect, Request, by_hand
 from .._calibration.thresholds import Scores, aim_for_false_reject, for_false_reject, for_max_risk
 from .._examples import NO_ROW, Examples
 from .._held_out import after_the_fit, beside_the_fit, come_in_runs, unless
+from .._options import Match
 from .costs import Costs, offsets_for, read_costs
 from .labels import open_examples
 
@@ -172,6 +173,7 @@ def recalibrate(
     threshold: float | None,
     track_pattern: str | None,
     costs: Costs | None,
+    match: Match | None,
 ) -> tuple[CropFile, dict[str, Effect]]:
     """Gives the new monitor, and the effect on the data before and after. Only a `threshold` needs no data."""
     after = before if threshold is None else by_hand(before, threshold)
@@ -180,7 +182,7 @@ def recalibrate(
     table = None if costs is None else read_costs(costs, before.knowledge)
     if table is not None and not any(request):
         request = _same_budget(before.calibration)
-    data = open_examples(source, before.knowledge, track_pattern)
+    data = open_examples(source, before.knowledge, track_pattern, "calibrate", match)
     require_possible(request, before.rule.score, data)
     after, data = after_the_fit(after, data)
     old = new = judge(model, before, data)

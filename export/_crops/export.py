@@ -40,7 +40,7 @@ from .fit.tradeoff import Tradeoff, choose
 from .knowledge.classes import classes_for
 from .knowledge.learn import learn_attributes
 from .knowledge.survey import survey
-from .labels import examples_of, without_labels
+from .labels import examples_of, with_match, without_labels
 from .split import lone_classes, split_crops
 
 _MEASURED = 50  # images, to estimate their size
@@ -130,16 +130,15 @@ def fit_monitor(
     report: Callable[[Tradeoff], None] = log_tradeoff,
 ) -> CropFile:
     """Fits a classifier's monitor. Without `knowledge`, the data gives the classes, and attributes are learned."""
-    dataset = open_dataset(source, options.track_pattern)
+    dataset = with_match(open_dataset(source, options.track_pattern), options.match)
     graph = graph_for(model, dataset, len(knowledge.ids) if knowledge else None, options)
     taps = _chosen_taps(graph, options)
     knowledge, outside = classes_for(model, graph, dataset, knowledge, options.overrides)
     data = examples_of(without_labels(dataset, outside), knowledge)
     others = None
     if options.calibration is not None:
-        others = examples_of(
-            without_labels(open_dataset(options.calibration, options.track_pattern), outside), knowledge
-        )
+        given = open_dataset(options.calibration, options.track_pattern, purpose="calibrate")
+        others = examples_of(without_labels(with_match(given, options.match), outside), knowledge)
     fitting, held_out = split_crops(data, others, options.request.rate)
     require_possible(options.request, options.score, held_out)
     say(f"{len(fitting):,} images of {data.dataset.path} fit the monitor, and {len(held_out):,} others calibrate it")

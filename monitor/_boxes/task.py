@@ -54,7 +54,7 @@ class FrameJudge:
 class BoxTask(Task[BoxRule]):
     kind, image, items, entry, whole_frames = "detector", "frame", "boxes", "Guard.boxes", True
     options: ClassVar[Mapping[str, str]] = {
-        **dict.fromkeys(("match", "confidence", "nms_iou", "no_geometry"), ", or give --decode if it is a detector"),
+        **dict.fromkeys(("confidence", "nms_iou", "no_geometry"), ", or give --decode if it is a detector"),
         "decode": "",
     }
     tags = section.TAGS

@@ -110,7 +110,8 @@ def test_labels_that_cover_one_class_count_as_one(road, tmp_path):
     data = edited(road.train, tmp_path, with_cyclists)
     monitor = road.export(data=data, match={"vehicle": ["CAR"], "cyclist": "person"})
     assert [label.name for label in monitor._contents.rule.labels] == ["vehicle", "person or Cyclist"]
-    assert evaluate(road.model, monitor, data)["boxes"] == evaluate(road.model, road.monitor, road.train)["boxes"]
+    joined = evaluate(road.model, monitor, edited(road.test, tmp_path, with_cyclists))
+    assert joined["boxes"] == evaluate(road.model, road.monitor, road.test)["boxes"]
 
 
 def test_a_label_with_no_calibration_box_stays_unmonitored(road, tmp_path, caplog):
