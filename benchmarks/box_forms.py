@@ -3,7 +3,7 @@
     python benchmarks/box_forms.py MONITOR
 
 MONITOR is one for yolox-nano.onnx. The drives are Waymo's test drives, the fog frames in runs of 30, and the first 60
-frames of JAAD's test clips. Right boxes are driven from every third frame, since only a camera's first boxes are tested.
+frames of JAAD's test clips. Right boxes are driven from every third frame, since only the first boxes are tested.
 """
 
 import argparse
