@@ -1,6 +1,7 @@
 """Evaluates a detector's monitor: how well it tells phantoms from right boxes, beside the detector's confidence."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -166,7 +167,6 @@ def _judged(contents: BoxFile, examined: Examined, kept: Mask) -> Judged:
         source=lambda box: "{} at {:.0f},{:.0f}".format(frames.images.source(boxes.frame[box]), *corners[box]),
         explain=lambda box: boxes.verdict(box, contents).explain(),
         pictures=partial(_outlined, frames, boxes),
-        image_columns=frames.images.columns,
     )
 
 
@@ -222,4 +222,5 @@ def examine(
     waived, blocked = _untested(matching, absent)
     ignored = dict.fromkeys(waived, 0) | ignored_by(match, (box.label for found in frames.boxes for box in found))
     read = Source.of(frames.images, examined.problems, ignored)
-    return Findings(in_runs(_judged(contents, examined, clear)), read, figures, notes, blocked=blocked)
+    judged = replace(_judged(contents, examined, clear), image_columns=frames.images.columns)
+    return Findings(in_runs(judged), read, figures, notes, blocked=blocked)

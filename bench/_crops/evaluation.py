@@ -9,7 +9,6 @@ import numpy as np
 
 from ...data._datasets.arrays import IN_MEMORY
 from ...data._datasets.dataset import Data, open_dataset
-from ...export._calibration.bounds import Shares
 from ...export._crops.labels import class_indices, labels_of, open_examples, with_match
 from ...export._examples import NO_ROW, Examples
 from ...export._match import ignored_by
@@ -78,9 +77,7 @@ def _like_training(judged: Judged, made: Calibration) -> Iterator[str]:
     """A model hardly errs on its training set, and its monitor rejects far less there than on held-out images."""
     known = judged.truth != NO_ROW
     count, errors, rejected = int(known.sum()), int(judged.wrong[known].sum()), ~judged.accepted[known]
-    if count < _ENOUGH or errors >= _LIKE_TRAINING * count:
-        return
-    if Shares.of_crops(rejected, judged.units[known]).upper() < made.reject_rate / 2:
+    if count >= _ENOUGH and errors < _LIKE_TRAINING * count and rejected.mean() < made.reject_rate / 2:
         yield (
             f"The data looks like the model's training set: {errors:,} of {count:,} predictions are wrong, and "
             f"{rejected.mean():.1%} are rejected, against {made.reject_rate:.1%} at calibration. Use images that the "

@@ -124,7 +124,7 @@ def decide(
 ) -> Report:
     """`passed` is None where nothing failed but the user stated no limit.
 
-    `blocked` says why the data is no ground for a decision. Then no check passes the gate.
+    `blocked` says why the data cannot support a decision. Then no check passes the gate.
     """
     results, track = [], judged.words.track
     changes = comparison.report["changes"] if comparison else {}
@@ -157,7 +157,7 @@ def decision(gate: Report) -> tuple[str, str]:
     if gate["passed"] is None:
         return "No decision", "no limit was stated with --require"
     if gate["blocked"]:
-        return "Do not ship", "the test data is no ground for a decision"
+        return "Do not ship", "the data cannot support a decision" + (f"; {tally}" if any(counts.values()) else "")
     return "Ready to ship" if gate["passed"] else "Do not ship", tally
 
 

@@ -189,7 +189,7 @@ class Findings(NamedTuple):
     notes: Sequence[str] = ()
     degraded: Mapping[str, Judged] = {}
     blocked: Sequence[str] = ()
-    """Why this data is no ground for a decision, besides what could not be read."""
+    """Why this data cannot support a decision, besides what could not be read."""
 
 
 def _versions() -> dict[str, str]:

@@ -10,9 +10,10 @@ from .judged import MONITOR, Judged
 
 RUN = "run"
 _UNLIKE = 0.1  # the correlation below which two images count as independent
+_MARGIN = 3  # a run is this many times that distance, since the ends of neighbouring runs are still alike
 
 
-def _run_length(scores: Doubles, groups: Indices) -> int:
+def _reach(scores: Doubles, groups: Indices) -> int:
     """Gives the distance from which the scores' ranks within a group are no longer alike."""
     ranks = np.searchsorted(np.sort(scores), scores).astype(np.float64)
     group = np.unique(groups, return_inverse=True)[1]
@@ -36,5 +37,5 @@ def in_runs(judged: Judged) -> Judged:
     scores = np.bincount(image, judged.scores[MONITOR][usable]) / np.bincount(image)
     if not come_in_runs(scores, groups[order][seen]):
         return judged
-    length = round(_run_length(scores, groups[order][seen]) * len(groups) / len(seen))
+    length = round(_MARGIN * _reach(scores, groups[order][seen]) * len(groups) / len(seen))
     return replace(judged, tracks=places // length, words=judged.words._replace(track=RUN))

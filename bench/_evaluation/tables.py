@@ -68,18 +68,22 @@ def worst(report: Report, most: int | None = None) -> Iterator[TextTable]:
 
 
 def slices(report: Report, column: str) -> TextTable:
-    def cells(of: Report) -> tuple[str, str]:
-        mean = f"{percent(of['by_track'])} in {of['tracks']:,} (up to {percent(of['bound'])})"
-        return _counted(of), mean if of["of"] else "-"
+    """Without tracks, the two kinds of column about them would repeat others."""
+    track, tracked = report["words"]["track"], report["resampling"]["unit"] == "track"
+
+    def line(name: str, items: str, tracks: str, *shares: tuple[str, str, str]) -> list[str]:
+        cells = (cell for share in shares for cell in (share if tracked else share[::2]))
+        return [name, items, *([tracks] if tracked else []), *cells]
+
+    def cells(of: Report) -> tuple[str, str, str]:
+        return _counted(of), percent(of["by_track"]), percent(of["bound"])
 
     rows = [
-        (row["value"], f"{row['frames']:,}", f"{row['tracks']:,}", *(c for name in SLICED for c in cells(row[name])))
+        line(row["value"], f"{row['frames']:,}", f"{row['tracks']:,}", *(cells(row[name]) for name in SLICED))
         for row in report["slices"][column]
     ]
-    items, track = report["words"]["items"], report["words"]["track"]
-    header = "", items, f"{track}s", "errors accepted", f"by {track}", "correct rejected", f"by {track}"
-    footer = f'"By {track}" gives the mean of the {track}s that have such predictions, their number, and the 95% bound.'
-    return TextTable(f"By {column}", header, rows, footer)
+    titles = ((title, f"by {track}", "bound") for title in ("errors accepted", "correct rejected"))
+    return TextTable(f"By {column}", line("", report["words"]["items"], f"{track}s", *titles), rows)
 
 
 def baselines(report: Report) -> Iterator[TextTable]:

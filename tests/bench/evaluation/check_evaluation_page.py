@@ -76,7 +76,7 @@ def test_the_page_loads_nothing_and_shows_every_picture(page):
 def test_hostile_names_stay_text(page):
     assert page.locator("i, script, img:not([src^='data:'])").count() == 0
     assert page.title() == "Evaluation of toy.onnx on <i>list.csv"
-    for part in "#requirements", "#tested", "#matrix", "#slices":
+    for part in "#more-requirements", "#tested", "#matrix", "#slices":
         assert HOSTILE in page.locator(part).text_content()
     for part, text in {"#slices": "<i>rain", "#examples": ".png", "#against": "<i>earlier.json"}.items():
         assert text in page.locator(part).text_content()
@@ -91,8 +91,10 @@ def test_the_figures_equal_the_jsons(page, report):
     for column in "class", "<i>weather", "brightness":
         for shown, row in zip(titled(page, f"By {column}"), report["slices"][column], strict=True):
             assert shown[0] == row["value"]
-            assert numbers(" ".join(shown[2:4])) == counted(row["errors_accepted"])
-            assert numbers(" ".join(shown[4:])) == counted(row["false_rejects"])
+            assert numbers(" ".join(shown[1:3])) == [row["frames"], row["tracks"]]
+            for (count, mean, bound), of in (shown[3:6], row["errors_accepted"]), (shown[6:], row["false_rejects"]):
+                assert numbers(f"{count} {bound}") == counted(of)
+                assert numbers(mean) == pytest.approx([100 * of["by_track"]] if of["of"] else [], abs=0.051)
     for shown, figures in zip(titled(page, "All crops"), report["overall"]["scores"].values(), strict=True):
         area = figures["auroc"]
         assert numbers(shown[1]) == pytest.approx([area["value"], *area["interval"]], abs=5.1e-5)
@@ -115,7 +117,7 @@ def test_the_matrix_holds_every_error(page, report):
 
 def test_the_first_page_says_whether_to_ship_and_why(page, report):
     results = report["gate"]["results"]
-    shown = [(status, cause) for status, _, cause in cells(page.locator(".requirements"))]
+    shown = [(status, cause) for status, _, cause in cells(page.locator(".requirements").last)]
     assert sorted(shown) == sorted((result["status"], f"{result['cause']}.") for result in results)
     assert page.inner_text("#decision").startswith("Do not ship")
     assert shown[0][0] == "failed"
@@ -123,3 +125,11 @@ def test_the_first_page_says_whether_to_ship_and_why(page, report):
     page.set_viewport_size(dict(zip(("width", "height"), A4_INSIDE_MARGINS, strict=True)))
     assert page.locator("#summary").bounding_box()["height"] <= A4_INSIDE_MARGINS[1]
     assert page.evaluate("document.documentElement.scrollWidth") <= A4_INSIDE_MARGINS[0]
+
+
+def test_a_phone_shows_the_names_of_slices_and_the_model_whole(page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    widths = page.locator(".part td:first-child").evaluate_all("cells => cells.map(cell => cell.offsetWidth)")
+    assert min(widths) >= 100
+    assert page.locator("#decision").evaluate("box => box.scrollWidth <= box.clientWidth")
