@@ -128,6 +128,8 @@ def _summaries(samples: dict[str, Sequence[int]]) -> dict[str, dict[str, Any]]:
 def _measure(model: Path, path: Path, settings: Settings, log: str | None, clock: Clock) -> Timings:
     monitor, functions = Monitor.load(path), settings.functions
     calls: dict[str, Any] = {name: function.call for name, function in functions.items()}
+    if settings.budget_ms and not settings.data and monitor._task.whole_frames:
+        raise InputError("drawn frames hold few boxes or none, and cannot test --budget-ms: give --data real frames")
     rig = rig_for(model, monitor, settings.crops, **calls, **settings.runtime)
     images = rig.images(settings.data)
     frames, rate = frames_of(images, settings.crops), settings.rate or (_LOG_RATE if log else None)
@@ -216,7 +218,7 @@ def measure(model: Path, monitor: Path, settings: Settings, clock: Clock | None 
 
 
 def passed(result: dict[str, Any]) -> bool:
-    """No frame was over budget, and no verdict differs from the earlier result's."""
+    """No frame was over budget, and no verdict differs from the earlier result's. To compare none is no pass."""
     over_budget = result["budget"] and result["budget"]["misses"]
     verdicts = result["against"] and result["against"]["verdicts"]
-    return not over_budget and not (verdicts and verdicts["different"])
+    return not over_budget and not (verdicts and (verdicts["different"] or not verdicts["compared"]))

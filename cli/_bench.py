@@ -1,6 +1,6 @@
 """Measures the latency of a classifier or a detector with and without its monitor, on this machine.
 
-The exit status is 1 if a frame is over budget, or if a verdict differs from the one in --against.
+The exit status is 1 if a frame is over budget, or if the verdicts are not shown to agree with those in --against.
 
 example: plausi bench signs.onnx signs.plausi --rate 30 --crops 8 --budget-ms 20
 """

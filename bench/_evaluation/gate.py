@@ -143,7 +143,9 @@ def decide(
             results.append(_unlimited(text, not figures["significant"], cause, figures["by_track"]))
     if latency and (budget := latency["budget"]):
         cause = f"{budget['misses']:,} of {budget['frames']:,} frames took longer on {latency['machine']}"
-        results.append(_unlimited(f"a frame within {budget['ms']:g} ms", not budget["misses"], cause, budget["misses"]))
+        result = _unlimited(f"a frame within {budget['ms']:g} ms", not budget["misses"], cause, budget["misses"])
+        unreal = {"status": NOT_ENOUGH, "cause": f"{cause}, which says nothing about a real board"}
+        results.append(result | unreal if latency["emulated"] else result)
     met = not results or (not blocked and all(result["status"] == PASSED for result in results))
     return {"passed": None if met and not requirements else met, "blocked": list(blocked), "results": results}
 

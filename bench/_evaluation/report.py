@@ -109,6 +109,7 @@ def _essentials(result: Report) -> Report:
     return {
         "date": str(result["date"]),
         "machine": machine_name(result["board"]),
+        "emulated": bool(result["board"]["emulated"]),
         "threads": int(result["settings"]["threads"]),
         "frame_us": {
             name: {key: None if row[key] is None else float(row[key]) for key in (*PERCENTILES, "max")}

@@ -281,3 +281,14 @@ def test_a_detector_without_data_warns_and_takes_no_crops(bench_detector):
     assert (outcome.status, "give --data real frames" in outcome.err) == (0, True)
     assert "stages of one frame" in outcome.out
     assert "leave out --crops" in bench_detector("--crops", 2).err
+
+
+def test_a_detectors_budget_needs_real_frames(bench_detector):
+    outcome = bench_detector("--budget-ms", 1000)
+    assert (outcome.status, "give --data" in outcome.err) == (2, True)
+
+
+def test_a_comparison_of_no_verdicts_does_not_pass(bench, toy, tmp_path):
+    (earlier := tmp_path / "earlier.json").write_text(bench("--json").out)
+    outcome = bench("--data", toy.save(tmp_path / "other.npz", 6), "--against", earlier)
+    assert (outcome.status, "no crop was in both runs" in outcome.out) == (1, True)

@@ -131,3 +131,9 @@ def test_nothing_ships_without_a_stated_limit():
     gates = [report(items, *stated)["gate"] for stated in ([], ["risk<=5%"], ["risk<=5%", "risk<=1%"])]
     assert [gate["passed"] for gate in gates] == [None, True, False]
     assert [decision(gate)[0] for gate in gates] == ["No decision", "Ready to ship", "Do not ship"]
+
+
+@pytest.mark.parametrize(("emulated", "passed"), [(False, True), (True, False)])
+def test_an_emulated_board_does_not_meet_a_budget(emulated, passed):
+    latency = {"machine": "board", "emulated": emulated, "budget": {"ms": 20, "frames": 3000, "misses": 0}}
+    assert report(judged(np.zeros(50), np.ones(50)), "rejects<=50%", latency=latency)["gate"]["passed"] is passed
