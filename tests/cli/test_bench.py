@@ -290,5 +290,5 @@ def test_a_detectors_budget_needs_real_frames(bench_detector):
 
 def test_a_comparison_of_no_verdicts_does_not_pass(bench, toy, tmp_path):
     (earlier := tmp_path / "earlier.json").write_text(bench("--json").out)
-    outcome = bench("--data", toy.save(tmp_path / "other.npz", 6), "--against", earlier)
+    outcome = bench("--data", toy.save(tmp_path / "other.npz", 6, seed=1), "--against", earlier)
     assert (outcome.status, "no crop was in both runs" in outcome.out) == (1, True)
