@@ -28,6 +28,18 @@ class Written(NamedTuple):
     integrity: Integrity
 
 
+def _refuse_other_numbering(logs: Logs) -> None:
+    """A mark and a label hold a class's id, which must mean the same in every log."""
+    ids: dict[str, int] = {}
+    for contents in logs.monitors.values():
+        for class_id, name in zip(contents.knowledge.ids, contents.knowledge.names, strict=True):
+            if ids.setdefault(name, class_id) != class_id:
+                raise InputError(
+                    f"{name!r} is class {ids[name]} in one of these logs and class {class_id} in another: "
+                    "review and mark the logs of each model on a page of their own"
+                )
+
+
 def _refuse_errors_without_class(crops: list[dict[str, Any]]) -> None:
     """Marks with no scope are let through, since files that earlier pages saved must keep working."""
     unlabelled = (crop for crop in crops if crop["true_class"] is None and not crop["whole_object"])
@@ -43,6 +55,7 @@ def write_dataset(paths: Sequence[Path], mark_files: Sequence[Path], folder: Pat
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is in use: name a new or empty folder")
     logs = open_logs(paths)
+    _refuse_other_numbering(logs)
     with scratch_database() as database:
         integrity = load_events(database, logs)
         label_verdicts(database, marks)

@@ -76,6 +76,14 @@ def test_a_missed_error_is_never_left_out_of_the_data(tmp_path, plausi):
     assert (status, "no true class to 1 missed error" in err, (tmp_path / "data").exists()) == (2, True, False)
 
 
+def test_logs_that_number_a_class_differently_are_refused(tmp_path, plausi):
+    log = written(tmp_path, [rejected()], ("stop", "yield"))
+    written(tmp_path, [rejected()], ("yield", "stop"))
+    marks = marks_file(tmp_path / "m.json", run_of(log), (0, "correct_reject", 1))
+    status, _, err = plausi("log", "dataset", tmp_path, "--marks", marks, "-o", tmp_path / "data")
+    assert (status, "in one of these logs and class" in err) == (2, True)
+
+
 def test_the_golden_marks_with_scopes_and_drops_keep_their_labels(tmp_path, plausi):
     rows = rows_of(plausi, GOLDEN, tmp_path, GOLDEN.with_name("v2-marks-events.json"))
     assert [row["label"] for row in rows] == ["new:green ring", *"333"]
