@@ -1,7 +1,8 @@
 """Works out what a detector expects of its input and how its boxes are written, by trying on labelled frames."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import closing
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,12 +21,13 @@ from ...monitor._format.tensor import Tensor
 from ...monitor._image.placement import in_frame, view_of
 from ...monitor._image.prepare import Unreadable, filler
 from .._examples import Examples
-from .._preprocessing.conventions import SCALINGS, Convention, Overrides, Scaling
+from .._preprocessing.conventions import MOST_DIFFERING, SCALINGS, Convention, Overrides, Scaling, undecided
 from .graph import DetectorGraph
 from .matching import Matching, Objects, compare, labels_of
 
 _ROUND = 8  # frames
 _FRAMES, _FRAMES_IF_UNKNOWN = 32, 160  # the most to try, for a family that plausi knows and for any other
+_FRAMES_IF_CLOSE = 480
 _CLEAR = 3.0  # standard errors
 _MARGIN = 0.03  # by which another input must beat the one that the family's own code makes
 _FIT_MARGIN = 0.3  # a stretch gives a wide frame more pixels, so it may find more than the deployed letterbox does
@@ -68,6 +70,7 @@ class _Trials:
     def __init__(self, backend: Backend, graph: DetectorGraph, frames: Examples, matching: Matching) -> None:
         self._backend, self._graph, self._frames, self._matching = backend, graph, frames, matching
         self._merits: dict[Setup, list[float]] = {}
+        self._boxes: dict[Setup, list[Objects]] = {}
         self.shapes: set[tuple[int, ...]] = set()
 
     def _merit(self, setup: Setup, preprocessing: Preprocessing, objects: Objects, shape: tuple[int, ...]) -> float:
@@ -84,6 +87,7 @@ class _Trials:
         boxes, labels = boxes[labels != NO_CLASS][:_MOST_BOXES], labels[labels != NO_CLASS][:_MOST_BOXES]
         with np.errstate(over="ignore"):
             placed = in_frame(boxes, view_of(preprocessing, *shape))
+        self._boxes.setdefault(setup, []).append(Objects(placed, labels, np.zeros(len(labels), np.bool_)))
         found = compare(placed, labels, objects)
         right = found.right & (boxes[:, 4] <= 1.01)
         return float((found.overlap * right * right.cumsum() / np.arange(1, len(right) + 1)).sum())
@@ -126,6 +130,27 @@ class _Trials:
     def leader(self, setups: Sequence[Setup], count: int) -> Setup:
         return setups[int(self.merits(setups, count).sum(axis=1).argmax())]
 
+    def differing(self, setup: Setup, other: Setup) -> float:
+        """The share of their boxes, in the frames that both have seen, that only one of the two gives."""
+        self.merits([setup, other], _FRAMES)
+        pairs = list(zip(self._boxes.get(setup, ()), self._boxes.get(other, ()), strict=False))
+        alike = [compare(a.boxes, a.labels, b).right for pair in pairs for a, b in (pair, pair[::-1])]
+        return sum(int((~found).sum()) for found in alike) / max(sum(map(len, alike)), 1)
+
+    def doubts(self, setups: Sequence[Setup]) -> list[Setup]:
+        """The best of them, and then those that give other boxes and are not ruled out.
+
+        A fit is not held against another here, since finding more does not show which one the node uses.
+        """
+        left = []
+        for geometry in dict.fromkeys(setup.convention.geometry for setup in setups):
+            alike = [setup for setup in setups if setup.convention.geometry == geometry]
+            if any(self.differing(setup, alike[0]) > MOST_DIFFERING for setup in alike[1:]):
+                alike = self.race(alike, _FRAMES_IF_CLOSE, 0)
+            left += alike
+        best = self.leader(left, _FRAMES) if len(left) > 1 else left[0]
+        return [best, *(setup for setup in left if setup != best and self.differing(setup, best) > MOST_DIFFERING)]
+
 
 def find_decoding(
     path: Path,
@@ -135,7 +160,10 @@ def find_decoding(
     matching: Matching,
     fixed: Overrides,
 ) -> tuple[Setup, Preprocessing]:
-    """Finds the decoding and the input, one thing at a time. The family's own yield only to clear evidence."""
+    """Finds the decoding and the input, one thing at a time. The family's own yield only to clear evidence.
+
+    Raises InputError where neither the family nor the labels decide between inputs that give different boxes.
+    """
     input = graph.flow.input
     if dict(fixed.geometry).get("fit") == "crop":
         raise InputError(
@@ -146,38 +174,43 @@ def find_decoding(
     order = np.random.default_rng(0).permutation(len(frames))
     frames = frames.where(order[[(objects.labels != NO_CLASS).any() for objects in frames.labels[order]]])
     unknown = readings[0][0].family == "custom"
-    most = _FRAMES_IF_UNKNOWN if unknown else _FRAMES
+    most, margin = (_FRAMES_IF_UNKNOWN, 0) if unknown else (_FRAMES, _MARGIN)
 
     def varied(setup: Setup, **changes: Any) -> Setup:
         return setup._replace(convention=fixed.imposed_on(setup.convention._replace(**changes)))
 
-    def settled(setups: Sequence[Setup], flags: str, margin: float = _MARGIN) -> Setup:
-        left = trials.race(setups, most, 0 if unknown else margin)
-        if not unknown or len(left) == 1:
+    close: dict[str, list[Any]] = {}  # for a field of the convention, the values that nothing has decided between
+
+    def settled(field: str, usual: Sequence[Setup], values: Collection[Any], margin: float) -> Setup:
+        left = trials.race([*usual, *(varied(s, **{field: value}) for s in usual for value in values)], most, margin)
+        if len(left) == 1 or (not unknown and left[0] in usual):
             return left[0]
-        best = trials.leader(left, most)
-        rival = next(setup for setup in left if setup != best)
-        warn(f"the labels hardly tell '{best}' from '{rival}'. plausi takes the first: check it, and set {flags}")
+        best = trials.leader(left, most) if unknown else left[0]
+        close[field] = [getattr(setup.convention, field) for setup in (best, *left) if setup.decoding == best.decoding]
         return best
 
     with closing(open_backend(path, input, graph.flow.batch, [output.tensor for output in graph.outputs])) as backend:
         trials = _Trials(backend, graph, frames, matching)
         usual = [varied(Setup(*reading, _usual(reading[0].family, input))) for reading in readings]
-        setup = settled(usual + [varied(setup, scaling=s) for setup in usual for s in SCALINGS.values()], "--scale")
+        setup = settled("scaling", usual, SCALINGS.values(), margin)
         if input.extent[0] == 3:
-            setup = settled([setup, varied(setup, channels="rgb"), varied(setup, channels="bgr")], "--channels")
-        merit = trials.merits([setup], _FRAMES)
+            setup = settled("channels", [setup], ("rgb", "bgr"), margin)
+        if not (merit := trials.merits([setup], _FRAMES)).size or merit.mean() < _LEAST_MERIT:
+            raise InputError(
+                f"{path} finds almost none of the labelled objects, at best with {setup}: check --match and the "
+                "knowledge base, set --channels and --scale, or give the model's own decoding with --decode "
+                "FILE.py:FUNCTION"
+            )
         _, height, width = input.extent
         if any(abs(tall * width / (wide * height) - 1) > 0.02 for tall, wide in trials.shapes):
-            fits = [varied(setup, geometry=geometry) for geometry in (_CENTRED, _TOP_LEFT, _STRETCH)]
-            setup = settled([setup, *fits], "--fit", _FIT_MARGIN)
+            setup = settled("geometry", [setup], (_CENTRED, _TOP_LEFT, _STRETCH), _FIT_MARGIN)
         elif unknown and not fixed.geometry:
             warn("the frames have the input's proportions, so they cannot tell a stretch from a letterbox: set --fit")
-    if not merit.size or merit.mean() < _LEAST_MERIT:
-        raise InputError(
-            f"{path} finds almost none of the labelled objects, at best with {setup}: check --match and the knowledge "
-            "base, set --channels and --scale, or give the model's own decoding with --decode FILE.py:FUNCTION"
-        )
+        mixes = (varied(setup, **dict(zip(close, values, strict=True))) for values in product(*close.values()))
+        setup, *rivals = trials.doubts(list(dict.fromkeys(mixes)))
+        if rivals:
+            others = [f"{s.convention.flags()} (differs on {trials.differing(s, setup):.1%})" for s in rivals]
+            raise undecided([f"{setup.convention.flags()} (finds the most)", *others])
     say(f"input: {setup}")
     say(f"output: {setup.decoding.in_words()}")
     return setup, setup.convention.preprocessing(input)

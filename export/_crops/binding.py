@@ -27,6 +27,7 @@ from .labels import label_groups
 from .votes import agreement, search_pixels
 
 _SEARCH_IMAGES = 600
+_CLOSE_CALL_PIXELS = 120_000_000  # of the images that decide a close call. That is about 2,000 small crops.
 _RETRIES = 2  # of the search, each with the images that the one before got wrong
 _HEAD_LEAD = 0.2  # in the share of images whose label a head tells
 
@@ -57,12 +58,15 @@ def graph_for(model: Path, dataset: Dataset, classes: int | None, options: Optio
     return graph
 
 
-def _samples(data: Examples, most_pixels: int) -> list[Sample]:
-    """Reads some images in random order, and leaves out blank ones."""
-    read = data.some(_SEARCH_IMAGES).samples("reading")
-    samples = [Sample(shrunk(s.image, most_pixels), s.label) for s in read if (s.image != s.image[0, 0]).any()]
+def _samples(parts: Sequence[Examples], most: int, most_pixels: int) -> list[Sample]:
+    """Reads at most so many images of known classes in random order, and leaves out blank ones."""
+    samples = list[Sample]()
+    for left, part in zip(range(len(parts), 0, -1), parts, strict=True):
+        read = part.where(part.labels != NO_ROW).some((most - len(samples)) // left).samples("reading")
+        samples += [Sample(shrunk(s.image, most_pixels), s.label) for s in read if (s.image != s.image[0, 0]).any()]
     if not samples:
-        raise InputError(f"{data.dataset.path} has no readable image of a known class: check its files and labels")
+        path = parts[-1].dataset.path
+        raise InputError(f"{path} has no readable image of a known class: check its files and labels")
     return [samples[i] for i in np.random.default_rng(0).permutation(len(samples))]
 
 
@@ -73,10 +77,13 @@ def bind_model(
     knowledge: Knowledge,
     overrides: Overrides,
     others: Sequence[Examples] = (),
+    *,
+    may_guess: bool = False,
 ) -> tuple[Extractor, Indices]:
     """Works out how the model wants its input, and which row of the knowledge base each output is.
 
-    Where `data` or `others` hold the deployed node's predictions, the result gives every one of them.
+    Where `data` or `others` hold the deployed node's predictions, the result gives every one of them. Work that
+    makes no monitor `may_guess` between preprocessings that the data cannot tell apart.
     """
     if graph.output.size != len(knowledge.ids):
         or_head = ", or choose another output with --head" if len(graph.heads) > 1 else ""
@@ -86,14 +93,23 @@ def bind_model(
         )
     base, digest = overrides.start(graph.input), model_digest(path, graph.external)
     deployed = [some for part in (data, *others) if (some := deployed_predictions(part, knowledge))]
-    known = max(deployed, key=len) if deployed else data.where(data.labels != NO_ROW)
-    samples, missed = _samples(known, search_pixels(graph.input)), list[Mismatch]()
+    pixels, missed = search_pixels(graph.input), list[Mismatch]()
+    samples = _samples([max(deployed, key=len) if deployed else data], _SEARCH_IMAGES, pixels)
     with closing(open_backend(path, graph.input, graph.batch, [graph.output, graph.logits])) as backend:
+
+        def trials_on(samples: Sequence[Sample], exact: bool) -> Trials:
+            evidence = KnownImages([s.image for s in samples], np.array([s.label for s in samples]), exact)
+            return Trials(backend, base, graph.logits, evidence, knowledge)
+
+        def more() -> Trials:
+            """Held-out images count too, since conventions differ more on images that are new to the model."""
+            most = max(_CLOSE_CALL_PIXELS // pixels, _SEARCH_IMAGES)
+            return trials_on(_samples([*others, data], most, pixels), exact=False)
+
         for _ in range(1 + _RETRIES):
             samples = [miss.sample for miss in missed if miss.sample] + samples
-            evidence = KnownImages([s.image for s in samples], np.array([s.label for s in samples]), bool(deployed))
-            trials = Trials(backend, base, graph.logits, evidence, knowledge)
-            found = find_convention(trials, graph.input, knowledge, overrides)
+            trials = trials_on(samples, exact=bool(deployed))
+            found = find_convention(trials, graph.input, knowledge, overrides, None if may_guess else more)
             preprocessing, order = trials.preprocessing(found), class_order(found.class_order, knowledge)
             missed = mismatches(backend, preprocessing, order, deployed)
             if not missed or not trials.right(found).all():

@@ -58,6 +58,8 @@ GEOMETRIES = (
 _AUTOWARE = Geometry("letterbox", align="top-left", rounding="float32")
 _RARER_SHARES = (0.95, 224 / 232, 0.9, 0.8)
 _RARER_PAD_VALUES = (128, 255)
+MOST_DIFFERING = 0.01  # of the predictions, between the chosen convention and one that the data does not rule out
+_NAMED = 8  # conventions in a refusal
 
 
 def scaling_from(name: str | None, mean: Triple | None, deviation: Triple | None) -> Scaling | None:
@@ -91,19 +93,23 @@ class Convention(NamedTuple):
         geometry = self.geometry._replace(crop_share=float(np.float32(self.geometry.crop_share)))  # as a file holds it
         return Preprocessing(input, self.resize, bgr, divisor, mean, deviation, geometry, self.equalise)
 
-    def flags(self) -> list[str]:
-        """Those of `plausi export` that fix it."""
-        settings: dict[str, Any] = {
-            "channels": self.channels,
-            "scale": self.scaling.name,
-            "class_order": self.class_order,
-        }
-        settings |= {"resize": self.resize, **self.geometry.facts(), **equalise_facts(self.equalise)}
-        names = {name: name.replace("_", "-") for name in settings}
-        return [
-            f"--{'' if value else 'no-'}{names[name]}" if isinstance(value, bool) else f"--{names[name]} {value}"
-            for name, value in settings.items()
+    def flags(self) -> str:
+        """Those of `plausi export` that fix every step from the image to the input."""
+        settings: dict[str, Any] = {} if self.channels == "grey" else {"channels": self.channels}
+        settings |= {"scale": self.scaling.name, "resize": self.resize, **self.geometry.facts()}
+        if self.channels == "grey":
+            settings |= equalise_facts(self.equalise)
+        numbers = []
+        if self.scaling.name not in SCALINGS:
+            settings["scale"] = "0-1" if self.scaling.divisor == 255 else "0-255"
+            # Without the equals sign, a negative mean would be read as a flag.
+            numbers = ["--mean={},{},{}".format(*self.scaling.mean), "--std={},{},{}".format(*self.scaling.deviation)]
+        named = {name.replace("_", "-"): value for name, value in settings.items()}
+        flags = [
+            f"--{'' if value else 'no-'}{name}" if isinstance(value, bool) else f"--{name} {value}"
+            for name, value in named.items()
         ]
+        return " ".join(flags + numbers)
 
     def usual_resize(self) -> str:
         """That of the library in which such a pipeline is mostly written: OpenCV, or else Pillow."""
@@ -176,6 +182,16 @@ class Overrides(NamedTuple):
         """`conventions` with the flags imposed, each with the usual resize of what it has become."""
         imposed = (self.imposed_on(convention) for convention in conventions)
         return list(dict.fromkeys(c._replace(resize=self.resize or c.usual_resize()) for c in imposed))
+
+
+def undecided(choices: Sequence[str], other_way: str = "") -> InputError:
+    """Each of the `choices` is the flags of a convention, with a remark in brackets."""
+    more = f"; or one of {len(choices) - _NAMED:,} more" if len(choices) > _NAMED else ""
+    return InputError(
+        f"the data cannot tell which preprocessing the model needs, and more than {MOST_DIFFERING:.0%} of the "
+        f"predictions depend on it. {other_way}Look at your node, and add the flags of what it does: "
+        f"{'; or '.join(choices[:_NAMED])}{more}"
+    )
 
 
 def class_order(name: str, knowledge: Knowledge) -> Indices:

@@ -1,19 +1,31 @@
 """Works out what a model expects of its input, by trying the usual conventions on images of known classes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ...data._messages import say, warn
-from ...monitor._format.contents import Indices, Mask
+from ...monitor._format.contents import Indices, Mask, Pixels
 from ...monitor._format.errors import InputError
 from ...monitor._format.knowledge import Knowledge
 from ...monitor._format.tensor import Tensor
-from .conventions import GEOMETRIES, SCALINGS, Convention, Overrides, distinct_orders, geometries_for, usual_conventions
+from .conventions import (
+    GEOMETRIES,
+    MOST_DIFFERING,
+    SCALINGS,
+    Convention,
+    Overrides,
+    distinct_orders,
+    geometries_for,
+    undecided,
+    usual_conventions,
+)
 from .trials import Trials
 
 _REFINEMENTS = 2
-_NAMED_RIVALS = 3
+_ENOUGH_ALIKE = 3 / MOST_DIFFERING  # predictions with no difference, which show that the share is below that limit
+_SHRUNK = 1.25  # times the input's sides, up to which images of one size count as resized for a model already
+_TIGHTER = next(geometry for geometry in GEOMETRIES if geometry.crop_share < 1)
 
 
 def search(trials: Trials, input: Tensor, knowledge: Knowledge, fixed: Overrides) -> list[list[Convention]]:
@@ -39,14 +51,33 @@ def search(trials: Trials, input: Tensor, knowledge: Knowledge, fixed: Overrides
     return [finalists, out]
 
 
-def find_convention(trials: Trials, input: Tensor, knowledge: Knowledge, fixed: Overrides) -> Convention:
-    """The best that the flags allow. Says how sure that is, and raises InputError if the model seems to guess."""
+def find_convention(
+    trials: Trials, input: Tensor, knowledge: Knowledge, fixed: Overrides, more: Callable[[], Trials] | None
+) -> Convention:
+    """The best that the flags allow. Raises InputError if the model seems to guess, or if the choice would be a guess.
+
+    `more` gives trials on more labelled images, for a close call. Without it, a close call goes to the leader.
+    """
     (chosen, *close), out = search(trials, input, knowledge, fixed)
-    verb = "as deployed" if trials.evidence.exact else "right"
+    exact, images = trials.evidence.exact, trials.evidence.images
 
     def described(convention: Convention) -> str:
         words = f"your own function, classes by {convention.class_order}" if fixed.function else convention
-        return f"{words} ({trials.right(convention).mean():.1%} {verb})"
+        return f"{words} ({trials.right(convention).mean():.1%} {'as deployed' if exact else 'right'})"
+
+    if not exact and _near_chance(trials.right(chosen), trials.evidence.classes, len(knowledge.ids)):
+        advice = "your function" if fixed.function else "--channels, --scale or --mean and --std, --fit or --preprocess"
+        raise InputError(
+            f"the model does little better than chance with {described(chosen)}: check that the labels and the "
+            f"knowledge base are this model's, and check {advice}, and --class-order"
+        )
+    assumes_stretch = not (exact or fixed.function or fixed.geometry) and len(geometries_for(input, images)) == 1
+    hides_filter = not exact and _were_shrunk(images, input)
+    # A prediction that is missed stops the export in any case, with the name of its image.
+    if more and (not exact or trials.right(chosen).all()):
+        rivals = [way for way in close if not (hides_filter and way._replace(resize=chosen.resize) == chosen)]
+        rivals += _tighter_crop(trials, input, chosen) if assumes_stretch else []
+        chosen = _settled(trials, more, input, chosen, rivals)
 
     say(f"input: {described(chosen)}, on {len(trials):,} images")
     free = Overrides(function=fixed.function)
@@ -55,47 +86,66 @@ def find_convention(trials: Trials, input: Tensor, knowledge: Knowledge, fixed: 
         say(f"runner-up: {described(rival)}")
     if others and trials.is_less_accurate(chosen, others[0]):
         warn(f"{described(others[0])} is clearly better than what the flags ask for: check them")
-    if trials.evidence.exact:
-        if equal := [_flags_for(way, chosen) for way in close if trials.right(way).all()]:
-            say(f"these match every prediction too, and more rows may tell: {'; '.join(equal[:_NAMED_RIVALS])}")
-        return chosen
-    if _near_chance(trials.right(chosen), trials.evidence.classes, len(knowledge.ids)):
-        advice = "your function" if fixed.function else "--channels, --scale or --mean and --std, --fit or --preprocess"
-        raise InputError(
-            f"the model does little better than chance with {described(chosen)}: check that the labels and the "
-            f"knowledge base are this model's, and check {advice}, and --class-order"
+    if assumes_stretch:
+        say("the images have the input's proportions and show no geometry: give --fit unless your node stretches")
+    filters = [way for way in close if hides_filter and way._replace(resize=chosen.resize) == chosen]
+    if (share := max((trials.differing(way, chosen) for way in filters), default=0)) > MOST_DIFFERING:
+        warn(
+            f"the images were resized before, which hides the model's own filter. Another filter changes up to "
+            f"{share:.1%} of the predictions: give --resize unless your node uses {chosen.resize}"
         )
-    _warn_of_rivals(trials, chosen, close)
-    if not (fixed.function or fixed.geometry) and len(geometries_for(input, trials.evidence.images)) == 1:
-        _note_unseen_geometry(trials, chosen)
     return chosen
 
 
-def _note_unseen_geometry(trials: Trials, chosen: Convention) -> None:
-    """A tighter crop may also help a model that was never trained with one, so it is only pointed out."""
-    say("the images have the input's proportions and show no geometry: give --fit unless your node stretches")
-    tighter = chosen._replace(geometry=next(geometry for geometry in GEOMETRIES if geometry.crop_share < 1))
-    if trials.race([chosen, tighter])[0][0] == tighter and trials.is_less_accurate(chosen, tighter):
-        warn(f"the model does clearly better with {_flags_for(tighter, chosen)}: give that if your node crops so")
+def _were_shrunk(images: Sequence[Pixels], input: Tensor) -> bool:
+    """On such images the sharpest filter does best, whichever the model was trained with."""
+    sizes = {image.shape[:2] for image in images}
+    return len(sizes) == 1 and bool(np.all(np.divide(sizes.pop(), input.extent[1:]) <= _SHRUNK))
 
 
-def _flags_for(rival: Convention, chosen: Convention) -> str:
-    return " ".join(flag for flag in rival.flags() if flag not in chosen.flags())
+def _tighter_crop(trials: Trials, input: Tensor, chosen: Convention) -> list[Convention]:
+    """The rival that images in the input's proportions leave. Those of its very size have mostly been cropped."""
+    tighter = chosen._replace(geometry=_TIGHTER)
+    if tighter not in trials.race([chosen, tighter])[0]:
+        return []
+    prepared = all(image.shape[:2] == input.extent[1:] for image in trials.evidence.images)
+    return [] if prepared and not trials.is_less_accurate(chosen, tighter) else [tighter]
 
 
-def _warn_of_rivals(trials: Trials, chosen: Convention, close: Sequence[Convention]) -> None:
-    doubts = []
-    for rival in close:
-        differing = int((trials.predicted(rival) != trials.predicted(chosen)).sum())
-        settled = trials.is_worse(rival, chosen) and trials.right(rival).sum() < trials.right(chosen).sum()
-        if differing and not settled and not trials.is_less_accurate(rival, chosen):
-            doubts.append(f"{_flags_for(rival, chosen)} (differs on {differing:,} of {len(trials):,} images)")
-    if doubts:
-        warn(
-            "the data cannot tell the chosen preprocessing from others that predict differently: "
-            f"{'; '.join(doubts[:_NAMED_RIVALS])}. Compare it with your training code and fix it with flags or "
-            "--preprocess, or add a `prediction` column from your node"
-        )
+def _settled(
+    trials: Trials, more: Callable[[], Trials], input: Tensor, leader: Convention, rivals: Sequence[Convention]
+) -> Convention:
+    """The convention that rules out every other one that predicts differently. Raises InputError if there is none."""
+    rivals = [way for way in rivals if not trials.is_ruled_out(way, leader)]
+    rivals = [way for way in rivals if len(trials) < _ENOUGH_ALIKE or trials.differing(way, leader)]
+    if not rivals:
+        return leader
+    trials = more()
+    ways = list(dict.fromkeys([leader, *trials.race([leader, *rivals])[0]]))
+
+    def doubts(chosen: Convention) -> list[Convention]:
+        differing = [way for way in ways if trials.differing(way, chosen) > MOST_DIFFERING]
+        return [way for way in differing if not trials.is_ruled_out(way, chosen)]
+
+    if not doubts(leader):
+        return leader
+    # On images that were cut or resized before, a tighter crop or a sharper filter may help any model.
+    images = trials.evidence.images
+    untouched = len(geometries_for(input, images)) > 1 and not _were_shrunk(images, input)
+    for way in doubts(leader):
+        if (untouched or (way.geometry, way.resize) == (leader.geometry, leader.resize)) and not doubts(way):
+            return way
+
+    listed = [leader, *doubts(leader)]
+    ordered = any(way.class_order != "id" for way in listed)
+
+    def choice(way: Convention) -> str:
+        flags = [way.flags()] if way.channels else []  # The user's own function has none.
+        flags += [f"--class-order {way.class_order}"] if ordered else []
+        differing = "" if way == leader else f", differs on {trials.differing(way, leader):.1%}"
+        return f"{' '.join(flags)} ({trials.right(way).mean():.1%} right{differing})"
+
+    raise undecided(list(map(choice, listed)), "More images may tell, or a `prediction` column from your node. ")
 
 
 def _near_chance(right: Mask, labels: Indices, classes: int) -> bool:

@@ -25,6 +25,7 @@ from .conventions import CLASS_ORDERS, Convention, class_order
 _STEEPNESS = 8  # An image at the median margin counts as 1/3000 of an error.
 _FLAWLESS = 0.05  # the soft error of the worst image, below which a convention cannot be bettered
 _SATURATED_GAP = 60  # between the two highest logits. Training stops long before; input that is too large gets there.
+_MOST_CLIPPED = 0.25  # of the grey levels. A quantised input's range was measured on what the model was made for.
 _HEATS = (16, 32, 64, 128, 256)  # images
 _LANES = (1000, 48, 24, 12, 8)  # conventions that may go on from each heat
 _MOST_LOSS = 3  # of one image, whose label may be wrong
@@ -80,9 +81,15 @@ class Trials:
     def right(self, convention: Convention, count: int | None = None) -> Mask:
         return np.asarray(self.predicted(convention, count) == self.evidence.classes[:count])
 
+    def differing(self, convention: Convention, other: Convention) -> float:
+        """The share of the images for which the two predict different classes."""
+        return float(np.mean(self.predicted(convention) != self.predicted(other)))
+
+    def _margins(self, convention: Convention, count: int | None = None) -> Doubles:
+        return self._run(convention, count)[:, 2 + CLASS_ORDERS.index(convention.class_order)]
+
     def _errors(self, convention: Convention, count: int | None, detail: bool = False) -> Doubles:
-        results = self._run(convention, count)
-        margins = results[:, 2 + CLASS_ORDERS.index(convention.class_order)]
+        results, margins = self._run(convention, count), self._margins(convention, count)
         errors = expit(-_STEEPNESS * margins / max(np.median(abs(margins)), 1e-9))
         if errors.max() < _FLAWLESS:
             errors[:] = 0
@@ -106,6 +113,31 @@ class Trials:
         """Whether the images show it clearly, by a sign test on those that only one of the two gets right."""
         own, other = self.right(convention), self.right(than)
         return bool(other.sum() - own.sum() > _CLEAR * math.sqrt((own != other).sum()))
+
+    def _is_less_likely(self, convention: Convention, than: Convention) -> bool:
+        """Whether the images show it clearly, by a signed-rank test of the log loss. Every image counts in that."""
+        excess = np.logaddexp(0, -self._margins(convention)) - np.logaddexp(0, -self._margins(than))
+        ranks = np.sign(excess) * (1 + abs(excess).argsort(kind="stable").argsort())
+        return bool(ranks.sum() > _CLEAR * np.linalg.norm(ranks))
+
+    def _overdrives(self, convention: Convention) -> bool:
+        """Whether it takes the logits beyond what training gives, or a quantised input beyond its range."""
+        table = self.preprocessing(convention).table()
+        clipped = np.mean((table == table.min()) | (table == table.max()))
+        return bool(clipped > _MOST_CLIPPED or np.median(self._run(convention, None)[:, 1]) > _SATURATED_GAP)
+
+    def is_ruled_out(self, convention: Convention, by: Convention) -> bool:
+        """Whether the images show that the model was not made for `convention`. Neither counts as the more usual."""
+        lead = self.right(by).sum() - self.right(convention).sum()
+        if self.evidence.exact:
+            return bool(lead > 0)
+        if self._overdrives(convention) and not self._overdrives(by):
+            return not self.is_less_accurate(by, convention)
+        if lead < 0:
+            return False
+        # Another scaling changes the size of all logits, and with it the loss.
+        less_likely = convention.scaling == by.scaling and self._is_less_likely(convention, by)
+        return less_likely or (lead > 0 and self.is_worse(convention, by)) or self.is_less_accurate(convention, by)
 
     def race(
         self, conventions: Sequence[Convention], detail: bool = False

@@ -37,7 +37,7 @@ def learn(model: Path, data_path: Path, sheet: Sheet | None, options: Options) -
     sheet = replace(sheet, rows=tuple(sorted(sheet.rows, key=lambda row: whole_number(row.id) or 0)))
     classes = as_knowledge(sheet)
     data = examples_of(dataset, classes)
-    extractor, order = bind_model(model, graph, data, classes, options.overrides)
+    extractor, order = bind_model(model, graph, data, classes, options.overrides, may_guess=True)
     found = survey(extractor, graph.taps, data, order)
     if unseen := [name for name, count in zip(classes.names, found.images, strict=True) if not count]:
         warn(f"{len(unseen):,} of the classes have no images, such as {unseen[0]!r}: their learned values mean nothing")

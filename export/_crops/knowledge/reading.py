@@ -49,7 +49,7 @@ def read_attributes(model: Path, data_path: Path, sheet: Sheet, options: Options
     if not len(data := data.where(data.labels != NO_ROW)):
         raise InputError(f"{data_path} has no image of a known class: check its labels")
     fitting, held_out = split_crops(data, None, Request().rate)
-    extractor, order = bind_model(model, graph, fitting, knowledge, options.overrides)
+    extractor, order = bind_model(model, graph, fitting, knowledge, options.overrides, may_guess=True)
     tap, prototypes = pooled(graph.taps[0]), knowledge.prototypes()
     plain, unit = (Gram(tap.width, len(order)) for _ in range(2))
     confusions = np.zeros((len(order), len(order)), np.int64)
