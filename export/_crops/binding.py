@@ -44,14 +44,18 @@ def graph_for(model: Path, dataset: Dataset, classes: int | None, options: Optio
     groups = label_groups(dataset)
     try:
         graph = open_graph(model, options.size, options.head, classes or int(groups.max()) + 1)
+        # A name or a softmax is no evidence against another head of the same size, such as an auxiliary one.
+        graphs = [graph, *(open_graph(model, options.size, name) for name in graph.twins if options.head is None)]
     except SeveralHeadsError as error:
-        data = Examples(dataset, np.arange(len(dataset)), groups, None)
         graphs = [open_graph(model, options.size, name) for name in error.names]
+    graph = graphs[0]
+    if len(graphs) > 1:
+        data = Examples(dataset, np.arange(len(dataset)), groups, None)
         *_, (second, _), (best, index) = sorted(
             (agreement(model, g, data, options.overrides), i) for i, g in enumerate(graphs)
         )
         if best < second + _HEAD_LEAD:
-            raise
+            raise SeveralHeadsError(model, [g.heads[0] for g in graphs])
         graph = graphs[index]
     if len(graph.heads) > 1 and options.head is None:
         say(f"the output {graph.heads[0]!r} is taken for the class scores: --head chooses another")

@@ -38,6 +38,8 @@ class Graph:
     """The files that hold weights, relative to the model's folder."""
     heads: tuple[str, ...]
     """The outputs that could be class scores, the chosen one first."""
+    twins: tuple[str, ...]
+    """The other heads that have as many classes as the chosen one."""
     _tensors: Mapping[str, Tensor] = field(repr=False, compare=False)
 
     def tap(self, name: str) -> Tensor:
@@ -84,7 +86,9 @@ def read_graph(
     tensors = usable_tensors(flow)
     heads = find_heads(flow, tensors)
     head = choose_head(path, flow, heads, head_name, classes)
-    names = (head.name, *(other.name for other in distinct_heads(heads) if other.layer != head.layer))
+    others = [other for other in distinct_heads(heads) if other.layer != head.layer]
+    names = (head.name, *(other.name for other in others))
+    twins = tuple(other.name for other in others if other.output.size == head.output.size and find_taps(other.body))
     if head.output.size > MAX_CLASSES:
         raise InputError(f"{path} has {head.output.size:,} classes; use a model with at most {MAX_CLASSES:,}")
     taps = find_taps(head.body)
@@ -96,7 +100,9 @@ def read_graph(
             " use a smaller input, or a model that pools before its last layer"
         )
     narrow = tuple(tap for tap in taps if tap.size <= MAX_FEATURES)
-    graph = Graph(format, flow.input, flow.batch, head.output, head.logits, narrow, reader.external, names, tensors)
+    graph = Graph(
+        format, flow.input, flow.batch, head.output, head.logits, narrow, reader.external, names, twins, tensors
+    )
     input = flow.input if size else flow.input._replace(shape=reader.input.shape)
     return replace(graph, input=input, taps=_harmless_taps(path, graph))
 

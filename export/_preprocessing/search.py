@@ -89,7 +89,8 @@ def find_convention(
     if assumes_stretch:
         say("the images have the input's proportions and show no geometry: give --fit unless your node stretches")
     filters = [way for way in close if hides_filter and way._replace(resize=chosen.resize) == chosen]
-    if (share := max((trials.differing(way, chosen) for way in filters), default=0)) > MOST_DIFFERING:
+    shares = [trials.differing(way, chosen) for way in filters if not trials.is_ruled_out(way, chosen)]
+    if (share := max(shares, default=0)) > MOST_DIFFERING:
         warn(
             f"the images were resized before, which hides the model's own filter. Another filter changes up to "
             f"{share:.1%} of the predictions: give --resize unless your node uses {chosen.resize}"

@@ -68,6 +68,13 @@ def test_head_names_one_of_two_that_both_fit(plausi, tmp_path):
     assert "logits   far" in plausi("inspect", model, "--head", "far").out
 
 
+def test_a_name_does_not_choose_between_two_heads_that_both_tell_the_classes(tmp_path):
+    g = Onnx()
+    model = g.save(tmp_path / "m.onnx", logits(g, x := hidden(g), "output"), logits(g, x, "aux_logits"))
+    with pytest.raises(InputError, match=r"'aux_logits', 'output'.*--head"):
+        export(model, colours(), score="distance")
+
+
 @pytest.mark.parametrize(("sigmoid", "batch"), [(True, "n"), (False, "n"), (True, 3)])
 def test_one_output_is_two_classes_split_at_a_half(plausi, tmp_path, sigmoid, batch):
     g = Onnx((batch, 3, 8, 8))

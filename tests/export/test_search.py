@@ -1,7 +1,9 @@
-"""An export with no flags predicts as the pipeline that the model was trained with, or says that it cannot tell."""
+"""An export with no flags predicts as the pipeline that the model was trained with, or stops because it cannot tell."""
 
+import argparse
 import csv
 import json
+import re
 from functools import cache
 
 import numpy as np
@@ -12,9 +14,13 @@ import toy_models
 from PIL import Image
 
 from plausi.bench import evaluate
+from plausi.cli._export import add_model_conventions
 from plausi.export import export
 from plausi.export._crops.augment.degrade import KINDS
-from plausi.monitor import InputError, attach
+from plausi.export._options import overrides_from
+from plausi.export._preprocessing.conventions import GEOMETRIES, SCALINGS, Convention, scaling_from, usual_conventions
+from plausi.monitor import InputError, Monitor, attach
+from plausi.monitor._format.tensor import Tensor
 
 SIDE = 16
 PIPELINES = {
@@ -83,34 +89,91 @@ def manifest(folder, name, count=120):
     return folder / "data.csv"
 
 
-@pytest.mark.parametrize("name", ["stretch", "torchvision", "ultralytics", "yolox", "equalised"])
+def offered(refusal):
+    """The flags of each preprocessing that a refusal names."""
+    assert "cannot tell which preprocessing" in refusal
+    return re.findall(r"(--\w.*?) \(", refusal)
+
+
+@pytest.mark.parametrize("name", ["stretch", "torchvision", "equalised"])
 def test_the_training_pipeline_is_found(tmp_path, name):
     assert agreement(name, *exported(tmp_path, name)) >= 0.995
 
 
-@pytest.mark.slow
-def test_square_images_show_no_geometry_so_a_centre_crop_is_only_pointed_out(tmp_path, caplog):
+@pytest.mark.parametrize(
+    ("name", "own"),
+    [
+        ("ultralytics", "--resize linear --fit letterbox --align centre --rounding nearest --pad-value 114"),
+        ("yolox", "--resize linear --fit letterbox --align top-left --rounding down --pad-value 114"),
+    ],
+)
+def test_a_training_pipeline_with_close_rivals_is_offered_first(tmp_path, name, own):
+    with pytest.raises(InputError) as refusal:
+        exported(tmp_path, name)
+    assert offered(str(refusal.value))[0] == f"--channels rgb --scale 0-1 {own}"
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "seed"), [("stretch", 90, 3), pytest.param("equalised", 90, 6, marks=pytest.mark.slow)]
+)
+def test_a_close_call_stops_the_export_and_the_flags_that_it_gives_go_on(plausi, tmp_path, name, count, seed):
+    """The folders' names are not in the order of the outputs."""
+    model, monitor = toy_models.onnx_classifier(tmp_path / "m.onnx", trained(name)), tmp_path / "m.plausi"
+    for number, (image, label) in enumerate(zip(*crops(count, seed), strict=True)):
+        (folder := tmp_path / "data" / toy.NAMES[label]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(folder / f"{number}.png")
+    command = "export", model, tmp_path / "data", "--score", "distance", "-o", monitor
+    command += ("-k", toy.knowledge) if name == "equalised" else ()  # too weak a model to name its outputs
+    outcome = plausi(*command)
+    assert (outcome.status, monitor.exists()) == (2, False)
+    choices, inputs = offered(outcome.err.splitlines()[-1]), set()
+    for flags in choices:
+        assert plausi(*command, *flags.split()).status == 0
+        inputs.add(Monitor.load(monitor)._contents.model.preprocessing)
+    assert len(inputs) == len(choices) > 1
+
+
+def test_held_out_images_decide_a_close_call(tmp_path):
+    few, others = (dict(zip(["images", "labels"], crops(*draw), strict=True)) for draw in [(54, 5), (240, 0)])
+    with pytest.raises(InputError, match="cannot tell which preprocessing"):
+        exported(tmp_path, "torchvision", few)
+    assert agreement("torchvision", *exported(tmp_path, "torchvision", few, calibration=others)) >= 0.995
+
+
+def test_square_images_on_which_a_centre_crop_does_better_stop_the_export(tmp_path):
     images, labels, _ = toy.images(600, 4, side=SIDE)
-    framed = [np.pad(image, ((4, 4), (4, 4), (0, 0)), "edge") for image in images]
-    _, monitor = exported(tmp_path, "stretch", {"images": framed, "labels": labels})
-    assert monitor._contents.model.preprocessing.is_plain
-    assert "clearly better with --fit crop --crop-share 0.875" in caplog.text
+    framed = {"images": [np.pad(image, ((4, 4), (4, 4), (0, 0)), "edge") for image in images], "labels": labels}
+    with pytest.raises(InputError, match=r"--fit stretch .*; or .* --fit crop --crop-share 0.875"):
+        exported(tmp_path, "stretch", framed)
 
 
-def test_doubt_is_a_warning_that_flags_settle(tmp_path, caplog):
-    few = dict(zip(["images", "labels"], crops(90, 3), strict=True))
-    exported(tmp_path, "stretch", few, channels="rgb", scale="0-1", fit="stretch")
-    assert "predict differently: --resize" in caplog.text
-    caplog.clear()
-    exported(tmp_path, "stretch", few, channels="rgb", scale="0-1", fit="stretch", resize="linear")
-    assert "predict differently" not in caplog.text
+def test_a_few_predictions_do_not_vouch_for_the_other_images(tmp_path):
+    path = manifest(tmp_path, "yolox")
+    header, *rows = path.read_text().splitlines()
+    path.write_text("\n".join([header, *rows[:3], *(row.rpartition(",")[0] + "," for row in rows[3:])]))
+    with pytest.raises(InputError, match="cannot tell which preprocessing"):
+        exported(tmp_path, "yolox", path)
+
+
+@pytest.mark.parametrize("scaling", [SCALINGS["caffe"], scaling_from("0-255", (-1.5, 0, 2), (1 / 3, 2, 3))])
+def test_the_flags_of_a_convention_give_it_back_and_leave_nothing_open(scaling):
+    parser = argparse.ArgumentParser()
+    add_model_conventions(parser)
+    for channels, equalise in ("bgr", 0), ("grey", 0), ("grey", 1):
+        input = Tensor("image", (1 if channels == "grey" else 3, SIDE, SIDE), "chw", "float32")
+        usual = usual_conventions(input, ["id"], GEOMETRIES)
+        for geometry in GEOMETRIES:
+            for way in Convention(channels, scaling, "id", "linear", geometry, equalise).variants():
+                fixed = overrides_from(vars(parser.parse_args(way.flags().split())))
+                fixed.start(input)
+                allowed = fixed.allowed([*usual[::15], *way.variants()])
+                assert {other.preprocessing(input) for other in allowed} == {way.preprocessing(input)}
 
 
 @pytest.mark.parametrize("name", [pytest.param("stretch", marks=pytest.mark.slow), "yolox"])
 def test_a_prediction_column_is_matched(tmp_path, caplog, name):
     assert agreement(name, *exported(tmp_path, name, manifest(tmp_path, name))) == 1
     assert "have no class as their prediction" in caplog.text
-    assert "predict differently" not in caplog.text
 
 
 def test_one_prediction_that_differs_stops_the_export_and_is_named(tmp_path):
@@ -139,6 +202,7 @@ def test_your_own_function_serves_every_command_and_no_file_holds_it(plausi, tmp
         return np.float32(PIPELINES["mirrored"](crop)).transpose(2, 0, 1)[None] * np.float32(1 / 255)
 
     assert agreement("mirrored", model, monitor, preprocess=rewritten) == 1
+    data = toy.save(tmp_path / "new.npz", 120)
     for command in ["run"], ["evaluate"], ["calibrate", "-o", tmp_path / "new.plausi"]:
         command = command[0], model, monitor, data, *command[1:]
         assert plausi(*command, *own).status == 0
@@ -152,7 +216,8 @@ def test_augmentation_and_degradation_keep_the_geometry(tmp_path, monkeypatch, n
     """A degradation that changes nothing must leave every prediction as it is."""
     monkeypatch.setitem(KINDS, "noise", lambda image, *_: image)
     own = (lambda crop: PIPELINES[name](crop).transpose(2, 0, 1) / 255) if name == "mirrored" else None
-    model, monitor = exported(tmp_path, name, score="fused", preprocess=own)
+    flags = {"align": "top-left", "pad_value": 114, "rounding": "down", "resize": "linear"} if name == "yolox" else {}
+    model, monitor = exported(tmp_path, name, score="fused", preprocess=own, **flags)
     assert agreement(name, model, monitor, preprocess=own) >= 0.995
     data = dict(zip(["images", "labels"], crops(200, 1), strict=True))
     figures = evaluate(model, monitor, data, degrade="noise", preprocess=own)

@@ -26,9 +26,10 @@ from ..votes import count_votes
 _HABIT = 1.5  # votes for a name's place in sorted order, so that no single image can overturn it
 # Folders of these names often hold what the model has no class for.
 _JUNK = (*NO_CLASS_NAMES, "other", "others", "misc", "junk", "negative", "negatives")
-_PLACEHOLDERS = (*NO_CLASS_NAMES, "dummy", "???", "unlabeled")  # in a label file
+_PLACEHOLDERS = ("background", "dummy", "???", "unlabeled")  # in a label file
 # The share of a label's images that have to go to an output, for the label to name it.
 _SUPPORT, _JUNK_SUPPORT = 0.15, 0.75
+_ABOVE_CHANCE = 3  # times the share that one output gets of a class which the model does not know
 _IMAGENET = 1000
 
 
@@ -58,9 +59,9 @@ def classes_for(model: Path, graph: Graph, dataset: Dataset, given: Knowledge | 
 def _aligned(given: Knowledge, model: Path, graph: Graph, dataset: Dataset, fixed: Overrides) -> Knowledge:
     """A list of names may have a background class that the model lacks, or lack one that the model has."""
     names, outputs = given.names, graph.output.size
-    if len(names) == outputs + 1 and (ends := [end for end in (0, outputs) if fold(names[end]) in _PLACEHOLDERS]):
-        warn(f"there is one name more than the model has outputs, so {names[ends[0]]!r} is left out")
-        return _classes(model, dict(enumerate(names[: ends[0]] + names[ends[0] + 1 :])), 0)
+    if len(names) == outputs + 1 and (spare := _spare_name(names, dataset)) is not None:
+        warn(f"there is one name more than the model has outputs, so {names[spare]!r} is left out")
+        return _classes(model, dict(enumerate(names[:spare] + names[spare + 1 :])), 0)
     if len(names) == outputs - 1 and (first := _first_named(given, model, graph, dataset, fixed)) is not None:
         warn(f"there is one name fewer than the model has outputs, so output {0 if first else outputs - 1} has no name")
         return _classes(model, dict(enumerate(names, first)), outputs)
@@ -73,11 +74,26 @@ def _aligned(given: Knowledge, model: Path, graph: Graph, dataset: Dataset, fixe
     return given
 
 
+def _label_numbers(dataset: Dataset) -> set[int | None]:
+    """Holds None if a label is a name."""
+    return {whole_number(str(label)) for label in set(labels_of(dataset))}
+
+
+def _spare_name(names: Sequence[str], dataset: Dataset) -> int | None:
+    """The place of the name that no output has, where a list is one too long. None if that cannot be told."""
+    first, last = (fold(name) in (*_PLACEHOLDERS, *NO_CLASS_NAMES) for name in (names[0], names[-1]))
+    # Labels that are names show a wrong guess, by the model's accuracy. Numbers do not, and `unknown` is often a class.
+    if None not in _label_numbers(dataset) and last and (first or fold(names[-1]) not in _PLACEHOLDERS):
+        return 0 if fold(names[0]) in _PLACEHOLDERS and fold(names[-1]) not in _PLACEHOLDERS else None
+    return 0 if first else len(names) - 1 if last else None
+
+
 def _first_named(given: Knowledge, model: Path, graph: Graph, dataset: Dataset, fixed: Overrides) -> int | None:
     """The output of the first name, 0 or 1, where a list is one short. None if that cannot be told."""
-    count = len(given.ids)
-    if all(whole_number(str(label)) is not None for label in set(labels_of(dataset))):
-        return 1 if given.ids == tuple(range(1, count + 1)) or count == _IMAGENET else None
+    count, numbers = len(given.ids), _label_numbers(dataset)
+    if None not in numbers:
+        counted_from_0 = 0 in numbers and count not in numbers  # so the output without a name may be the last
+        return 1 if not counted_from_0 and (given.ids == tuple(range(1, count + 1)) or count == _IMAGENET) else None
     votes = count_votes(model, graph, examples_of(dataset, given), fixed)
     shifts = (votes.argmax(axis=1) - np.arange(len(votes)))[votes.any(axis=1)]
     at = [int((shifts == first).sum()) for first in (0, 1)]
@@ -104,7 +120,8 @@ def find_classes(model: Path, graph: Graph, dataset: Dataset, fixed: Overrides) 
     if not outputs / 2 <= len(names) <= outputs:
         raise InputError(_miscounted(dataset, names, outputs))
     in_order = _classes(dataset.path, dict(enumerate(names)), len(names))
-    if fixed.class_order and len(names) == outputs:
+    # These classes have no ids yet: they get the numbers of their outputs.
+    if fixed.class_order not in (None, "id") and len(names) == outputs:
         return Classes(in_order)
     places = _outputs_of(count_votes(model, graph, examples_of(dataset, in_order), fixed), in_order.names)
     if len(places) < len(names) / 2:
@@ -127,12 +144,19 @@ def _outputs_of(votes: Doubles, names: Sequence[str]) -> dict[str, int]:
     """The output of each name that its own images vouch for. To be left over is not enough."""
     habit = np.eye(*votes.shape) * _HABIT * (len(names) == votes.shape[1])
     shares, places = votes / np.maximum(votes.sum(axis=1, keepdims=True), 1), dict[str, int]()
+    # Among few outputs, even a class that the model lacks sends many images to each. Sorted order is a second witness.
+    telling = np.where(habit > 0, 0, min(_ABOVE_CHANCE / votes.shape[1], 0.5))
     for junk, support in (False, _SUPPORT), (True, _JUNK_SUPPORT):
         rows = np.array([row for row, name in enumerate(names) if (fold(name) in _JUNK) == junk], int)
         free = np.setdiff1d(np.arange(votes.shape[1]), list(places.values()))
         chosen, taken = linear_sum_assignment((votes + habit)[np.ix_(rows, free)], maximize=True)
         for row, output in zip(rows[chosen].tolist(), free[taken].tolist(), strict=True):
             if (share := shares[row, output]) >= support:
+                if share < telling[row, output]:
+                    raise InputError(
+                        f"output {output} gets only {share:.0%} of the images labelled {names[row]!r}, which does not "
+                        "show that it is that class: give -k a file with the model's names, in the order of its outputs"
+                    )
                 places[names[row]] = output
                 if junk or share <= 0.5:
                     warn(f"output {output} is named {names[row]!r}, as it gets {share:.0%} of those images: check that")

@@ -77,6 +77,23 @@ def test_any_other_miscount_is_refused(names, toy):
             names(labels, lines)
 
 
+@pytest.mark.parametrize(
+    ("labels", "lines"),
+    [
+        (range(6), ["Our signs", *"abcde", "unknown"]),
+        (range(6), ["none", *"abcde", "background"]),
+        ([0, 1, 2, 3, 4, -1], ["1 a", "2 b", "3 c", "4 d", "5 e"]),
+    ],
+)
+def test_names_are_not_shifted_where_numbered_labels_cannot_show_the_shift(names, labels, lines):
+    with pytest.raises(InputError, match=f"6 classes and there are {len(lines)} names"):
+        names(labels, lines)
+
+
+def test_class_order_id_does_not_sort_the_labels_of_the_data(names, toy):
+    assert names(toy.NAMES, class_order="id") == toy.NAMES
+
+
 def with_metadata(toy, folder, form):
     names = dict(enumerate(toy.NAMES))
     if form == "onnx":
@@ -123,3 +140,11 @@ def test_no_output_is_named_by_elimination(names, toy, caplog, junk):
     images[labels == 5] = [toy.draw(like[i % len(like)], np.random.default_rng(i)) for i in range(18)]
     assert names([*toy.NAMES[:5], junk], images=images) == [*toy.NAMES[:5], "class 5"]
     assert "stay unnamed: 'class 5'" in caplog.text
+
+
+def test_a_class_that_the_model_lacks_does_not_name_an_output_by_a_chance_share(names, toy):
+    images, labels, _ = toy.images(108)
+    like = [toy.NAMES[5], "red disc", "red ring", "red bar"]
+    images[labels == 5] = [toy.draw(like[i % 4], np.random.default_rng(i)) for i in range(18)]
+    with pytest.raises(InputError, match=r"output 5 gets only \d+% of the images labelled 'clutter'.*give -k"):
+        names([*toy.NAMES[:5], "clutter"], images=images)
