@@ -141,11 +141,11 @@ def test_ids_that_are_no_tracks_leave_each_box_its_own_verdict(run, images, tmp_
     assert "16 boxes in 8 frames" in outcome.err
 
 
-def test_the_changing_rule_never_reports_the_old_state(rows, images, tmp_path):
-    bag = two_boxes(tmp_path / "drive", [images[[0, 0]]] * 12 + [images[[3, 0]]], "light", "other")
-    steady, changing = (rows(bag, "--boxes", "/boxes", "--track-rule", rule)[-2] for rule in ("steady", "changing"))
-    assert (steady["label"], steady["track_label"]) == ("red ring", "red disc")
-    assert changing["track_label"] in (None, "red ring")
+def test_no_rule_reports_the_old_state_and_the_changing_one_confirms_the_new_one_sooner(rows, images, tmp_path):
+    bag = two_boxes(tmp_path / "drive", [images[[0, 0]]] * 12 + [images[[3, 0]]] * 3, "light", "other")
+    for rule, last in ("steady", None), ("changing", "red ring"):
+        light = rows(bag, "--boxes", "/boxes", "--track-rule", rule)[-8::2]
+        assert [row["track_label"] for row in light] == ["red disc", None, None, last]
 
 
 def test_a_camera_that_stops_is_named_while_another_goes_on(run, toy, tmp_path):
