@@ -63,10 +63,11 @@ class BoxTask(Task[BoxRule]):
 
     def guarantee(self) -> str:
         rule, made = self.contents.rule, self.contents.calibration
-        if made.guarantee == "none":
-            return "none: the threshold was chosen by hand"
+        if why := made.why_no_guarantee:
+            return f"none: {why}"
         bounds = ", ".join(f"{rule.labels[own].bound:.1%} for {rule.labels[own].name}" for own in rule.monitored)
         unit, sure = "drive" if made.tracks else "frame", f"each at {made.confidence:.0%} confidence"
+        sure += "" if made.tracks else ", if the calibration frames are independent"
         return f"the share of rejected right boxes, on average over {unit}s, is at most {bounds}, {sure}"
 
     def _covered(self, label: int) -> list[str]:
@@ -101,7 +102,7 @@ class BoxTask(Task[BoxRule]):
             ("output", rule.decoding.in_words()),
             *(("label", f"{rule.labels[own].name}: {', '.join(self._covered(own))}") for own in rule.monitored),
             *(("tap", "{} ({} channels, {} x {})".format(tensor.name, *tensor.extent)) for tensor in rule.tensors),
-            ("score", f"from {evidence}; accepted up to {self.contents.threshold:.4g}"),
+            ("score", f"from {evidence}; 0 at each label's own limit; accepted up to {self.contents.threshold:.4g}"),
             ("guarantee", self.guarantee()),
             *([("calibration", measured)] if made.frames else []),
         ]

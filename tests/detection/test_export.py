@@ -144,7 +144,7 @@ def test_the_budget_holds_for_each_label_apart(road, tmp_path):
 
 def test_a_threshold_by_hand_has_no_guarantee(plausi, road, tmp_path):
     outcome = plausi("calibrate", road.model, road.monitor, "--threshold", 50, "-o", tmp_path / "lax.plausi")
-    assert "none: the threshold was chosen by hand" in outcome.out
+    assert "none: the threshold was set by hand" in outcome.out
     with attach_detector(road.model, tmp_path / "lax.plausi") as detector:
         assert [verdict.accepted for verdict in detector(scene(1, ["lamp", "bin"])[0])] == [True, True]
 
