@@ -44,7 +44,7 @@ from .labels import examples_of, with_match, without_labels
 from .split import lone_classes, split_crops
 
 _MEASURED = 50  # images, to estimate their size
-_OF_BUDGET = 1 / 64  # for the record of the fitted images, and as much for that of the calibration
+_OF_BUDGET = 1 / 64  # for each record of images, where the whole one does not fit
 _SELF_TEST_SEEDS = (10, 20, 30, 40)
 
 
@@ -150,18 +150,24 @@ def fit_monitor(
     blank, first, fused = _blank(extractor, knowledge, order, options), pooled(taps[0]), options.score == "fused"
     keep = _originals_to_keep(extractor.model.preprocessing, fitting, len(order)) if fused else 0
     gram, originals, marks = gather(extractor, first, fitting, knowledge, keep)
-    room = min(MOST_BYTES, int(_OF_BUDGET * options.budget)) if options.budget else MOST_BYTES
     held_out, held_marks = beside_the_fit(held_out, marks, given=others is not None)
-    blank = with_used(with_used(blank, "fit", marks, room), "calibration", held_marks, room)
-    if not fused:
+
+    def recorded(contents: CropFile, room: int = MOST_BYTES) -> CropFile:
+        return with_used(with_used(contents, "fit", marks, room), "calibration", held_marks, room)
+
+    blank = recorded(blank, min(MOST_BYTES, int(_OF_BUDGET * options.budget))) if options.budget else recorded(blank)
+    if fused:
+        most = sample_count(originals, len(order))
+        with counting_down(most + altered_count(most, knowledge) + len(held_out)):
+            lone = lone_classes(fitting.labels, fitting.tracks)
+            contents, tradeoff = _fused(blank, extractor, originals, taps, gram, lone, options)
+            report(tradeoff)
+            contents = calibrate(model, contents, held_out, options.request)
+    else:
         contents = _filled(blank, extractor, [first], fit_autoencoder(gram, knowledge.prototypes()), None)
         contents = calibrate(model, contents, held_out, options.request)
-        if options.budget and (size := len(encode(contents))) > options.budget:
-            raise over_budget(options.budget, size, "give a narrower --tap")
+    if not options.budget:
         return contents
-    most = sample_count(originals, len(order))
-    with counting_down(most + altered_count(most, knowledge) + len(held_out)):
-        lone = lone_classes(fitting.labels, fitting.tracks)
-        contents, tradeoff = _fused(blank, extractor, originals, taps, gram, lone, options)
-        report(tradeoff)
-        return calibrate(model, contents, held_out, options.request)
+    if (size := len(encode(contents))) > options.budget:
+        raise over_budget(options.budget, size, "give a narrower --tap")
+    return whole if len(encode(whole := recorded(contents))) <= options.budget else contents
