@@ -44,9 +44,11 @@ class Case(NamedTuple):
     tracks: int
     wrong_labels: float = 0.0
     withheld_kinds: float = 0.0
+    rejected: bool = False
 
 
 CASES = {
+    "50 rejected tracks": Case(50, rejected=True),
     "50 tracks": Case(50),
     "200 tracks": Case(200),
     "200 tracks, 5% of them labelled wrongly": Case(200, wrong_labels=0.05),
@@ -60,12 +62,13 @@ class Split(NamedTuple):
     never_labelled: NDArray[np.bool_]
 
 
-def split(case: Case, seed: int) -> Split:
+def split(case: Case, seed: int, accepted: NDArray[np.bool_]) -> Split:
+    """`accepted` says which crops the exported monitor accepts."""
     random, tracks, labels = np.random.default_rng(seed), BELGIUM["tracks"], LABELS.copy()
     pool, judged = np.array_split(random.permutation(np.unique(tracks)), 2)
     kinds = random.permutation(np.unique(KINDS[UNKNOWN]))
     withheld = UNKNOWN & np.isin(KINDS, kinds[: round(case.withheld_kinds * len(kinds))])
-    chosen = pool[~np.isin(pool, tracks[withheld])][: case.tracks]
+    chosen = pool[~np.isin(pool, tracks[withheld | accepted & case.rejected])][: case.tracks]
     rows = np.isin(tracks, chosen)
     for track in chosen[: round(case.wrong_labels * case.tracks)]:
         labels[tracks == track] = random.choice(np.setdiff1d(LABELS[rows], LABELS[tracks == track]))
@@ -127,6 +130,9 @@ def figures(field: Judged, home: Judged, monitor: int, split: Split) -> dict[str
         "named wrongly": ((subjects != NAMES) & (subjects != ""))[unknown].mean(),
         "GTSRB: correct rejected": 1 - home.accepted(monitor)[~home.wrong].mean(),
         "errors accepted": home.accepted(monitor)[home.wrong].mean(),
+        "Runs with more errors in the field": accepted[wrong].sum() > field.accepted(0)[wrong].sum(),
+        "on GTSRB": home.accepted(monitor)[home.wrong].sum() > home.accepted(0)[home.wrong].sum(),
+        "Runs with fewer correct rejected": accepted[right].sum() > field.accepted(0)[right].sum(),
     }
 
 
@@ -154,7 +160,8 @@ def explanations(field: Judged, home: Judged) -> dict[str, float]:
 def measure(name: str, cache: Path, seeds: list[int]) -> dict[str, dict[str, float]]:
     """By the title of a row. Each figure is a mean over the seeds."""
     model, exported = ROOT / "models" / name, monitor_of(name, cache, calibrated=True)
-    splits, monitors, seconds = [split(case, seed) for case in CASES.values() for seed in seeds], [exported], []
+    accepted, monitors, seconds = judge(model, [exported], BELGIUM).accepted(0), [exported], []
+    splits = [split(case, seed, accepted) for case in CASES.values() for seed in seeds]
     homes: list[Home] = []
 
     def once(*arguments: Any) -> Any:
@@ -177,10 +184,10 @@ def measure(name: str, cache: Path, seeds: list[int]) -> dict[str, dict[str, flo
         ):
             results = [figures(field, home, *run) for run in runs]
             rows[when] = {key: float(np.mean([result[key] for result in results])) for key in results[0]}
-    frames, adapted = list(tensors_of(model, exported, BELGIUM["images"][::200])), monitors[1 + len(seeds)]
+    frames, adapted = list(tensors_of(model, exported, BELGIUM["images"][::200])), monitors[1 + 2 * len(seeds)]
     times = microseconds({"before": (exported.check, frames), "after": (adapted.check, frames)})
     rows["cost"] = {
-        "Adapting, CPU seconds": seconds[0] - seconds[1] + seconds[len(seeds)],
+        "Adapting, CPU seconds": seconds[0] - seconds[1] + seconds[2 * len(seeds)],
         "Check before, µs": times["before"],
         "after, µs": times["after"],
         "ratio": times["after"] / times["before"],
@@ -205,7 +212,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cache", type=Path, help="a folder for the monitors, which are exported where it lacks them")
     parser.add_argument("--models", nargs="+", default=MODELS)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2], help="two or more")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[100, 101, 102, 103, 104], help="two or more")
     given = parser.parse_args()
     logging.getLogger("plausi").setLevel(logging.ERROR)
     measured = {name: measure(name, given.cache, given.seeds) for name in given.models}

@@ -1,4 +1,5 @@
 """Refits a monitor from labelled crops of a new place, and teaches it new subjects. The model is not changed.
+Without --false-reject or --max-risk, it is set to accept no more errors than the exported monitor.
 
 example: plausi adapt signs.onnx signs.plausi field/ --train train/ -o adapted.plausi
 """
@@ -31,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     shared.add_output(parser, "MONITOR", "the monitor file to write")
     add("-k", "--knowledge", metavar="KNOWLEDGE", help="a knowledge base with rows for the new subjects")
-    add("--calibration", type=Path, metavar="DATA", help="other labelled images, which then set the threshold")
+    add("--calibration", type=Path, metavar="DATA", help="labelled images of other drives, for a guarantee")
     shared.add_guarantee(parser)
     shared.add_track_pattern(parser)
     shared.add_preprocess(parser)

@@ -26,7 +26,7 @@ def _review_and_teach(folder: Path, demo: Demo) -> None:
 
     write_report(demo.logs, folder / REPORT)
     print(f"\nNow the demo acts as the reviewer. It labels each sign of the log, and gives one the name '{SUBJECT}'.")
-    print("It adapts the monitor to these marks. So few drawings show the steps, but guarantee nothing.", flush=True)
+    print("It adapts the monitor to these marks. With so few, the monitor only gets stricter.", flush=True)
     with tempfile.TemporaryDirectory(prefix="plausi-") as scratch:
         field = write_dataset(demo.logs, [write_marks(folder, demo)], Path(scratch))
         print("", *teach(folder, field.manifest), sep="\n")

@@ -49,7 +49,7 @@ def _training_data() -> dict[str, Any]:
 
 @contextmanager
 def _without_advice() -> Iterator[None]:
-    """`adapt` rightly warns that so little data guarantees little. The demo says that once, in its own words."""
+    """`adapt` rightly warns that so few tracks only make the monitor stricter. The demo says that in its own words."""
     logger = logging.getLogger("plausi")
     level = logger.level
     logger.setLevel(logging.ERROR)

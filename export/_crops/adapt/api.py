@@ -11,24 +11,29 @@ from ....data._messages import listed, say, showing_progress, warn
 from ....monitor._crops.batch import adapted_scores
 from ....monitor._crops.contents import Adaptation, CropFile, Fusion, Marked
 from ....monitor._crops.self_test import run_self_tests
-from ....monitor._format.contents import Doubles
+from ....monitor._format.contents import Calibration, Doubles, Mask
 from ....monitor._format.errors import InputError
 from ....monitor._format.preprocessing import Function
 from ....monitor._monitor import Monitor, as_monitor, new_monitor
 from ....monitor._session import checked_model
+from ..._calibration.bounds import CONFIDENCE
 from ..._calibration.request import Effect, Request
+from ..._calibration.thresholds import false_reject_bound
 from ..._examples import NO_ROW, Examples
+from ..._held_out import after_the_fit, come_in_runs
 from ..._knowledge.sheet import read_sheet
-from ..calibrate import judge, require_possible, with_guarantee
+from ..._used import with_used
+from ..calibrate import HeldOut, judge, require_possible, with_guarantee
 from ..fit.features import Extractor
 from ..fit.head import without_added_outputs
 from ..labels import open_examples
 from .crops import Crops, Home, Observer, observe_field, observe_home
-from .field import Field, read_field, subjects_of
+from .field import Field, is_from_a_review, read_field, subjects_of
 from .fit import USED_SIGNALS, Fitted, fit, signals_from
+from .marked import mark_errors
 from .matcher import Matcher
 from .report import Adapted, Doubtful
-from .threshold import Sampled, mark_errors, set_threshold, with_expectation
+from .threshold import Choice, Evidence, as_requested, by_default, no_more_errors
 
 _LEAST_MATCH = 0.25  # that a subject needs in order to be named
 
@@ -48,6 +53,22 @@ def _as_exported(fusion: Fusion) -> Fusion:
     return fusion._replace(heads=heads, adaptation=None)
 
 
+def _require_a_baseline(contents: CropFile, request: Request) -> None:
+    """Adapting starts from the exported threshold and health's expectation, which some adapted monitors have lost."""
+    made = contents.calibration
+    kept_threshold = made.cross_validated and not made.confidence
+    learned_health = made.cross_validated and made.guarantee != "none"  # as earlier releases did
+    if _fusion(contents).adaptation and (learned_health or not (kept_threshold or any(request))):
+        raise InputError(
+            "the monitor is adapted and no longer has its exported threshold, so plausi cannot keep it from accepting "
+            "more errors: adapt the exported monitor, with the crops of all drives"
+        )
+
+
+def _offsets(contents: CropFile, crops: Crops) -> Doubles:
+    return np.take(contents.rule.offsets or np.zeros(len(contents.rule.order)), crops.predicted)
+
+
 def _scores(contents: CropFile, crops: Crops, signals: Doubles | None = None) -> Doubles:
     """Gives the kernel's scores, apart from the stored errors. `signals` stand in for the monitor's own."""
     fusion, scores = _fusion(contents), crops.exported
@@ -55,12 +76,14 @@ def _scores(contents: CropFile, crops: Crops, signals: Doubles | None = None) ->
         if signals is None:
             signals = signals_from(Matcher(fusion.heads, adaptation.matcher), crops, len(contents.rule.order))
         scores = adapted_scores(adaptation.coefficients, adaptation.signals, signals)
-    return scores + np.take(contents.rule.offsets, crops.predicted) if contents.rule.offsets else scores
+    return scores + _offsets(contents, crops)
 
 
 def _with_adaptation(contents: CropFile, fitted: Fitted, marked: Marked | None = None) -> CropFile:
     heads, matcher = fitted.matcher
-    marked = marked or Marked(np.empty(0, np.int64), np.empty(0, np.float32), fitted.matches[:0])
+    marked = marked or Marked(
+        np.empty(0, np.int64), np.empty(0, np.float32), np.empty((0, len(matcher.bias)), np.float32)
+    )
     adaptation = Adaptation(matcher, USED_SIGNALS, fitted.coefficients, _LEAST_MATCH, marked)
     return contents.with_rule(fusion=_fusion(contents)._replace(heads=heads, adaptation=adaptation))
 
@@ -84,6 +107,36 @@ def _classes_only(data: Examples, classes: int) -> Examples:
     return replace(data, labels=np.where(data.labels < classes, data.labels, NO_ROW))
 
 
+def _by_default(before: CropFile, fitted: Fitted, field: Field, crops: Crops, home: Crops, independent: bool) -> Choice:
+    """`crops` include the copies. Crops that are not `independent` count as no evidence."""
+
+    def evidence(crops: Crops, signals: Doubles, weights: Doubles, rows: Mask) -> Evidence:
+        return Evidence(signals[rows], _offsets(before, crops)[rows], weights[rows])
+
+    trusted, at_home = fitted.weights > 0, signals_from(fitted.matcher, home, len(before.rule.order))
+    errors = evidence(crops, fitted.unmet_signals, fitted.weights, trusted & ~crops.right)
+    correct = evidence(crops, fitted.signals, fitted.weights * field.weights[crops.origins], trusted & crops.right)
+    home_errors = evidence(home, at_home, np.ones(len(at_home)), ~home.right)
+    leads = np.bincount(field.tracks[crops.origins], fitted.weights * np.where(crops.right, 1, -1))
+    tracks = min(np.count_nonzero(leads > 0), np.count_nonzero(leads < 0)) if independent else 0
+    return by_default(fitted.coefficients, before.threshold, errors, correct, home_errors, int(tracks))
+
+
+def _calibrated(before: CropFile, after: CropFile, old: HeldOut, new: HeldOut, request: Request) -> CropFile:
+    """Without a request, the data can only lower the threshold, and the guarantee is the one that then holds."""
+    if any(request):
+        return with_guarantee(after, new, request)
+    accepted = old.scores[~old.right] <= before.threshold
+    threshold = no_more_errors(new.scores[~new.right].astype(np.float64), accepted, after.threshold, caught=1)
+    bound = false_reject_bound(new.scores[new.right] > threshold, new.tracks_of(new.right))
+    made = with_guarantee(after, new, Request(false_reject=bound)).calibration
+    return replace(after, threshold=threshold, calibration=_with_health_of(before, made))
+
+
+def _with_health_of(before: CropFile, made: Calibration) -> Calibration:
+    return made._replace(reject_rate=before.calibration.reject_rate, track_deviation=before.calibration.track_deviation)
+
+
 def adapt_and_compare(
     model: Path,
     monitor: Monitor,
@@ -99,12 +152,18 @@ def adapt_and_compare(
 ) -> Adapted:
     request, exported = Request.checked(false_reject, max_risk), _as_exported(_fusion(monitor._crop_task.contents))
     checked_model(model, monitor._contents.model)
+    _require_a_baseline(monitor._crop_task.contents, request)
     before = monitor._crop_task.with_functions(preprocess)
     base, classes = before.knowledge, len(before.rule.order)
     field = read_field(source, base, track_pattern)
     subjects = subjects_of(field.names, base, None if knowledge is None else read_sheet(os.fspath(knowledge)))
     training = open_examples(train, base, track_pattern)
     held_out = None if calibration is None else open_examples(calibration, base, track_pattern)
+    if held_out and is_from_a_review(held_out.dataset):
+        raise InputError(
+            f"a reviewer chose the crops of {held_out.dataset.path}, so they cannot give a guarantee: add them to the "
+            "field, and give --calibration every track of other drives, or a random sample of them"
+        )
     if held_out or any(request):
         require_possible(request, before.rule.score, held_out or _classes_only(field.data, classes))
 
@@ -113,25 +172,41 @@ def adapt_and_compare(
     home = observe_home(observe, training)
     if missing := sorted(set(range(classes)) - {*home.fitting.labels.tolist(), *crops.labels.tolist()}):
         names = listed(base.names[row] for row in missing)
-        warn(f"there are no images to fit of {names}: in the field, such predictions will mostly be rejected")
+        warn(f"there are no images to fit of {names}: in the field, such predictions may be rejected")
     fitted = fit(exported, home, crops, copies, field.tracks, field.objects, classes + len(subjects))
-    after = _with_adaptation(replace(before, knowledge=replace(base, subjects=subjects)), fitted)
+    independent = field.data.tracks is not None or not come_in_runs(crops.exported, crops.labels)
+    if not independent:
+        warn(f"neighbouring crops of {field.data.dataset.path} are alike, as those of one object are: give tracks")
 
-    scores, weights = _scores(after, crops, fitted.signals), field.weights[crops.origins]
-    kept = fitted.trusted
-    tracks = None if field.data.tracks is None else field.tracks[crops.origins][kept]
-    known = (crops.labels != NO_ROW) & (crops.labels < classes)
-    sampled = Sampled(scores[kept].astype(np.float32), crops.right[kept], known[kept], tracks, weights[kept])
-    on_calibration = {}
-    if held_out:
-        old, new = (judge(model, contents, held_out, fingerprints | home.fingerprints) for contents in (before, after))
-        after = with_guarantee(after, new, request)
-        on_calibration = {"calibration": {"before": old.effect(before.threshold), "after": new.effect(after.threshold)}}
-    else:
-        threshold, made = set_threshold(sampled, request, before.threshold)
-        after = replace(
-            after, threshold=threshold, calibration=with_expectation(made, sampled, threshold, before.calibration)
+    threshold, is_cautious, own = before.threshold, False, slice(len(crops.labels))
+    if not any(request):
+        coefficients, threshold, is_cautious = _by_default(
+            before, fitted, field, crops.joined(copies), home.held_out, independent
         )
+        fitted = fitted._replace(coefficients=coefficients)
+    after = _with_adaptation(replace(before, knowledge=replace(base, subjects=subjects)), fitted)
+    after = with_used(with_used(after, "field", fingerprints), "home", home.fingerprints)
+    scores, weights = _scores(after, crops, fitted.signals[own]), field.weights[crops.origins]
+    kept = fitted.weights[own] > 0
+    tracks = None if field.data.tracks is None else field.tracks[crops.origins][kept]
+    if any(request) and not held_out:
+        if not crops.right[kept].any():
+            raise InputError("the model gets no crop of the field right, so no threshold can be set: label such too")
+        threshold = as_requested(request, scores[kept], crops.right[kept], tracks, weights[kept])
+    # A reviewer may have chosen the field's crops, so they give no guarantee, and health does not learn from them.
+    made = Calibration(
+        confidence=CONFIDENCE if any(request) else 0.0,
+        frames=int(kept.sum()),
+        tracks=0 if tracks is None else len(np.unique(tracks)),
+        cross_validated=True,
+    )
+    after, on_calibration = replace(after, threshold=threshold, calibration=_with_health_of(before, made)), {}
+    if held_out:
+        old = judge(model, before, held_out, fingerprints | home.fingerprints)
+        after, held_out = after_the_fit(after, held_out)
+        new = judge(model, after, held_out)
+        after = _calibrated(before, after, old, new, request)
+        on_calibration = {"calibration": {"before": old.effect(before.threshold), "after": new.effect(after.threshold)}}
     marked = _marked(after, fitted, crops, home)
     after = _with_adaptation(after, fitted, marked)
     after = after.with_rule(self_tests=run_self_tests(after, [test.seed for test in before.rule.self_tests]))
@@ -142,12 +217,12 @@ def adapt_and_compare(
 
     degraded = home.degraded.where(home.degraded.labels != NO_ROW)
     compared = {
-        "field": effects(crops, scores, weights),
+        **({"field": effects(crops, scores, weights)} if independent else {}),
         "home": effects(home.plain, _scores(after, home.plain)),
         "home_degraded": effects(degraded, _scores(after, degraded)),
     }
-    adapted = new_monitor(after)
-    return Adapted(adapted, compared | on_calibration, _doubtful(fitted, field, after), len(marked.rows))
+    doubtful = _doubtful(fitted, field, after)
+    return Adapted(new_monitor(after), compared | on_calibration, doubtful, len(marked.rows), is_cautious, any(request))
 
 
 def adapt(

@@ -66,6 +66,10 @@ class Home(NamedTuple):
     plain: Crops
     fingerprints: set[int]
 
+    @property
+    def held_out(self) -> Crops:
+        return self.degraded.joined(self.plain)
+
 
 class Observer(NamedTuple):
     extractor: Extractor

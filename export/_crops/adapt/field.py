@@ -62,6 +62,11 @@ def _weights(dataset: Dataset) -> Doubles:
     return weights
 
 
+def is_from_a_review(dataset: Dataset) -> bool:
+    """Whether it has the columns that `plausi log dataset` writes."""
+    return all(map(dataset.column, ("accepted", "weight")))
+
+
 def read_field(source: Data, knowledge: Knowledge, track_pattern: str | None) -> Field:
     dataset = open_dataset(source, track_pattern).in_name_order()
     if len(dataset) > MAX_CROPS:
@@ -74,11 +79,6 @@ def read_field(source: Data, knowledge: Knowledge, track_pattern: str | None) ->
         [label if name is None else numbers[fold(name)] for label, name in zip(labels, given, strict=True)]
     )
     rows = np.arange(len(dataset))
-    if dataset.tracks is None:
-        warn(
-            f"{dataset.path} has no tracks, so its crops are assumed independent. If several show one object, the "
-            "figures will look too good and the threshold will be too strict: give tracks"
-        )
     tracks = rows if dataset.tracks is None else dataset.tracks
     return Field(Examples(dataset, rows, labels, dataset.tracks), tuple(names.values()), tracks, _weights(dataset))
 
@@ -111,7 +111,10 @@ def subjects_of(names: tuple[str, ...], knowledge: Knowledge, sheet: Sheet | Non
     """Makes subjects with the attributes that the sheet gives them, or else that an earlier adaptation did."""
     earlier = {fold(subject.name): subject for subject in knowledge.subjects}
     if lost := [subject.name for key, subject in earlier.items() if key not in map(fold, names)]:
-        warn(f"this adaptation replaces the earlier one, so {listed(lost)} will be forgotten: add the earlier crops")
+        raise InputError(
+            f"this adaptation replaces the earlier one, so {listed(lost)} would be forgotten and might be accepted "
+            "again: add the earlier crops to the field, or adapt the exported monitor"
+        )
     known = {key: subject.values for key, subject in earlier.items()}
     known |= _attributes(sheet, knowledge, names) if sheet else {}
     described = ((name, known.get(fold(name), ("",) * len(knowledge.groups))) for name in names)

@@ -13,11 +13,11 @@ from ..._fitting.linear import logistic
 from .crops import Crops, Home
 from .matcher import Matcher, Regression
 
-_OF_AN_ERROR = (EXPORTED_SCORE, OWN_MATCH, OTHER_MATCHES)
-_OF_THE_FIELD = (FIELD_MATCH, UNKNOWN_MATCH)
-USED_SIGNALS = (*_OF_AN_ERROR, *_OF_THE_FIELD)
+USED_SIGNALS = (EXPORTED_SCORE, OWN_MATCH, OTHER_MATCHES, UNKNOWN_MATCH, FIELD_MATCH)
+_OF_AN_ERROR, _OF_THE_FIELD = USED_SIGNALS[:-1], USED_SIGNALS[-2:]
 
-_FOLDS = 8
+_FOLDS, _FOLDS_OF_KINDS = 8, 4
+_REAL = 3.0  # an object's own crops weigh this many times as much as their copies
 _HOME = 10.0  # in the regression of errors, the training data weighs as much as this many tracks of the field
 _PENALTY = 0.15
 # Prior log-odds, whatever the shares among the labels. The first puts the two scores on one scale.
@@ -37,12 +37,16 @@ class Doubt(NamedTuple):
 
 
 class Fitted(NamedTuple):
+    """Each array but the coefficients has a row for each of the field's crops, and then for each copy."""
+
     matcher: Matcher
     coefficients: Floats
     signals: Doubles
-    """Of each of the field's own crops."""
-    matches: Floats
-    trusted: Mask
+    """From a fit that left out the crop's track."""
+    unmet_signals: Doubles
+    """From a fit that left out every crop of its kind, as if nobody had labelled that kind."""
+    weights: Doubles
+    """They sum to 1 for each object, and are 0 where a label is doubted and left out."""
     doubts: list[Doubt]
 
 
@@ -56,6 +60,14 @@ def _folds(labels: Indices, tracks: Indices) -> Indices:
     numbers, first = np.unique(tracks, return_index=True)
     rank = np.argsort(np.lexsort((first, labels[first])))
     return np.asarray(rank[np.searchsorted(numbers, tracks)] % _FOLDS, np.int64)
+
+
+def _folds_of_kinds(crops: Crops, objects: Indices) -> Indices:
+    """A kind is a label. Unknown objects without a name are told apart by the class that the model takes them for."""
+    _, first, inverse = np.unique(objects, return_index=True, return_inverse=True)
+    kinds = np.where(crops.labels == NO_ROW, NO_ROW - crops.predicted[first][inverse], crops.labels)
+    _, kind, counts = np.unique(kinds, return_inverse=True, return_counts=True)
+    return np.asarray(np.argsort(np.argsort(-counts, kind="stable"))[kind] % _FOLDS_OF_KINDS, np.int64)
 
 
 def _cross_fit(regression: Regression, crops: Crops, weights: Doubles, folds: Indices) -> tuple[Matcher, Floats]:
@@ -85,15 +97,13 @@ def _doubts(matches: Floats, columns: Indices, objects: Indices, classes: int) -
 def _coefficients(field: Doubles, wrong: Mask, weights: Doubles, home: Doubles, at_home: Crops) -> Floats:
     """`field` and `home` are signals. The training data steadies the fit where the field has few tracks."""
     signals, in_field = np.vstack([field, home]), np.arange(len(field) + len(home)) < len(field)
-    coefficients, cut = np.zeros((2, 1 + len(USED_SIGNALS)), np.float32), 1 + len(_OF_AN_ERROR)
+    coefficients = np.zeros((2, 1 + len(USED_SIGNALS)), np.float32)
     both = np.r_[weights, np.full(len(home), _HOME / len(home))]
-    coefficients[0, :cut] = logistic(signals[:, _OF_AN_ERROR], np.r_[wrong, ~at_home.right], both, _PENALTY)
+    coefficients[0, :-1] = logistic(signals[:, _OF_AN_ERROR], np.r_[wrong, ~at_home.right], both, _PENALTY)
     errors = both @ np.r_[wrong, ~at_home.right]
     known = at_home.labels != NO_ROW
     balanced = np.r_[weights, known * weights.sum() / max(known.sum(), 1)]
-    coefficients[1, [0, *range(cut, 1 + len(USED_SIGNALS))]] = logistic(
-        signals[:, _OF_THE_FIELD], in_field, balanced, _PENALTY
-    )
+    coefficients[1, [0, -2, -1]] = logistic(signals[:, _OF_THE_FIELD], in_field, balanced, _PENALTY)
     coefficients[:, 0] += _ERROR_PRIOR - np.log((errors + 1) / (both.sum() - errors + 1)), _FIELD_PRIOR
     return coefficients
 
@@ -110,7 +120,7 @@ def fit(
     regression = Regression(fusion.heads, home.fitting, labels)
     folds, objects = _folds(crops.labels, tracks[crops.origins]), objects[crops.origins]
     is_copy = np.arange(len(folds)) >= len(field.labels)
-    weights = _equal_by(2 * objects + is_copy) * np.where(is_copy, 2, 1)  # so that a long track counts no more
+    weights = _equal_by(2 * objects + is_copy) * np.where(is_copy, 1, _REAL)  # so that a long track counts no more
     weights /= np.bincount(objects, weights)[objects]
 
     matcher, matches = _cross_fit(regression, crops, weights, folds)
@@ -118,18 +128,18 @@ def fit(
     trusted = ~np.isin(objects, [number for number, (_, left_out) in doubted.items() if left_out])
     if not trusted.any():
         trusted = ~trusted
+    weights *= trusted
     if not trusted.all():
-        matcher, matches = _cross_fit(regression, crops, weights * trusted, folds)
+        matcher, matches = _cross_fit(regression, crops, weights, folds)
+    _, unmet = _cross_fit(regression, crops, weights, _folds_of_kinds(crops, objects))
 
-    signals, at_home = (
-        field_signals(matches, crops.exported, crops.predicted, classes),
-        home.degraded.joined(home.plain),
+    signals, unmet_signals = (
+        field_signals(each, crops.exported, crops.predicted, classes) for each in (matches, unmet)
     )
-    coefficients = _coefficients(
-        signals, ~crops.right, weights * trusted, signals_from(matcher, at_home, classes), at_home
-    )
+    at_home = home.held_out
+    coefficients = _coefficients(signals, ~crops.right, weights, signals_from(matcher, at_home, classes), at_home)
     doubts = []
     for number, (column, _) in doubted.items():
         first = np.flatnonzero(objects == number)[0]
         doubts.append(Doubt(int(crops.origins[first]), NO_ROW if column == labels else column, not trusted[first]))
-    return Fitted(matcher, coefficients, signals[real], matches[real], trusted[real], sorted(doubts))
+    return Fitted(matcher, coefficients, signals, unmet_signals, weights, sorted(doubts))

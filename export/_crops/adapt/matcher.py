@@ -20,7 +20,7 @@ from ..fit.head import with_outputs
 from .crops import Crops
 
 _HOME = 24.0  # all the training data weighs as much as this many tracks of the field
-_RIDGE = 7.0  # in the same unit, for features of variance 1
+_RIDGE = 10.0  # in the same unit, for features of variance 1
 _CONSTANT = 30.0  # the last feature. It is large, so that the ridge leaves the bias alone.
 _LANES, _FEWEST_ADDED = 16, 7  # the kernel works on whole vectors, so a head's outputs are rounded up to those
 

@@ -1,92 +1,122 @@
-"""Sets an adapted monitor's threshold from the field's cross-validated scores, and keeps marked errors rejected."""
+"""Decides what an adapted monitor accepts. By default that is no more errors than before, in the field or at home.
 
-import bisect
+Two numbers are set. A shift of the field's log-odds makes the field stricter, and leaves home nearly as it was. The
+threshold, which acts on both, stays the exported one or falls a little. docs/methods.md gives the reasons.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
-from ....data._messages import warn
-from ....monitor._crops.contents import Marked
-from ....monitor._format.codes import MAX_MARKED
-from ....monitor._format.contents import Calibration, Doubles, Floats, Indices, Mask
-from ..._calibration.bounds import CONFIDENCE, Shares
+from ....monitor._crops.batch import adapted_scores
+from ....monitor._crops.contents import EXPORTED_SCORE, UNKNOWN_MATCH
+from ....monitor._format.contents import Doubles, Floats, Indices, Mask
 from ..._calibration.request import Request
-from ..._calibration.thresholds import Scores, aim_for_false_reject, false_reject_bound, for_false_reject, for_max_risk
+from ..._calibration.thresholds import for_false_reject, for_max_risk
+from .fit import USED_SIGNALS
 
-_MARGIN = 2.0  # a marked error that the score rejects by less than this is stored
-_NEAREST, _FURTHEST = 0.03, 0.15  # limits on the distance between matches within which a crop counts as a stored one
+FEWEST_TRACKS = 29  # of errors, and of correct predictions. Fewer cannot bound any share at 10%, at 95% confidence.
+_LEAST_MARGIN = 40.0  # in log-odds, divided by the number of tracks
+_CAUGHT = 2  # errors that the monitor must newly reject at home, for each that it newly accepts
+_MOST_PENALTY = 30.0  # that the cautious score adds
+# Added to the log-odds of that penalty: a constant, and so much for the match with an unknown object. A few tracks give
+# flat log-odds, which alone would not reject a subject that the exported score likes.
+_PENALTY_PRIOR, _PENALTY_OF_UNKNOWN = -5.0, 12.0
+_LEAST_CHANCE = 1e-6
+_ROUNDING = 1e-3  # by which the kernel's scores may differ from these
 
 
-class Sampled(NamedTuple):
-    """Crops of the field, each scored by a fit that left its track out."""
+class Choice(NamedTuple):
+    coefficients: Floats
+    threshold: float
+    cautious: bool
+    """Whether the score only adds a penalty to the exported one."""
 
-    scores: Scores
-    right: Mask
-    known: Mask
-    tracks: Indices | None
+
+class Evidence(NamedTuple):
+    """Crops that the matcher behind their signals was not fitted on."""
+
+    signals: Doubles
+    offsets: Doubles
+    """Of each crop's predicted class."""
     weights: Doubles
 
-    def of(self, rows: Mask) -> tuple[Scores, Indices | None, Doubles]:
-        return self.scores[rows], None if self.tracks is None else self.tracks[rows], self.weights[rows]
+    def scores(self, coefficients: Floats) -> Doubles:
+        return adapted_scores(coefficients, USED_SIGNALS, self.signals) + self.offsets
+
+    def accepted_before(self, threshold: float) -> Mask:
+        return self.signals[:, EXPORTED_SCORE] + self.offsets <= threshold
+
+    def share_before(self, threshold: float) -> float:
+        return float(self.weights @ self.accepted_before(threshold) / max(self.weights.sum(), _LEAST_CHANCE))
+
+    def shift_for(self, share: float, coefficients: Floats, threshold: float) -> float:
+        """Gives the shift of the field's log-odds beyond which at most this share of the crops is accepted."""
+        in_field = special.expit(coefficients[1, 0] + self.signals[:, USED_SIGNALS] @ coefficients[1, 1:])
+        rejected_beyond = (threshold - self.scores(coefficients)) / np.maximum(in_field, _LEAST_CHANCE)
+        order = np.argsort(-rejected_beyond)
+        accepted = np.cumsum(self.weights[order]) / self.weights.sum()
+        return float(rejected_beyond[order[min(int((accepted <= share).sum()), len(order) - 1)]])
 
 
-def _by_default(field: Sampled, rate: float, earlier: float) -> tuple[float, float]:
-    """A threshold and its bound.
+def _safe_shift(
+    coefficients: Floats, threshold: float, errors: Evidence, correct: Evidence, home_errors: Evidence, tracks: int
+) -> float | None:
+    """Gives the shift halfway between the one that accepts as many errors as before, and as many correct crops.
 
-    With a hundred tracks, a guarantee of 5% needs a threshold past the very worst of them, which lets many errors in.
-    So the threshold rejects half of that share or more, and the bound is whatever then holds. It is never stricter
-    than the earlier threshold, which would reject more at home.
+    It is None where that leaves no margin for so few `tracks`. A sample with more rejections than the road has moves
+    both ends to the strict side. One with more accepted errors cannot claim a larger share of them than home shows.
     """
-    scores, tracks, weights = field.of(field.right)
-    guaranteed, _ = aim_for_false_reject(scores, tracks, rate, weights)
-    falling = np.unique(scores)[::-1].tolist()
-    steps = bisect.bisect(falling, rate / 2, key=lambda lowest: Shares.of_crops(scores >= lowest, tracks, weights).mean)
-    half = falling[steps]
-    threshold = max(min(guaranteed, half), earlier)
-    return threshold, false_reject_bound(scores > threshold, tracks, weights)
+    if tracks < FEWEST_TRACKS:
+        return None
+    # Half a track is added, as Jeffreys does: a sample in which no error passed does not show that none passes.
+    allowed = min(errors.share_before(threshold) + 0.5 / errors.weights.sum(), home_errors.share_before(threshold))
+    least = max(errors.shift_for(allowed, coefficients, threshold), 0.0)
+    most = correct.shift_for(correct.share_before(threshold), coefficients, threshold)
+    shift = least + max((most - least) / 2, _LEAST_MARGIN / tracks)
+    return shift if shift < most else None
 
 
-def set_threshold(field: Sampled, request: Request, earlier: float) -> tuple[float, Calibration]:
-    scores, tracks, weights = field.of(field.right)
+def _shifted(coefficients: Floats, shift: float) -> Floats:
+    moved = coefficients.copy()
+    moved[0, 0] += shift
+    return moved
+
+
+def _cautious(coefficients: Floats) -> Floats:
+    """Makes the score `exported + penalty * P(error)`, which never accepts what the exported score rejects."""
+    made = np.zeros_like(coefficients)
+    made[0, 0], made[0, 1 + USED_SIGNALS.index(EXPORTED_SCORE)] = _MOST_PENALTY, 1
+    made[1] = _shifted(coefficients, _PENALTY_PRIOR)[0]
+    made[1, 1 + USED_SIGNALS.index(UNKNOWN_MATCH)] += _PENALTY_OF_UNKNOWN
+    return made
+
+
+def by_default(
+    coefficients: Floats, threshold: float, errors: Evidence, correct: Evidence, home_errors: Evidence, tracks: int
+) -> Choice:
+    """`threshold` is the exported one. `tracks` counts the wrong or the correct ones, whichever are fewer."""
+    if (shift := _safe_shift(coefficients, threshold, errors, correct, home_errors, tracks)) is not None:
+        shifted = _shifted(coefficients, shift)
+        lowered = no_more_errors(home_errors.scores(shifted), home_errors.accepted_before(threshold), threshold)
+        if np.average(correct.scores(shifted) <= lowered, weights=correct.weights) > correct.share_before(threshold):
+            return Choice(shifted, lowered, cautious=False)
+    return Choice(_cautious(coefficients), threshold, cautious=True)
+
+
+def no_more_errors(scores: Doubles, accepted_before: Mask, threshold: float, caught: int = _CAUGHT) -> float:
+    """Lowers the threshold until, of these errors, `caught` are newly rejected for each that is newly accepted."""
+    order = np.argsort(scores)
+    order = order[scores[order] <= threshold]
+    kept, released = np.cumsum(accepted_before[order]), np.cumsum(~accepted_before[order])
+    too_many = order[caught * released > accepted_before.sum() - kept]
+    return float(scores[too_many[0]]) - _ROUNDING if len(too_many) else threshold
+
+
+def as_requested(request: Request, scores: Doubles, right: Mask, tracks: Indices | None, weights: Doubles) -> float:
+    """Gives the threshold that meets the request on the field's crops. `weights` allow for how the log sampled."""
+    rounded = scores.astype(np.float32)
     if request.max_risk:
-        if np.ptp(field.weights):
-            warn("--max-risk takes the field's crops as they are, and ignores their weights")
-        threshold = for_max_risk(field.scores, ~field.right, field.tracks, request.max_risk)
-        made = Calibration("max-risk", request.max_risk, CONFIDENCE)
-    elif not len(scores):
-        warn("the model gets no crop of the field right, so the threshold stays as it was: label correct crops too")
-        threshold, made = earlier, Calibration()
-    elif request.false_reject:
-        threshold = for_false_reject(scores, tracks, request.false_reject, weights)
-        made = Calibration("false-reject", request.false_reject, CONFIDENCE)
-    else:
-        threshold, bound = _by_default(field, request.rate, earlier)
-        made = Calibration("false-reject", bound, CONFIDENCE)
-    count = 0 if field.tracks is None else len(np.unique(field.tracks))
-    return threshold, made._replace(frames=len(field.scores), tracks=count, by_track=True, cross_validated=True)
-
-
-def with_expectation(made: Calibration, field: Sampled, threshold: float, earlier: Calibration) -> Calibration:
-    """What health compares with. It stays as it was where the field has no crop of a known class."""
-    if not field.known.any():
-        return made._replace(reject_rate=earlier.reject_rate, track_deviation=earlier.track_deviation)
-    scores, tracks, weights = field.of(field.known)
-    shares = Shares.of_crops(scores > threshold, tracks, weights)
-    return made._replace(
-        reject_rate=float(np.average(scores > threshold, weights=weights)), track_deviation=shares.deviation
-    )
-
-
-def mark_errors(
-    scores: Doubles, matches: Floats, predicted: Indices, right: Mask, marked: Mask, threshold: float
-) -> Marked:
-    """The `marked` crops that the score alone might accept. Each reaches halfway to the nearest correct crop."""
-    stored = np.flatnonzero(marked & (scores <= threshold + _MARGIN))
-    stored = stored[np.argsort(scores[stored], kind="stable")]
-    if left := np.count_nonzero(scores[stored[MAX_MARKED:]] <= threshold):
-        warn(f"{left:,} marked errors are still accepted, since at most {MAX_MARKED:,} are stored: check the labels")
-    stored, reaches = stored[:MAX_MARKED], []
-    for crop in stored:
-        distances = np.linalg.norm(matches[right & (predicted == predicted[crop])] - matches[crop], axis=1)
-        reaches.append(np.clip(distances.min(initial=np.inf) / 2, _NEAREST, _FURTHEST) ** 2)
-    return Marked(predicted[stored], np.array(reaches, np.float32), matches[stored])
+        return for_max_risk(rounded, ~right, tracks, request.max_risk)
+    return for_false_reject(rounded[right], None if tracks is None else tracks[right], request.rate, weights[right])

@@ -55,12 +55,88 @@ def test_it_learns_the_new_place_and_reports_what_other_crops_show():
     fresh = field(200, seed=2)
     (errors_before, rejects_before), (errors, rejects) = rates(toy.monitor, fresh), rates(adapted().monitor, fresh)
     assert rejects_before > 0.2
-    assert rejects < 0.08
-    assert errors <= 0.02, errors_before
+    assert rejects < rejects_before / 2
+    assert errors <= min(errors_before, 0.02)
     before, after = adapted().effects["field"].values()
     assert before.false_rejects.share == pytest.approx(rates(toy.monitor, field())[1], abs=0.01)
     assert after.false_rejects.share == pytest.approx(rejects, abs=0.05)
-    assert adapted().monitor._contents.calibration.cross_validated
+    assert not adapted().cautious
+
+
+def chosen(data, accepted):
+    """The tracks of which the exported monitor accepts every crop, or none."""
+    verdicts = np.array([verdict.accepted == accepted for verdict in judged(toy.monitor, data["images"])])
+    rows = np.flatnonzero(~np.isin(data["tracks"], data["tracks"][~verdicts]))
+    return {name: [column[row] for row in rows] for name, column in data.items()}
+
+
+@cache
+def on_rejections():
+    return compared(chosen(field(60), accepted=False))
+
+
+def test_a_few_rejected_tracks_never_let_pass_what_the_exported_monitor_rejects():
+    images = [*field(100, seed=2)["images"], *(image[..., ::-1] for image in TRAIN["images"]), *TRAIN["images"]]
+    old, new = judged(toy.monitor, images), judged(on_rejections().monitor, images)
+    assert not any(after.accepted and not before.accepted for before, after in zip(old, new, strict=True))
+    assert 0.2 < np.mean([verdict.accepted for verdict in new]) < 0.8
+    assert "still rejects all that the exported one does" in on_rejections().cautions()[0]
+
+
+@pytest.mark.parametrize("result", [adapted, on_rejections])
+def test_the_fields_crops_teach_health_nothing_and_give_no_guarantee(result):
+    old, new = Monitor.load(toy.monitor), result().monitor
+    before, after = old._contents.calibration, new._contents.calibration
+    assert (after.reject_rate, after.track_deviation) == (before.reject_rate, before.track_deviation)
+    assert after.guarantee == "none"
+    assert new.threshold <= old.threshold
+
+
+def test_a_requested_rate_says_what_it_costs_and_records_no_guarantee():
+    result = compared(field(40), false_reject=0.2)
+    made, (before, after) = result.monitor._contents.calibration, result.effects["field"].values()
+    assert (made.guarantee, made.reject_rate) == ("none", Monitor.load(toy.monitor)._contents.calibration.reject_rate)
+    assert after.false_rejects.share <= 0.2
+    assert (
+        f"{after.errors_accepted.crops} instead of {before.errors_accepted.crops} in the field" in result.cautions()[0]
+    )
+
+
+@pytest.mark.parametrize("data", [field(), TRAIN], ids=["field", "train"])
+def test_the_images_that_adapted_a_monitor_cannot_calibrate_it(data):
+    with pytest.raises(InputError, match=r"the monitor was (adapted|fitted) on about"):
+        calibrate(toy.model, adapted().monitor, data)
+
+
+def test_a_monitor_that_has_lost_its_exported_threshold_is_not_adapted_again():
+    contents = adapted().monitor._contents
+    released = contents.calibration._replace(guarantee="false-reject", bound=0.1, confidence=0.95)
+    by_hand = calibrate(toy.model, adapted().monitor, threshold=5)
+    for monitor in by_hand, Monitor(encode(with_fields(contents, calibration=released)), ""):
+        with pytest.raises(InputError, match="adapt the exported monitor"):
+            compared(field(8), monitor)
+
+
+def test_a_second_adaptation_that_would_forget_a_subject_is_refused():
+    with pytest.raises(InputError, match="'blue bar' would be forgotten"):
+        compared(field(14, names=(*toy.NAMES, NEW[0])), adapted().monitor)
+
+
+def test_frames_of_a_few_objects_without_tracks_count_as_no_evidence(caplog):
+    data, random = field(24), np.random.default_rng(0)
+    frames = np.repeat(data["images"][::2], 10, axis=0)
+    images = np.uint8(np.clip(frames + random.normal(0, 1, frames.shape), 0, 255))
+    result = compared({"images": images, "labels": np.repeat(data["labels"][::2], 10)})
+    assert (result.cautious, "field" in result.effects, "give tracks" in caplog.text) == (True, False, True)
+
+
+@pytest.mark.slow
+def test_calibration_data_alone_gives_a_guarantee_and_no_more_errors():
+    result = compared(chosen(field(60), accepted=False), calibration=field(200, seed=5))
+    made, (before, after) = result.monitor._contents.calibration, result.effects["calibration"].values()
+    assert after.errors_accepted.crops <= before.errors_accepted.crops
+    assert (made.guarantee, result.monitor.threshold) == ("false-reject", Monitor.load(toy.monitor).threshold)
+    assert after.false_rejects.share < made.bound < after.false_rejects.share + 0.15
 
 
 def test_a_new_subject_is_named_and_the_prediction_stays_the_models():
@@ -127,18 +203,17 @@ def test_calibration_data_gives_an_exact_guarantee_that_calibrate_can_change():
 
 
 @pytest.mark.slow
-def test_a_second_adaptation_replaces_the_first_and_keeps_offsets_and_unknown_sections(caplog):
+def test_a_second_adaptation_replaces_the_first_and_keeps_offsets_and_unknown_sections():
     kept = {"offsets": (0, 0, 0, 0, 0, 0.5), "extra": ((b"note", bytes(16)),)}
     first, plain = (
         Monitor(encode(with_fields(m._contents, **kept)), "") for m in (adapted().monitor, Monitor.load(toy.monitor))
     )
-    data = field(14, names=(*toy.NAMES, NEW[0]))
+    data = field(16)
     second = adapt(toy.model, first, data, train=TRAIN)
-    assert "'blue bar' will be forgotten" in caplog.text
-    assert {"offsets": second._contents.rule.offsets, "extra": second._contents.extra} == kept
+    assert {"offsets": second._contents.rule.offsets, "extra": second._contents.extra[:1]} == kept
     direct = adapt(toy.model, plain, data, train=TRAIN)
     scores = [[v.score for v in judged(monitor, TRAIN["images"][:30])] for monitor in (second, direct)]
-    assert scores[0] == pytest.approx(scores[1], abs=0.02)
+    assert scores[0] == pytest.approx(scores[1], abs=0.02, rel=0.01)
 
 
 def test_a_few_tracks_of_one_subject_are_enough_to_name_it(caplog):
@@ -146,7 +221,7 @@ def test_a_few_tracks_of_one_subject_are_enough_to_name_it(caplog):
     images = [toy.draw("green ring", random) for _ in range(39)]
     data = {"images": images[:9], "labels": ["NEW: Green  ring"] * 9, "tracks": np.arange(9) // 3}
     monitor = adapt(toy.model, toy.monitor, data, train=TRAIN)
-    assert "the threshold stays as it was" in caplog.text
+    assert "still rejects all that the exported one does" in caplog.text
     assert (monitor.threshold, monitor._contents.calibration.guarantee) == (Monitor.load(toy.monitor).threshold, "none")
     assert sum(v.subject == "Green ring" for v in judged(monitor, images[9:])) >= 27
     assert rates(monitor, TRAIN)[1] <= rates(toy.monitor, TRAIN)[1] + 0.02
@@ -171,7 +246,7 @@ def test_the_command_reads_a_manifest_and_gives_subjects_their_attributes(plausi
     assert verdict.explain().endswith("this is 'green disc', which the model does not know (blob)")
     assert verdict.attributes["shape"] == "blob"
     text = plausi(*command).out
-    assert all(words in text for words in ("approximate, by cross-validation", "in the field", "at home", "before"))
+    assert all(words in text for words in ("none: the data", "in the field", "at home", "before"))
 
 
 @pytest.mark.parametrize(
@@ -184,6 +259,12 @@ def test_the_command_reads_a_manifest_and_gives_subjects_their_attributes(plausi
         ({"weight": np.zeros(16)}, {}, "give a number above 0"),
         ({"weight": np.full(16, -1)}, {}, "give a number above 0"),
         ({}, {"false_reject": 0.01}, "needs about 299"),
+        ({}, {"calibration": field(8)}, "also among those to fit on"),
+        (
+            {},
+            {"calibration": field(8, seed=7) | {"accepted": np.zeros(16, int), "weight": np.ones(16)}},
+            "reviewer chose",
+        ),
         ({}, {"monitor": toy.distance_monitor}, "only a classifier's fused score"),
         ({}, {"monitor": toy.tflite_monitor}, "is not the model"),
     ],
