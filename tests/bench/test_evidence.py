@@ -235,3 +235,29 @@ def test_the_frames_of_an_unnamed_video_are_not_independent(kind, tmp_path):
     report = kind.evaluate(coco(tmp_path, video))
     assert report["words"]["track"] == "run"
     assert report["measures"]["false_rejects"]["tracks"] <= len(video) / 5
+
+
+def test_a_classifiers_export_and_calibration_take_the_held_out_split_and_a_match(plausi, tmp_path):
+    for seed, split in enumerate(["train", "val", "test"]):
+        items = renamed(toy_layouts.crops(seed, 54 + 6 * seed), "red bar", "bar")
+        folders(tmp_path / "data" / split, [*items, *renamed(toy_layouts.crops(9 + seed, 3), "red disc", "junk")])
+    data, monitor, flags = tmp_path / "data", tmp_path / "m", ["--match", "bar=red bar", "--match", "junk="]
+    fit = [
+        "export",
+        toy.model,
+        data,
+        "-k",
+        toy.knowledge,
+        "--calibration",
+        data,
+        "--scale",
+        "0-1",
+        "--score",
+        "distance",
+    ]
+    for command in fit, ["calibrate", toy.model, monitor, data]:
+        assert "--match 'bar=red bar'" in plausi(*command, "-o", monitor).err
+        outcome = plausi(*command, *flags, "-o", monitor)
+        assert (outcome.status, "reading the split 'val'" in outcome.err) == (0, True)
+        assert Monitor.load(monitor)._contents.calibration.frames == 60
+    assert "66 crops" in plausi("evaluate", toy.model, monitor, data, *flags).out
