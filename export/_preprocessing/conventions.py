@@ -137,6 +137,8 @@ class Convention(NamedTuple):
             changes += [{"crop_share": share} for share in _RARER_SHARES]
         found = [self._replace(resize=resize) for resize in ("antialias", "linear", "cubic", "nearest")]
         found += [self._replace(geometry=geometry._replace(**change)) for change in changes]
+        # On square images a letterbox is a stretch, and may lead only because it came with the right filter.
+        found += [self._replace(geometry=Geometry())] if geometry.fit == "letterbox" else []
         found += [self._replace(equalise=order) for order in EQUALISE_ORDERS.values() if self.equalise]
         if geometry.fit == "crop":
             found += [

@@ -71,12 +71,12 @@ def find_convention(
             f"the model does little better than chance with {described(chosen)}: check that the labels and the "
             f"knowledge base are this model's, and check {advice}, and --class-order"
         )
-    assumes_stretch = not (exact or fixed.function or fixed.geometry) and len(geometries_for(input, images)) == 1
+    assumes_stretch = not (fixed.function or fixed.geometry) and len(geometries_for(input, images)) == 1
     hides_filter = not exact and _were_shrunk(images, input)
     # A prediction that is missed stops the export in any case, with the name of its image.
     if more and (not exact or trials.right(chosen).all()):
         rivals = [way for way in close if not (hides_filter and way._replace(resize=chosen.resize) == chosen)]
-        rivals += _tighter_crop(trials, input, chosen) if assumes_stretch else []
+        rivals += _tighter_crop(trials, input, chosen) if assumes_stretch and not exact else []
         chosen = _settled(trials, more, input, chosen, rivals)
 
     say(f"input: {described(chosen)}, on {len(trials):,} images")
@@ -86,7 +86,7 @@ def find_convention(
         say(f"runner-up: {described(rival)}")
     if others and trials.is_less_accurate(chosen, others[0]):
         warn(f"{described(others[0])} is clearly better than what the flags ask for: check them")
-    if assumes_stretch:
+    if assumes_stretch and chosen.geometry.fit == "stretch":
         say("the images have the input's proportions and show no geometry: give --fit unless your node stretches")
     filters = [way for way in close if hides_filter and way._replace(resize=chosen.resize) == chosen]
     shares = [trials.differing(way, chosen) for way in filters if not trials.is_ruled_out(way, chosen)]

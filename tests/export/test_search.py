@@ -147,6 +147,18 @@ def test_square_images_on_which_a_centre_crop_does_better_stop_the_export(tmp_pa
         exported(tmp_path, "stretch", framed)
 
 
+def test_square_images_with_opencv_s_predictions_are_not_taken_for_a_letterbox(tmp_path):
+    images, labels, _ = toy.images(200, 4, side=48)
+    images = np.uint8(images * 0.5 + np.random.default_rng(0).uniform(0, 127, images.shape))
+    with (tmp_path / "data.csv").open("w") as file:
+        print("path,label,prediction", file=file)
+        for number, predicted in enumerate(forward(trained("stretch"), "yolox", images)["logits"].argmax(axis=1)):
+            Image.fromarray(images[number]).save(tmp_path / f"{number}.png")
+            print(f"{number}.png,{labels[number]},{predicted}", file=file)
+    found = exported(tmp_path, "stretch", tmp_path / "data.csv")[1]._contents.model.preprocessing
+    assert (found.resize, found.geometry.fit) == ("linear", "stretch")
+
+
 def test_a_few_predictions_do_not_vouch_for_the_other_images(tmp_path):
     path = manifest(tmp_path, "yolox")
     header, *rows = path.read_text().splitlines()
