@@ -11,7 +11,6 @@ from ... import monitor
 from ...monitor._capture import Capture, Observation, Recording
 from ...monitor._format.errors import InputError
 from ...monitor._image.prepare import Unreadable
-from .._messages import warn
 from .encodings import ImageDecoder
 from .messages import Pair, Pairing, captured
 from .storage import Bag, Topic, open_bag
@@ -34,8 +33,11 @@ def read_bag(path: Path, topic: str | None, boxes: str | None, channels: str | N
         with open_bag(path) as bag:
             topic = _choose(path, bag, _IMAGES, topic, "--topic")
             if boxes is None and not whole_frames and (unused := _topics(bag, _BOXES)):
-                warn(f"judging whole images as crops; to judge the boxes in them, add --boxes {unused[0]}")
-            boxes = boxes and _choose(path, bag, _BOXES, boxes, "--boxes")
+                raise InputError(
+                    f"{path} also holds boxes: give --boxes {unused[0]} to judge them, or --boxes '' if each image "
+                    "is one crop"
+                )
+            boxes = _choose(path, bag, _BOXES, boxes, "--boxes") if boxes else None
             for number, pair in enumerate(_inputs(path, bag, topic, boxes)):
                 source = f"{path}:{boxes or topic}[{number}]"
                 if isinstance(pair, Unreadable):

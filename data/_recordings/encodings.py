@@ -123,10 +123,9 @@ class ImageDecoder:
         if self._channels is not None:
             swapped = self._channels == "rgb"
         elif swapped and target:
-            self._warn(
-                f"publishers use the format {message.format[:60]!r} for both channel orders. It is read with red and "
-                "blue swapped, as image_transport reads it (--channels rgb). If the files are ordinary ones, whose "
-                "colours are right in any viewer, give --channels bgr"
+            raise InputError(
+                f"publishers use the format {message.format[:60]!r} for both channel orders: give --channels bgr if "
+                "the files' colours are right in any viewer, or --channels rgb to read them as image_transport does"
             )
         return Frame(pixels, "bgr" if swapped else "rgb", pixels.shape[1], pixels.shape[0])
 

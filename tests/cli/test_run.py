@@ -120,7 +120,8 @@ def test_boxes_are_cut_from_frames_and_followed_by_track(rows, run, images, due,
         ("b", "red ring", [12, 0, 12, 12]),
     ]
     assert "no image has the stamp" in orphan["explanation"]
-    assert "add --boxes /boxes" in run(bag).err
+    assert "give --boxes /boxes" in refusal(run(bag))
+    assert not any(row.get("box") for row in rows(bag, "--boxes", ""))
 
 
 def two_boxes(path, frames, *ids):

@@ -118,24 +118,28 @@ def test_any_region_of_a_mosaic_is_that_of_the_whole(top, left, height, width):
 
 
 @pytest.mark.parametrize(
-    ("format", "held", "channels", "warns"),
+    ("format", "held", "channels"),
     [
-        ("png", "bgr", None, False),
-        ("png", "rgb", "rgb", False),
-        ("rgb8; png compressed bgr8", "bgr", None, False),
-        ("rgb8; png compressed rgb8", "rgb", None, True),
-        ("rgb8; png compressed rgb8", "rgb", "rgb", False),
-        ("rgb8; png compressed rgb8", "bgr", "bgr", False),
-        ("tiff", "bgr", None, False),
-        ("rgb8; tiff compressed ", "rgb", None, False),
-        ("bgr8; tiff compressed ", "bgr", None, False),
+        ("png", "bgr", None),
+        ("png", "rgb", "rgb"),
+        ("rgb8; png compressed bgr8", "bgr", None),
+        ("rgb8; png compressed rgb8", "rgb", "rgb"),
+        ("rgb8; png compressed rgb8", "bgr", "bgr"),
+        ("tiff", "bgr", None),
+        ("rgb8; tiff compressed ", "rgb", None),
+        ("bgr8; tiff compressed ", "bgr", None),
     ],
 )
-def test_a_compressed_image_has_the_colours_of_the_publishers_array(format, held, channels, warns, caplog):
+def test_a_compressed_image_has_the_colours_of_the_publishers_array(format, held, channels):
     pixels = noise((5, 7, 3))
     data = cv2.imencode(".png" if "png" in format else ".tiff", pixels if held == "rgb" else pixels[..., ::-1])[1]
     np.testing.assert_array_equal(whole(compressed(data.tobytes(), format), channels), pixels)
-    assert ("--channels bgr" in caplog.text) == warns
+
+
+def test_a_format_that_is_used_for_both_channel_orders_is_not_guessed():
+    data = cv2.imencode(".png", noise((5, 7, 3)))[1].tobytes()
+    with pytest.raises(InputError, match="give --channels bgr if"):
+        whole(compressed(data, "rgb8; png compressed rgb8"), None)
 
 
 def test_a_compressed_mosaic_gets_its_colours():
