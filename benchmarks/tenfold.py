@@ -1,5 +1,7 @@
 """Each command that reads images or logs, on GTSRB and on ten copies of it. Needs $PLAUSI_DATA and 3 GB of disk.
 
+MONITOR is evaluated on calibration.npz, so export it without that file.
+
 usage: python benchmarks/tenfold.py MODEL MONITOR
 """
 

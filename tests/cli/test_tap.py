@@ -24,7 +24,8 @@ def files(request, plausi, toy, tmp_path):
     model, monitor = tmp_path / "own/model.onnx", tmp_path / "model.plausi"
     toy_models.onnx_classifier(model, toy.weights(), softmax=True, **options)
     data = toy.save(tmp_path / "data.npz", 180)
-    outcome = plausi("export", model, data, "-k", toy.knowledge, "--score", "distance", "-o", monitor)
+    flags = "--score", "distance", "--scale", "0-1"  # so few images do not show this toy's scale
+    outcome = plausi("export", model, data, "-k", toy.knowledge, *flags, "-o", monitor)
     assert outcome.status == 0, outcome.err
     return model, monitor
 
