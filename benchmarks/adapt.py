@@ -212,7 +212,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cache", type=Path, help="a folder for the monitors, which are exported where it lacks them")
     parser.add_argument("--models", nargs="+", default=MODELS)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[100, 101, 102, 103, 104], help="two or more")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[100, 101, 102], help="two or more")
     given = parser.parse_args()
     logging.getLogger("plausi").setLevel(logging.ERROR)
     measured = {name: measure(name, given.cache, given.seeds) for name in given.models}

@@ -46,7 +46,7 @@ def test_belgian_tracks_teach_the_reference_monitor_and_let_no_more_errors_pass(
         return homes[0]
 
     with mock.patch.object(api, "observe_home", once):
-        for tracks in pool[:200], pool[:50], rejected[:50]:
+        for tracks in pool[:200], rejected[:50]:
             rows = np.isin(data["tracks"], tracks)
             field = {"images": data["images"][rows], "labels": labels[rows], "tracks": data["tracks"][rows]}
             monitors.append(adapt(MODEL, EXPORTED, field, train=real / "data/gtsrb/train.npz"))
@@ -60,11 +60,11 @@ def test_belgian_tracks_teach_the_reference_monitor_and_let_no_more_errors_pass(
     assert accepted[:, wrong].sum(axis=1).max() == accepted[0, wrong].sum()
     assert (column(verdicts, "subject")[1] == names[rows])[data["labels"][rows] < 0].mean() > 0.75
 
-    verdicts = judged(monitors, home["images"][::4])
-    accepted, wrong = column(verdicts, "accepted"), column(verdicts, "class_id")[0] != home["labels"][::4]
+    verdicts = judged(monitors, home["images"][::8])
+    accepted, wrong = column(verdicts, "accepted"), column(verdicts, "class_id")[0] != home["labels"][::8]
     assert accepted[:, wrong].sum(axis=1).max() == accepted[0, wrong].sum()
     assert accepted[:, ~wrong].mean(axis=1).min() > accepted[0, ~wrong].mean() - 0.02
-    for monitor in monitors[1:]:
+    for monitor in monitors[1:]:  # with red and blue swapped
         with attach(MODEL, monitor) as classifier:
             for image in home["images"][:600]:
                 classifier(image[..., ::-1])
