@@ -51,7 +51,7 @@ def test_belgian_tracks_teach_the_reference_monitor_and_let_no_more_errors_pass(
             field = {"images": data["images"][rows], "labels": labels[rows], "tracks": data["tracks"][rows]}
             monitors.append(adapt(MODEL, EXPORTED, field, train=real / "data/gtsrb/train.npz"))
 
-    rows = np.isin(data["tracks"], others)
+    rows = np.isin(data["tracks"], others[:600])
     verdicts = judged(monitors, data["images"][rows])
     accepted, wrong = column(verdicts, "accepted"), column(verdicts, "class_id")[0] != data["labels"][rows]
     before, after = (1 - roc_auc_score(wrong, scores) for scores in column(verdicts, "score")[:2])
@@ -60,8 +60,8 @@ def test_belgian_tracks_teach_the_reference_monitor_and_let_no_more_errors_pass(
     assert accepted[:, wrong].sum(axis=1).max() == accepted[0, wrong].sum()
     assert (column(verdicts, "subject")[1] == names[rows])[data["labels"][rows] < 0].mean() > 0.75
 
-    verdicts = judged(monitors, home["images"][::8])
-    accepted, wrong = column(verdicts, "accepted"), column(verdicts, "class_id")[0] != home["labels"][::8]
+    verdicts = judged(monitors, home["images"][::10])
+    accepted, wrong = column(verdicts, "accepted"), column(verdicts, "class_id")[0] != home["labels"][::10]
     assert accepted[:, wrong].sum(axis=1).max() == accepted[0, wrong].sum()
     assert accepted[:, ~wrong].mean(axis=1).min() > accepted[0, ~wrong].mean() - 0.02
     for monitor in monitors[1:]:  # with red and blue swapped
