@@ -110,7 +110,7 @@ def speed(model: str, monitor: Monitor) -> Iterator[Row]:
         session, guard, tensors = detector._session, Guard(monitor), monitor._contents.tensors
         judge = cast(FrameJudge, session.check)
         maps = [array.reshape(1, *tensor.shape) for array, tensor in zip(judge.arrays, tensors, strict=True)]
-        guard._unverified = False
+        guard._verified = True
         lanes = {"bare": PIPELINES[model](MODELS / model), "monitored": detector}
         times: dict[str, list[int]] = {name: [] for name in (*lanes, "model", "judging", "guard", "boxes")}
         for first in range(0, len(frames), _TURN):

@@ -67,7 +67,7 @@ def add_guarantee(parser: argparse.ArgumentParser) -> None:
         "--false-reject",
         type=share,
         metavar="R",
-        help="reject at most this share of correct predictions (default 0.05)",
+        help="reject at most this share of correct predictions (export and calibrate: 0.05 by default)",
     )
     guarantee.add_argument(
         "--max-risk", type=share, metavar="R", help="let at most this share of accepted predictions be wrong"

@@ -21,6 +21,14 @@ def fingerprints_of(data: Examples) -> list[int]:
     return [fingerprint(image) for _, image in data.images("reading")]
 
 
+def refuse_reviewed(data: Examples) -> None:
+    if data.dataset.is_from_a_review:
+        raise InputError(
+            f"a reviewer chose the crops of {data.dataset.path}, so they cannot set a threshold: give them to `plausi "
+            "adapt` as its field, and calibrate on every track of other drives, or on a random sample of them"
+        )
+
+
 def _with_unreadable(data: Examples, readable: int) -> Examples:
     count = len(data) + len(data.dataset.left_out)
     if (lost := count - readable) <= _MOST_UNREADABLE * count:
@@ -30,6 +38,10 @@ def _with_unreadable(data: Examples, readable: int) -> Examples:
 
 def beside_the_fit(data: Examples, fitted: Collection[int], given: bool) -> tuple[Examples, list[int]]:
     """Gives the calibration images and their fingerprints. Those that the user has `given` must not be `fitted`."""
+    if given:
+        refuse_reviewed(data)
+    elif data.dataset.is_from_a_review:
+        data = replace(data, doubt="a reviewer chose the images: give --calibration a random sample of other tracks")
     marks = fingerprints_of(data)
     if (repeated := sum(mark in fitted for mark in marks)) > NEGLIGIBLE * len(marks):
         clue = f"{repeated:,} of the {len(marks):,} calibration images are also among those to fit on"
@@ -41,6 +53,7 @@ def beside_the_fit(data: Examples, fitted: Collection[int], given: bool) -> tupl
 
 def after_the_fit(contents: MonitorFile[AnyRule], data: Examples) -> tuple[MonitorFile[AnyRule], Examples]:
     """Records new calibration images for a monitor, unless it was fitted on them."""
+    refuse_reviewed(data)
     marks = fingerprints_of(data)
     refuse_used(contents, marks, data.dataset.path, FITTED)
     return with_used(contents, "calibration", marks), _with_unreadable(data, len(marks))

@@ -19,6 +19,7 @@ from .drive import DrawnCrop, drive
 REFERENCE = Path(__file__).parents[1] / "reference"
 MODEL, MONITOR, FRAMES, MANIFEST = "signs.onnx", "signs.plausi", "frames", "frames.csv"
 LOG, REPORT, MARKS, ADAPTED = "log", "report.html", "demo-marks.json", "adapted.plausi"
+TEST, _TEST_SEED = "test.csv", 1000  # other drawings of the same signs
 _MARK = "DRAWN.txt"
 
 
@@ -29,13 +30,13 @@ class Demo(NamedTuple):
     """The files of this drive, and not those of an earlier one."""
 
 
-def _lay_out(folder: Path, frames: Sequence[DrawnCrop]) -> None:
+def _lay_out(folder: Path) -> None:
     """Overwrites only what an earlier demo wrote."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file: give a folder as --out")
     taken = [
         name
-        for name in (MODEL, MONITOR, FRAMES, MANIFEST, REPORT, MARKS, ADAPTED, "NOTICE")
+        for name in (MODEL, MONITOR, FRAMES, MANIFEST, TEST, REPORT, MARKS, ADAPTED, "NOTICE")
         if (folder / name).exists()
     ]
     if taken and not (folder / FRAMES / _MARK).exists():
@@ -44,15 +45,19 @@ def _lay_out(folder: Path, frames: Sequence[DrawnCrop]) -> None:
     (folder / FRAMES / _MARK).write_text("plausi drew these signs for its demo. They are not photographs.\n")
     for name in (MODEL, MONITOR, "NOTICE"):
         write_atomically(folder / name, (REFERENCE / name).read_bytes())
-    manifest = io.StringIO()
-    table = csv.writer(manifest)
-    table.writerow(["path", "label", "track", "drawn as", "condition"])
-    for number, frame in enumerate(frames):
-        path, png = f"{FRAMES}/drawn-{number:03}.png", io.BytesIO()
+
+
+def _write_drive(
+    folder: Path, manifest: str, stem: str, frames: Sequence[DrawnCrop], **columns: Sequence[object]
+) -> None:
+    table = csv.writer(text := io.StringIO())
+    table.writerow(["path", "label", "track", "drawn as", "condition", *columns])
+    for number, (frame, *cells) in enumerate(zip(frames, *columns.values(), strict=True)):
+        path, png = f"{FRAMES}/{stem}-{number:03}.png", io.BytesIO()
         Image.fromarray(frame.image).save(png, "PNG")
         write_atomically(folder / path, png.getvalue())
-        table.writerow([path, frame.label, frame.track, frame.name, frame.condition])
-    write_atomically(folder / MANIFEST, manifest.getvalue().encode())
+        table.writerow([path, frame.label, frame.track, frame.name, frame.condition, *cells])
+    write_atomically(folder / manifest, text.getvalue().encode())
 
 
 def _account(judged: Sequence[tuple[DrawnCrop, Verdict]]) -> Iterator[str]:
@@ -78,10 +83,13 @@ def _account(judged: Sequence[tuple[DrawnCrop, Verdict]]) -> Iterator[str]:
 def run_demo(folder: Path) -> Demo:
     """Leaves the model, the monitor, the frames and a safety log in `folder`."""
     frames = drive()
-    _lay_out(folder, frames)
+    _lay_out(folder)
     earlier = set((folder / LOG).glob("*.mcap"))
     with Classifier(folder / MODEL, folder / MONITOR, log=folder / LOG, live=False) as classifier:
         judged = [(frame, classifier(frame.image, track=frame.track, stamp=frame.stamp)) for frame in frames]
     if classifier.health.dropped:
         raise InputError(f"cannot write the log in {folder / LOG}: free some disk space, or give another --out")
+    # The predictions let an export find the preprocessing, which so few labels do not show.
+    _write_drive(folder, MANIFEST, "drawn", frames, prediction=[verdict.class_id for _, verdict in judged])
+    _write_drive(folder, TEST, "test", drive(seed=_TEST_SEED))
     return Demo(list(_account(judged)), judged, sorted(set((folder / LOG).glob("*.mcap")) - earlier))

@@ -33,6 +33,7 @@ _NO_ITEMS: Report = {"frames": 0, "correct": 0, "wrong": 0, "scores": None}
 _MOST_BYTES = 64 << 20
 _LISTED = 200  # parts of the data that could not be read
 _FEW = 20  # tracks with a wrong prediction
+_REVIEWED = "A reviewer chose these crops, so they are no fair sample. Use whole drives, or a random sample of tracks."
 _PACKAGES = ("plausi", "numpy", "numba", "scipy", "pillow", "onnxruntime", "onnxruntime-gpu", "ai-edge-litert")
 
 
@@ -174,10 +175,11 @@ class Source(NamedTuple):
     """A sentence for each image or folder that could not be read or judged."""
     ignored: Mapping[str, int] = {}
     """How many objects each label has that the user has chosen to ignore."""
+    reviewed: bool = False
 
     @classmethod
     def of(cls, dataset: Dataset, problems: Sequence[str], ignored: Mapping[str, int]) -> "Source":
-        return cls(str(dataset.path), dataset.split, [*problems, *dataset.left_out], ignored)
+        return cls(str(dataset.path), dataset.split, [*problems, *dataset.left_out], ignored, dataset.is_from_a_review)
 
 
 class Findings(NamedTuple):
@@ -248,10 +250,11 @@ def _notes(judged: Judged, tested: Tested, report: Report) -> list[str]:
 
 def _blocked(findings: Findings) -> list[str]:
     unread, images = findings.source.unread, len(findings.judged.identity.order)
+    causes = [*findings.blocked, *([_REVIEWED] if findings.source.reviewed else [])]
     if not unread:
-        return list(findings.blocked)
+        return causes
     counts = f"{len(unread):,} of {len(unread) + images:,} images could not be read, or are blank, and were not tested"
-    return [f"{counts}. The first: {unread[0]}.", *findings.blocked]
+    return [f"{counts}. The first: {unread[0]}.", *causes]
 
 
 def assess(model: str, tested: Tested, findings: Findings, questions: Questions) -> Report:

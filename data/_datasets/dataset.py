@@ -84,6 +84,11 @@ class Dataset:
         """One of `columns`, whatever the letter case and spacing of its name."""
         return self.columns.get(name) or find_column(self.columns, name)
 
+    @property
+    def is_from_a_review(self) -> bool:
+        """Whether it has the columns of `plausi log dataset`. Such crops were chosen, and are no fair sample."""
+        return all(map(self.column, ("accepted", "weight")))
+
     def in_name_order(self) -> "Dataset":
         """The same images sorted by path, for work whose result must not depend on the order of a manifest's rows."""
         return self.where(self._images.name_order()) if isinstance(self._images, ImageFiles) else self

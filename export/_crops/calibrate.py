@@ -1,6 +1,5 @@
 """Sets a monitor's threshold from the scores that its own kernel gives to held-out images."""
 
-from collections.abc import Collection
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +17,7 @@ from .._calibration.bounds import CONFIDENCE, Shares
 from .._calibration.request import Effect, Request, by_hand
 from .._calibration.thresholds import Scores, aim_for_false_reject, for_false_reject, for_max_risk
 from .._examples import NO_ROW, Examples
-from .._held_out import after_the_fit, beside_the_fit, come_in_runs, unless
+from .._held_out import after_the_fit, come_in_runs, unless
 from .._options import Match
 from .costs import Costs, offsets_for, read_costs
 from .labels import open_examples
@@ -61,9 +60,7 @@ class HeldOut(NamedTuple):
         return Effect.of(self.right, self.scores <= threshold)
 
 
-def judge(model: Path, contents: CropFile, data: Examples, fitted_on: Collection[int] = ()) -> HeldOut:
-    if fitted_on:
-        data, _ = beside_the_fit(data, fitted_on, given=True)
+def judge(model: Path, contents: CropFile, data: Examples) -> HeldOut:
     session, rows = Session(model, contents), []
     places = {None: NO_ROW} | {class_id: row for row, class_id in enumerate(contents.knowledge.ids)}
     with closing(session.backend):

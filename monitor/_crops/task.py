@@ -100,8 +100,7 @@ class CropTask(Task[CropRule]):
         else:
             claim = "correct predictions are rejected"
         words = f"at most {100 * made.bound:.3g}% of {claim}, at {made.confidence:.0%} confidence"
-        words += "" if made.tracks else ", if the calibration crops are independent"
-        return f"approximate, by cross-validation: {words}" if made.cross_validated else words
+        return words if made.tracks else f"{words}, if the calibration crops are independent"
 
     def _facts(self) -> dict[str, Any]:
         knowledge, rule = self.contents.knowledge, self.contents.rule

@@ -62,17 +62,18 @@ class Calibration(NamedTuple):
     by_track: bool = False
     """Whether the guarantee weighs each track the same. Otherwise it weighs each crop the same."""
     cross_validated: bool = False
-    """Whether the scores came from fits that each left some tracks out, and not from this very monitor."""
+    """Whether `adapt` set the threshold with no calibration data, from fits that each left some tracks out."""
 
     @property
     def why_no_guarantee(self) -> str | None:
         """None where there is one."""
         if self.seen_in_training:
             return "the calibration images look like the model's training set"
+        if self.cross_validated:
+            return "the data of `adapt` may have been chosen by a reviewer"
         if self.guarantee != "none":
             return None
-        by_data = self.confidence or self.cross_validated
-        return "the data that set the threshold cannot support one" if by_data else "the threshold was set by hand"
+        return "the calibration data cannot support one" if self.confidence else "the threshold was set by hand"
 
 
 class Model(NamedTuple):

@@ -7,6 +7,7 @@ import pytest
 import toy_detector
 from PIL import Image
 
+from plausi.bench import evaluate
 from plausi.export import calibrate, export
 from plausi.export._held_out import come_in_runs
 from plausi.monitor import InputError, attach
@@ -114,3 +115,18 @@ def test_a_detectors_frames_of_one_scene_without_their_drives_give_no_guarantee(
     monitor = calibrate(toy.GOLDEN / "v1-detector.onnx", toy.GOLDEN / "v1-margin.plausi", path)
     assert (promise(monitor), monitor.threshold) == ("none", 0)
     assert {label["bound"] for label in monitor._task.summary()["labels"]} == {1}
+
+
+def test_crops_that_a_reviewer_chose_neither_calibrate_nor_pass_a_gate(toy, monitor):
+    fair = arrays(toy, 300, 9)
+    chosen = fair | {"accepted": np.zeros(300, int), "weight": np.ones(300)}
+    for flags in {}, {"threshold": 0.3}:
+        with pytest.raises(InputError, match="a reviewer chose"):
+            calibrate(toy.model, monitor, chosen, **flags)
+    gates = [evaluate(toy.model, monitor, data, require="false_rejects<=50%")["gate"] for data in (fair, chosen)]
+    assert [gate["passed"] for gate in gates] == [True, False]
+    assert "reviewer" in gates[1]["blocked"][0]
+
+
+def test_a_monitor_that_an_earlier_release_adapted_states_no_guarantee(plausi, toy):
+    assert "guarantee   none: the data of `adapt`" in plausi("inspect", toy.GOLDEN / "v1-adapted.plausi").out

@@ -20,7 +20,7 @@ from ..._calibration.bounds import CONFIDENCE
 from ..._calibration.request import Effect, Request
 from ..._calibration.thresholds import false_reject_bound
 from ..._examples import NO_ROW, Examples
-from ..._held_out import after_the_fit, come_in_runs
+from ..._held_out import after_the_fit, come_in_runs, refuse_reviewed
 from ..._knowledge.sheet import read_sheet
 from ..._used import with_used
 from ..calibrate import HeldOut, judge, require_possible, with_guarantee
@@ -28,7 +28,7 @@ from ..fit.features import Extractor
 from ..fit.head import without_added_outputs
 from ..labels import open_examples
 from .crops import Crops, Home, Observer, observe_field, observe_home
-from .field import Field, is_from_a_review, read_field, subjects_of
+from .field import Field, read_field, subjects_of
 from .fit import USED_SIGNALS, Fitted, fit, signals_from
 from .marked import mark_errors
 from .matcher import Matcher
@@ -158,12 +158,9 @@ def adapt_and_compare(
     field = read_field(source, base, track_pattern)
     subjects = subjects_of(field.names, base, None if knowledge is None else read_sheet(os.fspath(knowledge)))
     training = open_examples(train, base, track_pattern)
-    held_out = None if calibration is None else open_examples(calibration, base, track_pattern)
-    if held_out and is_from_a_review(held_out.dataset):
-        raise InputError(
-            f"a reviewer chose the crops of {held_out.dataset.path}, so they cannot give a guarantee: add them to the "
-            "field, and give --calibration every track of other drives, or a random sample of them"
-        )
+    held_out = None if calibration is None else open_examples(calibration, base, track_pattern, "calibrate")
+    if held_out:
+        refuse_reviewed(held_out)
     if held_out or any(request):
         require_possible(request, before.rule.score, held_out or _classes_only(field.data, classes))
 
@@ -202,9 +199,8 @@ def adapt_and_compare(
     )
     after, on_calibration = replace(after, threshold=threshold, calibration=_with_health_of(before, made)), {}
     if held_out:
-        old = judge(model, before, held_out, fingerprints | home.fingerprints)
         after, held_out = after_the_fit(after, held_out)
-        new = judge(model, after, held_out)
+        old, new = (judge(model, contents, held_out) for contents in (before, after))
         after = _calibrated(before, after, old, new, request)
         on_calibration = {"calibration": {"before": old.effect(before.threshold), "after": new.effect(after.threshold)}}
     marked = _marked(after, fitted, crops, home)

@@ -62,11 +62,6 @@ def _weights(dataset: Dataset) -> Doubles:
     return weights
 
 
-def is_from_a_review(dataset: Dataset) -> bool:
-    """Whether it has the columns that `plausi log dataset` writes."""
-    return all(map(dataset.column, ("accepted", "weight")))
-
-
 def read_field(source: Data, knowledge: Knowledge, track_pattern: str | None) -> Field:
     dataset = open_dataset(source, track_pattern).in_name_order()
     if len(dataset) > MAX_CROPS:

@@ -259,7 +259,7 @@ def test_the_command_reads_a_manifest_and_gives_subjects_their_attributes(plausi
         ({"weight": np.zeros(16)}, {}, "give a number above 0"),
         ({"weight": np.full(16, -1)}, {}, "give a number above 0"),
         ({}, {"false_reject": 0.01}, "needs about 299"),
-        ({}, {"calibration": field(8)}, "also among those to fit on"),
+        ({}, {"calibration": field(8)}, "was adapted on about 100%"),
         (
             {},
             {"calibration": field(8, seed=7) | {"accepted": np.zeros(16, int), "weight": np.ones(16)}},
