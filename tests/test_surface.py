@@ -118,6 +118,15 @@ MEMBERS_1_2 = {
     "FrameResult": "camera problem stamp",
     "Tap": "dtype layout name scale shape zero_point",
 }
+SIGNATURES_1_2 = {
+    "Guard.boxes": "(self, boxes, confidences, classes, *feature_maps, box_format='xywh', box_space='input', "
+    "normalised=False)",
+    "Guard.verify": "(self, preprocess, run, *, decode=None, frame=None, box_format='xywh', box_space='input', "
+    "normalised=False)",
+    "export.calibrate": "(model, monitor, data=None, *, match=None)",
+    "bench.evaluate": "(model, monitor, data, *, match=None)",
+}
+ARGUMENTS_1_2 = {command: f"{ARGUMENTS_1_1[command]} --match" for command in ("calibrate", "evaluate")}
 
 PACKAGES = ("monitor", "data", "ros", "export", "bench", "review", "cli")
 
@@ -155,7 +164,7 @@ def parameters_of(function):
     return [given.replace(annotation=given.empty) for given in inspect.signature(function).parameters.values()]
 
 
-@each_entry(SIGNATURES, SIGNATURES_1_1)
+@each_entry(SIGNATURES, SIGNATURES_1_1, SIGNATURES_1_2)
 def test_arguments_keep_their_names_order_and_defaults(name, released):
     released = parameters_of(eval(f"lambda {released[1:-1]}: None"))
     today = parameters_of(named(name))
@@ -174,7 +183,7 @@ def parser_of(command):
     return reduce(lambda parser, word: commands_of(parser)[word], words, _parser_for(words))
 
 
-@each_entry(ARGUMENTS, ARGUMENTS_1_1)
+@each_entry(ARGUMENTS, ARGUMENTS_1_1, ARGUMENTS_1_2)
 def test_the_commands_keep_their_arguments(name, released):
     released, actions = released.split(), parser_of(name)._actions
     positional = [action.dest for action in actions if not action.option_strings]
