@@ -15,7 +15,10 @@ from plausi.review._logs import open_logs
 from plausi.review._old_scores import converter
 from plausi.review._replay import Replay
 
-FRAMES = [toy_detector.scene([77, seed])[0] for seed in range(25)]
+FRAMES = [toy_detector.scene([77, seed])[0] for seed in range(10)]
+# Objects that fade into phantoms, so that some boxes lie between the two labels' limits.
+REAL, FALSE = (toy_detector.scene(1, kinds * 2)[0] for kinds in (["person", "vehicle"], ["bin", "lamp"]))
+FRAMES += [np.uint8(share * FALSE + (1 - share) * REAL) for share in np.linspace(0, 1, 30)]
 
 
 def drive(toy, name, monitor=None, log=None):
