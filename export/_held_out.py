@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..data._messages import warn
+from ..data._messages import say, warn
 from ..monitor._format.contents import AnyRule, Calibration, Indices, MonitorFile
 from ..monitor._format.errors import InputError
 from ._examples import Examples, fingerprint
-from ._used import FITTED, NEGLIGIBLE, refuse_used, with_used
+from ._used import FITTED, NEGLIGIBLE, knows_its_data, refuse_used, with_used
 
 _MOST_UNREADABLE = 0.001
 _ALIKE, _CLEAR = 0.3, 4.0  # a correlation between neighbours, and the standard errors by which it must be above 0
@@ -56,6 +56,9 @@ def after_the_fit(contents: MonitorFile[AnyRule], data: Examples) -> tuple[Monit
     refuse_reviewed(data)
     marks = fingerprints_of(data)
     refuse_used(contents, marks, data.dataset.path, FITTED)
+    if not knows_its_data(contents):
+        source = data.dataset.path
+        say(f"this older monitor has no record of its images, so plausi cannot tell whether {source} is new to it")
     return with_used(contents, "calibration", marks), _with_unreadable(data, len(marks))
 
 

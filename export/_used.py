@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from ..data._messages import say
 from ..monitor._format.contents import AnyRule, Mask, MonitorFile
 from ..monitor._format.errors import InputError
 from ..monitor._format.fields import Reader, Writer
@@ -105,5 +104,3 @@ def refuse_used(
                 f"the monitor was {_VERBS[role]} on about {share:.0%} of the images of {source}, so it does better on "
                 "them than on new ones: give images of other tracks or drives"
             )
-    if not knows_its_data(contents):
-        say(f"this older monitor has no record of its images, so plausi cannot tell whether {source} is new to it")

@@ -19,7 +19,7 @@ from ...export._examples import NO_ROW, Examples, fingerprint
 from ...export._fitting.workers import in_parallel
 from ...export._match import flag, ignored_by
 from ...export._options import Match
-from ...export._used import knows_its_data, refuse_used
+from ...export._used import refuse_used
 from ...monitor._boxes import rule
 from ...monitor._boxes.contents import BoxFile
 from ...monitor._boxes.judge import Maps, describe
@@ -195,8 +195,7 @@ def examine(
     questions.require_known(Names(_classes(contents), BACKGROUND_NAME, [*frames.images.columns, _MODEL_CLASS]))
     matching = Matching.of(contents.rule).with_match(match, contents.knowledge)
     examined = score_boxes(model, contents, frames, matching)
-    if knows_its_data(contents):  # or else the report has a note
-        refuse_used(contents, examined.fingerprints, frames.images.path)
+    refuse_used(contents, examined.fingerprints, frames.images.path)
     boxes = examined.boxes
     if not boxes.right.any():
         labels = ", ".join(repr(label.name) for label in contents.rule.labels)

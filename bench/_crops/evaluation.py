@@ -13,7 +13,7 @@ from ...export._crops.labels import class_indices, labels_of, open_examples, wit
 from ...export._examples import NO_ROW, Examples
 from ...export._match import ignored_by
 from ...export._options import Match
-from ...export._used import knows_its_data, refuse_used
+from ...export._used import refuse_used
 from ...monitor._crops.contents import CropFile
 from ...monitor._format.contents import Calibration
 from ...monitor._format.errors import InputError
@@ -113,8 +113,7 @@ def examine(
         if np.isinf(whole.scores[MONITOR]).all():
             first = f"{dataset.source(0)} ({whole.verdicts[0].explain()})"
             raise InputError(f"every image of {dataset.path} is bad input, such as {first}: check them")
-        if knows_its_data(contents):  # or else the report has a note
-            refuse_used(contents, whole.fingerprints, dataset.path)
+        refuse_used(contents, whole.fingerprints, dataset.path)
         clean = whole.where(whole.predicted != NO_ROW)
         scored = {kind: scorer.score(clean.data, kind) for kind in degrade}
         costs = scorer.costs()

@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from plausi.export import calibrate
 from plausi.export._examples import fingerprint
 from plausi.export._used import FITTED, MOST_BYTES, refuse_used, with_used
 from plausi.monitor import InputError
@@ -47,7 +48,8 @@ def test_a_role_is_refused_only_where_it_counts_and_until_it_is_replaced():
         refuse_used(contents, marks(0, 100), "train")
 
 
-def test_a_monitor_without_the_record_says_that_it_cannot_tell(caplog):
+def test_a_monitor_without_the_record_says_that_it_cannot_tell(toy, tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
     with caplog.at_level("INFO", "plausi"):
-        refuse_used(OLD, marks(0, 10), "test.npz")
+        calibrate(toy.model, toy.monitor, toy.save("test.npz", 90, seed=7))
     assert "cannot tell whether test.npz is new" in caplog.text

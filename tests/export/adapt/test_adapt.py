@@ -7,6 +7,7 @@ import toy
 from monitors import with_fields
 from PIL import Image
 
+from plausi.bench import evaluate
 from plausi.export import adapt, calibrate
 from plausi.export._crops.adapt.api import adapt_and_compare
 from plausi.monitor import InputError, Monitor, attach
@@ -106,6 +107,11 @@ def test_a_requested_rate_says_what_it_costs_and_records_no_guarantee():
 def test_the_images_that_adapted_a_monitor_cannot_calibrate_it(data):
     with pytest.raises(InputError, match=r"the monitor was (adapted|fitted) on about"):
         calibrate(toy.model, adapted().monitor, data)
+
+
+def test_an_older_monitor_is_not_evaluated_on_the_images_that_adapted_it():
+    with pytest.raises(InputError, match="the monitor was adapted on about"):
+        evaluate(toy.model, adapted().monitor, TRAIN)
 
 
 def test_a_monitor_that_has_lost_its_exported_threshold_is_not_adapted_again():
