@@ -10,6 +10,7 @@ from plausi.bench import evaluate
 from plausi.export import calibrate
 from plausi.monitor import InputError, Monitor, attach
 from plausi.monitor._file import encode
+from plausi.monitor._monitor import new_monitor
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +84,11 @@ def test_costs_add_their_logarithm_within_the_monitors_own_budget(run, toy, fiel
     for before, after in zip(verdicts(toy, plain, field), verdicts(toy, run.output, field), strict=True):
         assert after.class_id == before.class_id
         assert after.score - before.score == pytest.approx(math.log({1: 10, 4: 2.5}.get(after.class_id, 1)), abs=1e-4)
-    old, new = (evaluate(toy.model, monitor, field) for monitor in (plain, run.output))
+    with pytest.raises(InputError, match="was calibrated on"):
+        evaluate(toy.model, run.output, field)
+    # The budget is exact only on the calibration data, so the monitors must forget that they know it.
+    forgetful = (new_monitor(replace(Monitor.load(path)._contents, extra=())) for path in (plain, run.output))
+    old, new = (evaluate(toy.model, monitor, field) for monitor in forgetful)
     assert 0.09 < new["measures"]["false_rejects"]["bound"] <= 0.1
     rings = [figures["slices"]["predicted"][1]["false_rejects"]["count"] for figures in (old, new)]
     assert rings[1] > rings[0]
