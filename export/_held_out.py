@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..data._messages import say, warn
-from ..monitor._format.contents import AnyRule, Calibration, Indices, MonitorFile
+from ..monitor._format.contents import AnyRule, Calibration, Doubles, Indices, MonitorFile
 from ..monitor._format.errors import InputError
+from ._calibration.bounds import numbered
 from ._examples import Examples, fingerprint
 from ._used import FITTED, NEGLIGIBLE, knows_its_data, refuse_used, with_used
 
+LIKE_TRAINING = 0.001  # an error rate below this is rare on images that a classifier has not met
 _MOST_UNREADABLE = 0.001
 _ALIKE, _CLEAR = 0.3, 4.0  # a correlation between neighbours, and the standard errors by which it must be above 0
 
@@ -62,13 +64,17 @@ def after_the_fit(contents: MonitorFile[AnyRule], data: Examples) -> tuple[Monit
     return with_used(contents, "calibration", marks), _with_unreadable(data, len(marks))
 
 
+def centred_ranks(scores: NDArray[np.floating[Any]], groups: Indices) -> Doubles:
+    """Gives each score's rank among all, less the mean rank of its group."""
+    ranks, group = np.searchsorted(np.sort(scores), scores), numbered(groups, len(groups))
+    return np.asarray(ranks - (np.bincount(group, ranks) / np.bincount(group))[group], np.float64)
+
+
 def come_in_runs(scores: NDArray[np.floating[Any]], groups: Indices) -> bool:
     """Whether neighbours within a group have like scores, as the frames of one track or drive have."""
-    finite = np.isfinite(scores)
-    order = np.argsort(groups[finite], kind="stable")
-    _, group = np.unique(groups[finite][order], return_inverse=True)
-    ranks = np.searchsorted(np.sort(scores[finite]), scores[finite][order]).astype(np.float64)
-    ranks -= (np.bincount(group, ranks) / np.bincount(group))[group]
+    finite = np.flatnonzero(np.isfinite(scores))
+    order = finite[np.argsort(groups[finite], kind="stable")]
+    ranks, group = centred_ranks(scores[order], groups[order]), groups[order]
     pairs = (ranks[1:] * ranks[:-1])[group[1:] == group[:-1]]
     return bool(len(pairs) and pairs.sum() > max(_ALIKE, _CLEAR / len(pairs) ** 0.5) * (ranks @ ranks))
 

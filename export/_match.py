@@ -14,10 +14,10 @@ def read_match(match: Match | None) -> dict[str, list[str]]:
         items = list(match.items())
     else:
         texts = [match] if isinstance(match, str) else list(match or ())
-        for text in (text for text in texts if "=" not in text):
+        if bare := [text for text in texts if "=" not in text]:
             raise InputError(
-                f"--match {text} names no class: write LABEL=CLASS,CLASS, such as vehicle=car,truck,bus, or "
-                f"{flag(text)} to ignore the label"
+                f"--match {bare[0]} names no class: write LABEL=CLASS,CLASS, such as vehicle=car,truck,bus, or "
+                f"{flag(bare[0])} to ignore the label"
             )
         items = [(label, names) for label, _, names in (text.partition("=") for text in texts)]
     found: dict[str, list[str]] = {}

@@ -11,6 +11,7 @@ from ...data._datasets.arrays import IN_MEMORY
 from ...data._datasets.dataset import Data, open_dataset
 from ...export._crops.labels import class_indices, labels_of, open_examples, with_match
 from ...export._examples import NO_ROW, Examples
+from ...export._held_out import LIKE_TRAINING
 from ...export._match import ignored_by
 from ...export._options import Match
 from ...export._used import refuse_used
@@ -28,8 +29,7 @@ from .baselines import fit_baselines
 from .scoring import Scored, Scorer
 from .tracks import by_track
 
-_LIKE_TRAINING = 0.001  # an error rate below this is rare on images that a classifier has not met
-_ENOUGH = 1000  # crops to tell such a rate
+_ENOUGH = 1000  # crops to tell an error rate as low as LIKE_TRAINING
 
 
 def _same_file(first: Path, second: Path) -> bool:
@@ -69,15 +69,16 @@ def _judged(scored: Scored, knowledge: Knowledge) -> Judged:
 
 
 def _problem(scored: Scored, crop: int) -> str:
-    source, problem = scored.data.source(crop), scored.verdicts[crop].explain().removeprefix("frame rejected: ")
-    return problem if source.partition("[")[0] in problem else f"{source}: {problem}"
+    source, cause = scored.data.source(crop), scored.verdicts[crop]._cause
+    assert cause  # a crop with no prediction has one
+    return cause.text if source.partition("[")[0] in cause.text else f"{source}: {cause.text}"
 
 
 def _like_training(judged: Judged, made: Calibration) -> Iterator[str]:
     """A model hardly errs on its training set, and its monitor rejects far less there than on held-out images."""
     known = judged.truth != NO_ROW
     count, errors, rejected = int(known.sum()), int(judged.wrong[known].sum()), ~judged.accepted[known]
-    if count >= _ENOUGH and errors < _LIKE_TRAINING * count and rejected.mean() < made.reject_rate / 2:
+    if count >= _ENOUGH and errors < LIKE_TRAINING * count and rejected.mean() < made.reject_rate / 2:
         yield (
             f"The data looks like the model's training set: {errors:,} of {count:,} predictions are wrong, and "
             f"{rejected.mean():.1%} are rejected, against {made.reject_rate:.1%} at calibration. Use images that the "

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...export._held_out import come_in_runs
+from ...export._held_out import centred_ranks, come_in_runs
 from ...monitor._format.contents import Doubles, Indices
 from .judged import MONITOR, Judged
 
@@ -15,9 +15,7 @@ _MARGIN = 3  # a run is this many times that distance, since the ends of neighbo
 
 def _reach(scores: Doubles, groups: Indices) -> int:
     """Gives the distance from which the scores' ranks within a group are no longer alike."""
-    ranks = np.searchsorted(np.sort(scores), scores).astype(np.float64)
-    group = np.unique(groups, return_inverse=True)[1]
-    ranks -= (np.bincount(group, ranks) / np.bincount(group))[group]
+    ranks = centred_ranks(scores, groups)
     lags = (lag for lag in range(1, len(ranks)) if ranks[lag:] @ ranks[:-lag] < _UNLIKE * (ranks @ ranks))
     return next(lags, len(ranks))
 

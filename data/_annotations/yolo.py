@@ -102,8 +102,8 @@ def _split_of_yaml(path: Path, settings: Mapping[str, Any], purpose: Purpose) ->
     ranked = [split for kind in kinds for split in splits if split_kind(split) == kind]
     if (split := next((split for split in ranked if split in present), None)) is None:
         raise no_held_out_split(path, present, purpose)
-    for entry in (entry for entry, place in splits[split].items() if place is None):
-        raise InputError(f"{path}: {entry} does not exist; mend the paths of {split!r}")
+    if missing := [entry for entry, place in splits[split].items() if place is None]:
+        raise InputError(f"{path}: {missing[0]} does not exist; mend the paths of {split!r}")
     say(f"{path}: reading the split {split!r}; for another, name its folder of images")
 
     def images_of(split: str) -> list[str]:

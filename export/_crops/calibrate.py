@@ -17,12 +17,11 @@ from .._calibration.bounds import CONFIDENCE, Shares
 from .._calibration.request import Effect, Request, by_hand
 from .._calibration.thresholds import Scores, aim_for_false_reject, for_false_reject, for_max_risk
 from .._examples import NO_ROW, Examples
-from .._held_out import after_the_fit, come_in_runs, unless
+from .._held_out import LIKE_TRAINING, after_the_fit, come_in_runs, unless
 from .._options import Match
 from .costs import Costs, offsets_for, read_costs
 from .labels import open_examples
 
-_LIKE_TRAINING = 0.001  # an error rate below this is rare on images that a classifier has not met
 _POORLY_READ = 0.9
 _USUAL = 0.95  # the quantile of the correct predictions' distances that scales the offsets
 
@@ -92,7 +91,7 @@ def _threshold(held_out: HeldOut, request: Request) -> tuple[float, str, float]:
 
 def _looks_like_training(held_out: HeldOut) -> bool:
     known = held_out.known.sum()
-    return bool(known >= 100 and (held_out.known & ~held_out.right).sum() < _LIKE_TRAINING * known)
+    return bool(known >= 100 and (held_out.known & ~held_out.right).sum() < LIKE_TRAINING * known)
 
 
 def _doubt(held_out: HeldOut) -> str | None:

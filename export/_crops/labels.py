@@ -39,8 +39,7 @@ def subject_name(label: int | str) -> str | None:
 
 def label_groups(dataset: Dataset) -> NDArray[np.int64]:
     """A number from 0 for each distinct label, or NO_ROW. It needs no knowledge base."""
-    keys = {label: whole_number(str(label)) if subject_name(label) is None else -1 for label in set(labels_of(dataset))}
-    spelled = {label: fold(str(label)) if number is None else number for label, number in keys.items()}
+    spelled = {label: label_key(label) if subject_name(label) is None else -1 for label in set(labels_of(dataset))}
     known = sorted(set(spelled.values()) - {-1, *NO_CLASS_NAMES}, key=str)
     groups = {key: group for group, key in enumerate(known)}
     return np.array([groups.get(spelled[label], NO_ROW) for label in labels_of(dataset)], np.int64)

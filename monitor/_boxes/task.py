@@ -153,10 +153,10 @@ class BoxTask(Task[BoxRule]):
             return rejected(Problem(problem))
         if form.box_space == "frame" and (problem := why_no_frame(frame)):
             return rejected(Problem(f"box_space='frame' needs frame=, and {problem}"))
-        view = self.view(frame) if form.box_space == "frame" else None
-        placed = rows if form == PLAIN else form.in_input(rows, self.view(frame))
+        view = None if form == PLAIN else self.view(frame)
+        placed = rows if view is None else form.in_input(rows, view)
         try:
-            results = self.kernel.on_arrays(arrays, placed, view)
+            results = self.kernel.on_arrays(arrays, placed, view if form.box_space == "frame" else None)
         except Exception as error:  # whatever the arrays are, or raise when they are read
             return rejected(Problem(str(error), in_model=True))
         # The kernel reads the maps only under boxes, and a node's threshold lets no box with NaN through.
