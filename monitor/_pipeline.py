@@ -19,7 +19,7 @@ from ._tracking.health import Health
 from ._tracking.rule import Evidence
 from ._tracking.tracker import as_id, as_seconds
 from ._tracking.watch import Watch
-from ._verdict import AnyVerdict, FrameResult
+from ._verdict import AnyVerdict, FrameResult, Origin
 
 Box = Sequence[float]
 Self = TypeVar("Self", bound="Front")
@@ -86,6 +86,7 @@ class Pipeline:
         stamp: Any,
         camera: Any,
         frame: Any = None,
+        origin: Origin | None = None,
     ) -> FrameResult[AnyVerdict]:
         """Takes one frame, or some of its crops, through `judge(images)` and all that follows.
 
@@ -107,6 +108,8 @@ class Pipeline:
                 tracks = [None] * len(result)
             result.stamp = stamp if type(stamp) is float and isfinite(stamp) else as_seconds(stamp)
             result.camera = None if camera is None else as_id(camera)
+            if origin is not None:
+                result._origin = origin
             result._pixel_sample = None if frame is None else pixel_sample(frame)
             found = self._watch.add(result, tracks, monotonic() if self._live else 0.0)
             if log is not None and result:

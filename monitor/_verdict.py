@@ -177,6 +177,17 @@ class Verdict(ABC):
 AnyVerdict = TypeVar("AnyVerdict", bound=Verdict)
 
 
+class Origin(NamedTuple):
+    """Where a frame was read from."""
+
+    source: str
+    """A video, a bag, or a set of images."""
+    number: int
+    """Its place among the frames of that source and its camera, from 0."""
+    file: str | None = None
+    """Its own file, in a set of images."""
+
+
 class FrameResult(list[AnyVerdict]):
     """The verdicts of one frame, in order, with what is known of the frame itself."""
 
@@ -187,7 +198,10 @@ class FrameResult(list[AnyVerdict]):
     camera: Hashable
     problem: str | None = None
     """Why the frame as a whole could not be judged."""
+    visibility: float | None = None
+    """Of the objects that the detector would find in a clear view, the share that it is estimated to find here."""
 
+    _origin: Origin | None = None
     _pixel_sample: bytes | None
     """Some pixels from all over the frame, where plausi was given it."""
     _boxes_in_input = False

@@ -16,7 +16,7 @@ FROZEN = 30  # frames
 RECOVERY = 30  # frames of one camera, after which a fault is over
 EMPTY_ROAD = 10.0  # seconds with nothing to judge, after which old rejections no longer warn
 MOST_SIGNATURES = 4096  # that calls with one stamp add to a frame, since a caller's stamp may never move
-STATES = ("fault", "silent", "implausible", "frozen", "misused", "unverified", "ok")  # the first that applies wins
+STATES = ("fault", "silent", "blind", "implausible", "frozen", "misused", "unverified", "ok")  # the first wins
 _FALSE_ALARM = 1e-5  # for one window of independent tracks that are like those of calibration
 # Calibration data that the classifier was trained on, or that has no tracks, shows less spread than a road does.
 _LEAST_DEVIATION = 0.1
@@ -29,7 +29,7 @@ class Health:
     """The condition of the model and the cameras at one moment. True if it is `ok`."""
 
     state: str
-    """The first that applies of `fault`, `silent`, `implausible`, `frozen`, `misused`, `unverified` and `ok`."""
+    """The first that applies of `fault`, `silent`, `blind`, `implausible`, `frozen`, `misused`, `unverified` and `ok`."""
     reject_rate: float | None
     """Over the recent tracks of the worst camera. None before the first verdict."""
     dropped: int

@@ -29,6 +29,10 @@ def of_camera(name: Hashable, text: str) -> str:
     return text if name is None else f"camera {name}: {text}"
 
 
+def _rank(finding: tuple[str, str]) -> int:
+    return STATES.index(finding[0])
+
+
 class Watch:
     def __init__(self, task: Task[Any], track_rule: str = "steady") -> None:
         calibration = task.contents.calibration
@@ -118,12 +122,21 @@ class Watch:
             found.append(("frozen", f"the same picture, or none that can be judged, for {count} frames"))
         return found + [("misused", text) for text in camera.tracks.misuse.recent]
 
+    def condition(self, name: Hashable, now: float, known: Sequence[tuple[str, str]] = ()) -> tuple[str, str | None]:
+        """The state of one camera and of the model, with the explanation of that state unless it is `ok`."""
+        findings = [*known, *self._shared_findings()]
+        if camera := self._cameras.get(name):
+            findings += self._findings(camera, now)
+        return min(findings, key=_rank) if findings else ("ok", None)
+
+    def _shared_findings(self) -> list[tuple[str, str]]:
+        misused = [("misused", text) for text in self._misuse.recent]
+        return [*misused, ("fault", fault.problem)] if (fault := self._fault) else misused
+
     def health(self, now: float, dropped: int, known: Sequence[tuple[str, str]] = ()) -> Health:
         """The condition now, with the states that are `known` elsewhere. Another thread may `add` meanwhile."""
         cameras, troubled = list(self._cameras.copy().values()), {}
-        findings = [*known, *(("misused", text) for text in self._misuse.recent)]
-        if fault := self._fault:
-            findings.append(("fault", fault.problem))
+        findings = [*known, *self._shared_findings()]
         if not cameras:
             findings.append(("silent", "no input yet"))
         for camera in cameras:
@@ -133,6 +146,6 @@ class Watch:
         worst = max(cameras, key=lambda camera: camera.window.reject_rate or 0, default=None)
         if worst and not findings:
             findings.append(("ok", of_camera(worst.name, self._rates(worst))))
-        findings.sort(key=lambda finding: STATES.index(finding[0]))
+        findings.sort(key=_rank)
         explanation = "; ".join(text for _, text in findings)
         return Health(findings[0][0], worst.window.reject_rate if worst else None, dropped, explanation, troubled)
