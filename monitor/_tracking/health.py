@@ -29,7 +29,7 @@ class Health:
     """The condition of the model and the cameras at one moment. True if it is `ok`."""
 
     state: str
-    """The first that applies of `fault`, `silent`, `blind`, `implausible`, `frozen`, `misused`, `unverified` and `ok`."""
+    """The first that applies: `fault`, `silent`, `blind`, `implausible`, `frozen`, `misused`, `unverified`, `ok`."""
     reject_rate: float | None
     """Over the recent tracks of the worst camera. None before the first verdict."""
     dropped: int
