@@ -52,9 +52,12 @@ class Attached(Front, ABC):
 
     @abstractmethod
     def _judge_images(
-        self, images: Sequence[Any], tracks: Sequence[Any], boxes: Sequence[Any], stamp: Any, camera: Any
+        self, images: Sequence[Any], tracks: Sequence[Any], boxes: Sequence[Any], *context: Any
     ) -> FrameResult[Any]:
-        """Judges what one camera saw at one moment, for a caller that serves both kinds of model."""
+        """Judges what one camera saw at one moment, for a caller that serves both kinds of model.
+
+        `context` is the stamp, the camera, the frame and the origin, as a `Capture` has them.
+        """
 
     def _release(self) -> None:
         self._session.backend.close()
@@ -127,9 +130,9 @@ class Classifier(Attached):
         return self._pipeline.process(judge, cut(image, boxes, self._bgr), as_list(tracks), boxes, stamp, camera, image)
 
     def _judge_images(
-        self, images: Sequence[Any], tracks: Sequence[Any], boxes: Sequence[Any], stamp: Any, camera: Any
+        self, images: Sequence[Any], tracks: Sequence[Any], boxes: Sequence[Any], *context: Any
     ) -> FrameResult[Verdict]:
-        return self._pipeline.process(self._session.judge, images, tracks, boxes, stamp, camera)
+        return self._pipeline.process(self._session.judge, images, tracks, boxes, *context)
 
     def _unless_uncut(self, crop: Any, box: Any) -> Any:
         """Gives the crop, or a reason to reject it if it looks like the frame around its box.
@@ -166,10 +169,10 @@ class Detector(Attached):
         return self._pipeline.process(self._session.judge, (frame,), None, (), stamp, camera, frame)
 
     def _judge_images(
-        self, images: Sequence[Any], tracks: Sequence[Any], boxes: Sequence[Any], stamp: Any, camera: Any
+        self, images: Sequence[Any], tracks: Sequence[Any], boxes: Sequence[Any], *context: Any
     ) -> FrameResult[BoxVerdict]:
-        (frame,) = images
-        return self(frame, stamp=stamp, camera=camera)
+        (frame,), (stamp, camera, _, origin) = images, context
+        return self._pipeline.process(self._session.judge, images, None, (), stamp, camera, frame, origin)
 
 
 def attach(

@@ -1,13 +1,17 @@
 """What one image or message holds, as every source hands it to a model, and what the model says about it."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import cycle
 from typing import Any, NamedTuple
 
 from ._attached import Attached
 from ._format.contents import Pixels
+from ._image.frame import Frame
 from ._image.prepare import Unreadable
-from ._verdict import FrameResult, Verdict
+from ._verdict import FrameResult, Origin, Verdict
+
+_MOST_COUNTED = 1 << 16  # cameras or drives, since a driver may give each frame a new name
 
 
 class Observation(NamedTuple):
@@ -24,9 +28,29 @@ class Capture(NamedTuple):
     observations: Sequence[Observation]
     stamp: float | None = None
     camera: str | None = None
+    frame: Pixels | Frame | None = None
+    """The whole picture that a classifier's crops were cut from. A detector's frame is its one observation."""
+    origin: Origin | None = None
+    """Every reader gives it."""
 
 
 Recording = Iterator[Capture]
+
+
+class Numbering:
+    """Counts the frames of each source and camera."""
+
+    def __init__(self) -> None:
+        self._counts = Counter[tuple[str, str | None]]()
+
+    def next(self, source: str, camera: str | None = None, file: str | None = None) -> Origin:
+        number = self._counts[source, camera]
+        if number or len(self._counts) < _MOST_COUNTED:
+            self._counts[source, camera] += 1
+        return Origin(source, number, file)
+
+    def numbered(self, capture: Capture, source: str) -> Capture:
+        return capture._replace(origin=self.next(source, capture.camera))
 
 
 class Sighting(NamedTuple):
@@ -55,10 +79,10 @@ class Sighting(NamedTuple):
 
 def judge(model: Attached, capture: Capture, ignore_ids: bool = False) -> tuple[FrameResult[Any], list[Sighting]]:
     """The frame's result, and each verdict with its context: one for each crop, or for each box that is found."""
-    observations, stamp, camera = capture
+    observations, stamp, camera, frame, origin = capture
     images, boxes = [seen.pixels for seen in observations], [seen.box for seen in observations]
     tracks = [None if ignore_ids else seen.track for seen in observations]
-    result = model._judge_images(images, tracks, boxes, stamp, camera)
+    result = model._judge_images(images, tracks, boxes, stamp, camera, frame, origin)
     # All the boxes of a detector come from its one frame.
     return result, [
         Sighting(verdict, seen.source, stamp, camera, verdict._place(seen.box), track)

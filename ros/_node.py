@@ -21,7 +21,7 @@ from sensor_msgs.msg import CompressedImage, Image
 from ..data._recordings.encodings import ImageDecoder
 from ..data._recordings.messages import Pair, Pairing, captured
 from ..monitor._attached import Attached, Classifier, Detector, attach_any
-from ..monitor._capture import judge
+from ..monitor._capture import Numbering, judge
 from ..monitor._file import refuse_other_options
 from ..monitor._format.errors import InputError
 from ..monitor._format.preprocessing import Function
@@ -138,7 +138,7 @@ class _Wiring:
         self._results = _RESULTS[type(model)](node, settings)
         if settings.boxes:
             node.create_subscription(vision.Detection2DArray, settings.boxes, self._on_boxes, qos)
-        topic = node.resolve_topic_name(settings.topic)
+        self._topic = topic = node.resolve_topic_name(settings.topic)
         kind = CompressedImage if settings.compressed or topic.endswith("/compressed") else Image
         node.create_subscription(kind, settings.topic, self._on_image, qos)
         node.create_timer(1.0, self._diagnose)
@@ -153,8 +153,10 @@ class _Wiring:
 
     def judge(self) -> None:
         """The second thread's loop."""
+        numbering = Numbering()
         for pair in self._backlog:
-            result, sightings = judge(self._model, captured(pair, self._decode), self._settings.ignore_ids)
+            capture = numbering.numbered(captured(pair, self._decode), self._topic)
+            result, sightings = judge(self._model, capture, self._settings.ignore_ids)
             statuses = [_status(*self._results.status(seen.verdict), seen.fields()) for seen in sightings]
             self._results.publish(pair, result, [status.name for status in statuses])
             self._verdicts.publish(DiagnosticArray(header=pair.header, status=statuses))
@@ -187,7 +189,7 @@ class _Wiring:
             "shadow": self._settings.shadow,
         }
         status = _status(level, f"{self._node.get_fully_qualified_name()[1:]}: health", message, fields)
-        status.hardware_id = self._node.resolve_topic_name(self._settings.topic)
+        status.hardware_id = self._topic
         report = DiagnosticArray(status=[status])
         report.header.stamp = self._node.get_clock().now().to_msg()
         self._diagnostics.publish(report)

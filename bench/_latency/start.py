@@ -71,7 +71,7 @@ def _start(
     loaded, image = time.perf_counter(), probe_image(*size)
     with attached:
         before = time.perf_counter()
-        attached._judge_images([image], [None], [None], None, None)
+        attached._judge_images([image], [None], [None], None, None, None, None)
         first_frame = time.perf_counter() - before
     return {
         "import_s": imported - began,

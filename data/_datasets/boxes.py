@@ -23,7 +23,7 @@ def list_crops(annotated: Annotated) -> Listing:
     files, places = tuple(frame.file for frame in frames), tuple(annotation.box for annotation in boxes)
     columns = as_columns([{**frame.fields, **box.fields} for frame, box in zip(frames, boxes, strict=True)])
     labels = tuple(annotation.label for annotation in boxes)
-    images = ImageFiles(annotated.folder, files, places, _sizes(annotated))
+    images = ImageFiles(annotated.folder, files, places, _sizes(annotated), annotated.frames)
     listing = Listing(annotated.path, images, labels if any(labels) else None, _tracks(columns), annotated.names)
     return replace(listing, columns=columns, split=annotated.split, left_out=annotated.left_out)
 
@@ -32,7 +32,7 @@ def list_frames(annotated: Annotated) -> Listing:
     """Lists the whole frames, whose drives take the place of tracks."""
     images = ImageFiles(annotated.folder, tuple(frame.file for frame in annotated.frames), sizes=_sizes(annotated))
     columns = as_columns([frame.fields for frame in annotated.frames])
-    drives = _column(columns, _DRIVE)
+    drives = drives_in(columns)
     if drives and (gaps := sum(map(is_missing, drives))):
         warn(f"{gaps:,} frames of {annotated.path} name no drive, and count as one drive together")
     return Listing(
@@ -43,6 +43,10 @@ def list_frames(annotated: Annotated) -> Listing:
 def as_columns(rows: Sequence[Mapping[str, str]]) -> Columns:
     names = dict.fromkeys(name for row in rows for name in row)
     return {name: tuple(row.get(name, "") for row in rows) for name in names}
+
+
+def drives_in(columns: Columns) -> tuple[str, ...] | None:
+    return _column(columns, _DRIVE)
 
 
 def _sizes(annotated: Annotated) -> dict[str, tuple[int, int]]:
@@ -58,7 +62,7 @@ def _tracks(columns: Columns) -> tuple[str, ...] | None:
     if (tracks := _column(columns, (*TRACK_COLUMNS, "instance id"))) is None:
         return None
     alone = [is_missing(track) or whole_number(track) == -1 for track in tracks]
-    drives = _column(columns, _DRIVE)
+    drives = drives_in(columns)
     if all(alone):
         return None
     if drives is None and not any(alone):

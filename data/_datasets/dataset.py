@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ...monitor._format.errors import InputError
 from ...monitor._image.prepare import Unreadable
-from .._annotations.annotated import Annotated, Annotation, Box
+from .._annotations.annotated import Annotated, Annotation
 from .._annotations.exif import upright
 from .._annotations.find import FORMATS, annotations_in_file, refuse_unread
 from .._images import IMAGE_SUFFIXES
@@ -21,7 +21,7 @@ from .._splits import Purpose, choose_split, split_kind
 from .arrays import IN_MEMORY, ArrayImages, open_arrays
 from .boxes import list_crops, list_frames
 from .folder import list_folder
-from .listing import Columns, ImageFiles, Listing, find_column, find_tracks
+from .listing import Columns, ImageFiles, Listing, find_column, find_tracks, number_tracks
 from .manifest import MANIFEST_SUFFIXES, list_manifest
 from .npz import NpzImages, open_npz
 
@@ -57,6 +57,7 @@ class Dataset:
     columns: Columns = field(default_factory=dict)  # what else the files say about each image
     split: str | None = None  # the one that was chosen, where the data has several
     left_out: tuple[str, ...] = ()  # a sentence for each part of the data that has no row, such as a lost image
+    _track_names: Mapping[int, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self._images)
@@ -65,12 +66,13 @@ class Dataset:
         """Where the image comes from, for messages and results."""
         return self._images.source(int(row))
 
-    def place(self, row: int) -> tuple[str, Box | None]:
-        """Gives a cut-out box's frame and the box, or a whole image's source and None."""
-        images = self._images
-        if isinstance(images, ImageFiles) and images.boxes:
-            return str(images.folder / images.files[row]), images.boxes[row]
-        return self.source(row), None
+    @property
+    def files(self) -> ImageFiles | None:
+        """The files that the images are read from, unless they are arrays."""
+        return self._images if isinstance(self._images, ImageFiles) else None
+
+    def track_name(self, track: int) -> str:
+        return self._track_names.get(track, str(track))
 
     def read(self, rows: Iterable[SupportsIndex] | None = None) -> Iterator[NDArray[np.uint8] | Unreadable]:
         """Yields one item for each of the ascending rows: H x W x 3 RGB, or the reason why it is unreadable."""
@@ -127,8 +129,22 @@ def open_dataset(
 def dataset_of(listing: Listing, track_pattern: str | None) -> Dataset:
     if left_out := listing.left_out:
         warn(f"left out {len(left_out):,} images or folders of {listing.path}. The first: {left_out[0]}")
-    tracks, names, columns = find_tracks(listing, track_pattern), listing.names, listing.columns
-    return Dataset(listing.path, listing.labels, tracks, listing.images, names, columns, listing.split, left_out)
+    names = find_tracks(listing, track_pattern)
+    tracks = None if names is None else number_tracks(names)
+    by_id = (
+        {} if tracks is None else dict(zip(tracks.tolist(), (name.lstrip("/") for name in names or ()), strict=True))
+    )
+    return Dataset(
+        listing.path,
+        listing.labels,
+        tracks,
+        listing.images,
+        listing.names,
+        listing.columns,
+        listing.split,
+        left_out,
+        by_id,
+    )
 
 
 def _held_out_rows(dataset: Dataset, purpose: Purpose) -> tuple[Dataset, Sequence[int]]:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ...monitor._format.errors import InputError
 from ...monitor._image.frame import spans
 from ...monitor._image.prepare import Unreadable
-from .._annotations.annotated import Box
+from .._annotations.annotated import AnnotatedFrame, Box
 from .._images import read_image
 from .._table import column_key, fold, whole_number
 from .._walk import natural_order
@@ -57,6 +57,7 @@ class ImageFiles:
     files: tuple[str, ...]  # relative to the folder or absolute, with forward slashes
     boxes: tuple[Box, ...] | None = None  # the part of each file that is meant
     sizes: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # by file, as its annotations state them
+    frames: Sequence[AnnotatedFrame] = ()  # that the boxes are cut from, and those with no box
     _kept: dict[str, NDArray[np.uint8]] = field(default_factory=dict, repr=False, compare=False)
 
     def __len__(self) -> int:
@@ -78,7 +79,7 @@ class ImageFiles:
                     if self.boxes is None or isinstance(frame, Unreadable):
                         yield frame
                     else:
-                        yield _cut(frame, self.boxes[row], self.folder / file)
+                        yield cut_out(frame, self.boxes[row], self.folder / file)
 
     def _keep(self, file: str, frame: NDArray[np.uint8]) -> None:
         """A lone frame of a video takes long to reach, and the export's search asks for the same ones many times."""
@@ -107,7 +108,7 @@ class ImageFiles:
         return replace(self, files=tuple(self.files[row] for row in order), boxes=boxes)
 
 
-def _cut(frame: NDArray[np.uint8], box: Box, path: Path) -> NDArray[np.uint8] | Unreadable:
+def cut_out(frame: NDArray[np.uint8], box: Box, path: Path) -> NDArray[np.uint8] | Unreadable:
     try:
         return frame[spans(box, frame.shape[1], frame.shape[0])].copy()
     except InputError as error:
@@ -132,8 +133,8 @@ def find_column(columns: Columns, *names: str) -> tuple[str, ...] | None:
     return next((by_key[key] for key in map(column_key, names) if key in by_key), None)
 
 
-def find_tracks(listing: Listing, pattern: str | None) -> NDArray[np.int64] | None:
-    """Takes the tracks from the pattern, or else the manifest's column, or else GTSRB's file names."""
+def find_tracks(listing: Listing, pattern: str | None) -> Sequence[str] | None:
+    """Names each row's track by the pattern, or else the manifest's column, or else GTSRB's file names."""
     if pattern is not None:
         try:
             expression = re.compile(pattern)
@@ -141,7 +142,7 @@ def find_tracks(listing: Listing, pattern: str | None) -> NDArray[np.int64] | No
             raise InputError(f"--track-pattern '{pattern}' is not a regular expression: {error}") from None
         return _tracks_by_name(listing, expression)
     if listing.tracks is not None:
-        return number_tracks(listing.tracks)
+        return listing.tracks
     if all(GTSRB_NAME.match(file.rpartition("/")[2]) for file in listing.images.files):
         return _tracks_by_name(listing, GTSRB_NAME)
     return None
@@ -157,7 +158,7 @@ def number_tracks(names: Sequence[str]) -> NDArray[np.int64]:
     return np.array([ids[name] for name in names], np.int64)
 
 
-def _tracks_by_name(listing: Listing, expression: re.Pattern[str]) -> NDArray[np.int64]:
+def _tracks_by_name(listing: Listing, expression: re.Pattern[str]) -> list[str]:
     names = []
     for row, file in enumerate(listing.images.files):
         folder, _, name = file.rpartition("/")
@@ -173,4 +174,4 @@ def _tracks_by_name(listing: Listing, expression: re.Pattern[str]) -> NDArray[np
         owner = listing.labels[row] if listing.labels else folder
         number = whole_number(owner)
         names.append("/".join([owner if number is None else str(number), *parts]))
-    return number_tracks(names)
+    return names

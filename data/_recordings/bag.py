@@ -8,7 +8,7 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
 from ... import monitor
-from ...monitor._capture import Capture, Observation, Recording
+from ...monitor._capture import Capture, Numbering, Observation, Recording
 from ...monitor._format.errors import InputError
 from ...monitor._image.prepare import Unreadable
 from .encodings import ImageDecoder
@@ -28,7 +28,7 @@ def standard_types() -> Typestore:
 
 
 def read_bag(path: Path, topic: str | None, boxes: str | None, channels: str | None, whole_frames: bool) -> Recording:
-    decode = ImageDecoder(channels)
+    decode, numbering = ImageDecoder(channels), Numbering()
     try:
         with open_bag(path) as bag:
             topic = _choose(path, bag, _IMAGES, topic, "--topic")
@@ -43,10 +43,12 @@ def read_bag(path: Path, topic: str | None, boxes: str | None, channels: str | N
                 boxes = _choose(path, bag, _BOXES, boxes, "--boxes") if boxes else None
             for number, pair in enumerate(_inputs(path, bag, topic, boxes)):
                 source = f"{path}:{boxes or topic}[{number}]"
-                if isinstance(pair, Unreadable):
-                    yield Capture([Observation(source, pair)])
-                else:
-                    yield captured(pair, decode, source)
+                capture = (
+                    Capture([Observation(source, pair)])
+                    if isinstance(pair, Unreadable)
+                    else captured(pair, decode, source)
+                )
+                yield numbering.numbered(capture, f"{path}:{topic}")
     except (InputError, PermissionError):
         raise
     except Exception as error:  # SQLite, MCAP, YAML, zstd, lz4 and struct each have errors of their own

@@ -31,11 +31,11 @@ _BAYER = re.compile(rf"bayer_({'|'.join(PATTERNS)})(8|16)")
 _SUPPORTED = "rgb8, bgr8, rgba8, bgra8, mono8, mono16, 8UC1, 8UC3, 8UC4, uyvy, yuyv, nv12, nv21 or a Bayer encoding"
 
 
-class Mosaic:
+class Mosaic(Frame):
     """Gives colour from a Bayer mosaic, by bilinear interpolation as OpenCV and cv_bridge do it."""
 
     def __init__(self, samples: Pixels, pattern: str) -> None:
-        self.height, self.width = samples.shape
+        super().__init__(samples, "grey", samples.shape[1], samples.shape[0])
         self._samples, self._pattern = samples, pattern
         if min(samples.shape) < 3:
             raise InputError(f"the Bayer image is {self.width} x {self.height}: its colour needs 3 x 3 pixels")
@@ -64,9 +64,6 @@ class Mosaic:
         return self._pattern[y % 2 * 2 + x % 2]
 
 
-Picture = Frame | Mosaic  # converts only the regions that are asked for, since an object is a small part of a frame
-
-
 class ImageDecoder:
     """For one topic. It gives each warning once."""
 
@@ -77,11 +74,11 @@ class ImageDecoder:
         self._channels = channels
         self._warned: set[str] = set()
 
-    def __call__(self, message: Any) -> Picture:
+    def __call__(self, message: Any) -> Frame:
         """Takes a sensor_msgs Image or CompressedImage. Raises InputError for one that cannot be trusted."""
         return self._compressed(message) if hasattr(message, "format") else self._raw(message)
 
-    def _raw(self, message: Any) -> Picture:
+    def _raw(self, message: Any) -> Frame:
         encoding = message.encoding.strip().lower()
         if encoding in _FORMATS:
             return _frame(message, _FORMATS[encoding], int(message.width))
@@ -106,7 +103,7 @@ class ImageDecoder:
             self._warn(f"a {message.encoding} image is nearly black: scale 10-bit and 12-bit samples to 16 bits")
         return highest
 
-    def _compressed(self, message: Any) -> Picture:
+    def _compressed(self, message: Any) -> Frame:
         """image_transport's format is "SOURCE; CODEC compressed TARGET". An empty TARGET is the SOURCE, unconverted."""
         format = message.format.lower()
         if "depth" in format:

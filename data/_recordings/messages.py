@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from ...monitor._capture import Capture, Observation
 from ...monitor._format.contents import Pixels
 from ...monitor._format.errors import InputError
-from ...monitor._image.frame import spans
+from ...monitor._image.frame import Frame, spans
 from ...monitor._image.prepare import Unreadable
-from .encodings import ImageDecoder, Picture
+from .encodings import ImageDecoder
 
 HELD = 30  # images that wait for their boxes, and boxes that wait for their image
 _Key = tuple[int, str]  # an image's stamp in nanoseconds, and its camera
@@ -78,20 +78,18 @@ def captured(pair: Pair, decode: ImageDecoder, source: str = "") -> Capture:
     """One observation for an image, or one for each box. What is wrong with a message takes the place of pixels."""
     # A stamp of 0 means that the publisher set none.
     stamp, camera = _nanoseconds(pair) / 1e9 or None, pair.header.frame_id or None
-    if pair.boxes is not None and not len(pair.boxes.detections):
-        return Capture([], stamp, camera)
     picture = _picture(pair.image, decode)
     if pair.boxes is None:
-        pixels = picture if isinstance(picture, Unreadable) else picture._region(slice(None), slice(None))
+        pixels = picture if isinstance(picture, Unreadable) else picture.cut()
         return Capture([Observation(source, pixels)], stamp, camera)
     found = []
     for index, detection in enumerate(pair.boxes.detections):
         crop, box = (picture, None) if isinstance(picture, Unreadable) else _cut(picture, detection.bbox)
         found.append(Observation(f"{source}[{index}]", crop, detection.id or None, box))
-    return Capture(found, stamp, camera)
+    return Capture(found, stamp, camera, None if isinstance(picture, Unreadable) else picture)
 
 
-def _picture(image: Any, decode: ImageDecoder) -> Picture | Unreadable:
+def _picture(image: Any, decode: ImageDecoder) -> Frame | Unreadable:
     if image is None:
         return Unreadable("no image has the stamp of these boxes: the detector must copy its input's header")
     try:
@@ -100,7 +98,7 @@ def _picture(image: Any, decode: ImageDecoder) -> Picture | Unreadable:
         return Unreadable(str(error))
 
 
-def _cut(picture: Picture, box: Any) -> tuple[Pixels | Unreadable, tuple[int, int, int, int] | None]:
+def _cut(picture: Frame, box: Any) -> tuple[Pixels | Unreadable, tuple[int, int, int, int] | None]:
     """The upright rectangle around the box, clipped to the frame."""
     angle, wide, tall = box.center.theta, box.size_x, box.size_y
     if not math.isfinite(angle):

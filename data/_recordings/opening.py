@@ -1,15 +1,13 @@
 """Every form of INPUT as one stream of captures."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from itertools import groupby
 from pathlib import Path
 
-from ...monitor._capture import Capture, Observation, Recording
+from ...monitor._capture import Recording
 from ...monitor._format.errors import InputError
 from ...monitor._image.prepare import Unreadable
-from .._datasets.dataset import Dataset, open_dataset
+from .._datasets.dataset import open_dataset
 from .._walk import VIDEO_SUFFIXES
+from .images import read_images
 
 _BAG_SUFFIXES = (".mcap", ".db3")
 
@@ -41,8 +39,7 @@ def open_recording(
     if not bag and (topic or boxes or channels) and path.exists():
         raise InputError(f"{path} is not a ROS 2 bag, so it has no topics: leave out --topic, --boxes and --channels")
     if not (bag or video):
-        dataset = open_dataset(path, track_pattern, whole_frames)
-        return _listed(replace(dataset, tracks=None) if whole_frames else dataset)  # a frame's drive is no track
+        return read_images(open_dataset(path, track_pattern, whole_frames), whole_frames)
     if track_pattern is not None:
         raise InputError(f"{path} has no file names for --track-pattern: leave it out")
     path.stat()
@@ -54,17 +51,6 @@ def open_recording(
     from .video import read_video
 
     return _refusing_if_useless(read_video(path), path)
-
-
-def _listed(dataset: Dataset) -> Recording:
-    def observations() -> Iterator[Observation]:
-        for row, pixels in enumerate(dataset.read()):
-            source, box = dataset.place(row)
-            yield Observation(source, pixels, None if dataset.tracks is None else int(dataset.tracks[row]), box)
-
-    if dataset.place(0)[1] is None:
-        return (Capture([observation]) for observation in observations())
-    return (Capture(list(boxes)) for _, boxes in groupby(observations(), lambda observation: observation.source))
 
 
 def _refusing_if_useless(recording: Recording, path: Path) -> Recording:

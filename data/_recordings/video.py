@@ -13,6 +13,7 @@ from ...monitor._capture import Capture, Observation, Recording
 from ...monitor._format.contents import Pixels
 from ...monitor._format.errors import InputError
 from ...monitor._image.prepare import Unreadable
+from ...monitor._verdict import Origin
 from .._clips import display_matrix, open_video, upright
 from .._messages import say, warn
 
@@ -24,7 +25,7 @@ def read_video(path: Path) -> Recording:
     number = -1
     with open_video(path) as video:
         for number, (pixels, stamp) in enumerate(_frames(video, path)):
-            yield Capture([Observation(f"{path}[{number}]", pixels)], stamp)
+            yield Capture([Observation(f"{path}[{number}]", pixels)], stamp, origin=Origin(str(path), number))
     if number < 0:
         raise InputError(f"{path} holds no video frame: give a file that does")
 

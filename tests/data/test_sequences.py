@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from plausi.data._datasets.dataset import open_dataset, open_frames
+from plausi.data._recordings.opening import open_recording
 from plausi.monitor import InputError
 from plausi.monitor._image.prepare import Unreadable
 
@@ -174,6 +175,24 @@ def test_each_sequence_is_a_drive_with_its_own_tracks_order_and_rate(add, first,
     assert frames.images.column("frame_id") == tuple(map(str, range(first, first + 4))) * 2
     assert set(frames.images.column("frame_rate")) == {rate}
     assert open_dataset(path).tracks.tolist() == [0, 1, 0, 2, 3, 2]
+    whole, cut = (list(open_recording(path, whole_frames=whole)) for whole in (True, False))
+    for captures in whole, cut:
+        assert [(one.origin.source[-2:], one.origin.number, one.stamp) for one in captures] == [
+            (f":{drive}", number, number / int(rate)) for drive in "ab" for number in range(4)
+        ]
+    assert [len(one.observations) for one in cut] == [2, 0, 1, 0] * 2
+    for frame, crops in zip(whole, cut, strict=True):
+        assert crops.origin.file == frame.origin.file == frame.observations[0].source
+        np.testing.assert_array_equal(crops.frame, frame.observations[0].pixels)
+
+
+def test_a_pattern_names_the_drives_of_frames_and_the_tracks_of_crops(tmp_path):
+    for drive in "north", "south":
+        pictures(tmp_path, f"{drive}_{{}}.png")
+    frames, crops = (list(open_recording(tmp_path, whole_frames=w, track_pattern="[a-z]+")) for w in (True, False))
+    assert frames[5].origin == (f"{tmp_path}:south", 1, str(tmp_path / "south_1.png"))
+    assert crops[5].origin == (str(tmp_path), 5, str(tmp_path / "south_1.png"))
+    assert [one[5].observations[0].track for one in (frames, crops)] == [None, 1]
 
 
 def test_a_folder_of_splits_gives_the_sequences_of_one(tmp_path):
