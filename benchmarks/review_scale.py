@@ -28,7 +28,8 @@ from plausi.monitor import Monitor, Verdict, attach
 from plausi.monitor._log.crops import ACCEPT_PERIOD, FIRST, RANDOM, REJECTED, Crop, CropSampler
 from plausi.monitor._log.files import LogFiles
 from plausi.monitor._log.format import FILE_NAME, SIGNATURE, encoded
-from plausi.monitor._log.records import Entry, crop_fields, embedding_text, start_fields, verdict_fields
+from plausi.monitor._log.pictures import crop_fields
+from plausi.monitor._log.records import Entry, embedding_text, start_fields, verdict_fields
 from plausi.review._mcap import chunk_at
 
 DATA = Path(os.environ["PLAUSI_DATA"])

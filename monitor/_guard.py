@@ -47,7 +47,7 @@ class Guard(Front):
         self._bgr, self._monitor = is_bgr(channels), as_monitor(monitor)
         self._verified = self._decoding_verified = self._warned = False
         self._trials: dict[Hashable, Trial] = {}  # by camera
-        self._pipeline = Pipeline(self._monitor, self._bgr, log, track_rule)
+        self._pipeline = Pipeline(self._monitor, self._bgr, log, track_rule, known=self._findings_of)
 
     @property
     def outputs(self) -> list[str]:
@@ -176,6 +176,10 @@ class Guard(Front):
             if finding := trial.finding(self._decoding_verified):
                 found.append((finding[0], of_camera(camera, finding[1])))
         return found
+
+    def _findings_of(self, camera: Hashable) -> list[tuple[str, str]]:
+        found, trial = [] if self._verified else [("unverified", _UNVERIFIED)], self._trials.get(camera)
+        return [*found, finding] if trial and (finding := trial.finding(self._decoding_verified)) else found
 
     def _warn_if_unverified(self) -> None:
         if not (self._verified or self._warned):

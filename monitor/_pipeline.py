@@ -3,7 +3,7 @@
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from math import isfinite
 from pathlib import Path
 from time import monotonic, perf_counter_ns
@@ -64,8 +64,13 @@ class Pipeline:
         track_rule: str,
         model: Path | None = None,
         live: bool = True,
+        known: Callable[[Hashable], Sequence[tuple[str, str]]] | None = None,
     ) -> None:
-        """Frames that are not `live` come from files: the log may slow them down, and only stamps tell their time."""
+        """Frames that are not `live` come from files: the log may slow them down, and only stamps tell their time.
+
+        `known` is a method that gives the states of a camera that only the front knows of, for the log.
+        """
+        self._known = known and weakref.WeakMethod(known)  # or a discarded front would keep its log open
         self._task, self._bgr, self._live, self._closed = monitor._task, bgr, live, False
         self._name = self._task.kind if model else "guard"
         self._watch = Watch(self._task, track_rule)
@@ -112,8 +117,8 @@ class Pipeline:
                 result._origin = origin
             result._pixel_sample = None if frame is None else pixel_sample(frame)
             found = self._watch.add(result, tracks, monotonic() if self._live else 0.0)
-            if log is not None and result:
-                self._write(log, result, images, boxes, found, latency_ns // len(result))
+            if log is not None:
+                self._write(log, result, images, boxes, frame, found, latency_ns)
             return result
 
     def _write(
@@ -122,10 +127,18 @@ class Pipeline:
         result: FrameResult[Any],
         images: Sequence[Any],
         boxes: Sequence[Any],
+        frame: Any,
         found: Sequence[Evidence | None],
         latency_ns: int,
     ) -> None:
         shown, stamp, camera = self._task.for_log(result, images, boxes, self._bgr), result.stamp, result.camera
+        is_single_crop = len(result) == 1 and frame is None and not self._task.whole_frames
+        if not (is_single_crop and log.joins_frame(result)):
+            known, now = self._known and self._known(), monotonic() if self._live else 0.0
+            condition = self._watch.condition(camera, now, known(camera) if known else ())
+            shown = iter(listed := list(shown))
+            log.begin_frame(result, frame, (box for _, box, _ in listed), condition, latency_ns)
+        latency_ns //= len(result) or 1
         for verdict, (picture, box, space), evidence in zip(result, shown, found, strict=True):
             if evidence is None:  # its id named no single object, so the review must join nothing by it
                 log.write(verdict, picture, None, stamp, camera, box, latency_ns, None, False, space)

@@ -1,17 +1,17 @@
-"""Loads verdicts into a scratch DuckDB database, which keeps to the disk what does not fit its memory."""
+"""Loads verdicts and frames into a scratch DuckDB database, which keeps to the disk what does not fit its memory."""
 
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import duckdb
 
 from ..data._messages import progress
 from ..monitor._format.errors import InputError
-from ..monitor._log.format import VERDICT, encoded
+from ..monitor._log.format import FRAME, VERDICT, Topic, encoded
 from ._fields import LARGEST, foreign
 from ._integrity import Integrity, audit
 from ._logs import LogFile, Logs, Monitors
@@ -21,10 +21,13 @@ from ._reading import Coverage, batches
 _SETTINGS: dict[str, Any] = {"memory_limit": "384MB", "threads": 2, "autoinstall_known_extensions": False}
 _BATCH_BYTES = 48 << 20  # of JSON
 _TYPES = {"integer": "BIGINT", "number": "DOUBLE", "string": "VARCHAR", "boolean": "BOOLEAN"}
-_COLUMNS = {"file": "INTEGER", "chunk": "BIGINT"} | {
-    name: _TYPES[field["items"]["type"]] + "[]" if "items" in field else _TYPES[field["type"]]
-    for name, field in VERDICT.fields.items()
-}
+
+
+def _columns(topic: Topic) -> dict[str, str]:
+    return {"file": "INTEGER", "chunk": "BIGINT"} | {
+        name: _TYPES[field["items"]["type"]] + "[]" if "items" in field else _TYPES[field["type"]]
+        for name, field in topic.fields.items()
+    }
 
 
 def asset(name: str) -> str:
@@ -32,11 +35,15 @@ def asset(name: str) -> str:
 
 
 class Database:
-    """The table `verdicts` has a row for each verdict, in the order of the files, with its `file` and `chunk`."""
+    """The table `verdicts` has a row for each verdict, in the order of the files, with its `file` and `chunk`.
+
+    `frame_records` has the same for each frame.
+    """
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, folder: Path) -> None:
         self.connection, self.folder, self._scratch = connection, folder, folder / "rows.json"
-        self._create("verdicts", _COLUMNS)
+        self._create("verdicts", _columns(VERDICT))
+        self._create("frame_records", _columns(FRAME))
 
     def _create(self, table: str, columns: dict[str, str]) -> None:
         self.connection.execute(f"CREATE TABLE {table} ({', '.join(map(' '.join, columns.items()))})")
@@ -62,17 +69,21 @@ class Database:
         """With their `monitors`, the scores are today's. Without, they stay as they were logged."""
         coverages: list[Coverage] = []
 
-        def lines() -> Iterator[bytes]:
+        def lines(frames: IO[bytes]) -> Iterator[bytes]:
             for index, file in enumerate(files):
                 coverages.append(Coverage(file))
                 convert = converter(file, (monitors or {}).get(file.monitor))
                 for batch in batches(coverages[-1]):
                     verdicts = map(convert, batch.verdicts) if convert else batch.verdicts
                     place = b'\n{"file":%d,"chunk":%d,' % (index, batch.offset)
+                    frames.write(place.join([b"", *(frame[1:] for frame in batch.frames)]))
                     yield place.join([b"", *(verdict[1:] for verdict in verdicts)])
 
         try:
-            self._insert("verdicts", _COLUMNS, lines())
+            with tempfile.TemporaryFile(dir=self.folder) as frames:
+                self._insert("verdicts", _columns(VERDICT), lines(frames))
+                frames.seek(0)
+                self._insert("frame_records", _columns(FRAME), frames)
         except (duckdb.InvalidInputException, duckdb.ConversionException):
             last = coverages[-1].file.path
             raise foreign(f"{last}, or a log before it," if coverages[1:] else last) from None
@@ -112,7 +123,7 @@ def scratch_database() -> Iterator[Database]:
 
 
 def load_events(database: Database, logs: Logs) -> Integrity:
-    """Makes the tables `files`, `verdicts`, `members`, `objects` and `shown`."""
+    """Makes the tables `files`, `verdicts`, `frames`, `frame_of`, `members`, `objects` and `shown`."""
     coverages = database.load(progress(logs.files, "reading", "file"), logs.monitors)
     columns = {"file": "INTEGER", "run": "VARCHAR", "monitor": "VARCHAR", "host": "VARCHAR"}
     columns |= {"threshold": "DOUBLE", "calibrated": "DOUBLE", "live": "BOOLEAN"}
@@ -127,4 +138,5 @@ def load_events(database: Database, logs: Logs) -> Integrity:
 
     database.add_table("files", columns, rows())
     database.connection.execute(asset("events.sql"))
+    database.connection.execute(asset("frames.sql"))
     return audit(coverages)

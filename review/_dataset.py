@@ -1,4 +1,4 @@
-"""Turns marked events into labelled images: a folder of PNGs with a manifest."""
+"""Turns marked events into labelled images: a folder of crops with a manifest."""
 
 import csv
 import shutil
@@ -88,14 +88,15 @@ def _write(logs: Logs, labelled: dict[Place, dict[str, Any]], folder: Path) -> i
     with replacing(folder / _MANIFEST) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
         table = csv.DictWriter(file, ["path", "label", "track", "accepted", "weight", *box_columns])
         table.writeheader()
-        for place, png in crops_at(logs, labelled):
+        for place, image in crops_at(logs, labelled):
             crop = labelled[place]
             name = f"{crop['run']}-{place.sequence:09}"
             label = f"new:{crop['name']}" if crop["name"] else str(crop["true_class"])
-            (folder / "images" / f"{name}.png").write_bytes(png)
+            path = f"images/{name}.png" if image.startswith(b"\x89PNG") else f"images/{name}.jpg"
+            (folder / path).write_bytes(image)
             table.writerow(
                 {
-                    "path": f"images/{name}.png",
+                    "path": path,
                     "label": label,
                     "track": tracks.setdefault((crop["object"], label), name),
                 }

@@ -29,6 +29,7 @@ class LogFile:
     run: str
     part: int
     first_sequence: int | None
+    first_frame: int | None
     start: dict[str, Any]
     """What ran. Empty if no file of the run has a sound start."""
     monitor: str | None
@@ -121,7 +122,7 @@ def open_logs(paths: Sequence[Path]) -> Logs:
                 warn(str(error))
         name = _identity(path, start)
         key = name["started"], name["run"], int(name["part"])
-        files[key] = LogFile(path, *key, start.get("first_sequence"), start, digest, head)
+        files[key] = LogFile(path, *key, start.get("first_sequence"), start.get("first_frame"), start, digest, head)
     starts = {file.run: file.start for file in files.values() if file.start}
     digests = {file.run: file.monitor for file in files.values() if file.monitor}
     ordered = (files[key] for key in sorted(files))

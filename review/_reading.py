@@ -1,6 +1,7 @@
-"""Reads the verdicts and crops of one file, and keeps account of what it covers."""
+"""Reads the verdicts, frames and pictures of one file, and keeps account of what it covers."""
 
 import base64
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -8,21 +9,44 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..monitor._log.format import CROP, DROPPED, END, VERDICT
+from ..monitor._log.format import CROP, DROPPED, END, FRAME, PICTURE, VERDICT, Topic
 from ._fields import fields_of, foreign
 from ._logs import LogFile, Logs
 from ._mcap import Chunk, Cut, Damage, changed, chunk_at, file_bytes, messages, pieces
 
 
 @dataclass
-class Coverage:
-    """Filled in as a file is read. The ranges are of sequence numbers."""
+class Tally:
+    """The numbers of a file's verdicts, or of its frames."""
 
-    file: LogFile
     read: list[range] = field(default_factory=list)
     dropped: list[range] = field(default_factory=list)
+    reached: list[int] = field(default_factory=list)
+    """Numbers up to which the file's start and end say that the run had counted."""
+
+    def add(self, topic: Topic, key: str, found: list[tuple[int, bytes]], log: Path) -> list[bytes]:
+        """Takes messages with their MCAP sequence numbers. Only one that breaks the order is parsed, for its `key`."""
+        first, expected = (self.read[-1].start, self.read.pop().stop) if self.read else (0, 0)
+        for sequence, text in found:
+            if sequence != expected & 0xFFFFFFFF:
+                self.read += [range(first, expected)] if expected else []
+                first = expected = fields_of(topic, text, log)[key]
+            expected += 1
+        self.read += [range(first, expected)] if expected else []
+        return [text for _, text in found]
+
+    def drop(self, first: int, count: int) -> None:
+        self.dropped += [range(first, first + count)] if count else []
+
+
+@dataclass
+class Coverage:
+    """Filled in as a file is read."""
+
+    file: LogFile
+    verdicts: Tally = field(default_factory=Tally)
+    frames: Tally = field(default_factory=Tally)
     flaws: list[Damage | Cut] = field(default_factory=list)
-    next_sequence: int = 0
     last: bool = False
     """Whether the run was closed in this file."""
 
@@ -32,33 +56,35 @@ class Batch(NamedTuple):
 
     offset: int
     verdicts: list[bytes]
+    frames: list[bytes]
     crops: dict[int, bytes]
-    """By sequence number."""
+    """By sequence number, modulo 2^32."""
 
 
 def _batch(chunk: Chunk, coverage: Coverage) -> Batch:
-    batch, spans = Batch(chunk.offset, [], {}), coverage.read
-    first, expected = (spans[-1].start, spans.pop().stop) if spans else (0, 0)
-    verdict, keep, path = VERDICT.channel, batch.verdicts.append, coverage.file.path
+    found, path, verdicts, frames = defaultdict(list), coverage.file.path, coverage.verdicts, coverage.frames
     for channel, sequence, text in messages(chunk):
-        if channel == verdict:
-            if sequence != expected & 0xFFFFFFFF:
-                spans += [range(first, expected)] if expected else []
-                first = expected = fields_of(VERDICT, text, path)["sequence"]
-            expected += 1
-            keep(text)
-        elif channel == CROP.channel:
-            batch.crops[expected - 1] = text  # a crop follows its verdict
-        elif channel == DROPPED.channel:
-            fields = fields_of(DROPPED, text, path)
-            coverage.dropped.append(range(fields["first_sequence"], fields["first_sequence"] + fields["count"]))
-        elif channel == END.channel:
-            coverage.next_sequence, coverage.last = itemgetter("next_sequence", "last")(fields_of(END, text, path))
-    spans += [range(first, expected)] if expected else []
-    return batch
+        found[channel].append((sequence, text))
+    for _, text in found[DROPPED.channel]:
+        fields = fields_of(DROPPED, text, path)
+        verdicts.drop(fields["first_sequence"], fields["count"])
+        frames.drop(fields.get("first_frame", 0), fields.get("frames", 0))
+    for _, text in found[END.channel]:
+        fields = fields_of(END, text, path)
+        verdicts.reached.append(fields["next_sequence"])
+        frames.reached.append(fields.get("next_frame", 0))
+        coverage.last = fields["last"]
+    return Batch(
+        chunk.offset,
+        verdicts.add(VERDICT, "sequence", found[VERDICT.channel], path),
+        frames.add(FRAME, "frame", found[FRAME.channel], path),
+        dict(found[CROP.channel]),
+    )
 
 
 def batches(coverage: Coverage) -> Iterator[Batch]:
+    coverage.verdicts.reached.append(coverage.file.first_sequence or 0)
+    coverage.frames.reached.append(coverage.file.first_frame or 0)
     with file_bytes(coverage.file.path, coverage.file.head) as data:
         for piece in pieces(data):
             if isinstance(piece, Chunk):
@@ -67,10 +93,10 @@ def batches(coverage: Coverage) -> Iterator[Batch]:
                 coverage.flaws.append(piece)
 
 
-def png_of(crops: dict[int, bytes], sequence: int, log: Path) -> bytes:
-    """The crop that a verdict says it has."""
+def image_of(images: dict[int, bytes], sequence: int, log: Path, topic: Topic = CROP) -> bytes:
+    """The PNG or JPEG that a verdict or a frame says it has."""
     try:
-        return base64.b64decode(fields_of(CROP, crops[sequence], log)["data"])
+        return base64.b64decode(fields_of(topic, images[sequence % 2**32], log)["data"])
     except (KeyError, ValueError):
         raise foreign(log) from None
 
@@ -80,19 +106,25 @@ class Place(NamedTuple):
     """An index into the logs' files."""
     chunk: int
     sequence: int
+    """Of a verdict. For a frame's picture, it is the `frame`."""
 
     @classmethod
     def of(cls, row: Mapping[str, Any]) -> "Place":
         return cls(row["file"], row["chunk"], row["sequence"])
 
 
-def crops_at(logs: Logs, places: Iterable[Place]) -> Iterator[tuple[Place, bytes]]:
-    """Each place with its PNG, in the order of the files."""
+def crops_at(logs: Logs, places: Iterable[Place], topic: Topic = CROP) -> Iterator[tuple[Place, bytes]]:
+    """Each place with its PNG or JPEG, in the order of the files."""
     for file, in_file in groupby(sorted(set(places)), itemgetter(0)):
         with file_bytes(logs.files[file].path, logs.files[file].head) as data:
             for offset, in_chunk in groupby(in_file, itemgetter(1)):
                 if not (found := chunk_at(data, offset)):
                     raise changed(logs.files[file].path)
-                crops = {sequence: text for channel, sequence, text in messages(found[0]) if channel == CROP.channel}
+                images = {sequence: text for channel, sequence, text in messages(found[0]) if channel == topic.channel}
                 for place in in_chunk:
-                    yield place, png_of(crops, place.sequence % 2**32, logs.files[file].path)
+                    yield place, image_of(images, place.sequence, logs.files[file].path, topic)
+
+
+def pictures_at(logs: Logs, places: Iterable[Place]) -> Iterator[tuple[Place, bytes]]:
+    """Each place of a frame with its JPEG, in the order of the files."""
+    return crops_at(logs, places, PICTURE)

@@ -19,7 +19,7 @@ from ._fields import fields_of
 from ._integrity import Integrity, audit
 from ._logs import Logs, open_logs
 from ._old_scores import converter
-from ._reading import Coverage, batches, png_of
+from ._reading import Coverage, batches, image_of
 
 Fields = dict[str, Any]
 _OUTCOME = ("accepted", "class_id", "label", "score", "subject")
@@ -101,7 +101,7 @@ class Replay:
         def judge(old: Fields, crops: dict[int, bytes], log: Path) -> Fields | None:
             if old.get("crop") != "whole":
                 return None
-            (verdict,) = session.judge([read_image(io.BytesIO(png_of(crops, old["sequence"], log)))])
+            (verdict,) = session.judge([read_image(io.BytesIO(image_of(crops, old["sequence"], log)))])
             return {name: getattr(verdict, name) for name in _OUTCOME}
 
         def changes() -> Iterator[Fields]:

@@ -11,7 +11,8 @@ from toy_logs import EPOCH_NS, good, monitor, strange
 from plausi.monitor._log.crops import Crop
 from plausi.monitor._log.files import LogFiles
 from plausi.monitor._log.format import encoded
-from plausi.monitor._log.records import Entry, crop_fields, start_fields, verdict_fields
+from plausi.monitor._log.pictures import crop_fields
+from plausi.monitor._log.records import Entry, start_fields, verdict_fields
 from plausi.review._report import write_report
 
 

@@ -5,22 +5,27 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from itertools import count
 
 import numpy as np
 import toy
+import toy_detector
 from mcap.exceptions import EndOfFile
 from mcap.records import Channel, Chunk, Message
 from mcap.stream_reader import StreamReader
 
-from plausi.monitor import Monitor, attach
+from plausi.monitor import FrameResult, Monitor, attach, attach_detector
 from plausi.monitor._file import encode
 from plausi.monitor._log.crops import Crop
 from plausi.monitor._log.files import LogFiles
 from plausi.monitor._log.format import encoded
-from plausi.monitor._log.records import Entry, crop_fields, start_fields, verdict_fields
+from plausi.monitor._log.pictures import crop_fields
+from plausi.monitor._log.records import Entry, start_fields, verdict_fields
 from plausi.monitor._log.writer import LogWriter
+from plausi.monitor._verdict import Origin
 
 GOLDEN = toy.GOLDEN / "v1-log.mcap"
+DETECTOR = toy.GOLDEN / "v1-detector.onnx", toy.GOLDEN / "v1-detector.plausi"
 EPOCH_NS = 1_700_000_000 * 10**9
 
 
@@ -98,6 +103,43 @@ def drive(*names):
         blank = np.zeros((8, 8, 3), np.uint8)
         frames.append((blank, classifier(blank), {}))
     return [(*frame, data | {"latency_ns": (index + 1) * 10**6}) for index, (*frame, data) in enumerate(frames)]
+
+
+@cache
+def seen(*kinds):
+    """A frame with these of `toy_detector.COLOURS`, and its verdicts. A lamp and a bin are phantoms."""
+    image, _ = toy_detector.scene(0, kinds)
+    with attach_detector(*DETECTOR) as detector:
+        return image, list(detector(image))
+
+
+def filmed(folder, frames):
+    """A toy detector's log, by the real writer, as from files at 10 frames a second. The writer chooses the pictures.
+
+    A frame is a dict with any of `kinds` (as for `seen`), `visibility`, `health`, `source`, `camera` and `stamp`.
+    """
+    loaded, numbers, latency = Monitor.load(DETECTOR[1]), defaultdict(count), 12_000_000
+    log = LogWriter(folder, loaded, DETECTOR[0], False, wait=True)
+    for frame in frames:
+        image, verdicts = seen(*frame.get("kinds", ()))
+        result, source, state = FrameResult(verdicts), frame.get("source", "drive.mp4"), frame.get("health", "ok")
+        result.camera, result.visibility = frame.get("camera"), frame.get("visibility")
+        result._origin = Origin(source, next(numbers[source, result.camera]))
+        result.stamp = frame.get("stamp", result._origin.number / 10)
+        shown = list(loaded._task.for_log(result, [image], (), False))
+        condition = state, None if state == "ok" else f"it is {state}"
+        log.begin_frame(result, image, [box for _, box, _ in shown], condition, latency)
+        for verdict, (crop, box, space) in zip(result, shown, strict=True):
+            log.write(verdict, crop, None, result.stamp, result.camera, box, latency // len(result), None, False, space)
+    log.close()
+    return sorted(folder.glob(f"*{log._files._start['run']}*"))
+
+
+def foggy_drive(**fields):
+    """For `filmed`: 3 s with two right boxes and a phantom, 2 s blind with no box, and 1 s with one right box."""
+    clear = {"kinds": ("vehicle", "person", "lamp"), "visibility": 0.95}
+    blind, after = {"visibility": 0.1, "health": "blind"}, {"kinds": ("vehicle",), "visibility": 0.9}
+    return [frame | fields for frame in [clear] * 30 + [blind] * 20 + [after] * 10]
 
 
 def messages(folder):

@@ -15,11 +15,12 @@ from .._image.placement import Surroundings
 REJECTED, FIRST, NEAR, RANDOM = "rejected", "first", "near", "random"
 UNSAMPLED = "unsampled"  # a box of a class that the monitor does not judge
 _RATES = {REJECTED: 20, FIRST: 5, NEAR: 2, RANDOM: 2}  # crops a second
+_BOX_RATES = {REJECTED: 0.9, FIRST: 0.2, NEAR: 0.2, RANDOM: 0.2}  # a detector's, in seconds of the drive
 
 ACCEPT_PERIOD = 19  # in verdicts. A prime, so that no one place in each frame's batch is always the one sampled
 MAX_CROP_PIXELS = 512 * 512
 _SIDE = 128  # a larger crop counts as several, and one past the limit is reduced to this
-_BURST = 10  # seconds of allowance that may be saved up
+_BURST, _BOX_BURST = 10, 300  # seconds of allowance that may be saved up
 _TRACK_PAUSE = 0.2  # seconds, so that one stubborn object does not use up the others' share
 _MAX_TRACKS = 1024
 
@@ -49,19 +50,34 @@ class CropSampler:
         self.due = dict.fromkeys(_RATES, -math.inf)
         self._last: dict[tuple[str, Hashable, Hashable], float] = {}
 
-    def takes(self, kind: str, camera: Hashable, track: Hashable, now: float) -> bool:
+    def takes(self, kind: str, camera: Hashable, track: Hashable, now: float, sequence: int = 0) -> bool:
         """`now` is in seconds."""
         return now >= self.due[kind] and now >= self._last.get((kind, camera, track), -math.inf) + _TRACK_PAUSE
 
     def took(self, kind: str, camera: Hashable, track: Hashable, now: float, crop: Crop | None) -> None:
         if not self._limited:
             return
-        crops = max(1, math.prod(crop.pixels.shape[:2]) / _SIDE**2) if crop else 1
-        self.due[kind] = max(self.due[kind], now - _BURST) + crops / _RATES[kind]
+        self._spend(kind, now, crop)
         if len(self._last) >= _MAX_TRACKS:
             self._last.clear()
         if track is not None and kind in (REJECTED, NEAR):
             self._last[kind, camera, track] = now
+
+    def _spend(self, kind: str, now: float, crop: Crop | None) -> None:
+        crops = max(1, math.prod(crop.pixels.shape[:2]) / _SIDE**2) if crop else 1
+        self.due[kind] = max(self.due[kind], now - _BURST) + crops / _RATES[kind]
+
+
+class BoxSampler(CropSampler):
+    """A detector has too many boxes to keep them all, from files too. A stored crop has a limit in bytes."""
+
+    def takes(self, kind: str, camera: Hashable, track: Hashable, now: float, sequence: int = 0) -> bool:
+        """Once half the allowance is gone, it skips about. Else it would only ever get to each frame's first box."""
+        is_its_turn = self.due[kind] < now - _BOX_BURST / 2 or not sequence % ACCEPT_PERIOD
+        return is_its_turn and super().takes(kind, camera, track, now)
+
+    def _spend(self, kind: str, now: float, crop: Crop | None) -> None:
+        self.due[kind] = max(self.due[kind], now - _BOX_BURST) + 1 / _BOX_RATES[kind]
 
 
 class Weights:

@@ -12,12 +12,15 @@ from typing import Any
 from mcap.writer import Writer
 
 from .format import (
+    ANNOTATIONS,
     CROP,
     DROPPED,
     END,
     FILE_NAME,
+    FRAME,
     LIBRARY,
     MONITOR_ATTACHMENT,
+    PICTURE,
     SIGNATURE,
     START,
     TOPICS,
@@ -120,6 +123,7 @@ class LogFiles:
         self._file_bytes = min(_FILE_BYTES, cap // 8) if cap else _FILE_BYTES
         self._part = 0
         self._next = self._synced_next = 0  # every earlier sequence number is in the log, as written or as dropped
+        self._next_frame = self._synced_next_frame = 0
         self._mcap: Writer | None = None
         self._outbox = _Outbox()
         self._descriptor: int | None = None
@@ -148,7 +152,8 @@ class LogFiles:
             for topic in TOPICS:
                 schema = mcap.register_schema(topic.schema_name, "jsonschema", topic.schema())
                 mcap.register_channel(topic.name, "json", schema)
-            self._add(START, encoded(self._start | {"part": self._part, "first_sequence": self._next}), now)
+            place = {"part": self._part, "first_sequence": self._next, "first_frame": self._next_frame}
+            self._add(START, encoded(self._start | place), now)
             mcap.flush()
             mcap.add_attachment(now, now, MONITOR_ATTACHMENT, "application/octet-stream", self._monitor)
         return self._mcap
@@ -170,6 +175,20 @@ class LogFiles:
             self._add(CROP, crop, wall_ns, sequence)
         self._next = sequence + 1
 
+    def skip_to_frame(self, frame: int, wall_ns: int) -> None:
+        """Records as dropped every earlier frame that is not in the log."""
+        if frame > self._next_frame:
+            lost = {"first_frame": self._next_frame, "frames": frame - self._next_frame}
+            self._add(DROPPED, encoded({"first_sequence": self._next, "count": 0} | lost), wall_ns)
+            self._next_frame = frame
+
+    def add_frame(self, frame: int, record: bytes, shown: tuple[bytes, bytes] | None, wall_ns: int) -> None:
+        """`shown` holds the messages of its picture and of the annotations."""
+        self.skip_to_frame(frame, wall_ns)
+        for topic, message in zip((FRAME, PICTURE, ANNOTATIONS), (record, *(shown or ())), strict=False):
+            self._add(topic, message, wall_ns, frame)
+        self._next_frame = frame + 1
+
     def commit(self, last: bool = False) -> None:
         """Writes and syncs one chunk. It ends the file if that is large enough, or the `last` of the run."""
         if not (self._pending or last):
@@ -177,12 +196,13 @@ class LogFiles:
         mcap = self.begin()
         ending = last or self._size >= self._file_bytes + len(self._monitor) or self._chunks >= _FILE_CHUNKS
         if ending:
-            self._add(END, encoded({"next_sequence": self._next, "last": last}), time.time_ns())
+            end = {"next_sequence": self._next, "next_frame": self._next_frame, "last": last}
+            self._add(END, encoded(end), time.time_ns())
             mcap.finish()
         else:
             mcap.flush()
         self._write(self._outbox.take())
-        self._synced_next, self._pending = self._next, 0
+        self._synced_next, self._synced_next_frame, self._pending = self._next, self._next_frame, 0
         if ending:
             self.close()
 
@@ -225,7 +245,7 @@ class LogFiles:
                     date_after(self._descriptor, self._latest_change)
                 else:
                     self._path.unlink()
-        self._next = self._synced_next
+        self._next, self._next_frame = self._synced_next, self._synced_next_frame
         self.close()
 
     def close(self) -> None:

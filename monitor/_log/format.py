@@ -78,7 +78,7 @@ START = Topic(
             "additionalProperties": _TEXT,
         },
     },
-    {"task": _TEXT, "track_rule": _TEXT, "score_version": _INTEGER},
+    {"task": _TEXT, "track_rule": _TEXT, "score_version": _INTEGER, "first_frame": _INTEGER},
 )
 _KNOWN = {"sequence": _INTEGER, "wall_us": _INTEGER, "monotonic_us": _INTEGER, "accepted": _FLAG, "reason": _TEXT}
 _OPTIONAL = {
@@ -106,20 +106,40 @@ _OPTIONAL = {
     "looks_like": _TEXT,
     "crop_box": _list(_NUMBER),
     "box_space": _TEXT,
+    "frame": _INTEGER,
 }
 VERDICT = Topic(2, "/plausi/verdict", "plausi.Verdict", _KNOWN, _OPTIONAL)
-CROP = Topic(
-    3,
-    "/plausi/crop",
-    "foxglove.CompressedImage",
-    {
-        "sequence": _INTEGER,
-        "timestamp": _object({"sec": _INTEGER, "nsec": _INTEGER}),
-        "frame_id": _TEXT,
-        "format": _TEXT,
-        "data": _TEXT | {"contentEncoding": "base64"},
-    },
+_TIME = {"timestamp": _object({"sec": _INTEGER, "nsec": _INTEGER})}
+_IMAGE = _TIME | {"frame_id": _TEXT, "format": _TEXT, "data": _TEXT | {"contentEncoding": "base64"}}
+CROP = Topic(3, "/plausi/crop", "foxglove.CompressedImage", {"sequence": _INTEGER} | _IMAGE)
+DROPPED = Topic(
+    4,
+    "/plausi/dropped",
+    "plausi.Dropped",
+    {"first_sequence": _INTEGER, "count": _INTEGER},
+    {"first_frame": _INTEGER, "frames": _INTEGER},
 )
-DROPPED = Topic(4, "/plausi/dropped", "plausi.Dropped", {"first_sequence": _INTEGER, "count": _INTEGER})
-END = Topic(5, "/plausi/end", "plausi.End", {"next_sequence": _INTEGER, "last": _FLAG})
-TOPICS = (START, VERDICT, CROP, DROPPED, END)
+END = Topic(5, "/plausi/end", "plausi.End", {"next_sequence": _INTEGER, "last": _FLAG}, {"next_frame": _INTEGER})
+FRAME = Topic(
+    6,
+    "/plausi/frame",
+    "plausi.Frame",
+    dict.fromkeys(("frame", "number", "wall_us", "monotonic_us", "latency_ns"), _INTEGER)
+    | {"elapsed": _NUMBER, "health": _TEXT},
+    dict.fromkeys(("source", "path", "camera", "explanation", "problem", "picture"), _TEXT)
+    | {"stamp": _NUMBER, "width": _INTEGER, "height": _INTEGER, "visibility": _NUMBER},
+)
+PICTURE = Topic(7, "/plausi/picture", "foxglove.CompressedImage", {"frame": _INTEGER} | _IMAGE)
+_POINT, _COLOUR = (_object(dict.fromkeys(names, _NUMBER)) for names in ("xy", "rgba"))
+_SHAPE = _TIME | {"thickness": _NUMBER, "outline_color": _COLOUR, "fill_color": _COLOUR}
+_CIRCLE = _SHAPE | {"position": _POINT, "diameter": _NUMBER}
+_LINE = _SHAPE | {"type": _INTEGER, "points": _list(_POINT), "outline_colors": _list(_COLOUR)}
+_LABEL = {"position": _POINT, "text": _TEXT, "font_size": _NUMBER, "text_color": _COLOUR, "background_color": _COLOUR}
+ANNOTATIONS = Topic(
+    8,
+    "/plausi/annotations",
+    "foxglove.ImageAnnotations",
+    _TIME
+    | {"circles": _list(_object(_CIRCLE)), "points": _list(_object(_LINE)), "texts": _list(_object(_TIME | _LABEL))},
+)
+TOPICS = (START, VERDICT, CROP, DROPPED, END, FRAME, PICTURE, ANNOTATIONS)

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import io
 import math
 import platform
 from contextlib import suppress
@@ -16,8 +15,9 @@ from .._task import Loaded
 from .._verdict import Verdict
 from .crops import Crop
 from .format import PACKAGES, VERSION
+from .frames import FrameEntry
 
-_MAX_TEXT = 256  # characters
+_MAX_TEXT, _MAX_PATH = 256, 4096  # characters
 
 
 class Entry(NamedTuple):
@@ -35,6 +35,7 @@ class Entry(NamedTuple):
     latency_ns: Any
     track_state: Any
     box_space: str | None = None
+    frame: int | None = None
     sample: str | None = None
     """The kind of verdict, if this one was sampled."""
     weight: int | None = None
@@ -69,9 +70,13 @@ def as_box(given: Any) -> list[float] | None:
         return None
 
 
-def _unicode(text: str | None) -> str | None:
+def _unicode(text: str | None, most: int = _MAX_TEXT) -> str | None:
     """Cut short, and without lone surrogates, which a file name may hold and JSON readers refuse."""
-    return text and text[:_MAX_TEXT].encode(errors="replace").decode()
+    return text and text[:most].encode(errors="replace").decode()
+
+
+def as_name(given: Any) -> str | None:
+    return _unicode(as_text(given))
 
 
 def embedding_text(verdict: Verdict) -> str | None:
@@ -116,11 +121,12 @@ def verdict_fields(entry: Entry) -> dict[str, Any]:
         "accepted": verdict.accepted,
         "reason": verdict.reason,
         "stamp": as_number(entry.stamp),
-        "camera": _unicode(as_text(entry.camera)),
-        "track": _unicode(as_text(entry.track)),
-        "track_state": _unicode(as_text(entry.track_state)),
+        "camera": as_name(entry.camera),
+        "track": as_name(entry.track),
+        "track_state": as_name(entry.track_state),
         "box": as_box(entry.box),
         "box_space": entry.box_space,
+        "frame": entry.frame,
         "latency_ns": int(latency) if latency is not None and 0 <= latency < 2**53 else None,
         "class_id": verdict.class_id,
         "label": verdict.label,
@@ -141,19 +147,25 @@ def verdict_fields(entry: Entry) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def crop_fields(entry: Entry, crop: Crop, bgr: bool) -> dict[str, Any]:
-    """The crop is stored as PNG, since replay needs the very pixels."""
-    from PIL import Image
-
-    png = io.BytesIO()
-    mode, order = ("L", "L") if crop.pixels.ndim == 2 else ("RGB", "BGR" if bgr else "RGB")
-    image = Image.frombytes(mode, crop.pixels.shape[1::-1], crop.pixels.tobytes(), "raw", order)
-    image.save(png, "PNG", compress_level=1)
-    seconds, nanoseconds = divmod(entry.wall_ns, 10**9)
-    return {
-        "sequence": entry.sequence,
-        "timestamp": {"sec": seconds, "nsec": nanoseconds},
-        "frame_id": _unicode(as_text(entry.camera)) or "",
-        "format": "png",
-        "data": base64.b64encode(png.getvalue()).decode(),
+def frame_fields(entry: FrameEntry) -> dict[str, Any]:
+    origin, (height, width), visibility = entry.origin, entry.size, as_number(entry.visibility)
+    fields = {
+        "frame": entry.frame,
+        "number": entry.number,
+        "wall_us": entry.wall_ns // 1000,
+        "monotonic_us": entry.monotonic_ns // 1000,
+        "elapsed": round(entry.elapsed, 6),
+        "stamp": entry.stamp,
+        "latency_ns": entry.latency_ns,
+        "visibility": visibility and round(visibility, 4),
+        "source": origin and _unicode(origin.source, _MAX_PATH),
+        "path": origin and _unicode(origin.file, _MAX_PATH),
+        "camera": as_name(entry.camera),
+        "width": width or None,
+        "height": height or None,
+        "health": entry.health,
+        "explanation": _unicode(entry.explanation, _MAX_PATH),
+        "problem": _unicode(entry.problem),
+        "picture": entry.picture and entry.picture.kind,
     }
+    return {name: value for name, value in fields.items() if value is not None}

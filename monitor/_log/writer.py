@@ -10,23 +10,37 @@ import tempfile
 import threading
 import time
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from pathlib import Path
 from time import monotonic_ns, time_ns
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._format.codes import PACKED_SCORE, UNMONITORED
 from .._format.errors import InputError
 from .._task import Loaded
-from .._verdict import Verdict
-from .crops import ACCEPT_PERIOD, FIRST, NEAR, RANDOM, REJECTED, UNSAMPLED, CropSampler, Weights, copy_of, near_from
+from .._verdict import FrameResult, Verdict
+from .crops import (
+    ACCEPT_PERIOD,
+    FIRST,
+    NEAR,
+    RANDOM,
+    REJECTED,
+    UNSAMPLED,
+    BoxSampler,
+    CropSampler,
+    Weights,
+    copy_of,
+    near_from,
+)
 from .format import encoded
-from .records import Entry, as_box, crop_fields, start_fields, verdict_fields
+from .frames import FrameEntry, Frames, Picture, copy_of_frame
+from .pictures import annotation_fields, crop_fields, picture_fields
+from .records import Entry, as_box, frame_fields, start_fields, verdict_fields
 
 _MAX_RECORDS = 16_384  # waiting to be written
 _BACKLOG = 256  # records, from which the writer takes no rest and a caller with `wait` waits
@@ -92,6 +106,22 @@ class Wakeup:
         return self._unset.acquire(timeout=max(seconds, 0))
 
 
+class _Record(NamedTuple):
+    """A verdict, a frame with its first verdict, or a frame that has none. It is written or lost as one."""
+
+    frame: FrameEntry | None
+    verdict: Entry | None
+
+    def without_images(self) -> "_Record":
+        frame, verdict = self
+        return _Record(frame and frame._replace(picture=None), verdict and verdict._replace(crop=None))
+
+    @property
+    def image_bytes(self) -> int:
+        picture, crop = self.frame and self.frame.picture, self.verdict and self.verdict.crop
+        return (picture.size if picture else 0) + (crop.pixels.size if crop else 0)
+
+
 class LogWriter:
     """One thread at a time may write. With `wait`, for input from files, none is dropped for lack of time."""
 
@@ -116,6 +146,7 @@ class LogWriter:
         self._new_run = partial(LogFiles, folder, start, monitor._bytes, cap)
         self._bgr, self._wait, self._crops = frames_are_bgr, wait, bool(log.crops)
         self._near = near_from(monitor._task.contents.rule.score, monitor._task.contents.threshold)
+        self._of_boxes = monitor._task.whole_frames
         self._closing = self._closed = False
         self._reset()
         Image.preinit()  # or the first crop imports modules in mid-drive
@@ -124,14 +155,18 @@ class LogWriter:
 
     def _reset(self) -> None:
         self._files = self._new_run()
-        self._sampler, self._weights = CropSampler(limited=not self._wait), Weights()
-        self._queue: deque[tuple[tuple[Any, ...], str, bool]] = deque()
-        self._again: list[Entry] = []  # of a chunk that the disk refused, now without their crops
+        self._sampler = BoxSampler(limited=True) if self._of_boxes else CropSampler(limited=not self._wait)
+        self._frames, self._weights = Frames(live=not self._wait), Weights()
+        self._frame: int | None = None  # to which the next verdict belongs
+        self._begun: FrameEntry | None = None  # waits for its first verdict
+        self._clocks: tuple[int, int] | None = None  # which all the boxes of a frame share
+        self._queue: deque[tuple[FrameEntry | None, tuple[Any, ...] | None, str, bool]] = deque()
+        self._again: list[_Record] = []  # of a chunk that the disk refused, now without their images
         self._room = 0 if self._closing else _MAX_RECORDS
         self._wakeup = Wakeup()
         self._thread = threading.Thread(target=self._run, name="plausi log", daemon=True)
         # The caller changes the first row and the writer the second, so neither needs a lock.
-        self._sent = self._refused = self._crop_bytes_in = 0
+        self._sent = self._frames_sent = self._empty_frames = self._refused = self._crop_bytes_in = 0
         self._written = self._lost = self._crop_bytes_out = 0
         self._failing = self._said_crops_lack = False
         self._unusual = True  # whether `write` has more to do than to hand over
@@ -147,8 +182,46 @@ class LogWriter:
 
     @property
     def dropped(self) -> int:
-        """How many verdicts are not in the log, and are not waiting to be."""
-        return max(self._sent - self._written, 0) if self._closed else self._refused + self._lost
+        """How many verdicts, and frames without one, are not in the log and are not waiting to be."""
+        return max(self._sent + self._empty_frames - self._written, 0) if self._closed else self._refused + self._lost
+
+    @property
+    def _has_room_for_pixels(self) -> bool:
+        return self._crop_bytes_in - self._crop_bytes_out < _MAX_CROP_BYTES
+
+    def joins_frame(self, result: FrameResult[Any]) -> bool:
+        """Whether a crop that was given by itself belongs to a frame that has begun. If so, `write` puts it there."""
+        self._frame = self._frames.joined_by(result, monotonic_ns())
+        return self._frame is not None
+
+    def begin_frame(
+        self,
+        result: FrameResult[Any],
+        image: Any,
+        boxes: Iterable[Any],
+        condition: tuple[str, str | None],
+        latency_ns: int,
+    ) -> None:
+        """Hands a frame over, and never raises. Each of its verdicts must follow. Only a sampled `image` is copied."""
+        if self._unusual:
+            self._prepare()
+        self._frame, clocks = self._frames_sent, (time_ns(), monotonic_ns())
+        entry = self._frames.begin(self._frame, result, image, condition, latency_ns, *clocks)
+        has_room = len(self._queue) < self._room
+        if image is not None and self._crops and has_room and self._has_room_for_pixels:
+            kind = self._frames.picture_kind(result, self._near)
+            if kind and (copy := copy_of_frame(image)):
+                entry = entry._replace(picture=Picture(kind, *copy, list(zip(result, map(as_box, boxes), strict=True))))
+        if result:
+            self._begun, self._clocks = entry, clocks if self._of_boxes else None
+            return
+        if has_room:
+            self._crop_bytes_in += entry.picture.size if entry.picture else 0
+            self._queue.append((entry, None, UNSAMPLED, False))
+        else:
+            self._refused += 1
+        self._empty_frames += 1
+        self._frames_sent += 1
 
     def write(
         self,
@@ -170,7 +243,8 @@ class LogWriter:
         """
         if self._unusual:
             self._prepare()
-        sequence, now, kept, sampled = self._sent, monotonic_ns(), None, False
+        sequence, frame, kept, sampled = self._sent, self._begun, None, False
+        wall_ns, now = self._clocks or (time_ns(), monotonic_ns())
         if len(self._queue) >= self._room:
             self._refused += 1
         else:
@@ -179,17 +253,18 @@ class LogWriter:
             else:
                 kind = FIRST if first else NEAR if _score_in(verdict._record)[0] >= self._near else RANDOM
             if kind is not UNSAMPLED and (kind is not RANDOM or not sequence % ACCEPT_PERIOD):
-                sampled = self._sampler.takes(kind, camera, track, now / 1e9)
+                seconds = self._frames.elapsed if self._of_boxes else now / 1e9
+                sampled = self._sampler.takes(kind, camera, track, seconds, sequence)
             if sampled:
-                if self._crops and self._crop_bytes_in - self._crop_bytes_out < _MAX_CROP_BYTES:
+                if self._crops and self._has_room_for_pixels:
                     kept = copy_of(crop)
                     self._crop_bytes_in += kept.pixels.size if kept else 0
-                self._sampler.took(kind, camera, track, now / 1e9, kept)
+                self._sampler.took(kind, camera, track, seconds, kept)
             if type(box) is not tuple and box is not None:
                 box = as_box(box)
             entry = (
                 sequence,
-                time_ns(),
+                wall_ns,
                 now,
                 verdict,
                 kept,
@@ -200,9 +275,15 @@ class LogWriter:
                 latency_ns,
                 track_state,
                 box_space,
+                self._frame,
             )
-            self._queue.append((entry, kind, sampled))
-        self._sent = sequence + 1  # last, since the writer takes any earlier verdict not in the queue as dropped
+            if frame and frame.picture:
+                self._crop_bytes_in += frame.picture.size
+            self._queue.append((frame, entry, kind, sampled))
+        # Last, since the writer takes any earlier verdict or frame that is not in the queue as dropped.
+        self._sent = sequence + 1
+        if frame:
+            self._begun, self._frames_sent = None, frame.frame + 1
 
     def _prepare(self) -> None:
         if self._thread.ident is None and self._room:
@@ -215,7 +296,7 @@ class LogWriter:
             if children := sys.modules.get("multiprocessing.util"):
                 children.Finalize(None, self.close, exitpriority=0)
         while self._wait and self._thread.is_alive():
-            if len(self._queue) < _BACKLOG and self._crop_bytes_in - self._crop_bytes_out < _MAX_CROP_BYTES:
+            if len(self._queue) < _BACKLOG and self._has_room_for_pixels:
                 break
             self._wakeup.set()
             time.sleep(0.002)
@@ -243,26 +324,27 @@ class LogWriter:
 
     def _write_chunk(self, began: float, first: bool) -> bool:
         """Returns whether it was the last of the run."""
-        files, closing, sent = self._files, self._closing, self._sent
+        files, closing, sent, frames_sent = self._files, self._closing, self._sent, self._frames_sent
         polite = not closing and len(self._queue) < _BACKLOG
         taken, self._again, retrying = self._again, [], bool(self._again)
         try:
             if first:
                 files.begin()
-            for entry in taken:
-                self._add(entry)
+            for record in taken:
+                self._add(record)
             while self._queue and not (retrying or files.full) and time.monotonic() < began + _PERIOD:
-                taken.append(self._entry(*self._queue.popleft()))
+                taken.append(self._record(*self._queue.popleft()))
                 self._add(taken[-1])
                 if polite and time.monotonic() < began + _POLITE:
                     time.sleep(1e-5)  # hands the GIL to a frame, which would otherwise wait 5 ms for it
             if not self._queue:
                 files.skip_to(sent, time_ns())
+                files.skip_to_frame(frames_sent, time_ns())
             files.commit(last=closing and not self._queue)
         except Exception as error:
             files.abandon()
-            if any(entry.crop for entry in taken):  # the verdicts alone may still fit
-                self._again = [entry._replace(crop=None) for entry in taken]
+            if any(record.image_bytes for record in taken):  # the verdicts alone may still fit
+                self._again = [record.without_images() for record in taken]
                 return False
             self._lost += len(taken)
             if not self._failing:
@@ -275,17 +357,31 @@ class LogWriter:
         self._failing = self._failing and not taken
         return closing and not self._queue
 
-    def _entry(self, handed: tuple[Any, ...], kind: str, sampled: bool) -> Entry:
-        entry = Entry(*handed)
-        weight = self._weights.add(kind, entry.camera, entry.track, sampled)
-        if not sampled:
-            return entry
-        if entry.crop:
-            self._crop_bytes_out += entry.crop.pixels.size
-        late = monotonic_ns() - entry.monotonic_ns > _LATE_NS and not self._wait
-        return entry._replace(crop=None if late else entry.crop, sample=kind, weight=weight)
+    def _record(self, frame: FrameEntry | None, handed: tuple[Any, ...] | None, kind: str, sampled: bool) -> _Record:
+        entry = Entry(*handed) if handed else None
+        if entry and (weight := self._weights.add(kind, entry.camera, entry.track, sampled)):
+            entry = entry._replace(sample=kind, weight=weight)
+        record = _Record(frame, entry)
+        self._crop_bytes_out += record.image_bytes
+        late = not self._wait and any(monotonic_ns() - part.monotonic_ns > _LATE_NS for part in record if part)
+        return record.without_images() if late else record
 
-    def _add(self, entry: Entry) -> None:
+    def _add(self, record: _Record) -> None:
+        if record.frame:
+            self._add_frame(record.frame)
+        if record.verdict:
+            self._add_verdict(record.verdict)
+
+    def _add_frame(self, entry: FrameEntry) -> None:
+        shown = None
+        if picture := entry.picture:
+            shown = encoded(picture_fields(entry, picture, self._bgr)), encoded(annotation_fields(entry, picture))
+            if not self._files.fits(b"".join(shown)):
+                shown, entry = None, entry._replace(picture=None)
+                self._say_crops_lack("they are too large for its cap")
+        self._files.add_frame(entry.frame, encoded(frame_fields(entry)), shown, entry.wall_ns)
+
+    def _add_verdict(self, entry: Entry) -> None:
         crop = encoded(crop_fields(entry, entry.crop, self._bgr)) if entry.crop else None
         if crop and not self._files.fits(crop):
             crop, entry = None, entry._replace(crop=None)
@@ -295,4 +391,4 @@ class LogWriter:
     def _say_crops_lack(self, cause: str) -> None:
         if not self._said_crops_lack:
             self._said_crops_lack = True
-            _logger.warning("plausi: the log is leaving crops out: %s", cause)
+            _logger.warning("plausi: the log is leaving pictures out: %s", cause)

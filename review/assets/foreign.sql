@@ -1,4 +1,4 @@
--- A file with a verdict that plausi cannot have written. DuckDB has checked the types, but takes NaN and null for any.
+-- A file with a verdict or a frame that plausi cannot have written. DuckDB has checked the types, but takes NaN and null for any.
 SELECT file FROM verdicts
 WHERE NOT coalesce(
         sequence BETWEEN 0 AND $largest AND wall_us BETWEEN -$largest AND $largest AND monotonic_us IS NOT NULL
@@ -12,4 +12,14 @@ WHERE NOT coalesce(
     OR list_count(box) <> len(box) OR NOT isfinite(list_sum(box))
     OR len(attributes) IS DISTINCT FROM len(clarity)
     OR list_count(attributes) <> len(attributes) OR list_count(clarity) <> len(clarity) OR NOT isfinite(list_sum(clarity))
+UNION ALL
+SELECT file FROM frame_records
+WHERE NOT coalesce(
+        frame BETWEEN 0 AND $largest AND number BETWEEN 0 AND $largest AND wall_us BETWEEN -$largest AND $largest
+        AND monotonic_us IS NOT NULL AND latency_ns BETWEEN 0 AND $largest AND elapsed BETWEEN 0 AND $largest
+        AND health IS NOT NULL,
+        false
+    )
+    OR NOT (isfinite(stamp) AND isfinite(visibility) AND width BETWEEN 1 AND $largest AND height BETWEEN 1 AND $largest)
+    OR (picture IS NOT NULL AND (width IS NULL OR height IS NULL))
 LIMIT 1;

@@ -225,7 +225,8 @@ def test_the_log_holds_each_box_and_shows_a_rejected_one_in_its_surroundings(gol
     (crop,) = (crop for crop in messages(tmp_path, "/plausi/crop") if crop["sequence"] == record["sequence"])
     pixels = np.asarray(Image.open(io.BytesIO(base64.b64decode(crop["data"]))))
     (x, y, width, height), (left, top, *_) = map(int, record["crop_box"]), SQUARES[1][1]
-    assert (pixels[y : y + height, x : x + width] == FRAME[top : top + 32, left : left + 32]).all()
+    error = pixels[y : y + height, x : x + width] - FRAME[top : top + 32, left : left + 32].astype(int)
+    assert np.abs(error).mean() < 5  # it is a JPEG
     assert min(pixels.shape[:2]) > 48
 
 

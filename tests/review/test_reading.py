@@ -15,7 +15,7 @@ from plausi.monitor._log import records as _log_records
 from plausi.review import _mcap as _file_bytes
 from plausi.review._integrity import audit
 from plausi.review._logs import open_logs
-from plausi.review._reading import Coverage, batches, png_of
+from plausi.review._reading import Coverage, batches, image_of
 
 
 def read(*paths):
@@ -169,7 +169,7 @@ def test_the_golden_log_of_version_1_keeps_its_values(toy):
         "crop": "whole",
     }
     crops = next(batch.crops for batch in batches(Coverage(file)) if batch.crops)
-    image = read_image(io.BytesIO(png_of(crops, 0, GOLDEN)))
+    image = read_image(io.BytesIO(image_of(crops, 0, GOLDEN)))
     assert (image.shape, np.sum(image, axis=(0, 1)).tolist()) == ((12, 12, 3), [5062, 11269, 5001])
 
 

@@ -258,7 +258,7 @@ def test_written_plus_dropped_is_sent_under_a_file_size_limit_and_exit_closes_th
     assert len(list(tmp_path.iterdir())) > 1  # so the limit was met
     assert bool(dropped) != crops  # a chunk with crops is written again without them
     assert sorted(written + dropped) == list(range(4001))
-    assert messages(tmp_path)["end"][-1] == {"next_sequence": 4001, "last": True}
+    assert messages(tmp_path)["end"][-1] == {"next_sequence": 4001, "next_frame": 0, "last": True}
 
 
 def test_with_wait_nothing_is_dropped_and_every_rejection_keeps_its_crop(tmp_path, monkeypatch):
@@ -407,7 +407,7 @@ def test_a_small_cap_leaves_out_crops_and_no_verdict(tmp_path, caplog):
     log.close()
     assert (accounted(tmp_path), log.dropped) == ((list(range(5)), []), 0)
     assert not any("crop" in record for record in messages(tmp_path)["verdict"])
-    assert caplog.text.count("leaving crops out") == 1
+    assert caplog.text.count("leaving pictures out") == 1
 
 
 def test_a_disk_with_room_for_the_verdicts_alone_gets_them(tmp_path, monkeypatch, caplog):
@@ -441,5 +441,5 @@ def test_every_schema_has_what_foxgloves_parser_needs(tmp_path):
     writer(tmp_path).close()
     with next(tmp_path.iterdir()).open("rb") as file:
         schemas = [json.loads(schema.data) for schema in make_reader(file).get_summary().schemas.values()]
-    assert len(schemas) == 5
+    assert len(schemas) == 8
     list(map(check, schemas))

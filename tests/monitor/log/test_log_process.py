@@ -31,7 +31,9 @@ def cameras_by_run(folder):
         (own := folder / path.stem).mkdir()
         path.rename(own / path.name)
         found = messages(own)
-        assert found["end"] == [{"next_sequence": len(found["verdict"]), "last": True}]
+        assert found["end"] == [
+            {"next_sequence": len(found["verdict"]), "next_frame": len(found["frame"]), "last": True}
+        ]
         runs[found["start"][0]["run"]] = [record["camera"] for record in found["verdict"]]
     return sorted(runs.values())
 
