@@ -150,6 +150,10 @@ class Pipeline:
         dropped = 0 if self.log is None else self.log.dropped
         return self._watch.health(monotonic() if self._live else 0.0, dropped, known)
 
+    def condition(self, camera: Any) -> tuple[str, str | None]:
+        """The state of one camera and of the model, with its explanation unless it is `ok`."""
+        return self._watch.condition(camera, monotonic() if self._live else 0.0)
+
     def close(self, release: Callable[[], None]) -> None:
         """`release` frees the model. It is left out while another thread hangs in that model."""
         locked = self._lock.acquire(timeout=_CLOSE_TIMEOUT)
