@@ -4,65 +4,35 @@ example: plausi run signs.onnx signs.plausi frames/ --json
 """
 
 import argparse
-from collections import Counter
-from collections.abc import Hashable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ..data._messages import counted, one_line, say, warn
+from ..data._messages import one_line, say
 from ..data._recordings.opening import open_recording
 from ..monitor._attached import attach_any
-from ..monitor._capture import Sighting, judge
+from ..monitor._capture import Outcome, Sighting, judge
 from ..monitor._file import refuse_other_options
 from ..monitor._format.errors import InputError
+from ..monitor._format.files import require_distinct, require_writable
 from ..monitor._monitor import as_monitor
-from ..monitor._tracking.health import Health
 from . import _arguments as shared
+from ._summary import Summary
+
+if TYPE_CHECKING:
+    from ._video.film import Film
 
 
 def describe(sighting: Sighting) -> str:
     box = "" if sighting.box is None else f" ({', '.join(f'{value:.0f}' for value in sighting.box)})"
-    line = f"{sighting.source}{box}: {sighting.verdict.explain()}"
-    if (whole := sighting.verdict.track) is not None:
-        line += f" [track {sighting.track} {whole.state}{f' as {whole.label}' if whole else ''}]"
-    return one_line(line)
+    track = sighting.track_in_words()
+    return one_line(f"{sighting.source}{box}: {sighting.verdict.explain()}{f' [{track}]' if track else ''}")
 
 
-class Tally:
-    def __init__(self, boxes: bool) -> None:
-        self._frames = 0
-        self._reasons = Counter[str]()
-        self._tracks: dict[Hashable, str] = {}
-        self._warned: set[object] = set()
-        self._boxes = boxes  # whether verdicts are counted as boxes, and not as frames
-
-    def add(self, verdicts: Sequence[Sighting], health: Health) -> None:
-        """Takes one frame's verdicts. Warns the first time that the model or a camera is in each kind of trouble."""
-        self._frames += 1
-        self._boxes |= len(verdicts) != 1 or verdicts[0].box is not None
-        for sighting in verdicts:
-            self._reasons[sighting.verdict.reason] += 1
-            if sighting.verdict.track is not None:
-                self._tracks[sighting.camera, sighting.track] = sighting.verdict.track.state
-        # Misuse has a warning of its own.
-        troubles = set(health.cameras.items()) or {(None, health.state)}
-        troubles = {trouble for trouble in troubles if trouble[1] not in ("ok", "misused")} - self._warned
-        if troubles:
-            self._warned |= troubles
-            warn(f"at {verdicts[0].source if verdicts else f'frame {self._frames:,}'}, {health.explain()}")
-
-    def summary(self) -> str:
-        if self._boxes:
-            lines = [_itemised(self._reasons, "box", f" in {counted(self._frames, 'frame')}")]
-        else:
-            lines = [_itemised(self._reasons, "frame")]
-        if self._tracks:
-            lines.append(_itemised(Counter(self._tracks.values()), "track"))
-        return "\n".join(lines)
-
-
-def _itemised(counts: Counter[str], thing: str, where: str = "") -> str:
-    parts = ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
-    return f"{counted(counts.total(), thing)}{where}{f': {parts}' if parts else ''}"
+def describe_frame(outcome: Outcome) -> str:
+    visibility = "" if outcome.result.visibility is None else f"visibility {outcome.result.visibility:.2f}, "
+    why = f": {outcome.explanation}" if outcome.explanation else ""
+    return one_line(f"{outcome.view}, frame {outcome.origin.number}: {visibility}health {outcome.state}{why}")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -74,6 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="images in any form of DATA, a video or a ROS 2 bag",
     )
     shared.add_json(parser)
+    parser.add_argument("--frames", action="store_true", help="also print each frame's visibility and health")
+    parser.add_argument("--video", type=Path, metavar="OUT.mp4", help="draw the verdicts and health on the frames")
     parser.add_argument("--topic", metavar="NAME", help="the bag's images, if it has several such topics")
     shared.add_stream_flags(parser)
     parser.set_defaults(track_rule="steady")
@@ -81,23 +53,46 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=shared.count, default=1, help="for the model (default: 1)")
 
 
+def _filming(given: argparse.Namespace, whole_frames: bool) -> "AbstractContextManager[Film | None]":
+    if given.video is None:
+        return nullcontext()
+    require_distinct(given.video, given.model, given.monitor, given.input)
+    require_writable(given.video)
+    if given.video.resolve().suffix.lower() != ".mp4":
+        raise InputError(f"--video writes MP4, and {given.video} has another ending: name a file such as drive.mp4")
+    from ._video.film import filming
+
+    return filming(given.video, whole_frames)
+
+
+def _print(outcome: Outcome, as_json: bool, frames: bool) -> None:
+    if frames and as_json:
+        shared.print_json({"kind": "frame"} | outcome.fields(), indent=None)
+    elif frames:
+        print(describe_frame(outcome))
+    for sighting in outcome.sightings:
+        if as_json:
+            shared.print_json({"source": sighting.source} | sighting.fields(), indent=None)
+        else:
+            print(describe(sighting))
+
+
 def run(given: argparse.Namespace) -> None:
     monitor = as_monitor(given.monitor, checks=False)
     task, functions = monitor._task, {"preprocess": given.preprocess, "decode": given.decode}
     flags = {"boxes": given.boxes, "track_rule": given.track_rule != "steady", "ignore_ids": given.ignore_ids}
     refuse_other_options(task.kind, flags | functions)
-    recording = open_recording(given.input, whole_frames=task.whole_frames, **shared.keywords(given, open_recording))
+    filming, reading = _filming(given, task.whole_frames), shared.keywords(given, open_recording)
+    recording = open_recording(given.input, whole_frames=task.whole_frames, output=given.video, **reading)
     options = {"threads": given.threads, "log": given.log, "track_rule": given.track_rule, "live": False}
-    tally = Tally(boxes=task.whole_frames)
-    with attach_any(given.model, monitor, **options, **functions) as attached:
+    summary = Summary(boxes=task.whole_frames)
+    with filming as film, attach_any(given.model, monitor, **options, **functions) as attached:
         for capture in recording:
-            _, sightings = judge(attached, capture, given.ignore_ids)
-            tally.add(sightings, attached.health)
-            for sighting in sightings:
-                if given.json:
-                    shared.print_json({"source": sighting.source} | sighting.fields(), indent=None)
-                else:
-                    print(describe(sighting))
-    say(tally.summary())
+            outcome, health = judge(attached, capture, given.ignore_ids), attached.health
+            summary.add(outcome, health)
+            _print(outcome, given.json, given.frames)
+            if film:
+                film.add(outcome, health)
+    say(str(summary))
     if dropped := attached.health.dropped:
         raise InputError(f"the log in {given.log} lacks {dropped:,} verdicts: check the disk, and run again")

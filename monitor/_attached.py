@@ -59,6 +59,9 @@ class Attached(Front, ABC):
         `context` is the stamp, the camera, the frame and the origin, as a `Capture` has them.
         """
 
+    def _condition(self, camera: Hashable) -> tuple[str, str | None]:
+        return self._pipeline.condition(camera)
+
     def _release(self) -> None:
         self._session.backend.close()
 

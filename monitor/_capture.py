@@ -32,6 +32,8 @@ class Capture(NamedTuple):
     """The whole picture that a classifier's crops were cut from. A detector's frame is its one observation."""
     origin: Origin | None = None
     """Every reader gives it."""
+    rate: float | None = None
+    """The frames a second that a video states."""
 
 
 Recording = Iterator[Capture]
@@ -63,6 +65,10 @@ class Sighting(NamedTuple):
     box: Sequence[float] | None
     track: Hashable = None
 
+    def track_in_words(self) -> str:
+        whole = self.verdict.track
+        return "" if whole is None else f"track {self.track} {whole.state}{f' as {whole.label}' if whole else ''}"
+
     def fields(self) -> dict[str, Any]:
         """Ready for JSON."""
         whole = self.verdict.track
@@ -77,14 +83,54 @@ class Sighting(NamedTuple):
         }
 
 
-def judge(model: Attached, capture: Capture, ignore_ids: bool = False) -> tuple[FrameResult[Any], list[Sighting]]:
-    """The frame's result, and each verdict with its context: one for each crop, or for each box that is found."""
-    observations, stamp, camera, frame, origin = capture
+class View(NamedTuple):
+    """One camera in one drive."""
+
+    source: str
+    camera: str | None
+
+    def __str__(self) -> str:
+        return self.source if self.camera is None else f"{self.source}, camera {self.camera}"
+
+
+class Outcome(NamedTuple):
+    """All that is known of a capture once it is judged."""
+
+    capture: Capture
+    origin: Origin
+    result: FrameResult[Any]
+    sightings: list[Sighting]
+    """One for each crop, or for each box that is found."""
+    state: str
+    """The health of its camera and of the model."""
+    explanation: str | None
+
+    @property
+    def view(self) -> View:
+        return View(self.origin.source, self.capture.camera)
+
+    def fields(self) -> dict[str, Any]:
+        """The frame's own, ready for JSON."""
+        return self.origin._asdict() | {
+            "stamp": self.result.stamp,
+            "camera": self.capture.camera,
+            "verdicts": len(self.result),
+            "problem": self.result.problem,
+            "visibility": self.result.visibility,
+            "health": self.state,
+            "explanation": self.explanation,
+        }
+
+
+def judge(model: Attached, capture: Capture, ignore_ids: bool = False) -> Outcome:
+    observations, stamp, camera, frame, origin, _ = capture
+    assert origin is not None
     images, boxes = [seen.pixels for seen in observations], [seen.box for seen in observations]
     tracks = [None if ignore_ids else seen.track for seen in observations]
     result = model._judge_images(images, tracks, boxes, stamp, camera, frame, origin)
     # All the boxes of a detector come from its one frame.
-    return result, [
+    sightings = [
         Sighting(verdict, seen.source, stamp, camera, verdict._place(seen.box), track)
         for verdict, seen, track in zip(result, cycle(observations), cycle(tracks))
     ]
+    return Outcome(capture, origin, result, sightings, *model._condition(result.camera))

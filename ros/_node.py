@@ -108,8 +108,6 @@ class _BoxResults:
         self._publisher = _boxes_publisher(node)
 
     def publish(self, pair: Pair, result: FrameResult[Any], names: Sequence[str]) -> None:
-        if result.problem:  # an empty array would say that the road is clear
-            return
         found = vision.Detection2DArray(header=pair.header)
         for name, verdict in zip(names, result, strict=True):
             detection, scored = vision.Detection2D(header=pair.header), vision.ObjectHypothesisWithPose()
@@ -131,6 +129,8 @@ class _Wiring:
         self._decode = ImageDecoder(settings.channels.lower() or None)
         self._matcher, self._backlog = Pairing(), policy.Backlog(settings.queue)
         self._judged, self._image_came, self._losses, self._state = 0, False, (0, 0), "silent"
+        self._visibility: dict[str, float] = {}  # the latest of each camera, since the last diagnosis
+        self._frames = node.create_publisher(DiagnosticArray, "~/health", _DEPTH)
         self._verdicts = node.create_publisher(DiagnosticArray, "~/verdicts", _DEPTH)
         self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         qos = copy.copy(qos_profile_sensor_data)
@@ -156,9 +156,14 @@ class _Wiring:
         numbering = Numbering()
         for pair in self._backlog:
             capture = numbering.numbered(captured(pair, self._decode), self._topic)
-            result, sightings = judge(self._model, capture, self._settings.ignore_ids)
-            statuses = [_status(*self._results.status(seen.verdict), seen.fields()) for seen in sightings]
-            self._results.publish(pair, result, [status.name for status in statuses])
+            outcome = judge(self._model, capture, self._settings.ignore_ids)
+            frame = _status(*policy.frame_status(outcome), outcome.fields())
+            self._frames.publish(DiagnosticArray(header=pair.header, status=[frame]))
+            if outcome.result.visibility is not None:
+                self._visibility[frame.name] = outcome.result.visibility
+            statuses = [_status(*self._results.status(seen.verdict), seen.fields()) for seen in outcome.sightings]
+            if not policy.withholds(outcome, self._model.health, self._settings.shadow):
+                self._results.publish(pair, outcome.result, [status.name for status in statuses])
             self._verdicts.publish(DiagnosticArray(header=pair.header, status=statuses))
             self._judged += 1
 
@@ -178,9 +183,11 @@ class _Wiring:
         if health.state != self._state and health.state not in ("ok", "silent"):
             self._node.get_logger().warning(message)
         self._state = health.state
+        visibility, self._visibility = self._visibility.copy(), {}
         fields = {
             "state": health.state,
             "cameras": {"" if camera is None else str(camera): state for camera, state in health.cameras.items()},
+            "visibility": visibility,
             "reject_rate": health.reject_rate,
             "frames": self._judged,
             "dropped_frames": self._backlog.dropped,

@@ -7,12 +7,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..data._recordings.messages import Pair
+from ..monitor._capture import Outcome
 from ..monitor._tracking.health import Health
 from ..monitor._verdict import TrackVerdict, Verdict
 
 UNKNOWN = "UNKNOWN"
 OK, WARN, ERROR, STALE = (bytes([level]) for level in range(4))  # as in DiagnosticStatus
-_LEVELS = {"ok": OK, "fault": ERROR, "silent": STALE, "frozen": STALE}  # any other state is WARN
+_LEVELS = {"ok": OK, "fault": ERROR, "blind": ERROR, "silent": STALE, "frozen": STALE}  # any other state is WARN
 
 
 def _track(verdict: Verdict) -> TrackVerdict | None:
@@ -41,6 +42,18 @@ def advice(verdict: Verdict) -> tuple[bytes, str, str]:
 
 def level_of(state: str) -> bytes:
     return _LEVELS.get(state, WARN)
+
+
+def withholds(outcome: Outcome, health: Health, shadow: bool) -> bool:
+    """Whether a frame gets no array of boxes, because an empty one would say that the road is clear."""
+    is_blind = health.cameras.get(outcome.result.camera) == "blind"
+    return bool(outcome.result.problem) or (is_blind and not outcome.result and not shadow)
+
+
+def frame_status(outcome: Outcome) -> tuple[bytes, str, str]:
+    """The level, camera and state for one frame. One that could not be judged is an error, whatever the state."""
+    level = max(level_of(outcome.state), ERROR if outcome.result.problem else OK)
+    return level, outcome.capture.camera or "", outcome.state
 
 
 def diagnosis(health: Health, frames_lost: bool, records_lost: bool, shadow: bool) -> tuple[bytes, str]:

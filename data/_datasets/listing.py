@@ -67,6 +67,11 @@ class ImageFiles:
         path = str(self.folder / self.files[row])
         return path if self.boxes is None else f"{path}[{','.join(f'{value:.0f}' for value in self.boxes[row])}]"
 
+    def videos(self) -> set[Path]:
+        """The files that frames such as `video.mp4[0]` are read from."""
+        names = {*self.files, *(frame.file for frame in self.frames)}
+        return {self.folder / frame[1] for frame in map(_VIDEO_FRAME.fullmatch, names) if frame}
+
     def read(self, rows: Iterable[int]) -> Iterator[NDArray[np.uint8] | Unreadable]:
         rows = list(rows)
         with closing(_Reader()) as reader:

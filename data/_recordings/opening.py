@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ...monitor._capture import Recording
 from ...monitor._format.errors import InputError
+from ...monitor._format.files import require_distinct
 from ...monitor._image.prepare import Unreadable
 from .._datasets.dataset import open_dataset
 from .._walk import VIDEO_SUFFIXES
@@ -31,15 +32,22 @@ def open_recording(
     boxes: str | None = None,
     channels: str | None = None,
     track_pattern: str | None = None,
+    output: Path | None = None,
 ) -> Recording:
-    """`whole_frames` is for a detector: no box is cut out. `boxes` may be `*`, for a bag's one such topic if any."""
+    """`whole_frames` is for a detector: no box is cut out. `boxes` may be `*`, for a bag's one such topic if any.
+
+    `output` is a file that the caller will write. It is refused if a data set has its frames in it.
+    """
     if path.suffix.lower() == ".bag" and path.is_file():
         raise InputError(f"{path} is a ROS 1 bag: make it a ROS 2 bag with `rosbags-convert`")
     bag, video = is_bag(path), is_video(path)
     if not bag and (topic or boxes or channels) and path.exists():
         raise InputError(f"{path} is not a ROS 2 bag, so it has no topics: leave out --topic, --boxes and --channels")
     if not (bag or video):
-        return read_images(open_dataset(path, track_pattern, whole_frames), whole_frames)
+        dataset = open_dataset(path, track_pattern, whole_frames)
+        if output and dataset.files:
+            require_distinct(output, *dataset.files.videos())
+        return read_images(dataset, whole_frames)
     if track_pattern is not None:
         raise InputError(f"{path} has no file names for --track-pattern: leave it out")
     path.stat()

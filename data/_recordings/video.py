@@ -24,8 +24,11 @@ _TS_PACKETS = (188, 192, 204)  # bytes: plain, with a camcorder's time code, and
 def read_video(path: Path) -> Recording:
     number = -1
     with open_video(path) as video:
+        rate = float(video.streams.video[0].guessed_rate or 0) or None
         for number, (pixels, stamp) in enumerate(_frames(video, path)):
-            yield Capture([Observation(f"{path}[{number}]", pixels)], stamp, origin=Origin(str(path), number))
+            yield Capture(
+                [Observation(f"{path}[{number}]", pixels)], stamp, origin=Origin(str(path), number), rate=rate
+            )
     if number < 0:
         raise InputError(f"{path} holds no video frame: give a file that does")
 

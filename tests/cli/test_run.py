@@ -15,6 +15,7 @@ from PIL import Image
 from recordings import write_video
 
 from plausi.monitor import attach_detector
+from plausi.monitor._tracking.watch import Watch
 
 VERDICT = "class_id", "accepted", "reason", "score", "distance", "attributes"
 
@@ -360,6 +361,33 @@ def test_a_frame_that_a_detector_cannot_read_is_one_rejection(plausi, detector, 
     row = json.loads(plausi("run", *detector, tmp_path, "--json").out)
     assert (row["reason"], row["box"]) == ("bad_input", None)
     assert "broken.png is not a readable image" in row["explanation"]
+
+
+def test_frames_adds_a_line_for_each_frame_and_leaves_those_of_the_boxes(plausi, detector, tmp_path):
+    video = write_video(tmp_path / "a.mkv", [toy_detector.scene(1, kinds)[0] for kinds in (["vehicle"], [])])
+    (box,) = plausi("run", *detector, video, "--json").out.splitlines()
+    first, between, empty = plausi("run", *detector, video, "--json", "--frames").out.splitlines()
+    assert (json.loads(first)["verdicts"], between) == (1, box)
+    assert json.loads(empty) == {
+        **{"kind": "frame", "source": str(video), "number": 1, "stamp": 0.1, "verdicts": 0, "health": "ok"},
+        **dict.fromkeys(["file", "camera", "problem", "visibility", "explanation"]),
+    }
+    assert plausi("run", *detector, video, "--frames").out.endswith(f"{video}, frame 1: health ok\n")
+
+
+def test_the_summary_has_the_mean_visibility_and_the_worst_drive(plausi, detector, tmp_path, monkeypatch):
+    for name in "a1", "a2", "a3", "b1":
+        Image.fromarray(toy_detector.scene(1, [])[0]).save(tmp_path / f"{name}.png")
+    assert "visibility" not in plausi("run", *detector, tmp_path).err
+    add, values = Watch.add, [0.6, 1.0, 0.9, 0.7]
+
+    def with_visibility(watch, result, *rest):
+        result.visibility = values.pop()
+        return add(watch, result, *rest)
+
+    monkeypatch.setattr(Watch, "add", with_visibility)
+    summary = plausi("run", *detector, tmp_path, "--track-pattern", "^[ab]").err
+    assert f"mean visibility: 0.80; the lowest is 0.60, in {tmp_path}:b" in summary
 
 
 def test_flags_for_the_other_kind_of_model_are_refused(plausi, run, detector, tmp_path):

@@ -76,7 +76,7 @@ def test_only_so_many_messages_wait():
     ],
 )
 def test_a_box_is_rounded_and_clipped_to_the_frame(place, box):
-    (observation,), stamp, camera, frame, _ = captured(Pair(bgr8(FRAME), boxes(5, ("a", *place))), ImageDecoder())
+    (observation,), stamp, camera, frame, *_ = captured(Pair(bgr8(FRAME), boxes(5, ("a", *place))), ImageDecoder())
     x, y, width, height = box
     np.testing.assert_array_equal(frame.cut(), FRAME)
     assert (observation.track, stamp, camera, observation.box) == ("a", 100.5, "front", box)

@@ -290,6 +290,27 @@ def test_a_detector_publishes_every_box_unchanged_with_the_verdicts_beside_them(
     assert [(status.name, status.message) for status in verdicts[1].status] == [("UNKNOWN", "bad_input")]
 
 
+def test_a_covered_lens_is_an_error_and_its_empty_frames_are_no_clear_road(peer, toy):
+    send, results = peer.sender(Image, "/image"), peer.inbox(Detection2DArray, "/plausi/detections")
+    frames = peer.inbox(DiagnosticArray, "/plausi/health")
+    peer.start("ros", toy.GOLDEN / "v1-detector.onnx", toy.GOLDEN / "v1-detector.plausi")
+    clear = [toy_detector.scene(seed, [])[0] for seed in range(10)]
+    covered = np.random.default_rng(0).integers(0, 6, (90, *clear[0].shape), np.uint8)
+    for tick, frame in enumerate([*clear, *covered]):
+        send(bgr8(frame, tick))
+        peer.pause(1 / 30)
+    peer.wait(lambda: len(frames) == 100)
+
+    assert [m.header for m in frames] == [header(tick) for tick in range(100)]
+    first, last = frames[0].status[0], frames[-1].status[0]
+    assert (first.level, first.name, first.message) == (DiagnosticStatus.OK, "front", "ok")
+    assert (last.level, last.message, values(last)["number"]) == (DiagnosticStatus.ERROR, "blind", "99")
+    assert values(last)["visibility"] == "null"  # this monitor was exported without it
+    assert [m.header for m in results] == [m.header for m in frames if m.status[0].message != "blind"]
+    report = peer.diagnostics[-1].status[0]
+    assert (report.level, json.loads(values(report)["cameras"])) == (DiagnosticStatus.ERROR, {"front": "blind"})
+
+
 def test_shadow_mode_publishes_every_prediction_even_without_vision_msgs(peer, toy, tmp_path):
     (tmp_path / "vision_msgs.py").write_text("raise ModuleNotFoundError")
     send, verdicts = peer.sender(CompressedImage, "/crops/compressed"), peer.inbox(DiagnosticArray, "/plausi/verdicts")

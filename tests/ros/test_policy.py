@@ -1,7 +1,8 @@
 import pytest
 import toy_logs
 
-from plausi.monitor import Health, attach
+from plausi.monitor import FrameResult, Health, attach
+from plausi.monitor._capture import Capture, Outcome
 from plausi.ros import _policy as policy
 
 
@@ -42,6 +43,7 @@ def test_a_fault_is_unknown_at_once_whatever_the_track_has_seen(toy, monkeypatch
         ("ok", (False, True), policy.WARN, "log is dropping"),
         ("implausible", (False, False), policy.WARN, "implausible"),
         ("fault", (True, False), policy.ERROR, "fault"),
+        ("blind", (False, False), policy.ERROR, "blind"),
         ("frozen", (False, False), policy.STALE, "frozen"),
         ("misused", (False, False), policy.WARN, "misused"),
         ("silent", (False, False), policy.STALE, "silent"),
@@ -53,6 +55,24 @@ def test_each_condition_has_its_level_and_shadow_mode_raises_none(state, losses,
     assert found == level
     assert words in message
     assert policy.diagnosis(health, *losses, shadow=True) == (policy.OK, message)
+
+
+@pytest.mark.parametrize(
+    ("camera", "verdicts", "problem", "shadow", "withheld", "level"),
+    [
+        ("rear", 0, None, False, True, policy.ERROR),
+        ("rear", 0, None, True, False, policy.ERROR),
+        ("rear", 1, None, False, False, policy.ERROR),
+        ("front", 0, None, False, False, policy.OK),
+        ("front", 1, "the frame is blank", True, True, policy.ERROR),
+    ],
+)
+def test_an_empty_list_is_passed_on_only_from_a_camera_that_sees(camera, verdicts, problem, shadow, withheld, level):
+    health, result = Health("blind", None, 0, "why", {"rear": "blind"}), FrameResult([toy_logs.good()[1]] * verdicts)
+    result.camera, result.problem, state = camera, problem, health.cameras.get(camera, "ok")
+    outcome = Outcome(Capture([], camera=camera), None, result, [], state, None)
+    assert policy.withholds(outcome, health, shadow) == withheld
+    assert policy.frame_status(outcome) == (level, camera, state)
 
 
 def test_a_full_backlog_drops_the_oldest_and_counts_them():

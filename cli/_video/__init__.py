@@ -1,0 +1,1 @@
+"""`plausi run --video`: the verdicts, drawn on the frames."""
