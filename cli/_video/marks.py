@@ -105,9 +105,9 @@ def outline(pen: ImageDraw.ImageDraw, box: Corners, style: Style, size: int) -> 
 
 
 def place(
-    size: tuple[int, int], box: Corners, area: tuple[int, int], labels: Sequence[Corners], spared: Sequence[Corners]
+    size: tuple[int, int], box: Corners, area: tuple[int, int], taken: Sequence[Corners], boxes: Sequence[Corners]
 ) -> tuple[Corners, Corners] | None:
-    """Finds room for a label inside the area and on no other label: near its box, and on little that is `spared`.
+    """Finds room for a label inside the area and on nothing that is `taken`: near its box, and on few small boxes.
 
     Gives its corners, and the ends of a line from the box to it.
     """
@@ -115,16 +115,17 @@ def place(
     if width > area[0] or height > area[1]:
         return None
     steps = np.arange(8) * (height / 2 + 2) + 5
-    across = np.clip([left - 3, right + 3 - width, right + 10, left - 10 - width], 0, area[0] - width)
+    beside = [right + 10, left - 10 - width, right + width / 2, left - 1.5 * width, right + width, left - 2 * width]
+    across = np.clip([left - 3, right + 3 - width, *beside], 0, area[0] - width)
     down = np.clip([*(top - height - steps), *(bottom + steps), top + 2], 0, area[1] - height)
     x, y = (values.ravel().round() for values in np.meshgrid(across, down))
     spots = np.array([x, y, x + width, y + height])
     end = np.clip([[(left + right) / 2], [(top + bottom) / 2]], spots[:2], spots[2:])
     start = np.clip(end, [[left], [top]], [[right], [bottom]])
     lines = np.concatenate([np.minimum(start, end) - 1, np.maximum(start, end) + 1])
-    cost = np.hypot(*(end - start)) / height + 8 * _hidden(spared, spots) + 4 * (_hidden(labels, lines) > 0)
+    cost = np.hypot(*(end - start)) / height + 40 * _hidden(boxes, spots)
     # A small preference for the first places keeps a label from jumping about from frame to frame.
-    cost = np.where(_hidden(labels, spots) > 0, np.inf, cost + 0.01 * np.arange(len(x)))
+    cost = np.where(_hidden(taken, spots) + _hidden(taken, lines) > 0, np.inf, cost + 0.005 * np.arange(len(x)))
     best = int(cost.argmin())
     return (tuple(spots[:, best]), (*start[:, best], *end[:, best])) if np.isfinite(cost[best]) else None
 

@@ -113,27 +113,26 @@ class Panel:
         boxed.sort(key=lambda one: (STYLES.index(style_of(one[0])), one[1][1] - one[1][3]))
         for seen, box in reversed(boxed):
             outline(pen, box, style_of(seen), unit)
-        labels, bottom = [], height - unit
+        labels, bottom = list[tuple[Image.Image, float, float]](), height - unit
         for seen in captioned[:3]:
             text = f"{seen.verdict.explain()}\n{seen.track_in_words()}".strip()
             caption = tag(text, style_of(seen), unit * 5 // 4, width - 2 * unit)
             left, bottom = (width - caption.width) // 2, bottom - caption.height - 2
-            labels.append(caption)
+            labels.append((caption, left, bottom))
             taken.append((left, bottom, left + caption.width, bottom + caption.height))
-        spared, room = [box for _, box in boxed], _MOST_COVERED * width * height
+        boxes, room = [box for _, box in boxed], _MOST_COVERED * width * height
         for seen, box in boxed:
             for text in (label_of(seen), "") if room > 0 else ("",):
                 label = tag(text, style_of(seen), unit * 7 // 8, width // 2)
-                if found := place(label.size, box, scene.size, taken, spared):
+                if found := place(label.size, box, scene.size, taken, boxes):
                     spot, (x0, y0, x1, y1) = found
                     pen.line((x0, y0, x1, y1), style_of(seen).colour, unit // 8)
-                    spared.append((min(x0, x1) - 1, min(y0, y1) - 1, max(x0, x1) + 1, max(y0, y1) + 1))
-                    labels.append(label)
-                    taken.append(spot)
+                    taken += spot, (min(x0, x1) - 1, min(y0, y1) - 1, max(x0, x1) + 1, max(y0, y1) + 1)
+                    labels.append((label, spot[0], spot[1]))
                     room -= label.width * label.height
                     break
-        for label, spot in zip(labels, taken, strict=True):
-            scene.paste(label, (int(spot[0]), int(spot[1])))
+        for label, x, y in labels:
+            scene.paste(label, (int(x), int(y)))
 
     def _banner(self, state: str, explanation: str) -> None:
         (width, height, unit), bar, pen = self._layout, self._layout.bar, ImageDraw.Draw(self.image)
