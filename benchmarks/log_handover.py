@@ -2,7 +2,7 @@
 
     python benchmarks/log_handover.py MODEL MONITOR [SECONDS]
 
-8 crops a frame at 30 Hz, with all metadata, so each hand-over meets the cold caches that the model left.
+8 crops a frame at 30 Hz, one by one and with all metadata, so each hand-over meets the cold caches that the model left.
 The crops are those of $PLAUSI_DATA's calibration set, and then Belgian ones, of which half are rejected.
 """
 
@@ -14,8 +14,8 @@ from pathlib import Path
 
 import numpy as np
 
-from plausi.monitor import Monitor
-from plausi.monitor._log.writer import LogWriter
+from plausi.monitor import FrameResult, Monitor
+from plausi.monitor._pipeline import Pipeline
 from plausi.monitor._session import Session
 
 SLOTS, RATE = 8, 30
@@ -25,18 +25,24 @@ def measure(model: Path, monitor: Monitor, data: str, seconds: int) -> str:
     images = np.load(Path(os.environ["PLAUSI_DATA"], "data", data))["images"]
     session, clock, samples = Session(model, monitor._contents), time.perf_counter_ns, []
     with tempfile.TemporaryDirectory() as folder:
-        log, thread, process = LogWriter(folder, monitor, model, False), time.thread_time(), time.process_time()
+        pipeline = Pipeline(monitor, False, folder, "steady", model)
+        log = pipeline.log
+        assert log
+        thread, process = time.thread_time(), time.process_time()
         for index, row in enumerate(np.random.default_rng(0).integers(len(images), size=seconds * RATE * SLOTS)):
             if index % SLOTS == 0:
                 time.sleep(-time.monotonic() % (1 / RATE))
-            crop, track, stamp = images[row], index // (RATE * SLOTS) * SLOTS + index % SLOTS, time.time()
+                stamp = time.time()
+            crop, track = images[row], index // (RATE * SLOTS) * SLOTS + index % SLOTS
             session.fill(crop)
             started = clock()
             session.backend.run()
             ran = clock()
-            (verdict,) = session.check(crop)
+            result = FrameResult(session.check(crop))
+            result.stamp, result.camera, result._pixel_sample = stamp, "front", None
+            found = pipeline._watch.add(result, [track], time.monotonic())
             checked = clock()
-            log.write(verdict, crop, track, stamp, "front", (10, 20, 32, 32), checked - started, "pending")
+            pipeline.hand_over(log, result, (crop,), [(10, 20, 32, 32)], None, found, checked - started)
             written = clock()
             samples.append((ran - started, written - checked, clock() - written))
         log.close()

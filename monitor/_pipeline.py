@@ -118,10 +118,10 @@ class Pipeline:
             result._pixel_sample = None if frame is None else pixel_sample(frame)
             found = self._watch.add(result, tracks, monotonic() if self._live else 0.0)
             if log is not None:
-                self._write(log, result, images, boxes, frame, found, latency_ns)
+                self.hand_over(log, result, images, boxes, frame, found, latency_ns)
             return result
 
-    def _write(
+    def hand_over(
         self,
         log: LogWriter,
         result: FrameResult[Any],
@@ -131,6 +131,7 @@ class Pipeline:
         found: Sequence[Evidence | None],
         latency_ns: int,
     ) -> None:
+        """Gives the log the frame and its verdicts. It is public so that the benchmark can time it."""
         shown, stamp, camera = self._task.for_log(result, images, boxes, self._bgr), result.stamp, result.camera
         is_single_crop = len(result) == 1 and frame is None and not self._task.whole_frames
         if not (is_single_crop and log.joins_frame(result)):

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, cast
 
 from ...data._messages import warn
-from ...monitor import Detector, Verdict
+from ...monitor import Detector, FrameResult, Verdict
 from ...monitor._boxes.contents import BoxFile
 from ...monitor._boxes.decoding import finder_of
 from ...monitor._boxes.task import FrameJudge
 from ...monitor._format.contents import Floats, Pixels
-from ...monitor._image.placement import Surroundings, in_frame, view_of
+from ...monitor._image.placement import in_frame, view_of
 from .._latency.bare import open_bare, padded
 from .._latency.bare_input import preparer
 from .._latency.crops import drawn_frames, read_crops
@@ -88,19 +88,10 @@ class DetectorRig(Rig):
             verdicts = judge.check(rows, frame)
             checked = now()
             if log:
-                for verdict in verdicts:
-                    box = verdict.box
-                    log.write(
-                        verdict,
-                        box and Surroundings(frame, box),
-                        None,
-                        start / 1e9,
-                        "bench",
-                        box,
-                        checked - start,
-                        None,
-                    )
-                samples["log"].append(now() - checked)
+                result = FrameResult(verdicts)
+                result.stamp, result.camera, before = start / 1e9, "bench", now()
+                attached._pipeline.hand_over(log, result, (frame,), (), frame, [None] * len(result), checked - start)
+                samples["log"].append(now() - before)
             for name, took in ("detector", ran - start), ("decode", decoded - ran), ("check", checked - decoded):
                 samples[name].append(took)
             for verdict in verdicts:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ...monitor import Classifier, Verdict
+from ...monitor import Classifier, FrameResult, Verdict
 from ...monitor._crops.contents import CropFile
 from ...monitor._format.contents import Model, Pixels
 from .._latency.bare import Bare, open_bare, padded
@@ -107,9 +107,11 @@ class ClassifierRig(Rig):
             (verdict,) = check(crop)
             checked = now()
             if log:
-                track, stamp, box, latency = number // 10, start / 1e9, (0, 0, *crop.shape[1::-1]), checked - start
+                result, boxes = FrameResult([verdict]), [(0, 0, *crop.shape[1::-1])]
+                result.stamp, result.camera, result._pixel_sample = number // self.crops / 30, "bench", None
+                found = attached._pipeline._watch.add(result, [number % self.crops], 0.0)
                 before = now()
-                log.write(verdict, crop, track, stamp, "bench", box, latency, "pending")
+                attached._pipeline.hand_over(log, result, (crop,), boxes, None, found, checked - start)
                 samples["log"].append(now() - before)
             before = now()
             verdict.explain()

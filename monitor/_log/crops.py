@@ -15,7 +15,7 @@ from .._image.placement import Surroundings
 REJECTED, FIRST, NEAR, RANDOM = "rejected", "first", "near", "random"
 UNSAMPLED = "unsampled"  # a box of a class that the monitor does not judge
 _RATES = {REJECTED: 20, FIRST: 5, NEAR: 2, RANDOM: 2}  # crops a second
-_BOX_RATES = {REJECTED: 0.9, FIRST: 0.2, NEAR: 0.2, RANDOM: 0.2}  # a detector's, in seconds of the drive
+_BOX_RATES = {REJECTED: 0.75, FIRST: 0.15, NEAR: 0.15, RANDOM: 0.15}  # a detector's, in seconds of the drive
 
 ACCEPT_PERIOD = 19  # in verdicts. A prime, so that no one place in each frame's batch is always the one sampled
 MAX_CROP_PIXELS = 512 * 512

@@ -13,13 +13,14 @@ from .._verdict import FrameResult, Origin, Verdict
 from .crops import RANDOM
 
 HEALTH, DOUBTFUL = "health", "doubtful"
-_EVERY = {HEALTH: 20, DOUBTFUL: 10, RANDOM: 20}  # seconds of the drive for each picture, of all cameras together
+_EVERY = {HEALTH: 30, DOUBTFUL: 12, RANDOM: 30}  # seconds of the drive for each picture, of all cameras together
 _BURST = 300  # seconds of allowance that may be saved up
 _DOUBT_PAUSE = 1.0  # seconds between one camera's doubtful pictures, which would otherwise all look alike
 _RANDOM_PAUSE = 2.0  # seconds on average, while the allowance lasts
 
 _USUAL_STEP = 1 / 30  # seconds, for frames from files that have no time
 _LONGEST_STEP = 10.0  # between stamps. A longer one means another unit, or a clock that was set
+_MOST_LAG = 1.0  # seconds by which a camera's clock may trail the drive's, since frames come in bursts
 _SAME_STAMP = 0.004  # seconds, since a caller may read a clock for each crop. No camera is that fast
 _UNSTAMPED_NS, _STAMPED_NS = 10**8, 10**9  # the longest that single crops go on joining a frame
 _MOST_CAMERAS = 1024
@@ -56,7 +57,7 @@ class FrameEntry(NamedTuple):
 
 class _Camera:
     def __init__(self, latest: FrameEntry) -> None:
-        self.latest, self.last_doubt = latest, -math.inf
+        self.latest, self.clock, self.last_doubt = latest, latest.elapsed, -math.inf
 
 
 class Frames:
@@ -101,7 +102,8 @@ class Frames:
         if camera:
             latest = camera.latest
             step = self._step(latest, result.stamp, now)
-            self.elapsed = max(self.elapsed, latest.elapsed + step)
+            camera.clock = max(camera.clock + step, self.elapsed - _MOST_LAG)
+            self.elapsed = max(self.elapsed, camera.clock)
             if (origin and origin.source) == (latest.origin and latest.origin.source):
                 before, number, chance = latest.health, latest.number + 1, step / _RANDOM_PAUSE
         changed = state != before

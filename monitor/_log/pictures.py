@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 PICTURE_SIDE = 960  # the longest, in pixels
-PICTURE_BYTES, BOX_CROP_BYTES = 64_000, 4_000
+PICTURE_BYTES, BOX_CROP_BYTES = 64_000, 3_500
 _QUALITIES = (90, 80, 70, 60, 45, 30, 15, 5, 1)
 _LINE_LOOP = 2  # foxglove.PointsAnnotationType
 _ACCEPTED, _REJECTED, _UNJUDGED = (0, 0.8, 0.4, 1), (1, 0.3, 0.2, 1), (0.7, 0.7, 0.7, 1)

@@ -113,33 +113,34 @@ def start_fields(
 
 
 def verdict_fields(entry: Entry) -> dict[str, Any]:
-    verdict, latency = entry.verdict, as_number(entry.latency_ns)
+    verdict, latency, box = entry.verdict, as_number(entry.latency_ns), as_box(entry.box)
+    # Fields that repeat together stand together, and those that never repeat come last. That compresses best.
     fields = {
-        "sequence": entry.sequence,
         "wall_us": entry.wall_ns // 1000,
         "monotonic_us": entry.monotonic_ns // 1000,
-        "accepted": verdict.accepted,
-        "reason": verdict.reason,
         "stamp": as_number(entry.stamp),
-        "camera": as_name(entry.camera),
-        "track": as_name(entry.track),
-        "track_state": as_name(entry.track_state),
-        "box": as_box(entry.box),
-        "box_space": entry.box_space,
         "frame": entry.frame,
         "latency_ns": int(latency) if latency is not None and 0 <= latency < 2**53 else None,
+        "camera": as_name(entry.camera),
+        "box_space": entry.box_space,
+        "sequence": entry.sequence,
+        "track": as_name(entry.track),
+        "track_state": as_name(entry.track_state),
         "class_id": verdict.class_id,
         "label": verdict.label,
-        "score": verdict.score,
-        "distance": verdict.distance,
+        "accepted": verdict.accepted,
+        "reason": verdict.reason,
         "consistent": verdict.consistent,
         "problem": verdict._problem and _unicode(verdict._problem.text),
-        "crop": entry.crop and ("whole" if entry.crop.whole else "reduced"),
         "subject": verdict.subject,
+        **dict(sorted(verdict._log_fields().items(), key=lambda item: isinstance(item[1], float))),
+        "score": verdict.score,
+        "distance": verdict.distance,
+        "box": [round(side, 2) for side in box] if box and entry.box_space else box,  # a detector's has idle digits
+        "crop": entry.crop and ("whole" if entry.crop.whole else "reduced"),
         "sample": entry.sample,
         "weight": entry.weight,
         "crop_box": entry.crop and entry.crop.box,
-        **verdict._log_fields(),
     }
     # It would make up most of the log. A track's first crops, which are pending, show what it looks like.
     if entry.sample or fields["track_state"] == "pending" or (not verdict and entry.track is None):

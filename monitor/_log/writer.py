@@ -46,6 +46,7 @@ _MAX_RECORDS = 16_384  # waiting to be written
 _BACKLOG = 256  # records, from which the writer takes no rest and a caller with `wait` waits
 _MAX_CROP_BYTES = 32 << 20
 _PERIOD = 0.2  # seconds from the start of one chunk to the start of the next
+_FILE_PERIODS = 10  # for input from files, which can be read again. Larger chunks compress better
 _POLITE = 0.1  # seconds of a period in which the writer steps aside after each record
 _LATE_NS = 600_000_000  # a writer this far behind leaves crops out, to catch up with the verdicts
 _CLOSE_TIMEOUT = 5.0
@@ -212,8 +213,8 @@ class LogWriter:
             kind = self._frames.picture_kind(result, self._near)
             if kind and (copy := copy_of_frame(image)):
                 entry = entry._replace(picture=Picture(kind, *copy, list(zip(result, map(as_box, boxes), strict=True))))
+        self._begun, self._clocks = entry if result else None, clocks if self._of_boxes else None
         if result:
-            self._begun, self._clocks = entry, clocks if self._of_boxes else None
             return
         if has_room:
             self._crop_bytes_in += entry.picture.size if entry.picture else 0
@@ -320,7 +321,7 @@ class LogWriter:
             last = self._write_chunk(began, first)
             first = False
             if not (self._closing or self._again or len(self._queue) >= _BACKLOG):
-                self._wakeup.wait(began + _PERIOD - time.monotonic())
+                self._wakeup.wait(began + _PERIOD * (_FILE_PERIODS if self._wait else 1) - time.monotonic())
 
     def _write_chunk(self, began: float, first: bool) -> bool:
         """Returns whether it was the last of the run."""

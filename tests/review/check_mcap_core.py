@@ -1,4 +1,4 @@
-"""Run by .ci/log, which installs npm's @mcap/core."""
+"""Run by .ci/log, which installs npm's @mcap/core and @foxglove/schemas."""
 
 import json
 import subprocess
@@ -6,9 +6,11 @@ from collections import defaultdict
 from pathlib import Path
 
 import pytest
-from toy_logs import GOLDEN, drive, messages, scripted
+from toy_logs import GOLDEN, drive, filmed, foggy_drive, messages, scripted
 
 from plausi.monitor import attach
+from plausi.monitor._log.format import ANNOTATIONS
+from plausi.monitor._log.pictures import _LINE_LOOP
 
 
 def read_with_node(mode, path):
@@ -30,6 +32,26 @@ def test_an_independent_reader_decodes_what_attach_logged(tmp_path, toy, mode):
         (verdict.label, verdict.score) for verdict in verdicts
     ]
     assert found == messages(tmp_path)
+
+
+def test_pictures_and_their_annotations_fit_foxgloves_published_schemas(tmp_path):
+    found = read_with_node("indexed", *filmed(tmp_path, foggy_drive()))
+    assert [drawn["timestamp"] for drawn in found["annotations"]] == [shown["timestamp"] for shown in found["picture"]]
+    assert (len(found["frame"]), len(found["annotations"][0]["points"]), bool(found["crop"])) == (60, 3, True)
+
+
+def test_the_annotations_schema_names_only_fields_that_foxglove_knows_and_calls_a_closed_line_as_we_do():
+    def require_within(own, published):
+        for name, field in own.get("properties", {}).items():
+            require_within(field, published["properties"][name])
+        if "items" in own:
+            require_within(own["items"], published["items"])
+
+    script = 'console.log(JSON.stringify(require("@foxglove/schemas/jsonschema").ImageAnnotations))'
+    published = json.loads(subprocess.check_output(["node", "-e", script]))
+    require_within(json.loads(ANNOTATIONS.schema()), published)
+    kinds = published["properties"]["points"]["items"]["properties"]["type"]["oneOf"]
+    assert {kind["title"]: kind["const"] for kind in kinds}["LINE_LOOP"] == _LINE_LOOP
 
 
 def test_it_reads_the_golden_log():

@@ -1,6 +1,8 @@
 // Prints an MCAP file's messages as JSON lines, after checking each against its embedded schema.
+// One of Foxglove's types is also checked against the schema that Foxglove publishes.
 // usage: node read_log.cjs stream|indexed FILE
 const { readFileSync } = require("node:fs");
+const published = require("@foxglove/schemas/jsonschema");
 const { McapIndexedReader, McapStreamReader } = require("@mcap/core");
 const Ajv = require("ajv");
 const { decompress } = require("fzstd");
@@ -32,7 +34,10 @@ async function main() {
   const [checks, channels] = [new Map(), new Map()];
   for await (const record of { stream: streamed, indexed }[mode]()) {
     if (record.type === "Schema") {
-      checks.set(record.id, new Ajv().compile({ additionalProperties: false, ...parse(record.data) }));
+      const [maker, type] = record.name.split(".");
+      const allOf = [{ additionalProperties: false, ...parse(record.data) }];
+      if (maker === "foxglove") allOf.push(published[type]);
+      checks.set(record.id, new Ajv().compile({ allOf }));
     } else if (record.type === "Channel") {
       channels.set(record.id, record);
     } else if (record.type === "Attachment") {

@@ -18,9 +18,9 @@ CASES = int(os.environ.get("PLAUSI_FUZZ", 12))
 ODD = [None, True, -1, 2**70, 2**62, 1e300, float("nan"), "", "x", "\ud800", [], [None], [1.5], ["x"], {}, {"a": []}]
 
 
-def rewritten(change, chunk):
+def rewritten(change, chunk, log=GOLDEN):
     """The golden log, with one chunk's records changed and its checksum made to fit."""
-    data, span = GOLDEN.read_bytes(), chunk_spans(GOLDEN)[chunk]
+    data, span = log.read_bytes(), chunk_spans(log)[chunk]
     records, builder = change(chunk_at(data, span.start)[0].records), RecordBuilder()
     Chunk("zstd", zstandard.compress(records), 0, 0, zlib.crc32(records), len(records)).write(builder)
     return data[: span.start] + builder.end() + data[span.stop :]
@@ -82,11 +82,11 @@ def test_no_content_crashes_a_command(commands, seed):
         assert status == 1 or (status, err.splitlines()[-1][:8]) == (2, "plausi: ")
 
 
-def with_field(name, value):
+def with_field(name, value, log=GOLDEN):
     def change(messages):
         messages[0].data = json.dumps(json.loads(messages[0].data) | {name: value}).encode()
 
-    return rewritten(on_messages(change), 1)
+    return rewritten(on_messages(change), 1, log)
 
 
 @pytest.mark.parametrize(("name", "value"), [("accepted", None), ("score", float("nan")), ("clarity", "x")])
@@ -94,6 +94,13 @@ def test_a_verdict_that_breaks_the_schema_is_refused_by_every_command(commands, 
     assert {(status, "not as plausi writes" in err) for status, _, err in commands(with_field(name, value))} == {
         (2, True)
     }
+
+
+@pytest.mark.parametrize(("name", "value"), [("health", None), ("visibility", float("nan")), ("width", None)])
+def test_a_frame_that_breaks_the_schema_is_refused(plausi, tmp_path, name, value):
+    (log := tmp_path / "log.mcap").write_bytes(with_field(name, value, GOLDEN.with_name("v1-log-frames.mcap")))
+    status, _, err = plausi("review", log, "-o", tmp_path / "report.html")
+    assert (status, "not as plausi writes" in err) == (2, True)
 
 
 def test_a_field_of_a_later_release_is_passed_over(commands):
