@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from .._format.contents import Pixels
 from .._image.frame import Frame, is_picture, size_of
@@ -145,7 +146,12 @@ def copy_of_frame(image: Any) -> tuple[Pixels | Frame, int] | None:
             return Frame(data, image.format, image.width, image.height, image._rows.strides[0]), data.size
         if not is_picture(image) or image.dtype != np.uint8 or not image.size:
             return None
-        order = -1 if image.strides[-1] < 0 else 1  # a view with reversed channels is slow to copy as it stands
-        return np.array(image[..., ::order])[..., ::order], image.size
+        # A view that reverses channels, or leaves one out, is 30 times slower to copy than the bytes that it lies in.
+        turned = tuple(slice(None, None, -1 if step < 0 else 1) for step in image.strides)
+        view = np.asarray(image)[turned]
+        span = 1 + sum((side - 1) * step for side, step in zip(view.shape, view.strides, strict=True))
+        if span > 2 * image.size:
+            return np.array(image), image.size
+        return as_strided(as_strided(view, (span,), (1,)).copy(), view.shape, view.strides)[turned], span
     except Exception:  # a subclass may raise anything
         return None

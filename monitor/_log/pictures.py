@@ -4,6 +4,8 @@ import base64
 import io
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from .._format.contents import Pixels
 from .._image.frame import Frame
 from .crops import Crop
@@ -25,7 +27,8 @@ def _image(pixels: Pixels, bgr: bool) -> "Image":
     from PIL import Image
 
     mode, order = ("L", "L") if pixels.shape[2:] != (3,) else ("RGB", "BGR" if bgr else "RGB")
-    return Image.frombytes(mode, pixels.shape[1::-1], pixels.tobytes(), "raw", order)
+    data = np.ascontiguousarray(pixels).tobytes()  # `tobytes` alone would hold the GIL while it gathers a view
+    return Image.frombytes(mode, pixels.shape[1::-1], data, "raw", order)
 
 
 def _jpeg(image: "Image", most: int) -> bytes:

@@ -126,8 +126,9 @@ def test_a_picture_is_stored_as_it_was_given_in_every_format_though_the_caller_o
     rgb = np.dstack([*np.mgrid[40:200:4, 30:222:4], np.full((40, 48), 90)]).astype(np.uint8)
     order = -1 if channels == "bgr" else 1
     arrays = [rgb[..., ::order].copy(), rgb[..., ::-order].copy()[..., ::-1], rgb[..., 0].copy(), rgb[..., :1].copy()]
+    arrays += [np.dstack([rgb[..., ::-order], rgb[..., 0]])[..., 2::-1], rgb[..., ::order].repeat(3, axis=0)[::3]]
     given = [*((array, array) for array in arrays), *(as_frame(rgb, format) for format in FORMATS)]
-    due = [rgb, rgb, rgb[..., 0], rgb[..., 0], *(frame.cut().copy() for frame, _ in given[len(arrays) :])]
+    due = [rgb, rgb, rgb[..., 0], rgb[..., 0], rgb, rgb, *(frame.cut().copy() for frame, _ in given[len(arrays) :])]
     for index, (image, buffer) in enumerate(given):  # each in a log of its own, as its first frame
         with attach(toy.model, monitor(), channels=channels, log=tmp_path / str(index)) as classifier:
             classifier.frame(image, [])
