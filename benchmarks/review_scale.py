@@ -1,40 +1,53 @@
-"""Time, memory and page size of `plausi review` for logs of given numbers of verdicts.
+"""The time and memory that `plausi review` takes, the size of its page, and the time that Chromium takes to open it.
 
     python benchmarks/review_scale.py MONITOR SCRATCH 1000000 10000000
+    python benchmarks/review_scale.py MONITOR SCRATCH --detector MODEL 1 30 1000
 
-MONITOR is one for $PLAUSI_DATA/models/cnn.onnx. The logs are copies, each a run of its own, of one drive of 200,000
-verdicts with 8 tracks at 30 Hz. Its verdicts and crops are real ones, used again with new numbers, times and tracks.
-They are kept in SCRATCH, and take 170 MB a million.
+In the first form, MONITOR is one for $PLAUSI_DATA/models/cnn.onnx, and the numbers count verdicts. The logs are copies,
+each a run of its own, of one drive of 200,000 verdicts with 8 tracks at 30 Hz. Its verdicts and crops are real ones,
+used again with new numbers, times and tracks. They are kept in SCRATCH, and take 170 MB a million.
+
+In the second, each log is an hour at 30 Hz, divided among that many sources. Its frames and verdicts are those of a
+JAAD clip, used again with 14 boxes a frame. The camera is said to be blind for one second in every ten minutes.
+
+Playwright and Chromium are needed, as .ci/log installs them.
 """
 
+import argparse
 import os
 import random
+import shutil
 import subprocess
 import sys
 import time
 import zlib
-from itertools import product
+from itertools import cycle, islice, product
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
+import av
 import numpy as np
 import zstandard
 from mcap.data_stream import RecordBuilder
 from mcap.records import Chunk
 from numpy.typing import NDArray
+from playwright.sync_api import sync_playwright
 
-from plausi.monitor import Monitor, Verdict, attach
+from plausi.monitor import FrameResult, Monitor, Verdict, attach, attach_detector
 from plausi.monitor._log.crops import ACCEPT_PERIOD, FIRST, RANDOM, REJECTED, Crop, CropSampler
 from plausi.monitor._log.files import LogFiles
 from plausi.monitor._log.format import FILE_NAME, SIGNATURE, encoded
 from plausi.monitor._log.pictures import crop_fields
 from plausi.monitor._log.records import Entry, embedding_text, start_fields, verdict_fields
+from plausi.monitor._log.writer import LogWriter
+from plausi.monitor._verdict import Origin
 from plausi.review._mcap import chunk_at
 
 DATA = Path(os.environ["PLAUSI_DATA"])
 MODEL = DATA / "models/cnn.onnx"
 SLOTS, TRACK_FRAMES, CHUNK_VERDICTS, DRIVE_VERDICTS = 8, 30, 48, 200_000
+HOUR_FRAMES, FRAME_BOXES = 108_000, 14
 HEAD = b'{"sequence":%d,"wall_us":%d,"monotonic_us":%d,"stamp":%.3f,"track":"%d","latency_ns":%d,"score":%.14f,%s%s'
 
 
@@ -100,6 +113,38 @@ def copy_as_new_run(path: Path, folder: Path, run: str) -> None:
     (folder / path.name.replace(name["run"], run)).write_bytes(SIGNATURE + start.end() + data[found[1] :])
 
 
+def write_hour(folder: Path, monitor: Monitor, model: Path, sources: int) -> None:
+    with (
+        av.open(DATA / "data/road/jaad/train/clip0004/video.mp4") as video,
+        attach_detector(model, monitor) as detector,
+    ):
+        images = [frame.to_ndarray(format="rgb24") for frame in islice(video.decode(video=0), 90)]
+        clip = [(image, list(islice(cycle(detector(image)), FRAME_BOXES))) for image in images]
+    log = LogWriter(folder, monitor, model, False, wait=True)
+    with mock.patch("os.fsync"):
+        for index, (image, verdicts) in enumerate(islice(cycle(clip), HOUR_FRAMES)):
+            (source, number), blind = divmod(index, HOUR_FRAMES // sources), index % 18_000 in range(9000, 9030)
+            result = FrameResult([] if blind else verdicts)
+            result.stamp, result.camera, result.visibility = number / 30, None, 0.05 if blind else 0.9
+            result._origin = Origin(f"drive{source:04}.mp4", number)
+            shown = list(monitor._task.for_log(result, [image], (), False))
+            condition = ("blind", "visibility is low") if blind else ("ok", None)
+            log.begin_frame(result, image, [box for _, box, _ in shown], condition, 20_000_000)
+            for verdict, (crop, box, space) in zip(result, shown, strict=True):
+                log.write(verdict, crop, None, result.stamp, None, box, 20_000_000 // FRAME_BOXES, None, False, space)
+        log.close()
+
+
+def seconds_to_open(page: Path) -> float:
+    """The time until the browser has drawn the page, with no GPU."""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+        tab, began = browser.new_context(offline=True).new_page(), time.perf_counter()
+        tab.goto(page.resolve().as_uri())
+        tab.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+        return time.perf_counter() - began
+
+
 def review(folder: Path) -> str:
     page, began = folder.with_suffix(".html"), time.perf_counter()
     process = subprocess.Popen([sys.executable, "-m", "plausi.cli", "review", folder, "-o", page])
@@ -108,22 +153,31 @@ def review(folder: Path) -> str:
         raise SystemExit("the review failed")
     return (
         f"{time.perf_counter() - began:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} s of CPU, "
-        f"{usage.ru_maxrss / 1024:.0f} MiB at most, a page of {page.stat().st_size / 1e6:.1f} MB"
+        f"{usage.ru_maxrss / 1024:.0f} MiB at most, a page of {page.stat().st_size / 1e6:.1f} MB, "
+        f"which opens in {seconds_to_open(page):.1f} s"
     )
 
 
 def main() -> None:
-    monitor, scratch, *sizes = sys.argv[1:]
-    drive = Path(scratch, "drive")
-    if not drive.exists():
-        write_drive(drive, Monitor.load(monitor))
-    for size in sizes:
-        folder = Path(scratch, size)
-        if not folder.exists():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("monitor", type=Monitor.load)
+    parser.add_argument("scratch", type=Path)
+    parser.add_argument("sizes", type=int, nargs="+")
+    parser.add_argument("--detector", type=Path)
+    given = parser.parse_intermixed_args()
+    drive = given.scratch / "drive"
+    if not (given.detector or drive.exists()):
+        write_drive(drive, given.monitor)
+    for size in given.sizes:
+        folder = given.scratch / f"{size}-{'sources' if given.detector else 'verdicts'}"
+        if given.detector and not folder.exists():
+            write_hour(folder, given.monitor, given.detector, size)
+        elif not folder.exists():
             folder.mkdir()
-            for copy, path in product(range(int(size) // DRIVE_VERDICTS), drive.iterdir()):
+            for copy, path in product(range(size // DRIVE_VERDICTS), drive.iterdir()):
                 copy_as_new_run(path, folder, f"{copy:016x}")
-        print(f"{int(size):,} verdicts: {review(folder)}", flush=True)
+        megabytes = sum(path.stat().st_size for path in folder.iterdir()) / 1e6
+        print(f"{folder.name}, a log of {megabytes:.0f} MB: {review(folder)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
 """Turns safety logs into one HTML page that works offline, and prints a summary.
-The page groups look-alikes, so that you can name them for `plausi adapt`.
+The page shows each drive's timeline and frames, and groups look-alikes, so that you can name them for `plausi adapt`.
 The exit status is 1 if the logs are incomplete or damaged. The page is written all the same.
 
 example: plausi review drive/ -o report.html

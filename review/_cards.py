@@ -2,11 +2,11 @@
 
 import io
 from collections import defaultdict
+from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from jinja2.utils import htmlsafe_json_dumps
 from PIL import Image, ImageDraw, ImageOps
 
 from ..data._images import read_image
@@ -14,6 +14,7 @@ from ._database import Database, asset
 from ._findings import expected_of, finding
 from ._logs import Logs
 from ._page.render import thumbnail
+from ._page.room import Room
 from ._reading import Place, crops_at
 
 Row = dict[str, Any]
@@ -26,41 +27,46 @@ _PICTURES = 3  # of an object's rejections and of its accepts, besides the one t
 _OUTLINE = (255, 230, 0)
 _COPIED = (
     *("object", "verdicts", "rejected", "state", "severity", "oddness", "doubt"),
-    *("verdict", "sequence", "wall_us", "stamp", "camera", "track", "box", "latency_ns"),
+    *("verdict", "sequence", "wall_us", "stamp", "camera", "track", "box", "frame", "source", "number", "path"),
     *("accepted", "reason", "class_id", "label", "score", "attributes", "clarity", "problem", "confidence", "evidence"),
-    "subject",
+    *("subject", "crop"),
 )
 
 
-def _thumbnail(png: bytes, box: list[float] | None, side: int) -> str:
+class _Thumbnail(NamedTuple):
+    url: str
+    inside: list[float]
+    """The box, in shares of the picture's width and height."""
+    brightness: int
+    """The mean within the box, from 0 to 255."""
+
+
+def _thumbnail(stored: bytes, box: list[float] | None, side: int) -> _Thumbnail:
     """A detector's crop shows the box in its surroundings, so it gets more pixels, and the box an outline."""
-    pixels = read_image(io.BytesIO(png))
+    pixels = read_image(io.BytesIO(stored))
     if not box:
-        return thumbnail(pixels, side)
-    side = side * 5 // 3
-    scale = side / max(pixels.shape[:2])
-    image = ImageOps.scale(Image.fromarray(pixels), scale) if min(pixels.shape[:2]) * scale >= 1 else None
-    if image is None:
-        return thumbnail(pixels, side)
-    x, y, width, height = np.clip(np.multiply(box, scale), 0, side)
-    ImageDraw.Draw(image).rectangle((x - 2, y - 2, x + width + 1, y + height + 1), outline=_OUTLINE, width=2)
-    return thumbnail(np.asarray(image), side)
+        return _Thumbnail(thumbnail(pixels, side), [0, 0, 1, 1], round(pixels.mean()))
+    side, longest = side * 5 // 3, max(pixels.shape[:2])
+    inside = np.clip(np.divide(box, pixels.shape[1::-1] * 2), -9, 9).round(3).tolist()
+    left, top, right, bottom = np.clip([*box[:2], box[0] + box[2] + 1, box[1] + box[3] + 1], 0, longest).astype(int)
+    within = pixels[top:bottom, left:right]
+    brightness = round((within if within.size else pixels).mean())
+    if min(pixels.shape[:2]) * side >= longest:
+        image = ImageOps.scale(Image.fromarray(pixels), side / longest)
+        x, y, width, height = np.clip(np.multiply(box, side / longest), 0, side)
+        ImageDraw.Draw(image).rectangle((x - 2, y - 2, x + width + 1, y + height + 1), outline=_OUTLINE, width=2)
+        pixels = np.asarray(image)
+    return _Thumbnail(thumbnail(pixels, side, photo=True), inside, brightness)
 
 
-def _thumbnails(logs: Logs, queues: list[list[Row]]) -> dict[Place, str]:
+def _thumbnails(logs: Logs, queues: list[list[Row]]) -> dict[Place, _Thumbnail]:
     """Every event's first picture comes before any event's second."""
     turns = (queue[turn] for turn in range(2 * _PICTURES + 1) for queue in queues if turn < len(queue))
     boxes = {Place.of(row): row["crop_box"] for row in turns}
     places = list(boxes)[:_MAX_THUMBNAILS]
-    side = 96 if len(places) < 2000 else 48
-    made = {place: _thumbnail(png, boxes[place], side) for place, png in crops_at(logs, places)}
-    kept, room = {}, _PICTURE_BYTES
-    for place in places:
-        room -= len(made[place]) + 4
-        if room < 0:
-            break
-        kept[place] = made[place]
-    return kept
+    side = 96 if len(places) < 1500 else 64 if len(places) <= 2500 else 48
+    made = {place: _thumbnail(stored, boxes[place], side) for place, stored in crops_at(logs, places)}
+    return {place: made[place] for place in places}
 
 
 def _card(logs: Logs, row: Row, extent: Row) -> Row:
@@ -74,7 +80,7 @@ def _card(logs: Logs, row: Row, extent: Row) -> Row:
         "groups": logs.groups(file),
         "expected": expected_of(logs, row),
         "threshold": contents.threshold if contents else file.start.get("threshold"),
-        "bars": extent["bars"],
+        "bins": extent["bins"],
         "steps": [later - earlier for earlier, later in pairwise([0, *sequences])],
     }
 
@@ -91,34 +97,7 @@ def _queues(database: Database, rows: list[Row]) -> list[list[Row]]:
     return queues
 
 
-def cards(database: Database, logs: Logs, bars: int, verdicts: int) -> tuple[list[Row], list[str]]:
-    """The events, and the images that their `pictures` index. The timeline divides `verdicts` among its `bars`."""
-    chosen = (database.rows(asset("chosen.sql"), accepted=kind, most=most) for kind, most in MAX_EVENTS.items())
-    rows = sorted((row for kind in chosen for row in kind), key=lambda row: row["turn"])
-    columns = {"object": "BIGINT", "accepted": "BOOLEAN"}
-    database.add_table("chosen", columns, ([row["object"], row["accepted"]] for row in rows))
-    found = database.rows(asset("extents.sql"), bars=bars, verdicts=verdicts, most=_MAX_SEQUENCES // max(len(rows), 1))
-    extents = {(extent["object"], extent["accepted"]): extent for extent in found}
-    queues = _queues(database, rows)
-    thumbnails = _thumbnails(logs, queues)
-    indexes = {place: index for index, place in enumerate(thumbnails)}
-    events, room = [], _TEXT_BYTES
-    for row, queue in zip(rows, queues, strict=True):
-        pictures = [
-            {"image": indexes[place], "accepted": picture["accepted"], "label": picture["label"]}
-            for picture in queue
-            if (place := Place.of(picture)) in indexes
-        ]
-        card = _card(logs, row, extents[row["object"], row["accepted"]]) | {"pictures": pictures}
-        room -= len(htmlsafe_json_dumps(card))
-        if room < 0:
-            break
-        events.append(card)
-    return events, list(thumbnails.values())
-
-
-def headings(database: Database, logs: Logs) -> dict[str, Row]:
-    """What the page says of each cluster that has an event on it. Call `cards` first."""
+def _headings(database: Database, logs: Logs) -> dict[str, Row]:
     rows = database.rows("""
         FROM clusters JOIN verdicts ON verdicts.rowid = typical
         WHERE cluster IN (SELECT cluster FROM events JOIN chosen USING (object, accepted))""")
@@ -126,3 +105,38 @@ def headings(database: Database, logs: Logs) -> dict[str, Row]:
     return {
         f"{row['cluster']:016x}": {name: row[name] for name in copied} | {"finding": finding(logs, row)} for row in rows
     }
+
+
+def cards(database: Database, logs: Logs, room: Room, spare: int) -> Row:
+    """Gives the `events`, their `clusters`, and the `images` that their `pictures` index. Leaves `spare` bytes."""
+    size = 2 if logs.of_detector else 1  # a box's card brings a larger crop, and a frame with more boxes
+    chosen = (database.rows(asset("chosen.sql"), accepted=kind, most=most // size) for kind, most in MAX_EVENTS.items())
+    rows = sorted((row for kind in chosen for row in kind), key=lambda row: row["turn"])
+    columns = {"object": "BIGINT", "accepted": "BOOLEAN"}
+    database.add_table("chosen", columns, ([row["object"], row["accepted"]] for row in rows))
+    found = database.rows(asset("extents.sql"), most=_MAX_SEQUENCES // max(len(rows), 1))
+    extents = {(extent["object"], extent["accepted"]): extent for extent in found}
+    queues, headings = _queues(database, rows), _headings(database, logs)
+    thumbnails = _thumbnails(logs, queues)
+    indexes = {place: index for index, place in enumerate(thumbnails)}
+
+    def described() -> Iterator[tuple[Row, Row]]:
+        """Each card, with its cluster's heading if it is the first of that cluster."""
+        for row, queue in zip(rows, queues, strict=True):
+            card = _card(logs, row, extents[row["object"], row["accepted"]])
+            card["pictures"] = [
+                {"image": indexes[place], "inside": thumbnails[place].inside}
+                | {name: picture[name] for name in ("accepted", "label", "sequence")}
+                for picture in queue
+                if (place := Place.of(picture)) in indexes
+            ]
+            card["brightness"] = thumbnails[Place.of(queue[0])].brightness if card["pictures"] else None
+            cluster = card["cluster"]
+            yield card, {cluster: headings.pop(cluster)} if cluster in headings else {}
+
+    taken = room.take(described(), _TEXT_BYTES)
+    images = room.take((made.url for made in thumbnails.values()), min(_PICTURE_BYTES, room.left - spare))
+    for card, _ in taken:
+        card["pictures"] = [picture for picture in card["pictures"] if picture["image"] < len(images)]
+    clusters = {cluster: heading for _, first in taken for cluster, heading in first.items()}
+    return {"events": [card for card, _ in taken], "clusters": clusters, "images": images}

@@ -1,28 +1,32 @@
 """From logs to one HTML file that needs nothing else."""
 
 import hashlib
-import math
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..data._table import fold, read_table, whole_number
+from ..monitor._file import task_of
 from ..monitor._format.errors import InputError
 from ..monitor._format.files import require_distinct, require_writable, write_atomically
 from ..monitor._format.knowledge import UNCLEAR, Knowledge
-from ._cards import cards, headings
+from ._cards import cards
 from ._clusters import cluster_events
-from ._database import asset, load_events, scratch_database
+from ._database import Database, asset, load_events, scratch_database
+from ._drive import health_in_words
 from ._logs import Logs, is_log, open_logs
 from ._page.render import render
+from ._page.room import Room
 from ._summary import WORDS, grouping_note, losses_in_words, summarise
+from ._timeline import FRAME_BYTES, frames, lanes, pictures, place_frames
 
 _CLASS = ("class", "class id", "id", "label", "name", "class name")
 _SEVERITY = ("severity",)
 # "1.250" and "1,250" are left out: each is a fraction in some countries and over a thousand in others.
 _NUMBER = re.compile(r"(?![1-9]\d{0,2}[.,]\d{3}$)\+?\d{1,9}(?:[.,]\d+)?")
-_SCRIPTS = ("elements.js", "marks.js", "picker.js", "filters.js", "board.js", "detail.js", "marking.js", "review.js")
+_SCRIPTS = ("elements", "marks", "picker", "filters", "board", "timeline", "viewer", "detail", "marking", "review")
+_PAGE_BYTES = 19_900_000
 _ALARM = 2  # times the calibrated reject rate
 
 
@@ -56,19 +60,6 @@ def read_severities(path: Path, knowledges: Sequence[Knowledge]) -> dict[str, fl
     return severities
 
 
-def _ticks(summary: dict[str, Any]) -> list[str]:
-    """Where each bar of the timeline starts, and where the last ends. A recording's wall time is when it was read."""
-    if not (bars := summary["timeline"]):
-        return []
-    if summary["live"]:
-        part = slice(11, 19) if summary["start"][:10] == summary["end"][:10] else slice(5, 16)
-        return [time[part].replace("T", " ") for time in (*(bar["start"] for bar in bars), bars[-1]["end"])]
-    stamps = [*(bar["first_stamp"] for bar in bars), bars[-1]["last_stamp"]]
-    if summary["runs"] == 1 and None not in stamps:
-        return [f"{stamp - stamps[0]:,.1f} s" for stamp in stamps]
-    return [f"verdict {number:,}" for number in (*(bar["first_frame"] for bar in bars), summary["frames"])]
-
-
 def _excess(summary: dict[str, Any]) -> str | None:
     """How far the reject rate is above the calibrated one, if that is alarming."""
     rate, calibrated = summary["unrecognised_rate"], summary["calibrated_reject_rate"]
@@ -80,25 +71,31 @@ def _excess(summary: dict[str, Any]) -> str | None:
 def _page(logs: Logs, summary: dict[str, Any], shown: dict[str, Any]) -> bytes:
     knowledges = [contents.knowledge for contents in logs.monitors.values()]
     classes = {name: class_id for known in knowledges for class_id, name in zip(known.ids, known.names, strict=True)}
-    rates = [bar[rate] or 0 for bar in summary["timeline"] for rate in ("reject_rate", "calibrated_reject_rate")]
+    labels = [label for contents in logs.monitors.values() for label in task_of(contents).summary().get("labels", [])]
     runs, words = sorted({file.run for file in logs.files}), WORDS[logs.kind]
     data = shown | {"classes": list(classes.items()), "totals": summary["events"], "words": words._asdict()}
     data["subjects"] = [subject.name for known in knowledges for subject in known.subjects]
+    data["labels"] = [(name, [label["name"], label["limit"]]) for label in labels for name in label["classes"]]
     data |= {"runs": runs, "id": hashlib.sha256("".join(runs).encode()).hexdigest()[:16], "unclear": UNCLEAR}
     return render(
         asset("review.html"),
-        script="\n".join(map(asset, _SCRIPTS)),
-        style=asset("review.css"),
+        script="\n".join(asset(f"{name}.js") for name in _SCRIPTS),
+        style=asset("review.css") + asset("timeline.css"),
         summary=summary,
-        data=data,
+        data=data | {"drive": summary["drive"]},
         unit=words.unit,
         words=words,
         losses=losses_in_words(summary),
+        health=health_in_words(summary["drive"], logs.of_detector),
         excess=_excess(summary),
         grouping_note=grouping_note(summary),
-        ceiling=max(1, math.ceil(10 * max(rates, default=0))) / 10,
-        ticks=_ticks(summary),
     )
+
+
+def _shown(database: Database, logs: Logs, room: Room) -> dict[str, Any]:
+    shown: dict[str, Any] = {"pictures": pictures(database, logs, room), "lanes": lanes(database, room)}
+    shown |= cards(database, logs, room, spare=FRAME_BYTES)
+    return shown | {"frames": frames(database, len(shown["lanes"]), room)}
 
 
 def write_report(
@@ -122,9 +119,9 @@ def write_report(
     with scratch_database() as database:
         integrity = load_events(database, logs)
         cluster_events(database, logs, severities, model, preprocess)
+        place_frames(database)
         summary = summarise(database, logs, integrity)
-        events, images = cards(database, logs, len(summary["timeline"]), summary["frames"])
-        shown = {"events": events, "images": images, "clusters": headings(database, logs)}
+        shown = _shown(database, logs, Room(_PAGE_BYTES - len(_page(logs, summary, {}))))
     write_atomically(output, _page(logs, summary, shown))
     integrity.warn()
     return summary

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ..data._messages import counted, milliseconds, one_line
 from ..monitor._file import task_of
 from ._database import Database
+from ._drive import drive_figures, health_in_words
 from ._findings import finding
 from ._integrity import Integrity
 from ._logs import Logs
@@ -89,9 +90,9 @@ def _timeline(database: Database, frames: int) -> list[dict[str, Any]]:
 
 
 def _latency(database: Database) -> dict[str, float] | None:
-    """Gives latencies in milliseconds. Percentiles come from bins 0.5% wide, each taken at its highest value."""
+    """Gives a frame's latency in milliseconds. Percentiles come from bins 0.5% wide, each at its highest value."""
     bins = database.rows("""
-        SELECT max(latency_ns) / 1e6 AS ms, count(*) AS frames FROM verdicts WHERE latency_ns IS NOT NULL
+        SELECT max(latency_ns) / 1e6 AS ms, count(*) AS frames FROM every_frame WHERE latency_ns >= 0
         GROUP BY floor(ln(latency_ns + 1) * 200) ORDER BY ms""")
     if not bins:
         return None
@@ -127,9 +128,11 @@ def _tracks(database: Database) -> dict[str, Any]:
 
 def summarise(database: Database, logs: Logs, integrity: Integrity) -> dict[str, Any]:
     [totals] = database.rows(f"""
-        SELECT min(wall_us) AS start, max(wall_us) AS end, {_RATE}, avg(calibrated) AS calibrated_reject_rate,
-            {_UNRECOGNISED_RATE}, count(crop) AS crops
+        SELECT {_RATE}, avg(calibrated) AS calibrated_reject_rate, {_UNRECOGNISED_RATE}, count(crop) AS crops
         FROM verdicts JOIN files USING (file)""")
+    [(start, end)] = database.stream(
+        "SELECT min(wall_us), max(wall_us) FROM (SELECT wall_us FROM verdicts UNION ALL SELECT wall_us FROM frames)"
+    )
     [events] = database.rows("""
         SELECT count(*) FILTER (NOT accepted) AS rejections, count(*) FILTER (accepted) AS sampled_accepts
         FROM events""")
@@ -144,6 +147,7 @@ def summarise(database: Database, logs: Logs, integrity: Integrity) -> dict[str,
         "complete": integrity.complete,
         "dropped": integrity.dropped,
         "missing": integrity.missing,
+        "frames_lost": integrity.frames_dropped + integrity.frames_missing,
         "loss_known": integrity.loss_known,
         "problem_count": len(integrity.problems),
         "problems": [problem._asdict() for problem in integrity.problems[:_MAX_LISTED]],
@@ -152,7 +156,8 @@ def summarise(database: Database, logs: Logs, integrity: Integrity) -> dict[str,
         "task": logs.kind,
         "detector": logs.of_detector,
         "live": any(file.start.get("live", True) for file in logs.files),
-        **totals | {"start": _time(totals["start"]), "end": _time(totals["end"])},
+        **totals | {"start": _time(start), "end": _time(end)},
+        "drive": drive_figures(database),
         "reasons": {row["reason"]: row["frames"] for row in reasons},
         "events": events,
         "without_embedding": plain,
@@ -169,7 +174,8 @@ def losses_in_words(summary: dict[str, Any]) -> str:
     missing = f"{summary['missing']:,}"
     if not summary["loss_known"]:
         missing = f"at least {missing}" if summary["missing"] else "an unknown number"
-    return f"{counted(summary['dropped'], 'verdict')} dropped, {missing} missing"
+    frames = f", {counted(summary['frames_lost'], 'frame')} lost" if summary["frames_lost"] else ""
+    return f"{counted(summary['dropped'], 'verdict')} dropped, {missing} missing{frames}"
 
 
 def _cluster_in_words(cluster: dict[str, Any]) -> str:
@@ -180,8 +186,11 @@ def _cluster_in_words(cluster: dict[str, Any]) -> str:
 
 def summary_lines(summary: dict[str, Any]) -> list[str]:
     extent = [counted(summary["frames"], "verdict"), counted(summary["runs"], "run"), counted(summary["files"], "file")]
+    if (drive := summary["drive"])["frames"]:
+        extent += [counted(drive["frames"], "frame"), counted(drive["timelines"], "timeline")]
+    health = health_in_words(drive, summary["detector"])
     state = "complete" if summary["complete"] else f"INCOMPLETE ({losses_in_words(summary)})"
-    rows = [("log", f"{state}: {', '.join(extent)}")]
+    rows = [("log", f"{state}: {', '.join(extent)}"), ("health", "; ".join([health.headline, *health.details]))]
     for monitor in summary["monitors"][:3]:
         digest = (monitor["sha256"] or "unknown")[:12]
         rows.append(("model", f"{monitor['model']['name'] or 'unknown'}, monitor {digest}"))
@@ -199,7 +208,7 @@ def summary_lines(summary: dict[str, Any]) -> list[str]:
         rows.append(("tracks", f"{tracks['count']:,}: {tracks['with_rejections']:,} had a rejection{states}"))
     if latency := summary["latency_ms"]:
         median, tail, most = (milliseconds(latency[name]) for name in ("p50", "p99", "max"))
-        rows.append(("latency", f"median {median}, p99 {tail}, observed maximum {most}"))
+        rows.append(("latency", f"of a frame: median {median}, p99 {tail}, observed maximum {most}"))
     rows += [("group", _cluster_in_words(cluster)) for cluster in summary["clusters"][:5]]
     if note := grouping_note(summary):
         rows.append(("note", note))

@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from ...data._messages import counted, milliseconds
+from .room import COMPACT
 
+_DARK = 50  # of 255. Brightening such a picture would show what a coarse JPEG has lost.
 _FILTERS = {"counted": counted, "milliseconds": milliseconds, "percent": "{:.1%}".format, "grouped": "{:,}".format}
 
 
@@ -25,11 +27,12 @@ def _source(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
-def thumbnail(pixels: NDArray[np.uint8], side: int) -> str:
-    """A JPEG of at most `side` pixels a side, as a data URL."""
+def thumbnail(pixels: NDArray[np.uint8], side: int, photo: bool = False) -> str:
+    """A JPEG of at most `side` pixels a side, as a data URL. A `photo` may lose detail, unless it is dark."""
     jpeg, image = io.BytesIO(), Image.fromarray(pixels)
     image.thumbnail((side, side))
-    image.save(jpeg, "JPEG", quality=90, subsampling=0, optimize=True)
+    coarse = photo and pixels.mean() > _DARK
+    image.save(jpeg, "JPEG", quality=65 if coarse else 90, subsampling=0 if side < 200 else 2, optimize=True)
     return "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()
 
 
@@ -41,6 +44,7 @@ def render(template: str, *, style: str = "", script: str = "", **values: Any) -
     loader = DictLoader({"base.html": _asset("base.html")})
     jinja = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     jinja.filters |= _FILTERS
+    jinja.policies["json.dumps_kwargs"] = COMPACT
     style = _asset("base.css") + style
     policy = f"default-src 'none'; img-src data:; script-src {_source(script)}; style-src {_source(style)}"
     page = jinja.from_string(template).render(style=style, script=script, policy=policy, **values)

@@ -26,6 +26,7 @@ const board = {
       const pressed = String(this.selected.has(event));
       if (card.ariaPressed !== pressed) card.ariaPressed = pressed;
       card.classList.toggle("member", event.cluster === group);
+      card.classList.toggle("same-frame", event !== cursor && event.frame === cursor?.frame);
       if (event === cursor) card.ariaCurrent = "true";
       else card.removeAttribute("aria-current");
     }
@@ -139,6 +140,12 @@ const board = {
   },
 };
 
+/** A long name loses its start, since names differ at their ends. */
+function originOf({ source, camera, path, number }) {
+  const name = (data.drive.sources < 2 && path?.split("/").at(-1)) || (source && shortName(source)) || camera || "frame";
+  return element("small", { className: "origin" }, element("span", {}, element("bdi", {}, name)), element("span", {}, ` #${number}`));
+}
+
 function cardOf(event) {
   if (cards.has(event)) return cards.get(event);
   const onclick = (click) => {
@@ -153,8 +160,9 @@ function cardOf(event) {
   const card = element(
     "button",
     { className: event.accepted ? "card accepted" : event.subject ? "card recognised" : "card", tabIndex: -1, ariaPressed: false, onclick },
-    picture(event.pictures[0]),
+    leadPicture(event),
     element("b", {}, event.label ?? "no prediction"),
+    event.number !== null && originOf(event),
     element("small", {}, event.subject ?? verdict),
     element("span", { className: "tick" }),
     element("span", { className: "drop" }, DROPPED),

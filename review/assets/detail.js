@@ -38,32 +38,48 @@ function facts(event) {
     event.confidence !== null && `detector's confidence ${event.confidence.toFixed(2)}`,
     event.evidence !== null && `strongest evidence: ${spaced(event.evidence)}`,
     event.severity > 0 && `severity ${event.severity}`,
-    event.camera !== null && `camera ${event.camera}`,
     `${new Date(event.wall_us / 1000).toISOString().slice(0, 23).replace("T", " ")} UTC`,
     event.stamp !== null && `stamp ${event.stamp.toFixed(3)} s`,
     event.box !== null && `box ${event.box.map(Math.round).join(", ")}`,
-    event.latency_ns !== null && `latency ${(event.latency_ns / 1e6).toFixed(2)} ms`,
     `verdict ${event.sequence} of run ${event.run}`,
   ];
   return element("p", { className: "facts" }, known.filter(Boolean).map((fact) => element("span", {}, fact)));
 }
 
-function controls(marking, selecting) {
-  const button = ([key, name, act]) => {
-    const onclick = () => {
-      grid.focus({ preventScroll: true });
-      act();
-    };
-    return element("button", { onclick }, element("kbd", {}, key), name);
+function keyButton([key, name, act]) {
+  const onclick = () => {
+    grid.focus({ preventScroll: true });
+    act();
   };
+  return element("button", { onclick }, element("kbd", {}, key), name);
+}
+
+/** Where the event was seen, and the other cards of that frame. */
+function frameLink(event) {
+  const others = data.events.filter((other) => other.frame === event.frame && other !== event).sort((a, b) => a.verdict - b.verdict);
+  const link = (other) => element("button", { title: other.label ?? "", onclick: () => goToCard(other) }, picture(other.pictures[0]));
+  const actions = [
+    ["v", "Show the frame, and enlarge", viewCursor],
+    ["b", gainInWords(), brighten],
+  ];
+  return element(
+    "div",
+    { id: "frame-link" },
+    element("b", {}, frameName(event, event)),
+    element("div", { className: "actions" }, actions.map(keyButton)),
+    others.length > 0 && element("div", { className: "others" }, element("small", {}, "In the same frame:"), others.map(link)),
+  );
+}
+
+function controls(marking, selecting) {
   const count = board.selected.size;
   const hint = board.group ? "Click a tick, or press x, to drop a card. Esc leaves the group." : "Shift selects a range, and Ctrl one more.";
   return element(
     "div",
     { className: "controls" },
     element("p", {}, element("b", { id: "selected" }, `${grouped(count)} selected`), element("small", {}, hint)),
-    element("div", { className: "actions" }, marking.map(button)),
-    element("div", { className: "actions" }, selecting.map(button)),
+    element("div", { className: "actions" }, marking.map(keyButton)),
+    element("div", { className: "actions" }, selecting.map(keyButton)),
   );
 }
 
@@ -88,7 +104,7 @@ function showDetail(event, marking, selecting) {
       element(
         "div",
         { className: board.selected.has(event) ? "lead" : "lead unselected" },
-        picture(event.pictures[0]),
+        Object.assign(leadPicture(event), { onclick: viewCursor }),
         element(
           "div",
           {},
@@ -99,6 +115,7 @@ function showDetail(event, marking, selecting) {
           element("div", { className: "others" }, event.pictures.slice(1).map(framed)),
         ),
       ),
+      frameLink(event),
       event.score !== null && event.threshold !== null && scoreGauge(event),
       event.attributes !== null && attributeTable(event),
       facts(event),

@@ -6,6 +6,7 @@ const data = JSON.parse(byId("data").textContent);
 const spaced = (code) => code.replaceAll("_", " ");
 const grouped = (number) => number.toLocaleString("en");
 const counted = (count, thing) => `${grouped(count)} ${thing}${count === 1 ? "" : /[sx]$/.test(thing) ? "es" : "s"}`;
+const percent = (share) => `${Math.round(100 * share)}%`;
 const tidy = (text) => text.trim().replace(/\s+/g, " ");
 // Equal for spellings that `plausi adapt` takes for one name. Through upper case, "ß" becomes "ss".
 const fold = (text) => tidy(text.normalize("NFKC").replaceAll("_", " ")).toUpperCase().toLowerCase();
@@ -25,11 +26,21 @@ function element(tag, properties = {}, ...children) {
   return made;
 }
 
-function picture(crop) {
-  if (!crop) return element("span", { className: "no-crop" }, "no crop");
+function picture(crop, otherwise = "no crop") {
+  if (!crop) return element("span", { className: "no-crop" }, otherwise);
   const alt = `${crop.label ?? "crop"} ${crop.accepted ? "accepted" : "rejected"}`;
   return element("img", { loading: "lazy", draggable: false, src: data.images[crop.image], alt });
 }
+
+const leadPicture = (event) => picture(event.pictures[0], event.crop ? "no room for its crop" : undefined);
+
+// Sources are shown without the folders that they all share.
+const sources = [...data.lanes, ...data.events].map(({ source }) => source).filter(Boolean);
+const sharedStart = sources.reduce((start, source) => {
+  while (!source.startsWith(start) || source === start) start = start.replace(/[^/]*\/?$/, "");
+  return start;
+}, sources[0]);
+const shortName = (source) => source.slice(sharedStart.length);
 
 /** Shows a message until the next one. `offers` are [words, function], and become buttons. */
 function notify(text, ...offers) {

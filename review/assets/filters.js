@@ -1,9 +1,12 @@
 // Which events are shown, and in what order.
 
 const OWN_HEADING = 3; // events, from which a group gets a heading to itself
-const NO_FILTERS = { text: "", reason: "", camera: "", state: "", mark: "", bar: "" };
+const NO_FILTERS = { text: "", reason: "", source: "", camera: "", state: "", mark: "", bin: "" };
 const FIELDS = ["view", "order", ...Object.keys(NO_FILTERS)];
 const filters = byId("filters").elements;
+
+const labelOfClass = new Map(data.labels); // a detector's: [name, limit], such as "vehicle" for "car"
+const fullNames = new Set([...data.classes, ...labelOfClass.values()].map(([name]) => fold(name)));
 
 const clusterOf = (event) => data.clusters[event.cluster];
 const inView = (event) => filters.view.value === "all" || event.accepted === (filters.view.value === "sampled_accepts");
@@ -20,22 +23,26 @@ const isSmall = (event) => sizeInView(clusterOf(event)) < OWN_HEADING;
 const SORT_KEYS = {
   cluster(event) {
     const { rejections, recognised, severity, place } = clusterOf(event);
-    return [!rejections, recognised, -severity, isSmall(event), place, -(event.oddness ?? margin(event))];
+    return [!rejections, recognised, -severity, isSmall(event), place, !event.pictures.length, -(event.oddness ?? margin(event))];
   },
   score: (event) => [event.accepted, -event.severity, -(event.doubt ?? margin(event))],
+  // A detector's score is 0 at its label's own limit. With that limit, the scores of two labels compare.
+  false_reject: (event) => [event.accepted, event.score === null, margin(event) + (labelOfClass.get(event.label)?.[1] ?? 0)],
+  brightness: (event) => [event.brightness ?? 256],
   time: () => [],
 };
 
 function searchedTexts(event) {
   const mark = marks.of(event);
   const named = (field) => event[field] !== null && `${field} ${event[field]}`;
-  const texts = [event.finding, event.problem, named("camera"), named("track"), ...(event.attributes ?? [])];
-  return { names: [event.label, event.subject, mark && truthOf(mark, event)].filter(Boolean), others: texts.filter(Boolean) };
+  const texts = [event.finding, event.problem, named("camera"), named("track"), event.source, event.path, ...(event.attributes ?? [])];
+  const names = [event.label, labelOfClass.get(event.label)?.[0], event.subject, mark && truthOf(mark, event)];
+  return { names: names.filter(Boolean), others: texts.filter(Boolean) };
 }
 
-/** A term that is the name of a class finds only that class. Any other must start a word, and a number be whole. */
+/** A term that is the name of a class or a label finds only that. Any other must start a word, and a number be whole. */
 function termTest(term) {
-  if (data.classes.some(([name]) => fold(name) === term)) return ({ names }) => names.some((name) => fold(name) === term);
+  if (fullNames.has(term)) return ({ names }) => names.some((name) => fold(name) === term);
   const literal = term.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");
   const pattern = new RegExp(`(?<![\\p{L}\\p{N}])${literal}${/\d$/.test(term) ? "(?!\\d)" : ""}`, "u");
   return ({ names, others }) => [...names, ...others].some((text) => pattern.test(fold(text)));
@@ -49,13 +56,13 @@ function hasMark(event, kind) {
 function filteredEvents() {
   const tests = filters.text.value.split(",").map(fold).filter(Boolean);
   const whole = fold(filters.text.value); // a name may hold a comma
-  const terms = (data.classes.some(([name]) => fold(name) === whole) ? [whole] : tests).map(termTest);
-  const [view, reason, camera, state, mark, bar] = ["view", "reason", "camera", "state", "mark", "bar"].map((name) => filters[name].value);
+  const terms = (fullNames.has(whole) ? [whole] : tests).map(termTest);
+  const { view, reason, source, camera, state, mark, bin } = Object.fromEntries(FIELDS.map((name) => [name, filters[name].value]));
   const passes = (event) =>
     (view === "all" || event.accepted === (view === "sampled_accepts")) &&
-    Object.entries({ reason, camera, state }).every(([name, value]) => !value || value === event[name]) &&
+    Object.entries({ reason, source, camera, state }).every(([name, value]) => !value || value === event[name]) &&
     (!mark || hasMark(event, mark)) &&
-    (!bar || event.bars.includes(Number(bar))) &&
+    (!bin || event.bins.includes(Number(bin))) &&
     terms.every((test) => test(searchedTexts(event)));
   const sortKey = SORT_KEYS[filters.order.value];
   const keyed = data.events.filter(passes).map((event) => ({ event, key: [...sortKey(event), event.verdict] }));
@@ -66,7 +73,7 @@ function filteredEvents() {
 /** Each list offers only what the events of this view have. */
 function offerChoices() {
   const events = data.events.filter(inView);
-  for (const name of ["reason", "camera", "state"]) {
+  for (const name of ["reason", "source", "camera", "state"]) {
     const [list, chosen] = [filters[name], filters[name].value];
     const values = [...new Set(events.map((event) => event[name]))];
     const option = (value) => new Option(name !== "reason" ? value : value === "ok" ? "accepted" : spaced(value), value);

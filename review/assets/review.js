@@ -2,7 +2,6 @@
 
 const CLUSTER_PICTURES = 6;
 const HISTORY_PAUSE = 100; // milliseconds. Browsers refuse more frequent changes.
-const bars = [...document.querySelectorAll("#timeline g")];
 let shownView, historyTimer, historyIsStale;
 
 const currentPlace = () => ({
@@ -34,7 +33,7 @@ function fill() {
   const total = sizeInView({ rejections: data.totals.rejections, accepts: data.totals.sampled_accepts });
   const sample = held < total ? ` on this page, chosen from ${grouped(total)}` : "";
   byId("count").value = `${grouped(board.events.length)} of ${counted(held, "event")}${sample}`;
-  Object.assign(byId("focus"), { hidden: !filters.bar.value, textContent: `At ${bars[filters.bar.value]?.dataset.time}` });
+  Object.assign(byId("focus"), { hidden: !filters.bin.value, textContent: binName(filters.bin.value) });
   byId("clear").hidden = !isFiltered();
 }
 
@@ -61,6 +60,12 @@ function jumpTo(values) {
 function showCluster(cluster) {
   board.selectCluster(cluster);
   cards.get(board.cursor)?.scrollIntoView({ block: "start" });
+}
+
+function goToCard(event) {
+  if (!board.events.includes(event)) jumpTo({ view: "all", mark: "" });
+  board.goTo(event);
+  grid.focus({ preventScroll: true });
 }
 
 function selectOwnCluster() {
@@ -126,6 +131,8 @@ const KEYS = new Map([
   ["a", selectOwnCluster],
   ["g", selectNextCluster],
   ["x", dropAndMoveOn],
+  ["v", viewCursor],
+  ["b", brighten],
   ["escape", escape],
   ...[..."tncmfu"].map((key) => [key, () => pressMark(key)]),
 ]);
@@ -134,6 +141,8 @@ const KEYS = new Map([
 function actionFor(press) {
   const [key, control] = [press.key.toLowerCase(), press.ctrlKey || press.metaKey];
   if (press.altKey || press.defaultPrevented || byId("picker").open) return undefined;
+  if (byId("viewer").open) return control ? undefined : viewerAction(press);
+  if (press.target === byId("lane-search")) return undefined;
   if (press.target === filters.text) {
     if (key === "escape") return () => (refresh({ text: "" }), grid.focus({ preventScroll: true }));
     return key === "enter" ? () => grid.focus({ preventScroll: true }) : undefined;
@@ -158,7 +167,7 @@ document.addEventListener("keydown", (press) => {
 // A click may scroll the page or close a dialog. The second click of a double click must not hit what lies there then.
 let firstClicked;
 function ignoreStrayClick(click) {
-  const control = click.target.closest("button, g") ?? click.target;
+  const control = click.target.closest("button, .plot") ?? click.target;
   if (click.detail < 2) firstClicked = control;
   else if (control !== firstClicked || control.matches(".card")) {
     click.preventDefault();
@@ -173,28 +182,13 @@ for (const { tile, events } of tiles) {
   const crops = typicalFirst.flatMap((event) => event.pictures.filter((crop) => crop.accepted === event.accepted).slice(0, each));
   const shown = Math.min(CLUSTER_PICTURES, crops.length);
   const spread = Array.from({ length: shown }, (_, index) => crops[Math.floor(((index + 0.5) * crops.length) / shown)]);
-  tile.querySelector(".strip").append(...spread.map(picture));
+  tile.querySelector(".strip").append(...spread.map((crop) => picture(crop)));
   tile.onclick = () => {
     jumpTo({ view: filters.view.value === "rejections" ? "rejections" : "all", order: "cluster" });
     if (board.events.some((event) => event.cluster === tile.dataset.cluster)) showCluster(tile.dataset.cluster);
     else notify(events.length ? "The filter of marks hides all events of this group." : "The page has no room for this group.");
   };
 }
-// The timeline is one stop for Tab, and arrows move within it.
-bars.forEach((bar, index) => {
-  bar.tabIndex = index ? -1 : 0;
-  bar.onclick = () => jumpTo({ view: "rejections", bar: String(index) });
-  bar.onkeydown = (press) => {
-    const to = { ArrowLeft: index - 1, ArrowRight: index + 1, Home: 0, End: bars.length - 1 }[press.key];
-    if (press.altKey || (to === undefined && !["Enter", " "].includes(press.key))) return;
-    press.preventDefault();
-    if (to === undefined) bar.onclick();
-    else if (bars[to]) {
-      [bar.tabIndex, bars[to].tabIndex] = [-1, 0];
-      bars[to].focus();
-    }
-  };
-});
 byId("more-clusters")?.addEventListener("click", ({ target }) => {
   const all = byId("clusters").classList.toggle("all");
   target.textContent = all ? "Show fewer" : `Show ${tiles.length}`;
@@ -216,7 +210,7 @@ byId("marks-file").onchange = async ({ target }) => {
   loadMarks(await target.files[0].text());
   target.value = "";
 };
-byId("focus").onclick = () => refresh({ bar: "" });
+byId("focus").onclick = () => refresh({ bin: "" });
 byId("clear").onclick = () => (refresh(NO_FILTERS), grid.focus({ preventScroll: true }));
 byId("undo").onclick = () => undo();
 byId("elsewhere").onclick = explainElsewhere;
@@ -239,6 +233,8 @@ board.onchange = () => {
   showPanel();
   rememberPlace();
 };
+grid.classList.toggle("sourced", data.drive.frames > 0);
+showLanes();
 marks.start();
 restorePlace(history.state);
 marks.onchange = () => {

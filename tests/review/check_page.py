@@ -86,7 +86,7 @@ def test_the_bars_of_the_timeline_take_the_keyboard(visit, tmp_path):
     records = [rejected(track=str(at)) if at % 20 == 0 else accepted(crop=None) for at in range(60)]
     page = visit(report(tmp_path, records))
     page.focus("[href='#ran']")
-    press(page, "Tab", "End", "ArrowLeft", "Enter")
+    press(page, "Tab", "End", *["ArrowLeft"] * 39, "Enter", "r")
     expect(page.locator(".card")).to_have_count(1)
     expect_cursor(page, 20)
 
@@ -119,12 +119,14 @@ def test_a_search_finds_phrases_and_whole_numbers(page):
 
 
 def test_a_bar_shows_only_the_events_with_a_rejection_in_it_and_headings_count_those(visit, tmp_path):
-    """Track 0 is rejected before and after the second bar, and accepted within it."""
+    """Track 0 is rejected before and after the bar of track 3."""
     records = [accepted(track="0", crop=None)] * 60
     for at, track in (0, 0), (1, 1), (2, 2), (25, 3), (59, 0):
         records[at] = rejected(track=str(track), embedding=look(1))
     page = visit(report(tmp_path, records))
-    page.locator("#timeline g").nth(1).click()
+    plot = page.locator("#lanes .rejections")
+    plot.click(position={"x": plot.bounding_box()["width"] * 25.5 / 60, "y": 5})
+    page.get_by_text("Show 1 rejection card from here").click()
     expect(page.locator(".card")).to_have_count(1)
     expect_cursor(page, 3)
     expect(page.locator("#cards h4 small")).to_have_text("1 of 4 events, 0 marked")
