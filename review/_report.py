@@ -119,7 +119,7 @@ def write_report(
     with scratch_database() as database:
         integrity = load_events(database, logs)
         cluster_events(database, logs, severities, model, preprocess)
-        place_frames(database)
+        place_frames(database, logs)
         summary = summarise(database, logs, integrity)
         shown = _shown(database, logs, Room(_PAGE_BYTES - len(_page(logs, summary, {}))))
     write_atomically(output, _page(logs, summary, shown))

@@ -19,9 +19,10 @@ _LANE_BINS, _PAGE_BINS = 241, 20_000
 _MAX_LANES, _MAX_FRAMES, _MAX_BOXES, _MAX_PICTURES = 2000, 20_000, 80_000, 200
 
 
-def place_frames(database: Database) -> None:
+def place_frames(database: Database, logs: Logs) -> None:
     """Makes the tables `lanes` and `every_frame`, and the views `moments` and `in_frame`."""
-    for name, value in {"silence": SILENCE, "lane_bins": _LANE_BINS, "page_bins": _PAGE_BINS}.items():
+    settings = {"silence": SILENCE, "lane_bins": _LANE_BINS, "page_bins": _PAGE_BINS, "of_detector": logs.of_detector}
+    for name, value in settings.items():
         database.connection.execute(f"SET VARIABLE {name} = {value}")
     database.connection.execute(asset("timeline.sql"))
 

@@ -63,11 +63,12 @@ function chart(lane, name, title, shapes) {
 }
 
 function charts(lane) {
-  const bars = (height) => lane.bins.map((bin) => (height(bin) ? `M${bin.start} 0V${-height(bin)}H${bin.end}V0z` : "")).join("");
+  const bars = (height, end = (bin) => bin.end) =>
+    lane.bins.map((bin) => (height(bin) ? `M${bin.start} 0V${-height(bin)}H${end(bin)}V0z` : "")).join("");
   const share = (count, bin) => count / (bin.judged || 1) / ceiling;
   const blind = bars((bin) => bin.health === "blind");
   const visibility = { wash: blind, mean: bars((bin) => bin.visibility), lowest: bars((bin) => bin.lowest) };
-  const health = { ok: bars((bin) => bin.health === "ok"), trouble: bars(hasTrouble), blind };
+  const health = { ok: bars((bin) => bin.health === "ok"), trouble: bars(hasTrouble, (bin) => Math.max(bin.end, bin.start + bin.pause)), blind };
   const rejections = {
     wash: blind,
     judged: bars((bin) => bin.judged > 0),

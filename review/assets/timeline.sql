@@ -27,7 +27,8 @@ WITH counts AS (
 united AS (
     SELECT
         id, file, source, camera, CASE WHEN live OR stamp IS NOT NULL THEN elapsed END AS clock, seconds, health,
-        visibility, latency_ns, explanation IS NOT NULL AS explained, picture IS NOT NULL AS pictured
+        visibility, latency_ns, explanation IS NOT NULL AS explained, picture IS NOT NULL AS pictured,
+        getvariable('of_detector') OR width IS NOT NULL AS whole
     FROM frames JOIN files USING (file)
     UNION ALL BY NAME
     SELECT id, file, camera, coalesce(stamp, CASE WHEN live THEN monotonic_us / 1e6 END) AS clock, spent AS latency_ns
@@ -52,25 +53,32 @@ WITH totals AS (
     SELECT
         identity, min(file) AS file, any_value(source) AS source, any_value(camera) AS camera, count(*) AS frames,
         count(health) > 0 AS recorded, count(*) FILTER (trouble = 3) AS blind_frames,
-        (-blind_frames, -sum(trouble), -sum(rejected) / (sum(judged) + 1), min(id)) AS rank,
+        sum(trouble) AS trouble, sum(rejected) / (sum(judged) + 1) AS rate, min(id) AS id, max(step) AS longest_step,
         min(clock) AS earliest, max(clock) AS latest,
         count(clock) = count(*) AND coalesce(min(step) >= 0 AND latest - earliest BETWEEN 1e-6 AND 1e9, false) AS timed,
         coalesce(approx_quantile(step, 0.5) FILTER (step BETWEEN 1e-9 AND 1e9), 0) AS usual_step
     FROM every_frame GROUP BY identity
+),
+shared AS (
+    SELECT totals.*, min(earliest) OVER together AS began, max(latest) OVER together AS ended
+    FROM totals JOIN files USING (file)
+    WINDOW together AS (PARTITION BY run, source, CASE WHEN NOT recorded THEN identity END)
 )
 SELECT
-    totals.*, row_number() OVER (ORDER BY rank) - 1 AS lane, min(earliest) OVER together AS began,
-    max(latest) OVER together AS ended, CASE WHEN timed THEN ended - began + usual_step ELSE frames END AS length
-FROM totals JOIN files USING (file) WINDOW together AS (PARTITION BY run, source, CASE WHEN NOT recorded THEN identity END);
+    * EXCLUDE (trouble, id), CASE WHEN timed THEN ended - began + usual_step ELSE frames END AS length,
+    recorded AND greatest(longest_step, ended - latest, 0) > getvariable('silence') AS has_gap,
+    row_number() OVER (ORDER BY blind_frames DESC, trouble DESC, has_gap DESC, rate DESC, id) - 1 AS lane
+FROM shared;
 
 -- `start` and `span` are in the lane's unit. After a frame that has a `pause`, none came for that many seconds.
+-- A classifier that is given only crops has no pauses, since it sees nothing while the road is empty.
 CREATE VIEW moments AS
 SELECT
     every_frame.* EXCLUDE (identity), lane, timed, recorded,
     CASE WHEN timed THEN clock - began ELSE place END AS start,
-    CASE WHEN timed THEN coalesce(seconds, least(coalesce(step, usual_step), 1.5 * usual_step)) ELSE 1 END AS span,
-    coalesce(step, ended - clock) AS wait,
-    CASE WHEN recorded AND wait > greatest(getvariable('silence'), 3 * usual_step) THEN wait END AS pause,
+    coalesce(step, ended - clock) AS wait, wait > greatest(getvariable('silence'), 3 * usual_step) AS is_gap,
+    CASE WHEN whole AND is_gap THEN wait END AS pause,
+    CASE WHEN NOT timed THEN 1 WHEN is_gap THEN usual_step ELSE coalesce(seconds, least(coalesce(step, usual_step), 1.5 * usual_step)) END AS span,
     lane * getvariable('lane_bins') + floor((start / length + 1e-9) * (
         SELECT greatest(8, least(getvariable('lane_bins') - 1, getvariable('page_bins') // (count(*) + 1))) FROM lanes
     ))::BIGINT AS bin

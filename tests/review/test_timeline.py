@@ -1,9 +1,11 @@
 """The lanes, bins and frames that a page gets. check_timeline.py looks at them in a browser."""
 
 import pytest
+import toy
 from review_logs import accepted, boxes, rejected, reviewed, written
-from toy_logs import filmed, foggy_drive
+from toy_logs import filmed, foggy_drive, good
 
+from plausi.monitor import attach
 from plausi.review import _report, _timeline
 from plausi.review._drive import health_in_words
 from plausi.review._summary import summary_lines
@@ -29,10 +31,18 @@ def test_a_pause_in_the_frames_is_not_called_ok(tmp_path):
     assert health(reviewed(tmp_path)[0])[:2] == (True, "no frames for 5 s")
 
 
+def test_a_classifier_that_gets_only_crops_may_wait_for_the_next_sign(tmp_path):
+    with attach(toy.model, toy.monitor, log=tmp_path) as classifier:
+        for stamp in 0, 0.1, 0.2, 0.3, 5.3, 5.4:
+            classifier(good()[0], stamp=stamp)
+    assert health(reviewed(tmp_path)[0]) == (False, "ok in 6 frames", [])
+
+
 def test_a_camera_that_stops_early_is_not_called_ok(tmp_path):
     filmed(tmp_path, [{"camera": "front"}, {"camera": "rear"}] * 10 + [{"camera": "front"}] * 30)
     summary, data = reviewed(tmp_path)
-    assert (health(summary).headline, [lane["length"] for lane in data["lanes"]]) == ("no frames for 3 s", [4, 4])
+    assert health(summary).headline == "no frames for 3 s"
+    assert [(lane["camera"], lane["length"]) for lane in data["lanes"]] == [("rear", 4), ("front", 4)]
 
 
 def test_files_without_stamps_are_measured_in_frames(tmp_path):
