@@ -84,12 +84,12 @@ def drive(monitor: Monitor, frames: list[Any], verdicts: list[Any], boxes: int, 
         pipeline._watch.condition = condition  # type: ignore[method-assign,assignment]
         log, steps, halfway = pipeline.log, round(minutes * 60 * RATE), 0
         assert log
-        # From files, a chunk holds the frames that the model gets through in 2 s, up to the writer's backlog.
+        # From files, a chunk holds the frames that the slowest model gets through in 0.6 s.
         for number in range(steps):
             now, frame = number * 10**9 // RATE + chance.randrange(10**6), frames[number // RATE % len(frames)]
             stamp, origin = (17e8 + now / 1e9, None) if live else (number / RATE, Origin("drives/drive.mp4", number))
             pipeline.process(judge, (frame,), None, (), stamp, "front", frame, origin)
-            if not number % (6 if live else 14):
+            if not number % (6 if live else 5):
                 log._write_chunk(time.monotonic(), first=not number)
             if number == steps // 2:
                 halfway = written()

@@ -237,6 +237,7 @@ def test_a_deleted_folder_is_noticed_and_made_again(tmp_path):
 
 SIZE_LIMITED = """
 import resource, sys, time, toy_logs as logs
+sys.modules["plausi.monitor._log.writer"]._FILE_PERIODS = 1
 frame, log = logs.strange(), logs.writer(sys.argv[1], wait=True)
 resource.setrlimit(resource.RLIMIT_FSIZE, (len(logs.monitor()._bytes) + 30_000, -1))
 for number in range(4000):
