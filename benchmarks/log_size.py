@@ -54,7 +54,9 @@ def enlarged(frame: Any) -> Any:
     return (pixels + np.random.default_rng(0).normal(0, 4, pixels.shape)).clip(0, 255).astype(np.uint8)
 
 
-def drive(monitor: Monitor, frames: list[Any], verdicts: list[Any], boxes: int, live: bool, bad: bool, minutes: float):
+def drive(
+    monitor: Monitor, frames: list[Any], verdicts: list[Any], boxes: int, live: bool, bad: bool, minutes: float
+) -> str:
     """Logs a drive, and reads it back."""
     chance, now, supply = random.Random(0), 0, cycle(verdicts)
     latencies = (time * chance.randrange(19_000_000, 23_000_000) for _ in count() for time in (0, 1))
