@@ -33,7 +33,8 @@ def decode(data: bytes, name: str) -> MonitorFile[Any]:
     try:
         if len(data) > MAX_FILE_BYTES:
             raise InputError("is past the limit of 64 MiB for a monitor file: give one that `plausi export` wrote")
-        task: type[Task[Any]] = BoxTask if Sections(data, CropTask.tags + BoxTask.tags).get(b"DETC") else CropTask
+        found = Sections(data, CropTask.tags + BoxTask.tags)
+        task: type[Task[Any]] = BoxTask if found.get(b"BOXS") or found.get(b"DETC") else CropTask
         contents = task.read(sections := Sections(data, task.tags))
         sections.finish()
     except InputError as error:

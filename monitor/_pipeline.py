@@ -116,7 +116,7 @@ class Pipeline:
             if origin is not None:
                 result._origin = origin
             result._pixel_sample = None if frame is None else pixel_sample(frame)
-            found = self._watch.add(result, tracks, monotonic() if self._live else 0.0)
+            found = self._watch.add(result, tracks, monotonic() if self._live else 0.0, frame)
             if log is not None:
                 self.hand_over(log, result, images, boxes, frame, found, latency_ns)
             return result

@@ -119,7 +119,7 @@ class Session:
             if problem := self.fill(images[0]):
                 return self.task.rejection(BAD_INPUT, Problem(problem))
             self.backend.run()
-            return FrameResult(self.check(images[0]))
+            return self.check(images[0])
         except Exception as error:
             return self.task.rejection(FAULT, Problem(f"the model or the monitor failed ({_cause(error)})", True))
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._backend.base import Backend
-from ._format.contents import AnyRule, MonitorFile
+from ._format.contents import AnyRule, Floats, MonitorFile
 from ._format.errors import InputError
 from ._format.fields import VERSION, Sections, Writer
 from ._format.preprocessing import Function, shortened
@@ -17,9 +17,9 @@ from ._format.probe import differing_tensor
 from ._format.tensor import Tensor
 from ._image.function import bound
 from ._image.prepare import Fill, fillers
-from ._verdict import FrameResult, Problem, Verdict
+from ._verdict import FrameResult, Problem
 
-Judge = Callable[[Any], Sequence[Verdict]]  # from the image that the model has just run on to its verdicts
+Judge = Callable[[Any], FrameResult[Any]]  # from the image that the model has just run on to its verdicts
 Decoder = Callable[..., Any]  # the user's own decoding of a detector's outputs
 
 
@@ -43,6 +43,11 @@ class Task(ABC, Generic[AnyRule]):
 
     def __init__(self, contents: MonitorFile[AnyRule]) -> None:
         self.contents = contents
+
+    @property
+    def named_from(self) -> Floats | None:
+        """The chance from which health may name each cause of a low visibility. None where there is no estimate."""
+        return None
 
     @classmethod
     def given_options(cls, options: Mapping[str, object]) -> list[str]:

@@ -201,6 +201,8 @@ class FrameResult(list[AnyVerdict]):
     visibility: float | None = None
     """Of the objects that the detector would find in a clear view, the share that it is estimated to find here."""
 
+    _sight: Floats | None = None
+    """The visibility, then that of each region, then the chance of each cause. None where nothing was estimated."""
     _origin: Origin | None = None
     _pixel_sample: bytes | None
     """Some pixels from all over the frame, where plausi was given it."""

@@ -18,16 +18,21 @@ def build(target, folder):
     return [*target.emulator.split(), folder / "program"]
 
 
-def _frame(rows, maps):
+class Verdicts(list):
+    """With the frame's visibility and each region's, or None, and the code of the cause."""
+
+
+def _frame(rows, maps, view=None):
     maps = [values if values.dtype.name in _TYPES else values.astype(np.float32) for values in maps]
     boxes = np.zeros(len(rows), _BOX)
     boxes["numbers"], boxes["class"] = rows[:, :5], rows[:, 5]
     parts = [struct.pack("<2I", _TYPES.index(values.dtype.name), values.size) + values.tobytes() for values in maps]
-    return b"".join([struct.pack("<I", len(maps)), *parts, struct.pack("<I", len(rows)), boxes.tobytes()])
+    corners = struct.pack("<I", 0) if view is None else struct.pack("<I4f", 1, *view[2:6])
+    return b"".join([struct.pack("<I", len(maps)), *parts, struct.pack("<I", len(rows)), boxes.tobytes(), corners])
 
 
 def in_c(driver, jobs):
-    """A job is a file and its frames, each of rows and maps. For each: the status, and each frame's verdicts."""
+    """A job is a file and its frames, each of rows, maps and perhaps a view. For each: the status, and `Verdicts`."""
     folder = driver[-1].parent
     with (folder / "jobs").open("wb") as out:
         out.write(struct.pack("<I", len(jobs)))
@@ -42,4 +47,11 @@ def in_c(driver, jobs):
         assert (accepted == "1") == (reason in ("ok", "unmonitored"))
         return reason, float(score) if math.isfinite(float(score)) else None, text
 
-    return [(next(lines), [[verdict() for _ in rows] for rows, _ in frames]) for _, frames in jobs]
+    def frame(rows):
+        verdicts = Verdicts(verdict() for _ in rows)
+        known, cause, *shares = map(float, next(lines).split())
+        assert known or not any(shares)
+        verdicts.shares, verdicts.cause = shares if known else None, int(cause)
+        return verdicts
+
+    return [(next(lines), [frame(rows) for rows, *_ in frames]) for _, frames in jobs]

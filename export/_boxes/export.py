@@ -27,12 +27,13 @@ from .fit import fit_rule
 from .gather import Binding, gather
 from .graph import DetectorGraph, read_detector_graph
 from .judging import frames_at, judge_frames
-from .maps import candidate_maps, harmless_maps
+from .maps import candidate_maps, for_visibility, harmless_maps
 from .matching import match_labels
 from .readings import free_size, readings_of
 from .search import find_decoding
 from .selection import choose_maps
 from .table import BoxTable
+from .visibility import learn_visibility
 
 _MOST_FRAMES = 3000  # to fit on
 _HELD_OUT = 0.3  # of the drives
@@ -67,7 +68,9 @@ def _with_self_tests(contents: BoxFile) -> BoxFile:
     classes = [i for i, label in zip(contents.knowledge.ids, contents.rule.label_of, strict=True) if label != NO_CLASS]
     boxes = np.multiply(_SELF_TEST_BOXES, [width, height] * 2)
     rows = np.column_stack([boxes, np.linspace(0.2, 0.9, len(boxes)), np.resize(classes, len(boxes))]).astype("f4")
-    return contents.with_rule(self_tests=np.column_stack([rows, BoxJudge(contents).self_test(rows)]))
+    odds, seen = BoxJudge(contents).self_test(rows)
+    visibility = contents.rule.visibility and contents.rule.visibility._replace(self_test=seen)
+    return contents.with_rule(self_tests=np.column_stack([rows, odds]), visibility=visibility)
 
 
 def _usable(table: BoxTable, maps: list[Tensor]) -> dict[int, Tensor]:
@@ -82,15 +85,16 @@ def _usable(table: BoxTable, maps: list[Tensor]) -> dict[int, Tensor]:
 
 def _fitted(
     binding: Binding, knowledge: Knowledge, maps: list[Tensor], table: BoxTable, options: Options
-) -> tuple[BoxFile, list[Floats]]:
-    """Gives the monitor before its limits are set, and the cross-validated log-odds of each label's right boxes."""
+) -> tuple[BoxFile, list[Floats], int]:
+    """Gives the rule without limits, the cross-validated log-odds of each label's right boxes, and visibility's tap."""
     confident, labels = table.rows[table.rows["confident"]], binding.matching.names
     if not confident["right"].any():
         raise InputError("the model finds none of the labelled objects: check --match and --confidence")
     if (phantoms := int(table.rows["phantom"].sum())) < _FEWEST_PHANTOMS:
         warn(f"the model makes only {phantoms} phantoms in these frames, so the monitor learns little: add frames")
-    usable = _usable(table, maps)
-    chosen = list(usable) if options.taps else choose_maps(table, usable, binding.model.preprocessing.input)
+    usable, input = _usable(table, maps), binding.model.preprocessing.input
+    ranked = for_visibility(usable, input)
+    chosen = list(usable) if options.taps else choose_maps(table, usable, input, ranked[0])
     say(f"{len(table.rows):,} boxes of the frames and their augmentations chose {len(chosen)} of {len(maps)} taps")
     features, taps = table.features(chosen), [maps[index] for index in chosen]
     fit = fit_rule(features, table.rows, len(labels), geometry=options.geometry)
@@ -109,7 +113,8 @@ def _fitted(
     )
     probe = probe_of(binding.path, binding.model, taps, rule.first_tap)
     contents = MonitorFile(knowledge, binding.model, rule, 0.0, Calibration(), probe)
-    return contents, [fit.held_out[real & (table.rows["label"] == label)] for label in range(len(labels))]
+    odds = [fit.held_out[real & (table.rows["label"] == label)] for label in range(len(labels))]
+    return contents, odds, chosen.index(min(chosen, key=ranked.index))
 
 
 def fit_detector(graph: DetectorGraph, source: object, names: str | None, options: Options) -> BoxFile:
@@ -146,7 +151,7 @@ def fit_detector(graph: DetectorGraph, source: object, names: str | None, option
     binding = Binding(path, model, setup.decoding, setup.knowledge.ids, matching)
     maps = harmless_maps(path, graph.flow, setup.decoding, maps)
     table = gather(binding, maps, fitting)
-    contents, fitted_odds = _fitted(binding, setup.knowledge, maps, table, options)
+    contents, fitted_odds, sight_tap = _fitted(binding, setup.knowledge, maps, table, options)
     del table  # up to 400 MiB
     contents = with_used(with_used(contents, "fit", marks), "calibration", held_marks)
 
@@ -161,4 +166,6 @@ def fit_detector(graph: DetectorGraph, source: object, names: str | None, option
     label_of = tuple(NO_CLASS if label in missing else label for label in contents.rule.label_of)
     boxes = boxes.where(~np.isin(boxes.label, missing))
     contents = with_limits(contents.with_rule(label_of=label_of), boxes, held_out, options.request.rate, fitted_odds)
-    return _with_self_tests(contents)
+    binding = binding._replace(matching=matching._replace(label_of=label_of))
+    visibility = learn_visibility(binding, contents.tensors, sight_tap, fitting, held_out)
+    return _with_self_tests(contents.with_rule(visibility=visibility))

@@ -10,7 +10,7 @@ from ...monitor._boxes.contents import CONFIDENCE_TERM, FIRST_SIZE_TERM, TERMS
 from ...monitor._format.codes import NO_CLASS
 from ...monitor._format.contents import Doubles, Floats, Mask
 from .._examples import FOLDS
-from .._fitting.linear import logistic
+from .._fitting.linear import Adam, logistic
 
 UNITS = 64
 _BATCH = 256
@@ -45,21 +45,16 @@ def _train(features: Floats, targets: NDArray[np.bool_], weights: Floats) -> Net
     spread = np.maximum(spread, 0.1 * spread.mean() + 1e-6)  # a channel that hardly moves here may move on the road
     first, second = rng.normal(0, 0.5 / width**0.5, (width, UNITS)), rng.normal(0, 0.1, (UNITS, outputs))
     network = Network(*(np.asarray(a, np.float32) for a in (first, np.zeros(UNITS), second, np.zeros(outputs))))
-    moments: list[Any] = [np.zeros((2, *array.shape), np.float32) for array in network]
     gains = np.asarray((rng.random((4 * _BATCH, width)) > _DROPOUT) / (1 - _DROPOUT) / spread, np.float32)
-    steps = max(_EPOCHS * count // _BATCH, _LEAST_STEPS)
-    for step in range(steps):
+    adam = Adam(network, max(_EPOCHS * count // _BATCH, _LEAST_STEPS), _RATE, _DECAY)
+    for _ in range(adam.steps):
         rows = rng.integers(count, size=_BATCH)
         inputs = (features[rows] - mean) * gains[rng.integers(3 * _BATCH) :][:_BATCH]
         units = network.units(inputs)
         errors = (special.expit(units @ network.second + network.second_bias) - targets[rows]) * weights[rows] / _BATCH
         gradient_of_units = errors @ network.second.T * (units > 0)
         gradients = inputs.T @ gradient_of_units, gradient_of_units.sum(axis=0), units.T @ errors, errors.sum(axis=0)
-        for array, gradient, (average, square) in zip(network, gradients, moments, strict=True):
-            average += 0.1 * (gradient - average)
-            square += 0.01 * (gradient**2 - square)
-            direction = average / (np.sqrt(square / (1 - 0.99 ** (step + 1))) + 1e-8)
-            array -= _RATE * (1 - step / steps) * (direction + _DECAY * (array.ndim == 2) * array)
+        adam.step(gradients)
     unscaled = network.first / spread[:, None]
     return network._replace(first=unscaled, first_bias=network.first_bias - mean @ unscaled)
 

@@ -13,16 +13,14 @@ from PIL import Image, ImageFilter
 
 from ...data._messages import warn
 from ...monitor._backend.loader import open_backend
-from ...monitor._boxes import rule
 from ...monitor._boxes.decoding import box_finder
-from ...monitor._boxes.judge import Maps, describe
+from ...monitor._boxes.judge import Maps, compile_describers, describe
 from ...monitor._boxes.layout import Decoding
 from ...monitor._format.codes import NO_CLASS
-from ...monitor._format.contents import Floats, Model, Pixels
+from ...monitor._format.contents import Floats, Indices, Model, Pixels
 from ...monitor._format.tensor import Tensor
 from ...monitor._image.placement import in_frame, view_of
 from ...monitor._image.prepare import filler
-from ...monitor._jit.compile import compiled
 from .._calibration.bounds import numbered
 from .._examples import FOLDS, Examples
 from .._fitting.workers import in_parallel
@@ -78,34 +76,51 @@ class Binding(NamedTuple):
     matching: Matching
 
 
-class _Sampler:
-    def __init__(self, binding: Binding, maps: Sequence[Tensor]) -> None:
-        path, model, decoding, _, _ = self._binding = binding
-        outputs, input = [output.tensor for output in decoding.outputs], model.preprocessing.input
-        self.backend = open_backend(path, input, model.batch, [*outputs, *maps])
-        self._outputs, self._maps = len(outputs), maps
-        self._fill = filler(model.preprocessing, self.backend.input)
-        lenient = decoding._replace(confidence=_WEAKER * decoding.confidence)
-        self._find = box_finder(lenient, *input.extent[1:])
-        compiled(rule.describe, rule.DESCRIBE)  # before several threads want it at once
+class Reading(NamedTuple):
+    """What the detector makes of one frame. Its maps hold until the next."""
 
-    def sample(self, frame: Any, objects: Objects) -> tuple[NDArray[Any], Floats] | None:
-        """Rows for the table, and their features. None for a frame that is bad input."""
-        _, model, decoding, ids, matching = self._binding
+    boxes: Floats
+    """Those of the classes that have a label, in the input's pixels."""
+    labels: Indices
+    maps: Maps
+    view: Floats
+
+
+class Sampler:
+    def __init__(self, binding: Binding, maps: Sequence[Tensor], weaker: float = 1.0) -> None:
+        """It takes the boxes from `weaker` times the detector's confidence."""
+        path, model, decoding, _, _ = self._binding = binding
+        outputs, self.input = [output.tensor for output in decoding.outputs], model.preprocessing.input
+        self.backend = open_backend(path, self.input, model.batch, [*outputs, *maps])
+        self._outputs, self.maps, self.confidence = len(outputs), maps, decoding.confidence
+        self._fill = filler(model.preprocessing, self.backend.input)
+        self._find = box_finder(decoding._replace(confidence=weaker * decoding.confidence), *self.input.extent[1:])
+        compile_describers()  # before several threads want them at once
+
+    def read(self, frame: Any) -> Reading | None:
+        """Gives None for a frame that is bad input."""
+        _, model, _, ids, matching = self._binding
         if self._fill(frame):
             return None
         self.backend.run()
         view = view_of(model.preprocessing, *frame.shape[:2])
         boxes = self._find(self.backend.tensors[: self._outputs], view)
         labels = labels_of(boxes[:, 5], ids, matching.label_of)
-        boxes, labels = boxes[labels != NO_CLASS][:_MOST_BOXES], labels[labels != NO_CLASS][:_MOST_BOXES]
-        features, terms = describe(boxes, Maps(self._maps, self.backend.tensors[self._outputs :]), view)
+        kept = np.flatnonzero(labels != NO_CLASS)[:_MOST_BOXES]
+        return Reading(boxes[kept], labels[kept], Maps(self.maps, self.backend.tensors[self._outputs :]), view)
+
+    def sample(self, frame: Any, objects: Objects) -> tuple[NDArray[Any], Floats] | None:
+        """Rows for the table, and their features. None for a frame that is bad input."""
+        if not (reading := self.read(frame)):
+            return None
+        boxes, labels, maps, view = reading
+        features, terms = describe(boxes, maps, view)
         usable = np.isfinite(terms).all(axis=1)
         boxes, labels, rows = boxes[usable], labels[usable], np.zeros(usable.sum(), ROW)
         placed = in_frame(boxes, view)
         for name, values in compare(placed, labels, objects)._asdict().items():
             rows[name] = values
-        rows["terms"], rows["label"], rows["confident"] = terms[usable], labels, boxes[:, 4] >= decoding.confidence
+        rows["terms"], rows["label"], rows["confident"] = terms[usable], labels, boxes[:, 4] >= self.confidence
         # The fit also learns from loose boxes, as not right. Nobody knows that of those in a region.
         known = rows["right"] | ~in_region(placed, labels, objects)
         return rows[known], features[usable][known]
@@ -116,7 +131,7 @@ def gather(binding: Binding, maps: Sequence[Tensor], frames: Examples) -> BoxTab
     longest = max(binding.model.preprocessing.input.extent[1:])
     folds = numbered(frames.tracks, len(frames)) % FOLDS
 
-    def work(sampler: _Sampler, job: tuple[int, Any]) -> list[tuple[NDArray[Any], Floats]]:
+    def work(sampler: Sampler, job: tuple[int, Any]) -> list[tuple[NDArray[Any], Floats]]:
         (position, frame), objects = job, frames.labels[job[0]]
         if not (plain := sampler.sample(frame, objects)):
             return []
@@ -124,7 +139,7 @@ def gather(binding: Binding, maps: Sequence[Tensor], frames: Examples) -> BoxTab
         return [plain, other] if other else [plain]
 
     reservoir, skipped = Reservoir([tensor.extent[0] for tensor in maps]), []
-    results = in_parallel(partial(_Sampler, binding, maps), work, numbered_frames(frames, "fitting"))
+    results = in_parallel(partial(Sampler, binding, maps, _WEAKER), work, numbered_frames(frames, "fitting"))
     for position, samples in enumerate(results):
         if not samples:
             skipped.append(position)

@@ -1,13 +1,14 @@
 """The feature maps of a detector that are worth trying as taps."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
 from ...monitor._backend.loader import open_backend
-from ...monitor._boxes.contents import MAX_CHANNELS
+from ...monitor._boxes.contents import MAX_CHANNELS, MAX_SIGHT_CHANNELS
 from ...monitor._boxes.layout import Decoding
 from ...monitor._format.codes import MAX_MAP_VALUES
 from ...monitor._format.errors import InputError
@@ -17,6 +18,7 @@ from .._model.flow import Flow, Role, makers_of
 from .._model.taps import usable_tensors
 
 _LEAST_STRIDE, _MOST_STRIDE = 6, 70  # the pyramid's levels are 8 to 64, give or take the rounding of odd sizes
+_BEST_STRIDE = 16
 _MOST_CHANNELS = 5000  # of all candidates together
 
 
@@ -53,6 +55,23 @@ def candidate_maps(path: Path, flow: Flow, named: Sequence[str]) -> list[Tensor]
     count = len(pyramid) * _MOST_CHANNELS // sum(tensor.extent[0] for tensor in pyramid)
     spread = np.linspace(len(pyramid) - 1, 0, min(max(count, 1), len(pyramid))).round().astype(int)
     return [pyramid[index] for index in spread[::-1]]
+
+
+def for_visibility(maps: Mapping[int, Tensor], input: Tensor) -> list[int]:
+    """Sorts the keys of maps in the model's order by how well each shows what a frame lets the detector see.
+
+    The best is the backbone's last at stride 16. Earlier ones know too little of objects. Those past the backbone,
+    where the maps grow again, take an empty road for blindness.
+    """
+    keys, widths = list(maps), np.array([tensor.extent[2] for tensor in maps.values()])
+    past_backbone = np.maximum.accumulate(np.diff(widths, prepend=widths[0]) > 1)
+
+    def rank(place: int) -> tuple[bool, int, int, int]:
+        stride, channels = input.extent[2] / widths[place], maps[keys[place]].extent[0]
+        octaves = abs(round(math.log2(stride / _BEST_STRIDE))), abs(round(math.log2(channels / MAX_SIGHT_CHANNELS)))
+        return past_backbone[place], *octaves, -place
+
+    return [keys[place] for place in sorted(range(len(keys)), key=rank)]
 
 
 def harmless_maps(path: Path, flow: Flow, decoding: Decoding, maps: Sequence[Tensor]) -> list[Tensor]:

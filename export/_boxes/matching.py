@@ -183,18 +183,23 @@ class BoxTruth(NamedTuple):
     """The label of the object in the box, NO_CLASS for background, or -1 where that is unclear."""
 
 
-def _shared(boxes: Floats, objects: Objects) -> tuple[Floats, Floats]:
-    """Each box's IoU with each object, and the share of its area that lies in the object."""
-    ours, theirs = boxes[:, None], objects.boxes
+def _shared(boxes: Floats, theirs: Floats) -> tuple[Floats, Floats]:
+    """Each box's IoU with each of `theirs`, and the share of its area that lies in that one."""
+    ours = boxes[:, None]
     near = np.maximum(ours[..., :2], theirs[:, :2])
     far = np.minimum(ours[..., :2] + ours[..., 2:], theirs[:, :2] + theirs[:, 2:])
     shared, area = (far - near).clip(0).prod(axis=2), ours[..., 2:].prod(axis=2)
     return shared / np.maximum(area + theirs[:, 2:].prod(axis=1) - shared, 1e-9), shared / np.maximum(area, 1e-9)
 
 
+def overlaps(boxes: Floats, others: Floats) -> Floats:
+    """Gives each box's IoU with each of the others."""
+    return _shared(boxes, others)[0]
+
+
 def in_region(boxes: Floats, labels: Indices, objects: Objects) -> Mask:
     """Whether each box lies where nothing counts: in a region, or in a crowd or on a difficult object of its label."""
-    return _in_region(*_shared(boxes, objects), labels[:, None] == objects.labels, objects)
+    return _in_region(*_shared(boxes, objects.boxes), labels[:, None] == objects.labels, objects)
 
 
 def _in_region(iou: Floats, inside: Floats, own: Mask, objects: Objects) -> Mask:
@@ -204,7 +209,7 @@ def _in_region(iou: Floats, inside: Floats, own: Mask, objects: Objects) -> Mask
 
 def compare(boxes: Floats, labels: Indices, objects: Objects) -> BoxTruth:
     """A box inside a crowd or a region, or on an object that is difficult or ignored, is never called a phantom."""
-    (iou, inside), theirs = _shared(boxes, objects), objects.boxes
+    (iou, inside), theirs = _shared(boxes, objects.boxes), objects.boxes
     own, unmatched = labels[:, None] == objects.labels, objects.labels == NO_CLASS
     overlap = np.where(own & ~objects.crowd & ~objects.difficult, iou, 0).max(axis=1, initial=0)
     # As in Pascal VOC, a box belongs to the object that it overlaps most.

@@ -49,8 +49,8 @@ def _most_channels(candidates: Collection[Tensor]) -> int:
     return _MOST_PLANES if light and any(tensor.layout == "chw" for tensor in candidates) else _MOST_CHANNELS
 
 
-def choose_maps(table: BoxTable, candidates: dict[int, Tensor], input: Tensor) -> list[int]:
-    """`candidates` are by their index in the table. The first choice is free of the limits on time."""
+def choose_maps(table: BoxTable, candidates: dict[int, Tensor], input: Tensor, wanted: int) -> list[int]:
+    """`candidates` are by their index in the table. The `wanted` one is taken if it leaves room for others."""
     order, blocks = _in_blocks(table.rows)
     rows, most = table.rows[order], _most_channels(candidates.values())
     targets = np.column_stack([rows["phantom"], rows["overlap"]]).astype(np.float32)
@@ -70,8 +70,11 @@ def choose_maps(table: BoxTable, candidates: dict[int, Tensor], input: Tensor) -
         channels, values = np.sum([(candidates[index].extent[0], candidates[index].size) for index in maps], axis=0)
         return bool(channels <= most and values <= max(_MOST_INPUTS * input.size, _LEAST_VALUES))
 
-    left = sorted([index for index in candidates if affordable([index])] or candidates, key=lambda i: tried([i])[0])
-    chosen = [left.pop(0)]
+    if affordable([wanted]) and 3 * candidates[wanted].extent[0] <= 2 * most:
+        chosen = [wanted]
+    else:  # where none is within the limits on time, the best still has to do
+        chosen = [min([i for i in candidates if affordable([i])] or candidates, key=lambda index: tried([index])[0])]
+    left = [index for index in candidates if index not in chosen]
     error, predicted = tried(chosen)
     while len(chosen) < MAX_TAPS and (left := [index for index in left if affordable([*chosen, index])]):
         # A candidate is tried beside the prediction so far, which costs far less than beside all its features.

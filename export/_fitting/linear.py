@@ -1,12 +1,13 @@
-"""A monitor's linear maps, the logistic regression that every fit uses, and the AUROC that compares fits."""
+"""A monitor's linear maps, the optimisers that every fit uses, and the AUROC that compares fits."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import optimize, special
 
-from ...monitor._format.contents import Doubles, Linear, Mask
+from ...monitor._format.contents import Doubles, Floats, Linear, Mask
 
 _PENALTY = 10.0
 _LEAST_SPREAD = 1e-4  # a signal that moves less than this gets no weight
@@ -30,6 +31,23 @@ def auroc(scores: NDArray[Any], wrong: Mask) -> float:
     right = np.sort(scores[~wrong])
     below, not_above = (np.searchsorted(right, scores[wrong], side).mean() for side in ("left", "right"))
     return float((below + not_above) / 2 / len(right))
+
+
+class Adam:
+    """Changes the arrays in place. The rate falls to 0 over the steps, and matrices decay by `decay` times the rate."""
+
+    def __init__(self, arrays: Sequence[Floats], steps: int, rate: float, decay: float) -> None:
+        self._arrays, self.steps, self._rate, self._decay, self._done = arrays, steps, rate, decay, 0
+        self._moments: list[Any] = [np.zeros((2, *array.shape), np.float32) for array in arrays]
+
+    def step(self, gradients: Iterable[NDArray[Any]]) -> None:
+        rate = self._rate * (1 - self._done / self.steps)
+        self._done += 1
+        for array, gradient, (average, square) in zip(self._arrays, gradients, self._moments, strict=True):
+            average += 0.1 * (gradient - average)
+            square += 0.01 * (gradient**2 - square)
+            direction = average / (np.sqrt(square / (1 - 0.99**self._done)) + 1e-8)
+            array -= rate * (direction + self._decay * (array.ndim == 2) * array)
 
 
 def logistic(

@@ -1,5 +1,5 @@
-/* plausi's C runtime for detectors. The section DETC and the formulas are in plausi's docs/format.md.
- * In order: sampling, the decision rule, loading, words. SPDX-License-Identifier: Apache-2.0 */
+/* plausi's C runtime for detectors. The section BOXS and the formulas are in plausi's docs/format.md.
+ * In order: sampling, the decision rule, visibility, loading, words. SPDX-License-Identifier: Apache-2.0 */
 #include "plausi_boxes.h"
 
 #include "plausi.c" /* for its fields, arithmetic, reader and writer, which are static */
@@ -11,6 +11,14 @@
 #define TERMS 14U /* of a label's odds: a constant, two for the confidence, and the rest for size and place */
 #define FIRST_SIZE_TERM 3U
 #define POINT_CELLS 4U /* along one axis: two points, each between two cells */
+#define GRID 4U
+#define MAX_SIGHT_CHANNELS 128U
+#define COUNTS 4U /* of a frame's boxes, each from another confidence */
+#define CAUSES 5U
+#define LOCAL 0U /* the layers of the visibility */
+#define OVERALL 1U
+#define MIX 2U
+#define KEPT 3U
 #define DETECTOR_SEAL 0x78626C70U
 
 /* What can be wrong with a box. */
@@ -219,16 +227,22 @@ static uint32_t problem_of(const plausi_detector *detector, const plausi_box *bo
     return problem;
 }
 
+static uint32_t row_of(const plausi_detector *detector, int32_t class_id) {
+    uint32_t found = NO_CLASS;
+    for (uint32_t row = 0U; (found == NO_CLASS) && (row < detector->internal.classes); row++) {
+        if ((int32_t)u32_at(detector->internal.ids, row) == class_id) {
+            found = row;
+        }
+    }
+    return found;
+}
+
 /* The verdict is bad input until every test has passed. `odds` is left alone unless the box is judged. */
 static plausi_box_verdict judge_box(const plausi_detector *detector, const plausi_input *maps, bool fitting,
                                     const plausi_box *box, float *odds) {
     plausi_box_verdict verdict = unjudged_box(PLAUSI_REASON_BAD_INPUT);
-    for (uint32_t row = 0U; (verdict.row == NO_CLASS) && (row < detector->internal.classes); row++) {
-        if ((int32_t)u32_at(detector->internal.ids, row) == box->class_id) {
-            verdict.row = row;
-            verdict.class_id = box->class_id;
-        }
-    }
+    verdict.row = row_of(detector, box->class_id);
+    verdict.class_id = (verdict.row == NO_CLASS) ? -1 : box->class_id;
     verdict.problem = fitting ? problem_of(detector, box, verdict.row != NO_CLASS) : MISFIT;
     if (verdict.problem == 0U) {
         const uint32_t label = u16_at(detector->internal.label_of, verdict.row);
@@ -250,26 +264,178 @@ static bool detector_is_loaded(const plausi_detector *detector) {
     return (detector != NULL) && (detector->internal.seal == DETECTOR_SEAL);
 }
 
+static bool all_fit(const plausi_detector *detector, const plausi_input *maps) {
+    bool fitting = true;
+    for (size_t t = 0U; t < detector->map_count; t++) {
+        fitting = fitting && fits(&maps[t], &detector->maps[t]);
+    }
+    return fitting;
+}
+
 plausi_box_verdict plausi_check_box(const plausi_detector *detector, const plausi_input *maps, size_t map_count,
                                     const plausi_box *box) {
     plausi_box_verdict verdict = unjudged_box(PLAUSI_REASON_FAULT);
     if (detector_is_loaded(detector) && (maps != NULL) && (box != NULL) && (map_count == detector->map_count)) {
-        bool fitting = true;
         float odds;
-        for (size_t t = 0U; t < map_count; t++) {
-            fitting = fitting && fits(&maps[t], &detector->maps[t]);
-        }
-        verdict = judge_box(detector, maps, fitting, box, &odds);
+        verdict = judge_box(detector, maps, all_fit(detector, maps), box, &odds);
     }
     return verdict;
+}
+
+/* ---- Visibility ---- */
+
+/* The first cell of a region along one axis, and the one after its last. There is at least one. */
+static void region_cells(span over, uint32_t index, uint32_t size, uint32_t *cells) {
+    for (uint32_t end = 0U; end < 2U; end++) {
+        const uint32_t edge = index + end;
+        const float along = over.low + ((over.high - over.low) * (float)edge / (float)GRID);
+        const float place = (along * (float)size) + 0.499F;
+        cells[end] = fewer((uint32_t)place, (size + end) - 1U);
+    }
+    cells[1] = (cells[1] > cells[0]) ? cells[1] : (cells[0] + 1U);
+}
+
+/* Applies the layer `local` to the mean and the deviation of each channel in a region. */
+static void read_region(const plausi_detector *detector, const plausi_input *maps, const span *spans, uint32_t region,
+                        float *units) {
+    const uint32_t t = detector->internal.sight_map;
+    const plausi_private_map *map = &detector->internal.maps[t];
+    const uint8_t *local = detector->internal.layers[LOCAL];
+    const uint32_t channels = inputs_of(local) / 2U;
+    const uint32_t cell_step = map->planar ? 1U : map->channels;
+    const uint32_t channel_step = map->planar ? (map->height * map->width) : 1U;
+    const plausi_type type = (maps == NULL) ? detector->maps[t].type : maps[t].type;
+    uint32_t columns[2];
+    uint32_t rows[2];
+    region_cells(spans[0], region % GRID, map->width, columns);
+    region_cells(spans[1], region / GRID, map->height, rows);
+    const uint32_t cells = (rows[1] - rows[0]) * (columns[1] - columns[0]);
+    start_sums(local, units);
+    for (uint32_t channel = 0U; channel < channels; channel++) {
+        float total = 0.0F;
+        float squares = 0.0F;
+        for (uint32_t y = rows[0]; y < rows[1]; y++) {
+            for (uint32_t x = columns[0]; x < columns[1]; x++) {
+                const uint32_t index = (channel * channel_step) + (((y * map->width) + x) * cell_step);
+                const float value = map_value(detector, maps, t, index);
+                total += value;
+                squares += value * value;
+            }
+        }
+        const float mean = total / (float)cells;
+        const float deviation = sqrtf(at_least((squares / (float)cells) - (0.999F * mean * mean), 0.0F));
+        for (uint32_t unit = 0U; unit < outputs_of(local); unit++) {
+            units[unit] +=
+                (mean * weight_at(local, channel, unit)) + (deviation * weight_at(local, channels + channel, unit));
+        }
+    }
+    finish_sums(local, (type == PLAUSI_FLOAT32) ? 1.0F : detector->maps[t].scale, units);
+}
+
+static void count_box(const plausi_detector *detector, const plausi_box *box, float *counts) {
+    static const float confidences[COUNTS] = {0.1F, 0.25F, 0.4F, 0.6F};
+    const uint32_t row = row_of(detector, box->class_id);
+    if ((problem_of(detector, box, row != NO_CLASS) == 0U) && (u16_at(detector->internal.label_of, row) != NO_CLASS)) {
+        for (uint32_t i = 0U; i < COUNTS; i++) {
+            counts[i] += (box->confidence >= confidences[i]) ? 1.0F : 0.0F;
+        }
+    }
+}
+
+static plausi_cause cause_of(const float *logits, const uint8_t *named_from) {
+    static const plausi_cause causes[CAUSES] = {PLAUSI_CAUSE_DARK, PLAUSI_CAUSE_FOG, PLAUSI_CAUSE_BLUR,
+                                                PLAUSI_CAUSE_BLOCKED, PLAUSI_CAUSE_SWAPPED};
+    const uint32_t best = highest(logits, CAUSES + 1U);
+    float total = 0.0F;
+    for (uint32_t i = 0U; i <= CAUSES; i++) {
+        total += exponential(at_least(logits[i] - logits[best], -30.0F));
+    }
+    return ((best < CAUSES) && ((1.0F / total) >= f32_at(named_from, best))) ? causes[best] : PLAUSI_CAUSE_NONE;
+}
+
+static plausi_sight no_sight(void) {
+    const plausi_sight sight = {false, 0.0F, {0}, PLAUSI_CAUSE_NONE};
+    return sight;
+}
+
+static plausi_sight estimate(const plausi_detector *detector, const plausi_input *maps, const span *spans,
+                             const float *counts) {
+    const uint8_t *const *layers = detector->internal.layers;
+    const uint32_t count = outputs_of(layers[LOCAL]);
+    const uint8_t *shares = &detector->internal.places[4U * PLAUSI_REGIONS * count];
+    float units[PLAUSI_REGIONS][MAX_UNITS];
+    float summary[MAX_UNITS + COUNTS] = {0};
+    float context[MAX_UNITS + CAUSES + 1U] = {0};
+    float checksum = 0.0F; /* of what goes into a ReLU, which may hide NaN */
+    plausi_sight sight = no_sight();
+    for (uint32_t region = 0U; region < PLAUSI_REGIONS; region++) {
+        read_region(detector, maps, spans, region, units[region]);
+        for (uint32_t unit = 0U; unit < count; unit++) {
+            const float sum = units[region][unit] + f32_at(detector->internal.places, (region * count) + unit);
+            checksum += sum;
+            units[region][unit] = at_least(sum, 0.0F);
+            summary[unit] += f32_at(shares, region) * units[region][unit];
+        }
+    }
+    for (uint32_t i = 0U; i < COUNTS; i++) {
+        summary[count + i] = logarithm(1.0F + counts[i]);
+    }
+    for (uint32_t output = 0U; output < outputs_of(layers[OVERALL]); output++) {
+        context[output] = head_output(layers[OVERALL], summary, output);
+        checksum += context[output];
+    }
+    for (uint32_t region = 0U; region < PLAUSI_REGIONS; region++) {
+        float mixed[MAX_UNITS] = {0};
+        for (uint32_t unit = 0U; unit < count; unit++) {
+            const float sum = head_output(layers[MIX], units[region], unit) + context[unit];
+            checksum += sum;
+            mixed[unit] = at_least(sum, 0.0F);
+        }
+        const float odds = head_output(layers[KEPT], mixed, 0U);
+        checksum += odds;
+        const float small = is_finite(odds) ? exponential(at_least(-fabsf(odds), -30.0F)) : 0.0F;
+        sight.regions[region] = ((odds < 0.0F) ? small : 1.0F) / (1.0F + small);
+        sight.visibility = at_most(sight.visibility + (f32_at(shares, region) * sight.regions[region]), 1.0F);
+    }
+    if (is_finite(checksum)) {
+        sight.known = true;
+        sight.cause = cause_of(&context[count], &shares[4U * PLAUSI_REGIONS]);
+    } else {
+        sight = no_sight();
+    }
+    return sight;
+}
+
+plausi_sight plausi_check_frame(const plausi_detector *detector, const plausi_input *maps, size_t map_count,
+                                const plausi_box *boxes, size_t box_count, const plausi_view *view) {
+    plausi_sight sight = no_sight();
+    if (detector_is_loaded(detector) && detector->has_visibility && (maps != NULL) &&
+        (map_count == detector->map_count) && ((boxes != NULL) || (box_count == 0U))) {
+        span spans[2] = {{0.0F, 1.0F}, {0.0F, 1.0F}};
+        float counts[COUNTS] = {0};
+        bool usable = all_fit(detector, maps);
+        if (view != NULL) {
+            usable = usable && is_finite(view->left + view->top + view->right + view->bottom);
+            spans[0] = span_of(view->left, view->right - view->left, detector->input_width);
+            spans[1] = span_of(view->top, view->bottom - view->top, detector->input_height);
+        }
+        for (size_t i = 0U; i < box_count; i++) {
+            count_box(detector, &boxes[i], counts);
+        }
+        if (usable && (spans[0].low < spans[0].high) && (spans[1].low < spans[1].high)) {
+            sight = estimate(detector, maps, spans, counts);
+        }
+    }
+    return sight;
 }
 
 /* ---- Loading ---- */
 
 /* These stand in the places of a classifier's sections. A repeated KNOW fills the places that a detector leaves. */
 #define DETC TAPS
-#define MRGN OFFS
-#define DETECTOR_TAGS "KNOWMODLDETCSTEPKNOWRULEKNOWPREPKNOWMRGNKNOWKNOWKNOW"
+#define BOXS PROJ
+#define DETECTOR_TAGS "KNOWMODLDETCBOXSKNOWRULEKNOWPREPKNOWKNOWKNOWKNOWKNOW"
+#define VISIBILITY 1U   /* its bit among the parts of BOXS */
 #define INPUT_FIELD 76U /* the offset of the input's tensor in MODL */
 #define SELF_TEST 7U    /* numbers */
 
@@ -278,7 +444,7 @@ static void require_share(reader *r) {
     require(r, (share >= 0.0F) && (share <= 1.0F));
 }
 
-/* Your own code decodes the boxes, so these fields are only checked, and the section STEP is not read. */
+/* Your own code decodes the boxes, so these fields of DETC are only checked. */
 static void read_decoding(reader *r) {
     (void)take_number(r, 0U, 5U); /* the family */
     (void)take_number(r, 0U, 2U); /* the order of a box's numbers */
@@ -317,11 +483,37 @@ static uint32_t read_maps(reader *r, plausi_detector *detector) {
     return width;
 }
 
+static void read_visibility(reader *r, plausi_detector *detector) {
+    const uint32_t t = take_number(r, 0U, (uint32_t)detector->map_count - 1U);
+    const uint32_t channels = take_number(r, 1U, fewer(detector->internal.maps[t].channels, MAX_SIGHT_CHANNELS));
+    const uint32_t units = take_number(r, 1U, MAX_UNITS);
+    detector->internal.sight_map = t;
+    detector->internal.layers[LOCAL] = take_linear(r, 2U * channels, units);
+    detector->internal.layers[OVERALL] = take_linear(r, units + COUNTS, units + CAUSES + 1U);
+    detector->internal.layers[MIX] = take_linear(r, units, units);
+    detector->internal.layers[KEPT] = take_linear(r, units, 1U);
+    detector->internal.places = take_floats(r, PLAUSI_REGIONS * units);
+    for (uint32_t region = 0U; region < PLAUSI_REGIONS; region++) {
+        require_share(r);
+    }
+    (void)take_floats(r, CAUSES + 1U); /* from which chance each is named, and the mean error */
+    detector->internal.sight_test = take_real(r);
+}
+
+/* A released DETC is BOXS with no further part. Its RULE holds the highest limit, and its threshold is 0. */
 static void read_detector(reader *r, plausi_detector *detector) {
-    const float highest_limit = detector->threshold; /* as RULE has it */
-    detector->threshold = turned_to(r, MRGN) ? take_real(r) : 0.0F;
-    turn_to(r, r->entries[DETC]);
-    read_decoding(r);
+    const bool released = r->entries[DETC] != NULL;
+    const uint8_t *entry = r->entries[released ? DETC : BOXS];
+    const float highest_limit = released ? detector->threshold : INFINITY;
+    turn_to(r, entry);
+    if (released) {
+        require(r, r->entries[BOXS] == NULL);
+        detector->threshold = 0.0F;
+        read_decoding(r);
+    } else {
+        detector->has_visibility = take_number(r, 0U, VISIBILITY) == VISIBILITY;
+        (void)take(r, take_number(r, 0U, ANY)); /* the decoding */
+    }
     const uint32_t width = read_maps(r, detector);
     const uint32_t labels = take_number(r, 1U, MAX_LABELS);
     const uint32_t units = take_number(r, 1U, MAX_UNITS);
@@ -345,7 +537,15 @@ static void read_detector(reader *r, plausi_detector *detector) {
     detector->internal.test_count = take_number(r, 1U, 16U);
     detector->internal.tests = take_floats(r, SELF_TEST * detector->internal.test_count);
     (void)take_floats(r, 32U * (uint32_t)detector->map_count); /* the probe */
-    turn_to(r, r->entries[DETC]);                              /* only to leave it */
+    if (detector->has_visibility) {
+        read_visibility(r, detector);
+    }
+    turn_to(r, entry); /* only to leave it */
+}
+
+static bool needs_unknown_part(const reader *r) {
+    const uint8_t *entry = r->entries[BOXS];
+    return (entry != NULL) && (u32_at(entry, 3U) > 0U) && (u32_at(&r->file[u32_at(entry, 2U)], 0U) > VISIBILITY);
 }
 
 /* KNOW, MODL, PREP and RULE are read as a classifier's are. */
@@ -378,6 +578,7 @@ static void read_shared_sections(reader *r, plausi_detector *detector) {
 }
 
 static bool passes_box_tests(const plausi_detector *detector) {
+    float counts[COUNTS] = {0};
     bool passed = true;
     for (uint32_t i = 0U; passed && (i < detector->internal.test_count); i++) {
         const uint8_t *test = &detector->internal.tests[4U * SELF_TEST * i];
@@ -389,6 +590,12 @@ static bool passes_box_tests(const plausi_detector *detector) {
         float odds = 0.0F;
         (void)judge_box(detector, NULL, true, &box, &odds);
         passed = fabsf(odds - due) <= (2e-3F * at_least(fabsf(due), 1.0F));
+        count_box(detector, &box, counts);
+    }
+    if (passed && detector->has_visibility) {
+        const span whole[2] = {{0.0F, 1.0F}, {0.0F, 1.0F}};
+        const plausi_sight sight = estimate(detector, NULL, whole, counts);
+        passed = fabsf(sight.visibility - detector->internal.sight_test) <= 2e-3F;
     }
     return passed;
 }
@@ -405,6 +612,9 @@ plausi_status plausi_load_detector(plausi_detector *detector, const void *file, 
         }
         if (status == PLAUSI_LOADED) {
             status = find_sections(&r, (uint32_t)size, DETECTOR_TAGS);
+        }
+        if ((status == PLAUSI_LOADED) && needs_unknown_part(&r)) {
+            status = PLAUSI_ERROR_UNKNOWN_SECTION;
         }
         if (status == PLAUSI_LOADED) {
             read_shared_sections(&r, detector);

@@ -1,4 +1,4 @@
-/* plausi's C runtime for detectors: one verdict for each box, from the feature maps where they lie.
+/* plausi's C runtime for detectors: a verdict for each box and the frame's visibility, from the feature maps.
  * `plausi export-c` joins plausi.c and plausi_boxes.c into one plausi.c. SPDX-License-Identifier: Apache-2.0 */
 #ifndef PLAUSI_BOXES_H
 #define PLAUSI_BOXES_H
@@ -10,6 +10,7 @@ extern "C" {
 #endif
 
 #define PLAUSI_MAX_MAPS 8U
+#define PLAUSI_REGIONS 16U
 
 /* What your own decoding and NMS gave, in the pixels of the model's input. */
 typedef struct {
@@ -40,6 +41,32 @@ typedef struct {
     uint32_t likeness;
 } plausi_box_verdict;
 
+/* Where the frame lies in the model's input, in pixels: for a letterbox, the part that is not padding. */
+typedef struct {
+    float left;
+    float top;
+    float right;
+    float bottom;
+} plausi_view;
+
+typedef enum {
+    PLAUSI_CAUSE_DARK = 0,
+    PLAUSI_CAUSE_FOG = 1,
+    PLAUSI_CAUSE_BLUR = 2,
+    PLAUSI_CAUSE_BLOCKED = 3,
+    PLAUSI_CAUSE_SWAPPED = 4, /* red and blue */
+    PLAUSI_CAUSE_NONE = 5     /* or none that the monitor is sure of */
+} plausi_cause;
+
+/* Of the objects that the detector would find in a clear view, the share that it is estimated to find in this frame.
+ * Unless `known`, every share is 0. */
+typedef struct {
+    bool known;
+    float visibility;
+    float regions[PLAUSI_REGIONS]; /* 4 x 4, row by row */
+    plausi_cause cause;
+} plausi_sight;
+
 /* Private: any release may change this type. */
 typedef struct {
     bool planar;
@@ -51,6 +78,7 @@ typedef struct {
 /* It never changes once it is loaded, so any number of threads may use it. */
 typedef struct {
     float threshold; /* the highest score that is accepted */
+    bool has_visibility;
     uint32_t input_width;
     uint32_t input_height;
     size_t map_count;
@@ -74,6 +102,10 @@ typedef struct {
         const uint8_t *heads;
         const uint8_t *odds;
         const uint8_t *tests;
+        const uint8_t *layers[4]; /* of the visibility: local, overall, mix and kept */
+        const uint8_t *places;    /* and the numbers that follow them */
+        uint32_t sight_map;
+        float sight_test;
         plausi_private_map maps[PLAUSI_MAX_MAPS];
     } internal;
 } plausi_detector;
@@ -85,6 +117,11 @@ plausi_status plausi_load_detector(plausi_detector *detector, const void *file, 
 /* Judges one box from an input for each of detector->maps. */
 plausi_box_verdict plausi_check_box(const plausi_detector *detector, const plausi_input *maps, size_t map_count,
                                     const plausi_box *box);
+
+/* Estimates one frame's visibility from its maps and all its boxes. `boxes` may be null if there are none. A null
+ * `view` stands for the whole input, which is less exact for a letterbox. It takes about 6 KiB of stack. */
+plausi_sight plausi_check_frame(const plausi_detector *detector, const plausi_input *maps, size_t map_count,
+                                const plausi_box *boxes, size_t box_count, const plausi_view *view);
 
 /* Writes a verdict of this detector as one line for a person, as plausi_explain does. */
 size_t plausi_explain_box(const plausi_detector *detector, const plausi_box_verdict *verdict, char *text, size_t size);

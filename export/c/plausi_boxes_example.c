@@ -38,5 +38,11 @@ int main(void) {
     const plausi_box_verdict verdict = plausi_check_box(&detector, maps, detector.map_count, &box);
     plausi_explain_box(&detector, &verdict, line, sizeof line);
     printf("made-up box (%s): %s\n", plausi_reason_name(verdict.reason), line);
+
+    /* Once for each frame, with all its boxes. In place of NULL, give the frame's place in a letterbox. */
+    const plausi_sight sight = plausi_check_frame(&detector, maps, detector.map_count, &box, 1, NULL);
+    if (sight.known) {
+        printf("visibility: %.2f\n", (double)sight.visibility);
+    }
     return EXIT_SUCCESS;
 }

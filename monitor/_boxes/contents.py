@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from .._format.codes import NO_CLASS, RESULT
+from .._format.codes import CAUSES, GRID, NO_CLASS, RESULT
 from .._format.contents import Floats, Linear, MonitorFile
 from .._format.tensor import Tensor
 from .layout import Decoding
@@ -14,6 +14,12 @@ MAX_BOXES = 1000  # judged in one frame
 MAX_LABELS = 256
 MAX_UNITS = 64
 MAX_CHANNELS = 4096  # of one feature map
+
+REGIONS = GRID * GRID
+MAX_SIGHT_CHANNELS = 128
+CONFIDENCES = (0.1, 0.25, 0.4, 0.6)  # from each of which a frame's boxes are counted
+# What the kernel says of a frame: its visibility, that of each region, and the chance of each cause.
+SIGHT = 1 + REGIONS + len(CAUSES)
 
 EVIDENCE = ("confidence", "appearance", "size")  # by code
 CONFIDENCE, APPEARANCE, SIZE = range(len(EVIDENCE))
@@ -42,6 +48,39 @@ class Label(NamedTuple):
     """The guaranteed bound on the share of its right boxes that are rejected."""
 
 
+class Visibility(NamedTuple):
+    """A small network that estimates, for each region of a frame, the share of its objects that are still found."""
+
+    tap: int
+    """An index into the rule's feature maps. Its first channels are read."""
+    local: Linear
+    """From the mean and then the deviation of each channel in a region, to that region's units."""
+    places: Floats
+    """Regions x units, added to the result of `local`."""
+    shares: Floats
+    """Of the objects, in each region."""
+    overall: Linear
+    """From the regions' mean units and the counts of boxes, to the context, then to a logit for each cause and none."""
+    mix: Linear
+    """From a region's units to those that the context is added to."""
+    kept: Linear
+    """From these to the region's log-odds."""
+    named_from: Floats
+    """The chance from which each cause may be named. Above 1 where no naming proved true often enough."""
+    error: float = 0.0
+    """The mean error on degraded calibration frames."""
+    self_test: float = 0.0
+
+    @property
+    def channels(self) -> int:
+        return len(self.local.weights) // 2
+
+    @property
+    def causes(self) -> list[str]:
+        """Those that may be named."""
+        return [cause for cause, least in zip(CAUSES, self.named_from, strict=True) if least <= 1]
+
+
 @dataclass(frozen=True, eq=False)
 class BoxRule:
     first_tap: ClassVar[int] = 0
@@ -62,6 +101,7 @@ class BoxRule:
     """Like `odds`, but fitted without the feature maps. Only the evaluation uses it, as a baseline."""
     self_tests: Floats
     """Each row holds a box, its confidence, its class and its log-odds on generated maps."""
+    visibility: Visibility | None = None
 
     @property
     def monitored(self) -> list[int]:

@@ -1,10 +1,9 @@
-"""A detector's decoding in its monitor file: the start of DETC, and STEP. See docs/format.md."""
+"""A detector's decoding in its monitor file, as BOXS holds it and as a released DETC does. See docs/format.md."""
 
 import math
-from collections.abc import Mapping
 
 from .._format.codes import MAX_MAP_VALUES
-from .._format.fields import Reader, Sections, Writer, damaged
+from .._format.fields import Reader, Writer, damaged
 from .._format.preprocessing import Preprocessing
 from .layout import (
     BOX_ORDERS,
@@ -28,7 +27,7 @@ _MAX_AXES, _MAX_GRIDS, _MAX_ANCHORS = 6, 8, 16
 
 
 def spelled_out(coded: Decoding, transposed: bool, preprocessing: Preprocessing) -> Decoding:
-    """Gives the steps that a family's code stands for in a file without STEP."""
+    """Gives the steps that a family's code stands for in DETC."""
     family, sides = coded.family, coded.outputs[0].shape or (1,)
     rows, width = (sides[-1], sides[0]) if transposed else (sides[0], sides[-1])
     steps = coded._replace(nms=Nms(coded.nms.iou, "label"))
@@ -47,9 +46,14 @@ def spelled_out(coded: Decoding, transposed: bool, preprocessing: Preprocessing)
     return steps._replace(levels=() if family == CUSTOM else (level,))
 
 
-def _write_steps(out: Writer, decoding: Decoding, preprocessing: Preprocessing) -> None:
+def write_decoding(out: Writer, decoding: Decoding, preprocessing: Preprocessing) -> None:
+    out.floats(decoding.confidence, decoding.nms.iou, *decoding.fingerprint)
+    out.numbers(len(decoding.outputs))
+    for tensor, shape in decoding.outputs:
+        out.tensor(tensor)
+        out.numbers(len(shape), *map(abs, shape))
     out.text(decoding.family)
-    out.numbers(BOX_ORDERS.index(decoding.order), CODINGS.index(decoding.coding), decoding.logits)
+    out.numbers(BOX_ORDERS.index(decoding.order), decoding.in_pixels, CODINGS.index(decoding.coding), decoding.logits)
     out.floats(decoding.offset)
     out.numbers(NMS_GROUPS.index(decoding.nms.groups), *decoding.nms[2:])
     out.numbers(preprocessing.geometry.one_scale, preprocessing.geometry.stride)
@@ -61,22 +65,6 @@ def _write_steps(out: Writer, decoding: Decoding, preprocessing: Preprocessing) 
         out.numbers(grid.rows, grid.columns, grid.by_anchor, len(grid.anchors))
         out.floats(grid.stride)
         out.array(grid.anchors, "<f4")
-
-
-def write_decoding(sections: Mapping[bytes, Writer], decoding: Decoding, preprocessing: Preprocessing) -> None:
-    """Writes STEP only where a family's code does not say it all."""
-    family = decoding.family if decoding.family in _CODED_FAMILIES else CUSTOM
-    order = decoding.order if decoding.order in _CODED_ORDERS else _CODED_ORDERS[0]
-    transposed = any(level.box.step > 1 for level in decoding.levels)
-    out = sections[b"DETC"]
-    out.numbers(_CODED_FAMILIES.index(family), _CODED_ORDERS.index(order), decoding.in_pixels, transposed)
-    out.floats(decoding.confidence, decoding.nms.iou, *decoding.fingerprint)
-    out.numbers(len(decoding.outputs))
-    for tensor, shape in decoding.outputs:
-        out.tensor(tensor)
-        out.numbers(len(shape), *map(abs, shape))
-    if decoding != spelled_out(decoding, transposed, preprocessing):
-        _write_steps(sections[b"STEP"], decoding, preprocessing)
 
 
 def _read_output(data: Reader) -> Output:
@@ -100,7 +88,7 @@ def _read_level(data: Reader, outputs: tuple[Output, ...]) -> Level:
         inside = output < len(outputs) and 0 < count <= width - first and step
         data.require(inside and outputs[output].tensor.size % (width * step) == 0, "columns outside their output")
     if not (box and scores) or box.length % 4:
-        raise damaged("a level without boxes or scores in STEP")
+        raise damaged("a level without boxes or scores in BOXS")
     rows = {outputs[own.output].tensor.size // own.width for own in found[:4] if own}
     data.require(len(rows) == 1, "spans with different numbers of candidates")
     return Level(box, scores, *others)
@@ -112,9 +100,19 @@ def _read_grid(data: Reader) -> Grid:
     return Grid(rows, columns, stride, tuple(map(tuple, anchors)), by_anchor)
 
 
-def _read_steps(data: Reader, coded: Decoding, preprocessing: Preprocessing) -> tuple[Decoding, Preprocessing]:
-    steps = coded._replace(family=data.text(), order=data.choice(BOX_ORDERS), coding=data.choice(CODINGS))
-    steps = steps._replace(logits=data.flag(), offset=data.real())
+def _read_start(data: Reader) -> Decoding:
+    """Reads the fields that both forms have."""
+    confidence, iou, *fingerprint = data.array("<f4", 2 + DECODER_FINGERPRINT).tolist()
+    data.require(0 <= confidence <= 1 and 0 <= iou <= 1, "a share outside 0 to 1")
+    outputs = tuple(_read_output(data) for _ in range(data.number(1, MAX_OUTPUTS)))
+    return Decoding(CUSTOM, outputs, (), confidence=confidence, nms=Nms(iou), fingerprint=tuple(fingerprint))
+
+
+def read_decoding(data: Reader, preprocessing: Preprocessing) -> tuple[Decoding, Preprocessing]:
+    """Also gives the preprocessing, with what the decoding says of a frame's place in the input."""
+    coded = _read_start(data)
+    steps = coded._replace(family=data.text(), order=data.choice(BOX_ORDERS), in_pixels=data.flag())
+    steps = steps._replace(coding=data.choice(CODINGS), logits=data.flag(), offset=data.real())
     nms = Nms(coded.nms.iou, data.choice(NMS_GROUPS), data.number(), data.flag(), data.flag(), data.flag())
     geometry = preprocessing.geometry._replace(one_scale=data.flag(), stride=data.number())
     outputs = tuple(_read_varying(data, output) for output in coded.outputs)
@@ -127,16 +125,9 @@ def _read_steps(data: Reader, coded: Decoding, preprocessing: Preprocessing) -> 
     return steps, preprocessing._replace(geometry=geometry)
 
 
-def read_decoding(sections: Sections, preprocessing: Preprocessing) -> tuple[Decoding, Preprocessing]:
-    """Also gives the preprocessing, with what STEP says of a frame's place in the input."""
-    data = sections[b"DETC"]
+def read_coded_decoding(data: Reader, preprocessing: Preprocessing) -> Decoding:
+    """Reads the start of DETC."""
     family, order = data.choice(_CODED_FAMILIES), data.choice(_CODED_ORDERS)
     in_pixels, transposed = data.flag(), data.flag()
-    confidence, iou, *fingerprint = data.array("<f4", 2 + DECODER_FINGERPRINT).tolist()
-    data.require(0 <= confidence <= 1 and 0 <= iou <= 1, "a share outside 0 to 1")
-    outputs = tuple(_read_output(data) for _ in range(data.number(1, MAX_OUTPUTS)))
-    coded = Decoding(family, outputs, (), order, in_pixels, confidence=confidence, nms=Nms(iou))
-    coded = coded._replace(fingerprint=tuple(fingerprint))
-    if steps := sections.get(b"STEP"):
-        return _read_steps(steps, coded, preprocessing)
-    return spelled_out(coded, transposed, preprocessing), preprocessing
+    coded = _read_start(data)._replace(family=family, order=order, in_pixels=in_pixels)
+    return spelled_out(coded, transposed, preprocessing)

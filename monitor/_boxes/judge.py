@@ -16,15 +16,17 @@ from .._jit.compile import compiled
 from .._jit.linear import LINEAR
 from .._jit.memory import records
 from .._verdict import FrameResult, Problem
-from . import rule
-from .contents import BOX_RESULT, TERMS, BoxFile
-from .sampling import MAP_TYPES, averager, sampler
+from . import rule, visibility
+from .contents import BOX_RESULT, MAX_SIGHT_CHANNELS, REGIONS, SIGHT, TERMS, BoxFile, Visibility
+from .sampling import MAP_TYPES, averager, sampler, summer
 from .section import validate
-from .verdict import BoxVerdict, failed_frame
+from .verdict import BoxVerdict, failed_frame, with_problem
 
 RECORD = np.dtype((np.void, BOX_RESULT.itemsize))
 _PROBLEM = BOX_RESULT.itemsize - BOX_RESULT["problem"].itemsize  # its offset in a record
 _PROBLEMS = [None] + [Problem(text, code in rule.IN_MODEL) for code, text in enumerate(rule.PROBLEMS) if text]
+_LAYERS = "local", "overall", "mix", "kept"
+_NO_SIGHT = np.zeros(0, np.float32)
 _TYPE_NAMES = {np.dtype(name): name for name in MAP_TYPES}
 
 
@@ -43,8 +45,8 @@ def readable(tensor: Tensor, given: Any) -> NDArray[Any]:
 
 def _source(tensor: Tensor, dtype: np.dtype[Any], address: int = 0) -> tuple[int, ...]:
     """The first fields of a MAP, without those that `bind` needs. Floats count as real values."""
-    average = averager(_TYPE_NAMES[dtype], tensor.layout == "chw")
-    return address, average, tensor.zero_point * (dtype.kind != "f"), *tensor.extent
+    variant, is_real = (_TYPE_NAMES[dtype], tensor.layout == "chw"), dtype.kind == "f"
+    return address, averager(*variant), summer(*variant), 0 if is_real else tensor.zero_point, *tensor.extent, is_real
 
 
 class Maps:
@@ -56,6 +58,9 @@ class Maps:
         self.table = np.array([(*source, 0, 0, 0, 0) for source in sources], np.int64).ravel()
         self.channels = sum(tensor.extent[0] for tensor in tensors)
         self.copied = any(a is not given for a, given in zip(self._arrays, arrays, strict=True))
+
+
+Given = Maps | tuple[Any, ...]  # a frame's maps, or a node's own arrays
 
 
 def whole_view(input: Tensor) -> Floats:
@@ -79,8 +84,7 @@ def all_rejected(rows: Floats, contents: BoxFile, problem: Problem) -> FrameResu
     for name, column in zip(("x", "y", "width", "height", "confidence"), rows.T, strict=False):
         records[name] = column
     result = FrameResult(BoxVerdict(record.tobytes(), contents, problem) for record in records)
-    result.problem = problem.text
-    return result
+    return with_problem(result, contents, problem)
 
 
 def describe(rows: Floats, maps: Maps, view: Floats) -> tuple[Floats, Floats]:
@@ -89,6 +93,20 @@ def describe(rows: Floats, maps: Maps, view: Floats) -> tuple[Floats, Floats]:
     terms = np.full((len(rows), TERMS), np.nan, np.float32)
     compiled(rule.describe, rule.DESCRIBE)(*sampler(), maps.table, view, rows, features, terms)
     return features, terms
+
+
+def describe_regions(tensor: Tensor, maps: Maps, view: Floats) -> Floats:
+    """The features that the estimate of visibility sees of each region. `maps` holds the one tensor."""
+    features = np.empty((REGIONS, 2 * min(tensor.extent[0], MAX_SIGHT_CHANNELS)), np.float32)
+    read = visibility.steps()["read"]
+    compiled(visibility.describe, visibility.DESCRIBE)(read, maps.table, tensor.scale, view, features)
+    return features
+
+
+def compile_describers() -> None:
+    compiled(rule.describe, rule.DESCRIBE)
+    compiled(visibility.describe, visibility.DESCRIBE)
+    visibility.steps()
 
 
 class BoxJudge(Arena):
@@ -105,7 +123,7 @@ class BoxJudge(Arena):
             dtype = np.dtype(tensor.dtype if tensor.dtype in MAP_TYPES else np.float32)
             own += [*_source(tensor, dtype), id(np.ndarray), id(dtype), 3, self._place(tensor.shape, np.int64)]
             for floats in ("float32", "float16"):  # which a node may give for any map
-                averager(floats, tensor.layout == "chw")
+                _source(tensor, np.dtype(floats))
         self._own = np.array(own, np.int64)
         self._in_place = headers_are_as_expected()
 
@@ -124,28 +142,55 @@ class BoxJudge(Arena):
             "odds": self._place(contents.rule.odds, np.float32),
             "limits": self._place([label.limit for label in contents.rule.labels], np.float32),
             "threshold": contents.threshold,
+            "network": self._lay_out_network(contents.rule.visibility) if contents.rule.visibility else 0,
         }
         return self._keep(records(rule.RULE, fields))
 
-    def results(self, rows: Floats, maps: Maps, view: Floats | None = None) -> NDArray[Any]:
-        """`rows` are as `stacked` gives them. With a `view`, the results' boxes are in the frame's pixels."""
+    def _lay_out_network(self, network: Visibility) -> int:
+        fields = {
+            "tap": network.tap,
+            "channels": network.channels,
+            "units": len(network.local.bias),
+            **visibility.steps(),
+            **{name: self._keep(records(LINEAR, self._linear(getattr(network, name)))) for name in _LAYERS},
+            "places": self._place(network.places, np.float32),
+            "shares": self._place(network.shares, np.float32),
+            "scale": self.contents.tensors[network.tap].scale,
+        }
+        return self._keep(records(visibility.NETWORK, fields))
+
+    def _run(self, maps: Given, rows: Floats, view: Floats, seen: Floats, sight: Floats) -> NDArray[Any]:
+        """A node's own arrays are read in place if they can be. It raises if they are wrong."""
         results, rows = np.zeros(len(rows), RECORD), np.ascontiguousarray(rows, np.float32)
-        self._kernel(self._rule, maps.table, 0, self._view if view is None else view, rows, results)
+        if isinstance(maps, tuple):
+            if self._in_place and self._kernel(self._rule, self._own, id(maps), view, rows, results, seen, sight):
+                return results
+            maps = Maps(self.contents.tensors, maps)
+        self._kernel(self._rule, maps.table, 0, view, rows, results, seen, sight)
         return results
 
-    def on_arrays(self, arrays: tuple[Any, ...], rows: Floats, view: Floats | None = None) -> NDArray[Any]:
-        """Like `results`, on a node's own maps. It reads them in place if it can, and raises if they are wrong."""
-        results, view = np.zeros(len(rows), RECORD), self._view if view is None else view
-        if self._in_place and self._kernel(self._rule, self._own, id(arrays), view, rows, results):
-            return results
-        return self.results(rows, Maps(self.contents.tensors, arrays), view)
+    def results(self, maps: Given, rows: Floats) -> NDArray[Any]:
+        """The records alone, for `rows` as `stacked` gives them."""
+        return self._run(maps, rows, self._view, self._view, _NO_SIGHT)
 
-    def self_test(self, rows: Floats) -> Floats:
-        """The log-odds of boxes on generated maps, or 0 where one is not judged. Map t gets the noise of seed t."""
-        tensors = self.contents.tensors
-        arrays = [generated(seed, tensor.size, tensor.dtype) for seed, tensor in enumerate(tensors)]
-        return self.results(rows[:, :6], Maps(tensors, arrays)).view(BOX_RESULT)["log_odds"]
+    def frame(self, maps: Given, rows: Floats, view: Floats, in_frame: bool = True) -> FrameResult[BoxVerdict]:
+        """Judges a frame that lies in the input as `view` says. Without `in_frame`, its boxes stay in input pixels."""
+        sight = np.empty(SIGHT, np.float32) if self.contents.rule.visibility else _NO_SIGHT
+        results = self._run(maps, rows, view if in_frame else self._view, view, sight)
+        result = FrameResult(verdicts_of(results, self.contents))
+        if sight is not _NO_SIGHT:
+            result.visibility, result._sight = sight.item(0), sight
+        return result
+
+    def self_test(self, rows: Floats) -> tuple[Floats, float]:
+        """The log-odds of boxes on generated maps, or 0 where one is not judged; and that frame's visibility, or 0."""
+        tensors, sight = self.contents.tensors, np.zeros(SIGHT if self.contents.rule.visibility else 0, np.float32)
+        maps = Maps(tensors, [generated(seed, tensor.size, tensor.dtype) for seed, tensor in enumerate(tensors)])
+        results = self._run(maps, rows[:, :6], self._view, self._view, sight)
+        return results.view(BOX_RESULT)["log_odds"], float(sight[:1].sum())
 
     def passes_self_tests(self) -> bool:
-        got, due = self.self_test(self.contents.rule.self_tests), self.contents.rule.self_tests[:, 6]
+        rule = self.contents.rule
+        got = np.append(*self.self_test(rule.self_tests))
+        due = np.append(rule.self_tests[:, 6], rule.visibility.self_test if rule.visibility else 0)
         return bool((np.abs(got - due) <= SELF_TEST_TOLERANCE * np.maximum(np.abs(due), 1)).all())

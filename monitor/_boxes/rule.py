@@ -24,13 +24,25 @@ from .._jit.bind import bind
 from .._jit.compile import part
 from .._jit.lanes import LANES, clamp, dot, higher, short_loops
 from .._jit.linear import LINEAR
-from .._jit.memory import FLOATS, INTEGERS, ahead, allocate, at, call, copy, record, release, start_of
-from .contents import APPEARANCE, BOX_RESULT, CONFIDENCE, FIRST_SIZE_TERM, MAX_BOXES, MAX_UNITS, SIZE, TERMS
+from .._jit.memory import FLOATS, INTEGERS, ahead, allocate, at, call, copy, fill, record, release, start_of
+from .contents import (
+    APPEARANCE,
+    BOX_RESULT,
+    CONFIDENCE,
+    CONFIDENCES,
+    FIRST_SIZE_TERM,
+    MAX_BOXES,
+    MAX_UNITS,
+    SIZE,
+    TERMS,
+)
 from .sampling import MAP
+from .visibility import NETWORK, SCRATCH
 
 RULE = record(
     *("classes", "labels", "maps", "features", "units"),  # how many
     *("hidden", "sample", "normalise"),  # a LINEAR, and two steps
+    "network",  # a NETWORK for the visibility, or 0
     ids=types.CPointer(types.float64),  # ascending
     label_of=INTEGERS,
     heads=FLOATS,  # for each head: its weights, then its bias
@@ -154,20 +166,30 @@ def _row_of(rule: Any, class_id: Any) -> int:
     return NO_CLASS
 
 
-def judge(address: int, table: Any, arrays: int, frame: Any, boxes: Any, results: Any) -> bool:
+@part
+def _count(counts: Any, confidence: Any) -> None:
+    for index in range(len(CONFIDENCES)):
+        counts[index] += confidence >= np.float32(CONFIDENCES[index])
+
+
+def judge(address: int, table: Any, arrays: int, frame: Any, boxes: Any, results: Any, seen: Any, sight: Any) -> bool:
     """Fills a result for each box by the RULE at `address`. It is bad input until every test has passed.
 
     `table` holds a MAP for each feature map. Unless `arrays` is 0, it is the id of a tuple that holds those maps: False
     if they cannot be read where they lie. A box is x, y, width, height, confidence and class. `frame` is the view: the
     input's width and height, the frame's corners in it, and the frame's own width and height.
+
+    Unless `sight` is empty, it gets the estimate of visibility for the view `seen`, or zeros if there can be none.
     """
     short_loops()
     rule, view = at(RULE, address, 0), start_of(frame)
-    maps = allocate(8 * rule.maps * _MAP_WORDS + 4 * (rule.features + MAX_UNITS + TERMS + 2 * LANES))
-    features = at(types.float32, maps, 2 * rule.maps * _MAP_WORDS)
+    maps = allocate(8 * rule.maps * _MAP_WORDS + 4 * (SCRATCH + rule.features + MAX_UNITS + TERMS + 2 * LANES))
+    scratch = at(types.float32, maps, 2 * rule.maps * _MAP_WORDS)
+    features = ahead(scratch, SCRATCH)
     units, terms = ahead(features, rule.features), ahead(features, rule.features + MAX_UNITS + LANES)
     if maps:
         copy(start_of(table), rule.maps * _MAP_WORDS, at(types.int64, maps, 0))
+        fill(scratch, len(CONFIDENCES), 0)
     readable = not (maps and arrays) or bind(MAP, maps, rule.maps, arrays)
     for index in range(boxes.shape[0] if readable else 0):
         box, result = ahead(start_of(boxes), index * boxes.shape[1]), results[index]
@@ -182,12 +204,20 @@ def judge(address: int, table: Any, arrays: int, frame: Any, boxes: Any, results
         if label == NO_CLASS:
             result.reason = UNMONITORED
             continue
-        result.problem = BAD_MAPS if maps else _NO_MEMORY
-        if maps and call(rule.sample, (maps, rule.maps, rule.normalise, corners, features)):
+        if not maps:
+            result.problem = _NO_MEMORY
+            continue
+        _count(scratch, box[4])
+        result.problem = BAD_MAPS
+        if call(rule.sample, (maps, rule.maps, rule.normalise, corners, features)):
             hidden = at(LINEAR, rule.hidden, 0)
             call(hidden.apply, (hidden, features, 1.0, units))
             _terms(corners, box[4], terms)
             _weigh(rule, label, units, terms, result)
+    if readable and sight.shape[0]:
+        network, out = at(NETWORK, rule.network, 0), start_of(sight)
+        if not (maps and call(network.estimate, (network, maps, start_of(seen), scratch, out))):
+            fill(out, sight.shape[0], 0)
     release(maps)
     return readable
 
@@ -205,5 +235,5 @@ def describe(sample: int, normalise: int, table: Any, frame: Any, boxes: Any, fe
 
 
 _WORDS, _ROW, _TABLE = types.int64[::1], types.float32[::1], types.float32[:, ::1]
-JUDGE = types.boolean(types.int64, _WORDS, types.int64, _ROW, _TABLE, numba.from_dtype(BOX_RESULT)[::1])
+JUDGE = types.boolean(types.int64, _WORDS, types.int64, _ROW, _TABLE, numba.from_dtype(BOX_RESULT)[::1], _ROW, _ROW)
 DESCRIBE = types.void(types.int64, types.int64, _WORDS, _ROW, _TABLE, _TABLE, _TABLE)

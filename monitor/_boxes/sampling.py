@@ -1,4 +1,4 @@
-"""The steps that read a box's features from the feature maps. They trust every size and address in a MAP."""
+"""The steps that read a box's or a region's features from the maps. They trust every size and address in a MAP."""
 
 import math
 from collections.abc import Callable
@@ -9,11 +9,12 @@ from numba import types
 
 from .._jit.compile import part, step
 from .._jit.lanes import clamp, short_loops
-from .._jit.memory import FLOATS, ahead, at, call, record
+from .._jit.memory import FLOATS, ahead, at, call, fill, record
 
 MAP_TYPES = ("float32", "int8", "uint8", "float16")
 MAP = record(
-    *("raw", "average", "zero_point", "channels", "height", "width"),
+    *("raw", "average", "sums", "zero_point", "channels", "height", "width"),
+    "is_real",  # or else its values still need the tensor's scale
     *("array_type", "dtype", "rank", "shape"),  # for `bind`, to find a map among the caller's own arrays
 )
 _CELLS = types.Tuple([types.UniTuple(types.int64, 4), types.UniTuple(types.float32, 4)])  # rows or columns, and shares
@@ -62,6 +63,35 @@ def _average(dtype: str, planar: bool) -> Callable[..., float]:
     return average
 
 
+def _sums(dtype: str, planar: bool) -> Callable[..., float]:
+    kind, real = (types.uint16, _half) if dtype == "float16" else (getattr(types, dtype), np.float32)
+
+    def sums(source: Any, channels: int, rows: Any, columns: Any, out: Any) -> float:
+        """Writes the sum of each channel over some rows and columns, and after those the sums of the squares."""
+        raw, zero, squares = at(kind, source.raw, 0), np.float32(source.zero_point), ahead(out, channels)
+        if planar:
+            for channel in range(channels):
+                total = square = np.float32(0)
+                for row in range(*rows):
+                    line = ahead(raw, (channel * source.height + row) * source.width)
+                    for column in range(*columns):
+                        value = real(line[column]) - zero
+                        total, square = total + value, square + value * value
+                out[channel], squares[channel] = total, square
+            return 0.0
+        fill(out, 2 * channels, 0)
+        for row in range(*rows):
+            for column in range(*columns):
+                cell = ahead(raw, (row * source.width + column) * source.channels)
+                for channel in range(channels):
+                    value = real(cell[channel]) - zero
+                    out[channel] += value
+                    squares[channel] += value * value
+        return 0.0
+
+    return sums
+
+
 def _normalise(features: Any, count: int, zero_point: int) -> Any:
     """Scales the features to unit length, and returns 1 if that could be done."""
     squares, zero = np.float32(0), np.float32(zero_point)
@@ -103,6 +133,11 @@ def _sample(maps: int, count: int, normalise: int, corners: Any, out: Any) -> fl
 
 def averager(dtype: str, planar: bool) -> int:
     return step(_average, types.float64(MAP, _CELLS, _CELLS, FLOATS), dtype, planar)
+
+
+def summer(dtype: str, planar: bool) -> int:
+    span = types.UniTuple(types.int64, 2)
+    return step(_sums, types.float64(MAP, types.int64, span, span, FLOATS), dtype, planar)
 
 
 def sampler() -> tuple[int, int]:

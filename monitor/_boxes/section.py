@@ -1,25 +1,57 @@
 """The sections that make a monitor a detector's: their writer, their reader and their rules. See docs/format.md."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
-from .._format.codes import MAX_MAP_VALUES, MAX_TAPS, NO_CLASS, SKETCH
+from .._format.codes import CAUSES, MAX_MAP_VALUES, MAX_TAPS, NO_CLASS, SKETCH
 from .._format.contents import MonitorFile
-from .._format.fields import Sections, Writer
-from .._format.sections import MAX_SELF_TESTS, Requirements, read_shared, require, write_shared
-from .contents import MAX_CHANNELS, MAX_LABELS, MAX_UNITS, TERMS, BoxFile, BoxRule, Label
-from .decoding_section import read_decoding, write_decoding
+from .._format.errors import InputError
+from .._format.fields import Reader, Sections, Writer
+from .._format.sections import MAX_SELF_TESTS, Requirements, has_size, read_shared, require, write_shared
+from .contents import (
+    CONFIDENCES,
+    MAX_CHANNELS,
+    MAX_LABELS,
+    MAX_SIGHT_CHANNELS,
+    MAX_UNITS,
+    REGIONS,
+    TERMS,
+    BoxFile,
+    BoxRule,
+    Label,
+    Visibility,
+)
+from .decoding_section import read_coded_decoding, read_decoding, write_decoding
 
-TAGS = (b"KNOW", b"MODL", b"RULE", b"PREP", b"DETC", b"STEP", b"MRGN")  # in the order of the file
+TAGS = (b"KNOW", b"MODL", b"RULE", b"PREP", b"BOXS", b"DETC")  # in the order of the file. DETC is only read.
 _SELF_TEST = 7  # numbers
+_VISIBILITY = 1  # its bit among the parts of BOXS
+
+
+def _write_visibility(out: Writer, network: Visibility) -> None:
+    out.numbers(network.tap, network.channels, len(network.local.bias))
+    for linear in network.local, network.overall, network.mix, network.kept:
+        out.linear(linear)
+    out.floats(*network.places.ravel(), *network.shares, *network.named_from, network.error, network.self_test)
+
+
+def _sizes(channels: int, units: int) -> list[tuple[int, int]]:
+    """The inputs and outputs of the four linear maps of a `Visibility`."""
+    return [(2 * channels, units), (units + len(CONFIDENCES), units + len(CAUSES) + 1), (units, units), (units, 1)]
+
+
+def _read_visibility(data: Reader) -> Visibility:
+    tap, channels, units = data.number(), data.number(1, MAX_SIGHT_CHANNELS), data.number(1, MAX_UNITS)
+    local, overall, mix, kept = (data.linear(*size) for size in _sizes(channels, units))
+    places, shares, named_from = (data.array("<f4", *shape) for shape in ((REGIONS, units), [REGIONS], [len(CAUSES)]))
+    return Visibility(tap, local, places, shares, overall, mix, kept, named_from, data.real(), data.real())
 
 
 def write(sections: Mapping[bytes, Writer], contents: BoxFile) -> None:
-    out, rule = sections[b"DETC"], contents.rule
-    write_shared(sections, replace(contents, threshold=max(label.limit for label in rule.labels)))
-    if contents.threshold:
-        sections[b"MRGN"].floats(contents.threshold)
-    write_decoding(sections, rule.decoding, contents.model.preprocessing)
+    out, rule, steps = sections[b"BOXS"], contents.rule, Writer()
+    write_shared(sections, contents)
+    write_decoding(steps, rule.decoding, contents.model.preprocessing)
+    out.numbers(_VISIBILITY if rule.visibility else 0, len(steps.data))
+    out.array(list(steps.data), "u1")
     out.numbers(len(rule.tensors))
     for tensor in rule.tensors:
         out.tensor(tensor)
@@ -34,23 +66,36 @@ def write(sections: Mapping[bytes, Writer], contents: BoxFile) -> None:
     out.numbers(len(rule.self_tests))
     out.array(rule.self_tests, "<f4")
     out.array(contents.probe, "<f4")
+    if rule.visibility:
+        _write_visibility(out, rule.visibility)
 
 
 def read(sections: Sections) -> BoxFile:
-    (knowledge, model, _, highest, made), data = read_shared(sections), sections[b"DETC"]
-    decoding, preprocessing = read_decoding(sections, model.preprocessing)
-    model = model._replace(preprocessing=preprocessing)
+    knowledge, model, _, threshold, made = read_shared(sections)
+    if released := sections.get(b"DETC"):  # it is BOXS with no further part, and with a code for the decoding
+        released.require(not sections.get(b"BOXS"), "a second rule for boxes")
+        data, parts, decoding = released, 0, read_coded_decoding(released, model.preprocessing)
+    else:
+        data = sections[b"BOXS"]
+        if (parts := data.number()) & ~_VISIBILITY:
+            raise InputError("needs a part of the section 'BOXS' that this release lacks: upgrade plausi")
+        steps = Reader(data.array("u1", data.number()).tobytes(), b"BOXS")
+        decoding, preprocessing = read_decoding(steps, model.preprocessing)
+        model = model._replace(preprocessing=preprocessing)
+        steps.finish()
     tensors = tuple(data.tensor(MAX_MAP_VALUES) for _ in range(data.number(1, MAX_TAPS)))
     count, units = data.number(1, MAX_LABELS), data.number(1, MAX_UNITS)
     label_of = tuple(data.array("<u2", len(knowledge.ids)).tolist())
     labels = tuple(map(Label, [data.text() for _ in range(count)], *data.array("<f4", 2, count).tolist()))
-    data.require(all(label.limit <= highest for label in labels), "a limit past the highest")
-    threshold = margin.real() if (margin := sections.get(b"MRGN")) else 0.0
+    if released:  # whose RULE holds the highest limit, and whose threshold is 0
+        data.require(all(label.limit <= threshold for label in labels), "a limit past the highest")
+        threshold = 0.0
     hidden, heads = data.linear(sum(t.extent[0] for t in tensors), units), data.linear(units, 2 * count + 1)
     odds, plain_odds = data.array("<f4", 2, count, TERMS)
     self_tests = data.array("<f4", data.number(1, MAX_SELF_TESTS), _SELF_TEST)
     probe = data.array("<f4", SKETCH * len(tensors))
-    rule = BoxRule(decoding, tensors, labels, label_of, hidden, heads, odds, plain_odds, self_tests)
+    visibility = _read_visibility(data) if parts & _VISIBILITY else None
+    rule = BoxRule(decoding, tensors, labels, label_of, hidden, heads, odds, plain_odds, self_tests, visibility)
     return MonitorFile(knowledge, model, rule, threshold, made._replace(by_track=True), probe, sections.unknown)
 
 
@@ -64,14 +109,22 @@ def _requirements(contents: BoxFile) -> Requirements:
     labels, units = len(rule.labels), len(rule.hidden.bias)
     yield contents.model.preprocessing.geometry.fit != "crop", "a preprocessing that no detector has in PREP"
     for tensor in rule.tensors:
-        yield tensor.layout != "flat" and tensor.extent[0] <= MAX_CHANNELS, "a tap that is no feature map in DETC"
+        yield tensor.layout != "flat" and tensor.extent[0] <= MAX_CHANNELS, "a tap that is no feature map in BOXS"
     in_range = all(label == NO_CLASS or 0 <= label < labels for label in rule.label_of)
-    yield in_range and len(rule.label_of) == len(contents.knowledge.ids), "a class without a label in DETC"
+    yield in_range and len(rule.label_of) == len(contents.knowledge.ids), "a class without a label in BOXS"
     sized = (
         rule.hidden.weights.shape == (sum(tensor.extent[0] for tensor in rule.tensors), units)
         and rule.heads.weights.shape == (units, 2 * labels + 1)
         and rule.odds.shape == (labels, TERMS)
     )
-    yield sized, "a map of the wrong size in DETC"
+    yield sized, "a map of the wrong size in BOXS"
     for label in rule.labels:
-        yield 0 <= label.bound <= 1, "a share outside 0 to 1 in DETC"
+        yield 0 <= label.bound <= 1, "a share outside 0 to 1 in BOXS"
+    if network := rule.visibility:
+        channels, units = network.channels, len(network.local.bias)
+        in_map = 0 <= network.tap < len(rule.tensors) and channels <= rule.tensors[network.tap].extent[0]
+        yield in_map and channels <= MAX_SIGHT_CHANNELS and units <= MAX_UNITS, "channels outside a map in BOXS"
+        linears = zip((network.local, network.overall, network.mix, network.kept), _sizes(channels, units), strict=True)
+        sized = network.places.shape == (REGIONS, units) and network.shares.shape == (REGIONS,)
+        yield sized and all(has_size(linear, *size) for linear, size in linears), "a map of the wrong size in BOXS"
+        yield ((network.shares >= 0) & (network.shares <= 1)).all(), "a share outside 0 to 1 in BOXS"

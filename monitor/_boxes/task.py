@@ -1,7 +1,7 @@
 """A detector's task: one verdict for each box of a frame, from the feature maps."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 from typing import Any, ClassVar
 
@@ -22,7 +22,7 @@ from . import section
 from .contents import BoxFile, BoxRule
 from .decoding import finder_of, stacked, with_decoder
 from .forms import PLAIN, BoxForm
-from .judge import BoxJudge, Maps, all_rejected, readable, verdicts_of, whole_view
+from .judge import BoxJudge, Maps, all_rejected, readable, whole_view
 from .trial import Trial
 from .verdict import BoxVerdict, failed_frame
 
@@ -55,11 +55,11 @@ class FrameJudge:
     def decode(self, frame: Any) -> Floats:
         return self._find(self._tensors[: self._count], self._view_of(*size_of(frame)))
 
-    def check(self, rows: Floats, frame: Any) -> list[BoxVerdict]:
+    def check(self, rows: Floats, frame: Any) -> FrameResult[BoxVerdict]:
         maps = Maps(self._contents.tensors, self.arrays) if self._maps.copied else self._maps
-        return verdicts_of(self._kernel.results(rows, maps, self._view_of(*size_of(frame))), self._contents)
+        return self._kernel.frame(maps, rows, self._view_of(*size_of(frame)))
 
-    def __call__(self, frame: Any) -> list[BoxVerdict]:
+    def __call__(self, frame: Any) -> FrameResult[BoxVerdict]:
         return self.check(self.decode(frame), frame)
 
 
@@ -104,6 +104,12 @@ class BoxTask(Task[BoxRule]):
             "geometry": rule.uses_geometry,
             "taps": [{"name": t.name, "width": t.size, "features": t.extent[0]} for t in rule.tensors],
             "weights": rule.hidden.weights.dtype.name,
+            "visibility": rule.visibility
+            and {
+                "tap": rule.tensors[rule.visibility.tap].name,
+                "mean_error": round(rule.visibility.error, 3),
+                "causes": rule.visibility.causes,
+            },
         }
 
     def _rows(self) -> list[tuple[str, str]]:
@@ -116,9 +122,20 @@ class BoxTask(Task[BoxRule]):
             *(("label", f"{rule.labels[own].name}: {', '.join(self._covered(own))}") for own in rule.monitored),
             *(("tap", "{} ({} channels, {} x {})".format(tensor.name, *tensor.extent)) for tensor in rule.tensors),
             ("score", f"from {evidence}; 0 at each label's own limit; accepted up to {self.contents.threshold:.4g}"),
+            ("visibility", self._visibility_in_words()),
             ("guarantee", self.guarantee()),
             *([("calibration", measured)] if made.frames else []),
         ]
+
+    def _visibility_in_words(self) -> str:
+        if not (network := self.contents.rule.visibility):
+            return "not estimated, so health notices only a picture with nothing in it"
+        causes = ", ".join(network.causes) or "no cause"
+        return f"mean error {network.error:.2f} on degraded calibration frames; health can name {causes}"
+
+    @property
+    def named_from(self) -> Floats | None:
+        return self.contents.rule.visibility.named_from if self.contents.rule.visibility else None
 
     @cached_property
     def kernel(self) -> BoxJudge:
@@ -135,8 +152,14 @@ class BoxTask(Task[BoxRule]):
 
     def view(self, frame: Any) -> Floats:
         """The kernel's `view` of a frame, or of the whole input if that is no frame."""
-        preprocessing, size = self.contents.model.preprocessing, size_of(frame)
-        return view_of(preprocessing, *size) if all(size) else whole_view(preprocessing.input)
+        return self._view_of(*size_of(frame))
+
+    @cached_property
+    def _view_of(self) -> Callable[[int, int], Floats]:
+        preprocessing = self.contents.model.preprocessing
+        return lru_cache(64)(
+            lambda *size: view_of(preprocessing, *size) if all(size) else whole_view(preprocessing.input)
+        )
 
     def judge(
         self,
@@ -155,7 +178,7 @@ class BoxTask(Task[BoxRule]):
         result = self._judge_rows(frame, rows, arrays, form)
         result._boxes_in_input = form.box_space == "input"
         if trial and not result.problem:
-            trial.add(rows, self.view(frame), partial(self.kernel.on_arrays, arrays))
+            trial.add(rows, self.view(frame), partial(self.kernel.results, arrays))
         return result
 
     def _judge_rows(self, frame: Any, rows: Floats, arrays: tuple[Any, ...], form: BoxForm) -> FrameResult[BoxVerdict]:
@@ -166,16 +189,16 @@ class BoxTask(Task[BoxRule]):
             return rejected(Problem(problem))
         if form.box_space == "frame" and (problem := why_no_frame(frame)):
             return rejected(Problem(f"box_space='frame' needs frame=, and {problem}"))
-        view = None if form == PLAIN else self.view(frame)
-        placed = rows if view is None else form.in_input(rows, view)
+        view = self.view(frame)
+        placed = rows if form == PLAIN else form.in_input(rows, view)
         try:
-            results = self.kernel.on_arrays(arrays, placed, view if form.box_space == "frame" else None)
+            result = self.kernel.frame(arrays, placed, view, form.box_space == "frame")
         except Exception as error:  # whatever the arrays are, or raise when they are read
             return rejected(Problem(str(error), in_model=True))
         # The kernel reads the maps only under boxes, and a node's threshold lets no box with NaN through.
         if not len(rows) and not all(np.isfinite(np.asarray(array)).all() for array in arrays):
             return failed_frame(BAD_INPUT, self.contents, _NOT_FINITE)
-        return FrameResult(verdicts_of(results, self.contents))
+        return result
 
     def with_functions(self, preprocess: Function | None, decode: Decoder | None = None) -> BoxFile:
         return with_decoder(super().with_functions(preprocess, decode), decode)

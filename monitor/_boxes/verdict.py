@@ -118,5 +118,11 @@ def failed_frame(reason: int, contents: BoxFile, problem: Problem) -> FrameResul
     """One rejection stands for all the frame's boxes, since an empty list would say that the road is clear."""
     record = PACKED_RESULT.pack(reason, 0, NO_CLASS, 0, 0, 0) + _TAIL.pack(*[math.nan] * 5, 0, 0)
     result = FrameResult([BoxVerdict(record, contents, problem)])
-    result.problem, result._stands_in = problem.text, True
+    result._stands_in = True
+    return with_problem(result, contents, problem)
+
+
+def with_problem(result: FrameResult[BoxVerdict], contents: BoxFile, problem: Problem) -> FrameResult[BoxVerdict]:
+    """Marks a frame that cannot be judged. Nothing in it counts as seen."""
+    result.problem, result.visibility = problem.text, 0.0 if contents.rule.visibility else None
     return result

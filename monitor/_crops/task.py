@@ -187,14 +187,14 @@ class CropTask(Task[CropRule]):
             judge = plan.judge_of(*buffers(row))
             conversions = [(copy[int(tensors[i].single) :], backend.batches[i][row]) for i, copy in copies.items()]
 
-            def check(_: Any) -> tuple[Verdict]:
+            def check(_: Any) -> FrameResult[Verdict]:
                 for converted, raw in conversions:
                     converted[...] = raw
                 judge()
                 verdict = _allocate(CropVerdict)
                 verdict._record, verdict._reason, verdict._row = record(), codes[_REASON], codes[_PREDICTED]
                 verdict._knowledge, verdict._problem = knowledge, None
-                return (verdict,)
+                return FrameResult((verdict,))
 
             return check
 

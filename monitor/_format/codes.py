@@ -14,6 +14,8 @@ OK, INVALID_ATTRIBUTES, OTHER_CLASS, LOW_CONFIDENCE, BAD_INPUT, FAULT, UNKNOWN_S
 BACKGROUND, IMPLAUSIBLE_SIZE, UNMONITORED = range(7, len(REASONS))
 UNJUDGED = (BAD_INPUT, FAULT, UNMONITORED)  # the reasons that come with no score
 NO_CLASS = 0xFFFF  # where a file or a record has no row to give
+CAUSES = ("dark", "fog", "blur", "blocked", "swapped")  # of a low visibility, by code
+GRID = 4  # regions along each side of a frame, each with a visibility of its own
 
 # Input past one of these limits is refused before any work is done on it.
 MAX_CLASSES = 4096

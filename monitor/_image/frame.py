@@ -26,6 +26,8 @@ _INTERLEAVED = {"yuyv": (0, 1, 3), "uyvy": (1, 0, 2)}  # where Y, U and V first 
 _ALIASES = {"gray": "grey", "mono": "grey", "yuy2": "yuyv"}
 FORMATS = (*_PACKED, *_TWO_PLANES, *_INTERLEAVED)
 _SAMPLES = 24  # of a pixel sample, along each side
+_BLOCKS = 16  # along each side of a frame
+_LEAST_DETAIL, _CLEAR_DETAIL = 5.0, 30.0  # levels. The second is for a sample so sparse that noise still shows.
 
 
 class Frame:
@@ -192,6 +194,34 @@ def pixel_sample(image: Any) -> bytes | None:
         return None
     pixels = image._rows if isinstance(image, Frame) else image
     return bytes(pixels[:: math.ceil(height / _SAMPLES), :: math.ceil(width / _SAMPLES)].tobytes())
+
+
+def _detail(plane: Pixels, samples: int) -> tuple[float, float]:
+    """Gives the most that a block's mean differs from its four neighbours', and the mean of all blocks."""
+    sample = plane[:: max(len(plane) // (_BLOCKS * samples), 1), :: max(plane.shape[1] // (_BLOCKS * samples), 1)]
+    rows, columns = (side // _BLOCKS for side in sample.shape)
+    blocks = sample[: rows * _BLOCKS, : columns * _BLOCKS].reshape(_BLOCKS, rows, _BLOCKS, columns).mean(axis=(1, 3))
+    around = blocks[:-2, 1:-1] + blocks[2:, 1:-1] + blocks[1:-1, :-2] + blocks[1:-1, 2:]
+    return float(np.abs(blocks[1:-1, 1:-1] - around / 4).max()), float(blocks.mean())
+
+
+def flat_level(image: Any) -> float | None:
+    """Gives the brightness of a frame with no detail at all, as behind a cover or in a white-out, or else None.
+
+    Blocks of pixels average the sensor's noise out, and a smooth glow does not count as detail.
+    """
+    if (
+        min(size_of(image)) < _BLOCKS
+        or (pixels := image._rows if isinstance(image, Frame) else image).dtype != np.uint8
+    ):
+        return None
+    if pixels.ndim == 3:  # luminance, or else green
+        luminance = _INTERLEAVED.get(image.format) if isinstance(image, Frame) else None
+        pixels = pixels[..., luminance[0] if luminance else min(1, pixels.shape[2] - 1)]
+    if _detail(pixels, 2)[0] > _CLEAR_DETAIL:  # as in nearly every frame
+        return None
+    detail, level = _detail(pixels, 12)
+    return level if detail < _LEAST_DETAIL else None
 
 
 def emptiness(image: Any, noun: str) -> str | None:

@@ -20,7 +20,7 @@ STATES = ("fault", "silent", "blind", "implausible", "frozen", "misused", "unver
 _FALSE_ALARM = 1e-5  # for one window of independent tracks that are like those of calibration
 # Calibration data that the classifier was trained on, or that has no tracks, shows less spread than a road does.
 _LEAST_DEVIATION = 0.1
-_LEAST_STEP = 1 / 30  # seconds that an empty frame counts for, since frames from files may have no time
+USUAL_STEP = 1 / 30  # seconds that a frame counts for where it has no time, as frames from files may not
 _LONGEST_FRAME = 0.1  # seconds for which calls with one stamp are one frame, since a caller's stamp may never move
 
 
@@ -88,8 +88,8 @@ class Window:
     def add_empty(self, seconds: float) -> None:
         """Takes a frame with nothing to judge. Only a warning grows old: objects that are rare must still add up."""
         if self.implausible:
-            self._empty_seconds += max(seconds, _LEAST_STEP)
-            if self._empty_seconds > EMPTY_ROAD - _LEAST_STEP / 2:
+            self._empty_seconds += max(seconds, USUAL_STEP)
+            if self._empty_seconds > EMPTY_ROAD - USUAL_STEP / 2:
                 self._start_afresh()
 
     def add(self, track: object, rejected: bool) -> None:

@@ -6,8 +6,9 @@ from typing import Any
 from .._format.codes import OK, UNMONITORED
 from .._task import Task
 from .._verdict import FrameResult
-from .health import FROZEN, SILENCE, STATES, Fault, Health, Repeats, Window, tolerance
+from .health import FROZEN, SILENCE, STATES, USUAL_STEP, Fault, Health, Repeats, Window, tolerance
 from .rule import Evidence, rule_named
+from .sight import Sight
 from .tracker import PLAIN_IDS, Misuse, Tracks
 
 MOST_CAMERAS = 1024
@@ -19,8 +20,10 @@ _LONGEST_STEP = SILENCE / 2  # of the drive's time, so that setting one camera's
 
 
 class Camera:
-    def __init__(self, name: Hashable, tracks: Tracks, window: Window) -> None:
+    def __init__(self, name: Hashable, tracks: Tracks, window: Window, sight: Sight) -> None:
         self.name, self.tracks, self.window, self.repeats = name, tracks, window, Repeats()
+        self.sight = sight
+        self.source: str | None = None
         self.last_input = 0.0  # on the machine's clock
         self.last_input_in_drive = 0.0  # in seconds of the drive, which the stamps of all cameras move on
 
@@ -43,7 +46,7 @@ class Watch:
         self._drive = 0.0  # seconds
         self._fault: Fault | None = None
 
-    def add(self, result: FrameResult[Any], ids: Sequence[Any], now: float) -> list[Evidence | None]:
+    def add(self, result: FrameResult[Any], ids: Sequence[Any], now: float, frame: Any = None) -> list[Evidence | None]:
         """Takes one frame, or some of its crops, and sets each verdict's `track`. Gives each one's evidence."""
         self._misuse.calls += 1
         camera = self._cameras.get(result.camera) or self._new(result)
@@ -51,6 +54,10 @@ class Watch:
             return [None] * len(result)
         stamp, tracks, window = result.stamp, camera.tracks, camera.window
         seconds = self._record_input(camera, stamp, now)
+        if frame is not None or result._sight is not None:
+            self._look(
+                camera, result, frame, seconds if stamp is not None and seconds > 0 else max(seconds, USUAL_STEP)
+            )
         if len(ids) != 1 or type(ids[0]) not in PLAIN_IDS:
             ids = tracks.distinct(ids)
         signatures = [] if result._pixel_sample is None else [result._pixel_sample]
@@ -84,6 +91,11 @@ class Watch:
             self._fault = None
         return found
 
+    def _look(self, camera: Camera, result: FrameResult[Any], frame: Any, seconds: float) -> None:
+        if result._origin and result._origin.source != camera.source:  # another drive
+            camera.source, camera.sight = result._origin.source, Sight(self._task.named_from)
+        camera.sight.add(result, frame, seconds)
+
     def _record_input(self, camera: Camera, stamp: float | None, now: float) -> float:
         """Moves the camera's clocks on. Returns the seconds since its last input, but at most _LONGEST_STEP."""
         seconds = camera.tracks.advance(stamp, now)
@@ -104,18 +116,22 @@ class Watch:
             return None
         if None in cameras and cameras[None].window.is_unused:
             del cameras[None]
-        camera = cameras[name] = Camera(name, Tracks(self._rule), Window(self._expected, self._tolerance))
+        window, sight = Window(self._expected, self._tolerance), Sight(self._task.named_from)
+        camera = cameras[name] = Camera(name, Tracks(self._rule), window, sight)
         return camera
 
     def _rates(self, camera: Camera) -> str:
         rate = camera.window.reject_rate or 0
-        return f"{rate:.0%} of recent {self._task.items} are rejected, against {self._expected:.0%} in calibration"
+        text = f"{rate:.0%} of recent {self._task.items} are rejected, against {self._expected:.0%} in calibration"
+        return f"{sight}, and {text}" if not camera.sight.blind and (sight := camera.sight.in_words()) else text
 
     def _findings(self, camera: Camera, now: float) -> list[tuple[str, str]]:
         """Each state that applies to a camera, with its explanation."""
         found = []
         if (silence := max(now - camera.last_input, self._drive - camera.last_input_in_drive)) > SILENCE:
             found.append(("silent", f"no input for {silence:.0f} s"))
+        if camera.sight.blind:
+            found.append(("blind", f"blind, since {camera.sight.in_words()}"))
         if camera.window.implausible:
             found.append(("implausible", f"{self._rates(camera)}: check the lens, the channel order and the detector"))
         if (count := camera.repeats.count) >= FROZEN:

@@ -1,5 +1,7 @@
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import onnxruntime
@@ -20,16 +22,17 @@ def golden():
 
 @pytest.fixture(scope="session")
 def road(tmp_path_factory):
-    """The toy's drives, and a function that exports a monitor from them."""
+    """The toy's drives, and a function that exports a monitor from them. Visibility would triple its time."""
     folder = tmp_path_factory.mktemp("road")
     drives = {"train": range(12), "calibration": range(100, 108), "test": range(200, 208)}
     files = {name: toy_detector.write_drives(folder, name, numbers) for name, numbers in drives.items()}
     (knowledge := folder / "classes.csv").write_text(toy_detector.KNOWLEDGE)
     model = toy_detector.write_model(folder / "toy.onnx")
 
-    def exported(model=model, data=files["train"], **flags):
+    def exported(model=model, data=files["train"], visibility=False, **flags):
         usual = {"knowledge": knowledge, "match": "vehicle=car", "calibration": files["calibration"]}
-        return export(model, data, **usual | flags)
+        with nullcontext() if visibility else patch("plausi.export._boxes.export.learn_visibility", return_value=None):
+            return export(model, data, **usual | flags)
 
     exported().save(folder / "toy.plausi")
     return SimpleNamespace(**files, knowledge=knowledge, model=model, monitor=folder / "toy.plausi", export=exported)

@@ -30,15 +30,24 @@ static void judge_frame(const plausi_detector *detector, FILE *results) {
         maps[t].count = number();
         maps[t].values = values[t] = take(maps[t].count * (maps[t].type == PLAUSI_FLOAT32 ? 4U : 1U));
     }
-    for (uint32_t boxes = number(); boxes > 0U; boxes--) {
+    const uint32_t box_count = number();
+    plausi_box *boxes = take(box_count * sizeof *boxes);
+    for (uint32_t i = 0; i < box_count; i++) {
         char line[400];
-        plausi_box *box = take(sizeof *box);
-        const plausi_box_verdict verdict = plausi_check_box(detector, maps, count, box);
+        const plausi_box_verdict verdict = plausi_check_box(detector, maps, count, &boxes[i]);
         plausi_explain_box(detector, &verdict, line, sizeof line);
         fprintf(results, "%s\t%d\t%.9g\t%s\n", plausi_reason_name(verdict.reason), verdict.accepted,
                 (double)verdict.score, line);
-        free(box);
     }
+    plausi_view *view = number() ? take(sizeof *view) : NULL;
+    const plausi_sight sight = plausi_check_frame(detector, maps, count, box_count ? boxes : NULL, box_count, view);
+    fprintf(results, "%d %d %.9g", sight.known, (int)sight.cause, (double)sight.visibility);
+    for (uint32_t region = 0; region < PLAUSI_REGIONS; region++) {
+        fprintf(results, " %.9g", (double)sight.regions[region]);
+    }
+    fprintf(results, "\n");
+    free(view);
+    free(boxes);
     for (uint32_t t = 0; t < count; t++) {
         free(values[t]);
     }

@@ -2,21 +2,25 @@
 
 import struct
 import zlib
+from itertools import cycle, pairwise, product
 
 import numpy as np
 import pytest
 from c_driver import CHOSEN, TARGETS
 from detection_c import build, in_c
 from monitors import with_fields
-from scipy import ndimage
+from scipy import ndimage, special
+from toy_detector import scene
 
 from plausi.export._boxes.export import _with_self_tests
 from plausi.export._fitting.linear import as_int8, linear
 from plausi.monitor import Guard, InputError, Monitor
-from plausi.monitor._boxes.contents import Label
+from plausi.monitor._boxes.contents import Label, Visibility
 from plausi.monitor._boxes.judge import Maps, describe, whole_view
+from plausi.monitor._boxes.section import TAGS
 from plausi.monitor._file import decode, encode
 from plausi.monitor._format.codes import NO_CLASS
+from plausi.monitor._format.fields import join_sections, split_sections
 from plausi.monitor._format.tensor import Tensor
 
 MAPS = {
@@ -24,7 +28,18 @@ MAPS = {
     "half": [Tensor("a", (9, 4, 4), "chw", "float16"), Tensor("b", (1, 1, 7), "hwc", "float16")],
     "bytes": [Tensor("a", (7, 5, 33), "hwc", "int8", 0.1, -20), Tensor("b", (6, 2, 9), "chw", "uint8", 0.3, 9)],
 }
+SIGHTS = {"float": (0, 4, 7), "half": (0, 9, 3), "bytes": (0, 30, 64)}  # the map, its channels, and the units
 REASONS = {"ok", "background", "other_class", "low_confidence", "implausible_size", "unmonitored"}
+
+
+def made_up_visibility(rng, map, channels, units):
+    def layer(inputs, outputs, gain=1.0):
+        return linear(rng.normal(0, gain / inputs**0.5, (inputs, outputs)), rng.normal(0, 0.3, outputs))
+
+    local, places = layer(2 * channels, units, 0.5), np.float32(rng.normal(0, 0.5, (16, units)))
+    layers = layer(units + 4, units + 6, 2), layer(units, units), layer(units, 1)
+    shares, named_from = np.float32(rng.dirichlet(np.ones(16))), np.float32([0.5, 0.5, 0.6, 2, 0.5])
+    return Visibility(map, as_int8(local) if units == 64 else local, places, shares, *layers, named_from)
 
 
 def made_up(golden, kind):
@@ -41,6 +56,7 @@ def made_up(golden, kind):
         odds=rng.normal(0, 0.15, (2, 14)).astype(np.float32),
         threshold=0.25,
         probe=np.zeros(64, np.float32),
+        visibility=made_up_visibility(rng, *SIGHTS[kind]),
     )
     return Monitor(encode(_with_self_tests(contents)), kind)
 
@@ -147,8 +163,101 @@ def test_c_gives_the_same_verdicts_and_words(golden, driver):
 
 
 def test_c_loads_each_released_form_of_a_detector(golden, driver):
-    files = [golden.monitor.with_name(f"v1-{name}.plausi") for name in ("detector", "margin", "steps")]
-    assert in_c(driver, [(file.read_bytes(), []) for file in files]) == [("loaded", [])] * 3
+    files = [golden.monitor.with_name(f"v1-{name}.plausi") for name in ("detector", "margin", "steps", "visibility")]
+    assert in_c(driver, [(file.read_bytes(), []) for file in files]) == [("loaded", [])] * 4
+
+
+def sight_by_the_formulas(contents, rows, maps, view):
+    """The visibility, each region's, and each cause's chance."""
+    network = contents.rule.visibility
+    tensor, raw = contents.tensors[network.tap], maps[network.tap]
+    planes = (tensor.decode(raw) if tensor.layout == "chw" else tensor.decode(raw).transpose(2, 0, 1)).astype(float)
+
+    def spans(low, high, size):
+        edges = (np.linspace(low, high, 5) / 64 * size + 0.499).astype(int)
+        return [slice(min(a, size - 1), max(b, min(a, size - 1) + 1)) for a, b in pairwise(edges)]
+
+    def through(layer, x):
+        return x @ layer.weights * layer.scale + layer.bias
+
+    regions = product(spans(view[3], view[5], planes.shape[1]), spans(view[2], view[4], planes.shape[2]))
+    cells = [planes[: network.channels, down, across].reshape(network.channels, -1) for down, across in regions]
+    features = np.array([[*x.mean(axis=1), *np.sqrt(x.var(axis=1) + 0.001 * x.mean(axis=1) ** 2)] for x in cells])
+    units = np.maximum(through(network.local, features) + network.places, 0)
+    counts = [(rows[rows[:, 5] < 2, 4] >= least).sum() for least in (0.1, 0.25, 0.4, 0.6)]
+    context, causes = np.split(through(network.overall, np.r_[network.shares @ units, np.log1p(counts)]), [-6])
+    kept = special.expit(through(network.kept, np.maximum(through(network.mix, units) + context, 0)))[:, 0]
+    return np.r_[network.shares @ kept, kept, special.softmax(causes)[:5]]
+
+
+def sights(golden, kind, map):
+    """A monitor, and for some frames: the rows, the maps, the view, and the result."""
+    monitor = made_up(golden, kind)
+    channels = min(MAPS[kind][map].extent[0], SIGHTS[kind][1])
+    monitor = changed(monitor, visibility=made_up_visibility(np.random.default_rng(2), map, channels, SIGHTS[kind][2]))
+    pictures, found = [None, *(scene(0)[0][:height, :width] for height, width in ((96, 128), (30, 128), (96, 41)))], []
+    for count, ((rows, maps), picture) in enumerate(zip(frames_for(monitor, 8), cycle(pictures), strict=False)):
+        rows = rows[: 3 * count]
+        result = Guard(monitor).boxes(rows[:, :4], rows[:, 4], rows[:, 5], *maps, frame=picture)
+        found.append((rows, maps, monitor._task.view(picture), result))
+    return monitor, found
+
+
+@pytest.mark.parametrize(("kind", "map"), list(product(MAPS, (0, 1))))
+def test_the_visibility_follows_the_formulas_in_both_runtimes(golden, driver, kind, map):
+    monitor, found = sights(golden, kind, map)
+    [(_, from_c)] = in_c(driver, [(monitor._bytes, [frame[:3] for frame in found])])
+    for (rows, maps, view, result), got in zip(found, from_c, strict=True):
+        due = sight_by_the_formulas(monitor._contents, rows, maps, view)
+        assert [result.visibility, *result._sight[1:]] == pytest.approx(due, abs=2e-4)
+        assert got.shares == pytest.approx(due[:17], abs=2e-4)
+        assert got.cause == [*(due[17:] >= monitor._contents.rule.visibility.named_from), True].index(True)
+    assert np.ptp([result.visibility for *_, result in found]) > 0.01
+
+
+def test_real_values_give_the_visibility_of_their_raw_bytes(golden, driver):
+    monitor = made_up(golden, "bytes")
+    rows, maps = next(frames_for(monitor))
+    real = [tensor.decode(raw) for tensor, raw in zip(monitor._contents.tensors, maps, strict=True)]
+    [(_, [got])] = in_c(driver, [(monitor._bytes, [(rows, real)])])
+    due = judged(monitor, rows, maps).visibility
+    assert [judged(monitor, rows, real).visibility, got.shares[0]] == pytest.approx([due, due], abs=1e-4)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 3e38])
+def test_one_bad_value_in_the_map_leaves_no_visibility(golden, driver, value):
+    monitor = made_up(golden, "float")
+    rows, maps = next(frames_for(monitor))
+    maps[0][2, 7, 5] = value
+    [(_, [got])] = in_c(driver, [(monitor._bytes, [(rows, maps)])])
+    assert (judged(monitor, rows, maps).visibility, got.shares) == (0, None)
+
+
+def test_c_knows_no_visibility_without_the_estimate_the_maps_or_a_view(golden, driver):
+    monitor = made_up(golden, "float")
+    rows, maps = next(frames_for(monitor))
+    views = [[0, 0, *corners] for corners in ((9, 0, 9, 64), (0, 70, 64, 90), (0, 0, np.nan, 64))]
+    frames = [(rows, maps[:1]), (rows, [maps[0], maps[1][1:]]), *((rows, maps, view) for view in views)]
+    without = changed(monitor, visibility=None)
+    results = in_c(driver, [(monitor._bytes, frames), (without._bytes, [(rows, maps)])])
+    assert [frame.shares for _, own in results for frame in own] == [None] * 6
+    assert judged(without, rows, maps).visibility is None
+
+
+def test_both_runtimes_refuse_a_failed_self_test_an_unknown_part_and_two_rules(golden, driver):
+    contents = made_up(golden, "float")._contents
+    sections, network = split_sections(encode(contents), TAGS), contents.rule.visibility
+    released = split_sections(golden.monitor.read_bytes(), TAGS)
+    files = {
+        "self-test": encode(contents.with_rule(visibility=network._replace(self_test=network.self_test + 0.003))),
+        "upgrade plausi": join_sections(sections | {b"BOXS": b"\3" + sections[b"BOXS"][1:]}),
+        "a second rule": join_sections(released | {b"BOXS": sections[b"BOXS"]}),
+    }
+    for words, file in files.items():
+        with pytest.raises(InputError, match=words):
+            Monitor(file, "")
+    statuses = [status for status, _ in in_c(driver, [(file, []) for file in files.values()])]
+    assert statuses == ["failed self-test", "unknown required section", "damaged file"]
 
 
 def test_c_rejects_a_box_without_its_maps_or_its_monitor(golden, driver):
@@ -162,11 +271,16 @@ def test_c_rejects_a_box_without_its_maps_or_its_monitor(golden, driver):
 
 
 @pytest.mark.slow
-def test_both_runtimes_refuse_the_same_altered_files(golden, driver):
-    """Each word of the file is changed in turn, but for the bulk of the weights, and the checksum is made to fit."""
-    file, files = made_up(golden, "half")._bytes, []
+@pytest.mark.parametrize("released", [False, True])
+def test_both_runtimes_refuse_the_same_altered_files(golden, driver, released):
+    """Each word that C reads is changed in turn, but for the bulk of the weights, and the checksum is made to fit."""
+    file, files = golden.monitor.read_bytes() if released else made_up(golden, "half")._bytes, []
     words = np.frombuffer(file, "<u4")
-    for at in np.flatnonzero((words < 70_000) | (np.arange(len(words)) % 16 == 0))[8:]:
+    altered = (words < 70_000) | (np.arange(len(words)) % 16 == 0)
+    if not released:
+        decoding = file.index(split_sections(file, TAGS)[b"BOXS"]) // 4 + 2
+        altered[decoding : decoding + words[decoding - 1] // 4] = False
+    for at in np.flatnonzero(altered)[8:]:
         for value in (words[at] + 1, 0x7FC00000):
             body = file[16 : 4 * at] + struct.pack("<I", value) + file[4 * at + 4 :]
             files.append(file[:12] + struct.pack("<I", zlib.crc32(body)) + body)

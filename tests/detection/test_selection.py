@@ -17,4 +17,4 @@ def test_useful_maps_are_taken_up_to_the_channels_that_the_model_affords(layout,
     maps = [np.float16(0.1 * rng.normal(size=(len(rows), 128)) + 0.01 * rows["phantom"][:, None]) for _ in range(6)]
     tensor = Tensor(name="map", shape=shape, layout=layout, dtype="float32")
     input = tensor._replace(shape=(3, 1280, 1280), layout="chw")
-    assert len(choose_maps(BoxTable(rows, maps), dict.fromkeys(range(6), tensor), input)) == taken
+    assert len(choose_maps(BoxTable(rows, maps), dict.fromkeys(range(6), tensor), input, 0)) == taken
