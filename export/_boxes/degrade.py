@@ -140,9 +140,11 @@ def _glare(image: Picture, strength: float, rng: Generator) -> Picture:
 
 
 def _compression(image: Picture, strength: float, rng: Generator) -> Picture:
-    shrunk, encoded = image.reduce(int(rng.choice([1, 1, 1 + 3 * strength, 1 + 12 * strength]))), io.BytesIO()
-    shrunk.save(encoded, "JPEG", quality=round(25 ** (1 - strength)) if shrunk.width > image.width / 4 else 75)
-    return Image.open(encoded).resize(image.size, Image.Resampling(rng.choice([0, 2])))  # nearest or bilinear
+    if rng.random() < 0.2:
+        return image.reduce(round(2 * 6**strength)).resize(image.size, Image.Resampling.NEAREST)
+    encoded = io.BytesIO()
+    image.reduce(int(rng.choice([1, 1, 1, 2]))).save(encoded, "JPEG", quality=round(25 ** (1 - strength)))
+    return Image.open(encoded).resize(image.size, Image.Resampling.BILINEAR)
 
 
 def _swap(image: Picture, strength: float, rng: Generator) -> Picture:

@@ -23,7 +23,7 @@ from .judging import numbered_frames
 from .matching import RIGHT, overlaps
 from .visibility_fit import NO_KIND, Views, fit_visibility
 
-_SCENES, _HELD_OUT_SCENES = 560, 120
+_SCENES, _HELD_OUT_SCENES = 560, 160
 _MOST_ROUNDS = 3  # over a small set of frames
 _COPIES = 4
 _TWO_KINDS = 0.2  # of the copies

@@ -10,6 +10,7 @@ from scipy import special
 from ...monitor._boxes.contents import CONFIDENCES, REGIONS, Visibility
 from ...monitor._format.codes import CAUSES, GRID
 from ...monitor._format.contents import Floats, Indices, Mask
+from ...monitor._tracking.sight import CLEAR_FROM, ALWAYS_NAMED
 from .._fitting.linear import Adam, linear
 from .degrade import KINDS
 
@@ -22,8 +23,8 @@ _RATE, _DECAY, _DROPOUT = 4e-3, 0.3, 0.35
 _SPLICED = 0.5  # of the views
 # This share of the clear views loses its boxes, but for a few weak ones, so that an empty road does not look blind.
 _EMPTY_ROAD, _WEAK_BOXES = 0.3, 1.5
-_ABSOLUTE, _CAUSE = 4.0, 0.2  # the weights of the frame's absolute error and of the cause, in the loss
-_CHANCES, _PRECISION, _FEWEST_NAMINGS = (0.8, 0.9, 0.95, 0.99), 0.95, 10
+_ABSOLUTE, _CAUSE = 4.0, 1.0  # the weights of the frame's absolute error and of the cause, in the loss
+_CHANCES, _PRECISION, _FEWEST_NAMINGS = (0.8, 0.9, 0.95, 0.99), 0.9, 8
 
 
 class Views(NamedTuple):
@@ -154,8 +155,12 @@ def fit_visibility(tap: int, views: Views, held_out: Views) -> tuple[Visibility,
     shares = (0.9 * shares / shares.sum() + 0.1 / REGIONS).astype(np.float32)  # other cameras have objects elsewhere
     network = _train(views, shares)
     *_, regions, chances = network(held_out, shares)
-    seen, single = regions @ shares, held_out.causes.any(axis=1)
-    named_from = list(map(_named_from, chances[single].T[:_NO_CAUSE], held_out.causes[single].T))
+    seen, named_from = regions @ shares, []
+    for cause, own, true in zip(CAUSES, chances.T, held_out.causes.T, strict=False):
+        counted = held_out.causes.any(axis=1) & (
+            (seen < CLEAR_FROM) | (cause == ALWAYS_NAMED)
+        )  # as health would name it
+        named_from.append(_named_from(own[counted], true[counted]))
     visibility = Visibility(
         tap=tap,
         local=linear(network.local),

@@ -98,8 +98,8 @@ def describe(rows: Floats, maps: Maps, view: Floats) -> tuple[Floats, Floats]:
 def describe_regions(tensor: Tensor, maps: Maps, view: Floats) -> Floats:
     """The features that the estimate of visibility sees of each region. `maps` holds the one tensor."""
     features = np.empty((REGIONS, 2 * min(tensor.extent[0], MAX_SIGHT_CHANNELS)), np.float32)
-    read = visibility.steps()["read"]
-    compiled(visibility.describe, visibility.DESCRIBE)(read, maps.table, tensor.scale, view, features)
+    read, spare = visibility.steps()["read"], np.empty(2 * tensor.extent[2], np.float32)
+    compiled(visibility.describe, visibility.DESCRIBE)(read, maps.table, tensor.scale, view, features, spare)
     return features
 
 
@@ -133,6 +133,7 @@ class BoxJudge(Arena):
             "classes": len(contents.knowledge.ids),
             "labels": len(contents.rule.labels),
             "maps": len(contents.tensors),
+            "scratch": visibility.scratch_floats(max(tensor.extent[2] for tensor in contents.tensors)),
             **dict(zip(("features", "units"), contents.rule.hidden.weights.shape, strict=True)),
             **dict(zip(("sample", "normalise"), sampler(), strict=True)),
             "hidden": self._keep(records(LINEAR, self._linear(contents.rule.hidden))),

@@ -37,10 +37,10 @@ from .contents import (
     TERMS,
 )
 from .sampling import MAP
-from .visibility import NETWORK, SCRATCH
+from .visibility import NETWORK
 
 RULE = record(
-    *("classes", "labels", "maps", "features", "units"),  # how many
+    *("classes", "labels", "maps", "features", "units", "scratch"),  # how many
     *("hidden", "sample", "normalise"),  # a LINEAR, and two steps
     "network",  # a NETWORK for the visibility, or 0
     ids=types.CPointer(types.float64),  # ascending
@@ -183,9 +183,9 @@ def judge(address: int, table: Any, arrays: int, frame: Any, boxes: Any, results
     """
     short_loops()
     rule, view = at(RULE, address, 0), start_of(frame)
-    maps = allocate(8 * rule.maps * _MAP_WORDS + 4 * (SCRATCH + rule.features + MAX_UNITS + TERMS + 2 * LANES))
+    maps = allocate(8 * rule.maps * _MAP_WORDS + 4 * (rule.scratch + rule.features + MAX_UNITS + TERMS + 2 * LANES))
     scratch = at(types.float32, maps, 2 * rule.maps * _MAP_WORDS)
-    features = ahead(scratch, SCRATCH)
+    features = ahead(scratch, rule.scratch)
     units, terms = ahead(features, rule.features), ahead(features, rule.features + MAX_UNITS + LANES)
     if maps:
         copy(start_of(table), rule.maps * _MAP_WORDS, at(types.int64, maps, 0))

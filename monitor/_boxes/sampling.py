@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from .._format.codes import GRID
 from .._jit.compile import part, step
 from .._jit.lanes import clamp, short_loops
 from .._jit.memory import FLOATS, ahead, at, call, fill, record
@@ -64,32 +65,41 @@ def _average(dtype: str, planar: bool) -> Callable[..., float]:
 
 
 def _sums(dtype: str, planar: bool) -> Callable[..., float]:
+    """For each region along some rows, the step writes the sum of each channel, and then the sums of the squares."""
     kind, real = (types.uint16, _half) if dtype == "float16" else (getattr(types, dtype), np.float32)
 
-    def sums(source: Any, channels: int, rows: Any, columns: Any, out: Any) -> float:
-        """Writes the sum of each channel over some rows and columns, and after those the sums of the squares."""
-        raw, zero, squares = at(kind, source.raw, 0), np.float32(source.zero_point), ahead(out, channels)
-        if planar:
-            for channel in range(channels):
+    @part
+    def add_with_squares(values: Any, zero: Any, count: int, out: Any) -> None:
+        for index in range(count):
+            value = real(values[index]) - zero
+            out[index] += value
+            out[count + index] += value * value
+
+    def of_planes(source: Any, channels: int, rows: Any, spans: Any, out: Any, spare: Any) -> float:
+        """A region's rows are too short for vectors. So whole rows are added up first, in `spare`."""
+        width, zero = source.width, np.float32(source.zero_point)
+        for channel in range(channels):
+            fill(spare, 2 * width, 0)
+            for row in range(*rows):
+                line = at(kind, source.raw, (channel * source.height + row) * width)
+                add_with_squares(line, zero, width, spare)
+            for region in range(GRID):
                 total = square = np.float32(0)
-                for row in range(*rows):
-                    line = ahead(raw, (channel * source.height + row) * source.width)
-                    for column in range(*columns):
-                        value = real(line[column]) - zero
-                        total, square = total + value, square + value * value
-                out[channel], squares[channel] = total, square
-            return 0.0
-        fill(out, 2 * channels, 0)
-        for row in range(*rows):
-            for column in range(*columns):
-                cell = ahead(raw, (row * source.width + column) * source.channels)
-                for channel in range(channels):
-                    value = real(cell[channel]) - zero
-                    out[channel] += value
-                    squares[channel] += value * value
+                for column in range(*spans[region]):
+                    total, square = total + spare[column], square + spare[width + column]
+                out[2 * region * channels + channel], out[(2 * region + 1) * channels + channel] = total, square
         return 0.0
 
-    return sums
+    def of_cells(source: Any, channels: int, rows: Any, spans: Any, out: Any, spare: Any) -> float:
+        fill(out, 2 * GRID * channels, 0)
+        for row in range(*rows):
+            for region in range(GRID):
+                for column in range(*spans[region]):
+                    cell = at(kind, source.raw, (row * source.width + column) * source.channels)
+                    add_with_squares(cell, np.float32(source.zero_point), channels, ahead(out, 2 * region * channels))
+        return 0.0
+
+    return of_planes if planar else of_cells
 
 
 def _normalise(features: Any, count: int, zero_point: int) -> Any:
@@ -137,7 +147,7 @@ def averager(dtype: str, planar: bool) -> int:
 
 def summer(dtype: str, planar: bool) -> int:
     span = types.UniTuple(types.int64, 2)
-    return step(_sums, types.float64(MAP, types.int64, span, span, FLOATS), dtype, planar)
+    return step(_sums, types.float64(MAP, types.int64, span, types.UniTuple(span, GRID), FLOATS, FLOATS), dtype, planar)
 
 
 def sampler() -> tuple[int, int]:

@@ -27,8 +27,8 @@ NETWORK = record(
 )
 _CHANCES = len(CAUSES) + 1
 _ROW = 2 * MAX_UNITS + LANES  # has room for the inputs or the outputs of any layer but the first, with spare lanes
-_FEATURES = 2 * MAX_SIGHT_CHANNELS + LANES
-SCRATCH = _FEATURES + (REGIONS + 4) * _ROW  # floats, of which the caller puts the counts of boxes into the first few
+_FEATURES = REGIONS * 2 * MAX_SIGHT_CHANNELS + LANES
+_SPARE = _FEATURES + (REGIONS + 4) * _ROW  # where the space for two rows of the map begins
 _COUNTS = len(CONFIDENCES)
 _NEARLY_ONE = np.float32(0.999)  # or the root of a variance near 0 would magnify its rounding error
 
@@ -40,20 +40,28 @@ def _span(low: float, high: float, index: int, size: int) -> tuple[Any, Any]:
     return first, clamp(np.int64((low + (high - low) * (index + 1) / GRID) * size + 0.499), first + 1, size)
 
 
-def _read(source: Any, channels: int, scale: float, view: Any, region: int, out: Any) -> float:
-    """Writes the mean of each channel in a region of the frame, and after those the standard deviations."""
-    short_loops()
-    rows = _span(view[3] / view[1], view[5] / view[1], region // GRID, source.height)
-    columns = _span(view[2] / view[0], view[4] / view[0], region % GRID, source.width)
-    call(source.sums, (source, channels, rows, columns, out))
-    cells, gain = (
-        np.float32((rows[1] - rows[0]) * (columns[1] - columns[0])),
-        np.float32(1 if source.is_real else scale),
+def _read(source: Any, channels: int, scale: float, view: Any, out: Any, spare: Any) -> float:
+    """For each region of the frame, writes the mean of each channel and then the standard deviations."""
+    left, right, width = view[2] / view[0], view[4] / view[0], source.width
+    spans = (
+        _span(left, right, 0, width),
+        _span(left, right, 1, width),
+        _span(left, right, 2, width),
+        _span(left, right, 3, width),
     )
-    for channel in range(channels):
-        mean = out[channel] / cells
-        variance = higher(np.float32(0), out[channels + channel] / cells - _NEARLY_ONE * mean * mean)
-        out[channel], out[channels + channel] = gain * mean, gain * np.sqrt(variance)
+    gain = np.float32(1 if source.is_real else scale)
+    for region in range(REGIONS):
+        rows, columns = _span(view[3] / view[1], view[5] / view[1], region // GRID, source.height), spans[region % GRID]
+        own, share = (
+            ahead(out, 2 * channels * region),
+            np.float32(1 / ((rows[1] - rows[0]) * (columns[1] - columns[0]))),
+        )
+        if region % GRID == 0:
+            call(source.sums, (source, channels, rows, spans, own, spare))
+        for channel in range(channels):
+            mean = own[channel] * share
+            variance = higher(np.float32(0), own[channels + channel] * share - _NEARLY_ONE * mean * mean)
+            own[channel], own[channels + channel] = gain * mean, gain * np.sqrt(variance)
     return 0.0
 
 
@@ -74,7 +82,10 @@ def _add_and_rectify(units: Any, others: Any, count: int) -> float:
 
 
 def _estimate(network: Any, maps: int, view: Any, scratch: Any, out: Any) -> float:
-    """Writes the frame's visibility, each region's, and each cause's chance. Returns 1 if all that was finite."""
+    """Writes the frame's visibility, each region's, and each cause's chance. Returns 1 if all that was finite.
+
+    The first floats of `scratch` hold the counts of boxes.
+    """
     short_loops()
     source, count, checksum = at(MAP, maps, network.tap), network.units, 0.0
     summary, context = ahead(scratch, _FEATURES), ahead(scratch, _FEATURES + _ROW)
@@ -82,10 +93,10 @@ def _estimate(network: Any, maps: int, view: Any, scratch: Any, out: Any) -> flo
     fill(summary, count, 0)
     for index in range(_COUNTS):
         summary[count + index] = math.log(1 + scratch[index])
+    call(network.read, (source, network.channels, np.float64(network.scale), view, scratch, ahead(scratch, _SPARE)))
     for region in range(REGIONS):
         own = ahead(units, region * _ROW)
-        call(network.read, (source, network.channels, np.float64(network.scale), view, region, scratch))
-        _apply(network.local, scratch, own)
+        _apply(network.local, ahead(scratch, 2 * network.channels * region), own)
         checksum += _add_and_rectify(own, ahead(network.places, region * count), count)
         for unit in range(count):
             summary[unit] += network.shares[region] * own[unit]
@@ -108,19 +119,24 @@ def _estimate(network: Any, maps: int, view: Any, scratch: Any, out: Any) -> flo
     return 1.0 if math.isfinite(checksum + total) else 0.0
 
 
+def scratch_floats(width: int) -> int:
+    """How many the estimate needs for a map of this width."""
+    return _SPARE + 2 * width
+
+
 def steps() -> dict[str, int]:
     """The fields of a NETWORK that hold them."""
     return {
-        "read": step(_read, types.float64(MAP, types.int64, types.float64, FLOATS, types.int64, FLOATS)),
+        "read": step(_read, types.float64(MAP, types.int64, types.float64, FLOATS, FLOATS, FLOATS)),
         "estimate": step(_estimate, types.float64(NETWORK, types.int64, FLOATS, FLOATS, FLOATS)),
     }
 
 
-def describe(read: int, table: Any, scale: float, frame: Any, features: Any) -> None:
+def describe(read: int, table: Any, scale: float, frame: Any, features: Any, spare: Any) -> None:
     """What the estimate sees of each region of the table's first map, for the fit."""
-    source, width = at(MAP, np.int64(table.ctypes.data), 0), features.shape[1]
-    for region in range(REGIONS):
-        call(read, (source, width // 2, scale, start_of(frame), region, ahead(start_of(features), region * width)))
+    source = at(MAP, np.int64(table.ctypes.data), 0)
+    call(read, (source, features.shape[1] // 2, scale, start_of(frame), start_of(features), start_of(spare)))
 
 
-DESCRIBE = types.void(types.int64, types.int64[::1], types.float64, types.float32[::1], types.float32[:, ::1])
+_FLOATS = types.float32[::1]
+DESCRIBE = types.void(types.int64, types.int64[::1], types.float64, _FLOATS, types.float32[:, ::1], _FLOATS)

@@ -72,10 +72,10 @@ class Window:
     def __init__(self, expected: float, tolerance: float) -> None:
         self._expected = expected
         self._warn, self._clear = tolerance * WINDOW, tolerance * WINDOW / 2
-        self._start_afresh()
+        self.start_afresh()
         self.is_unused = True
 
-    def _start_afresh(self) -> None:
+    def start_afresh(self) -> None:
         self.implausible, self._empty_seconds = False, 0.0
         self._tracks: dict[object, list[int]] = {}  # the oldest first: frames, rejections, weighted rejections
         self._weight = self._rejections = self._untracked = 0
@@ -90,7 +90,7 @@ class Window:
         if self.implausible:
             self._empty_seconds += max(seconds, USUAL_STEP)
             if self._empty_seconds > EMPTY_ROAD - USUAL_STEP / 2:
-                self._start_afresh()
+                self.start_afresh()
 
     def add(self, track: object, rejected: bool) -> None:
         """`track` is any object that stands for the track, but not an int; or None."""

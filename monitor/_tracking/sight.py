@@ -14,6 +14,7 @@ _LONGEST_STEP = 0.1  # seconds that one frame counts for, so that a single frame
 _PIXEL_PERIOD = 0.24  # seconds between two looks at the pixels
 _LOST, _KEPT = 0.3, 0.6  # the visibility up to which a row or column of regions is lost, and from which it is kept
 _DARK, _WHITE = 40, 215  # levels
+ALWAYS_NAMED = "swapped"  # the cause that seldom blinds a detector, so that a low visibility would not bring it up
 _LOOKS = {
     "dark": "it looks dark",
     "fog": "it looks like fog",
@@ -85,4 +86,4 @@ class Sight:
         visibility = min(float(recent[0]), self._level) if self.blind else float(recent[0])
         place, cause = place_of(recent[1 : -len(CAUSES)]), cause_of(recent[-len(CAUSES) :], named_from)
         text = f"the visibility is {visibility:.2f}" + (f", and lost {place}" if place else "")
-        return f"{text}: {_LOOKS[cause]}" if cause and (self.blind or place or cause == "swapped") else text
+        return f"{text}: {_LOOKS[cause]}" if cause and (self.blind or place or cause == ALWAYS_NAMED) else text

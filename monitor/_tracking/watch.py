@@ -94,7 +94,10 @@ class Watch:
     def _look(self, camera: Camera, result: FrameResult[Any], frame: Any, seconds: float) -> None:
         if result._origin and result._origin.source != camera.source:  # another drive
             camera.source, camera.sight = result._origin.source, Sight(self._task.named_from)
+        was_blind = camera.sight.blind
         camera.sight.add(result, frame, seconds)
+        if was_blind and not camera.sight.blind:  # the rejections of a blind stretch say nothing of the clear view
+            camera.window.start_afresh()
 
     def _record_input(self, camera: Camera, stamp: float | None, now: float) -> float:
         """Moves the camera's clocks on. Returns the seconds since its last input, but at most _LONGEST_STEP."""
