@@ -236,6 +236,8 @@ def drives(model: str, monitor: Monitor) -> Iterator[Row]:
             for fault, spoil in faults.items() if clear and sigma else list(faults.items())[:1]:
                 states = play(name, map(spoil, clip[: 3 * _RATE]), until=True)
                 times[fault].append(len(states) / _RATE if states[-1] else np.inf)
+                if not states[-1]:
+                    print(f"{name} is not blind when {fault}: {min(levels[-len(states) :]):.2f} at sigma {sigma}")
                 play(name, map(spoil, clip[len(states) : len(states) + _RATE // 2]))
                 states = play(name, iter(clip), until=False)
                 times["recovery"].append(np.inf if states[-1] else len(states) / _RATE)

@@ -36,7 +36,7 @@ _MOST_ERROR, _MOST_FALSE_ALARMS = 0.25, 0.05
 def _copies(clear: Image.Image, scene: int, rng: Generator) -> Iterator[tuple[Image.Image, tuple[int, int]]]:
     """Gives each with its two kinds, of which the first ones take turns."""
     degrade = [function for function, _ in KINDS.values()]
-    for first in np.arange(scene * _COPIES, (scene + 1) * _COPIES) % len(KINDS):
+    for first in (turn % len(KINDS) for turn in range(scene * _COPIES, (scene + 1) * _COPIES)):
         image, second = degrade[first](clear, rng.random(), rng), int(rng.integers(len(KINDS)))
         if rng.random() < _TWO_KINDS:
             yield degrade[second](image, 0.6 * rng.random(), rng), (first, second)
@@ -64,7 +64,7 @@ def _views_of(sampler: Sampler, clear: Image.Image, scene: int, rng: Generator, 
         same = (overlaps(sure[:, :4], reading.boxes[:, :4]) >= RIGHT) & (labels[:, None] == reading.labels)
         kept, counts = (
             (same & (confidences >= least)).any(axis=1),
-            (confidences[:, None] >= np.float32(CONFIDENCES)).sum(axis=0),
+            (confidences[:, None] >= np.array(CONFIDENCES, np.float32)).sum(axis=0),
         )
         for index, view in enumerate(views):
             found = (np.bincount(_regions(sure, view), weights, REGIONS) for weights in (None, kept))

@@ -10,7 +10,7 @@ from scipy import special
 from ...monitor._boxes.contents import CONFIDENCES, REGIONS, Visibility
 from ...monitor._format.codes import CAUSES, GRID
 from ...monitor._format.contents import Floats, Indices, Mask
-from ...monitor._tracking.sight import CLEAR_FROM, ALWAYS_NAMED
+from ...monitor._tracking.sight import ALWAYS_NAMED, CLEAR_FROM
 from .._fitting.linear import Adam, linear
 from .degrade import KINDS
 

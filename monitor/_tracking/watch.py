@@ -109,11 +109,14 @@ class Watch:
         camera.last_input, camera.last_input_in_drive = now, self._drive
         return seconds
 
+    def _only_camera(self) -> Camera | None:
+        return next(iter(self._cameras.values())) if len(self._cameras) == 1 else None
+
     def _new(self, result: FrameResult[Any]) -> Camera | None:
         """An empty frame with no name is no camera of its own: it stands for the only one, if there is one."""
         cameras, name = self._cameras, result.camera
         if name is None and not result and cameras:
-            return next(iter(cameras.values())) if len(cameras) == 1 else None
+            return self._only_camera()
         if len(cameras) == MOST_CAMERAS:
             self._misuse.report(_TOO_MANY_CAMERAS)
             return None
@@ -144,7 +147,7 @@ class Watch:
     def condition(self, name: Hashable, now: float, known: Sequence[tuple[str, str]] = ()) -> tuple[str, str | None]:
         """The state of one camera and of the model, with the explanation of that state unless it is `ok`."""
         findings = [*known, *self._shared_findings()]
-        if camera := self._cameras.get(name):
+        if camera := self._cameras.get(name) or (name is None and self._only_camera()):
             findings += self._findings(camera, now)
         return min(findings, key=_rank) if findings else ("ok", None)
 

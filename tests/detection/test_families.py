@@ -23,7 +23,7 @@ from plausi.monitor._boxes.decoding_check import require_same_boxes
 from plausi.monitor._boxes.forms import PLAIN
 from plausi.monitor._boxes.layout import Decoding, Nms, Output
 from plausi.monitor._boxes.section import TAGS
-from plausi.monitor._file import decode, encode
+from plausi.monitor._file import decode
 from plausi.monitor._format.fields import join_sections, split_sections
 from plausi.monitor._format.tensor import Tensor
 
