@@ -30,7 +30,7 @@ from plausi.monitor._boxes.contents import CONFIDENCES, REGIONS
 from plausi.monitor._boxes.judge import Maps, describe_regions
 from plausi.monitor._boxes.task import FrameJudge
 from plausi.monitor._format.codes import CAUSES, NO_CLASS
-from plausi.monitor._tracking.sight import CLEAR_FROM, cause_of, place_of
+from plausi.monitor._tracking.sight import BLIND_BELOW, CLEAR_FROM, cause_of, place_of
 
 TUNING = "--tuning" in sys.argv
 FRAMES, CLIPS = ("waymo/calibration.json", "jaad/train") if TUNING else ("waymo/test.json", "jaad/test")
@@ -162,6 +162,10 @@ def frames(model: str, monitor: Monitor) -> Iterator[Row]:
     row = {"visibility": _scores(seen.sight[:, 0], seen), "image statistics": _scores(baseline(seen.statistics), seen)}
     left_out = [_caught(_by_statistics(training, kind)(seen.statistics), seen, [kind]) for kind in KIND]
     row["image statistics, the kind left out"] = f"{np.concatenate(left_out).mean():.1%}"
+    empty = seen.sight[(seen.kind == "") & (seen.counts[:, 1] == 0), 0]
+    row["clean frames with no sure box"] = (
+        f"{len(empty)}, with a median of {np.median(empty):.2f}, and {(empty < BLIND_BELOW).sum()} blind"
+    )
     if not TUNING:
         fog = seen_in(model, monitor, "fog", 0)
         row |= {

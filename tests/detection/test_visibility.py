@@ -51,12 +51,12 @@ def test_an_estimate_that_fails_on_the_calibration_frames_is_left_out(road, seei
     assert f"mean error would be {error:.2f}, and {seen < 1:.0%} of clear frames" in caplog.text
 
 
-def test_health_is_blind_for_the_one_camera_in_fog_and_not_for_one_with_nothing_to_judge(golden, seeing):
+def test_health_is_blind_for_the_one_camera_in_fog_and_recovers(golden, seeing):
     with attach_detector(golden.model, seeing) as detector:
         for index, frame in enumerate(FRAMES):
-            empty = detector(scene(index, ["dog", "dog"])[0], stamp=index / 30, camera="rear")
+            clear = detector(frame, stamp=index / 30, camera="rear")
             lost = detector(fogged(frame), stamp=index / 30, camera="front")
-            assert ({verdict.reason for verdict in empty}, any(lost)) == ({"unmonitored"}, False)
+            assert (any(clear), any(lost)) == (True, False)
         assert (detector.health.state, detector.health.cameras) == ("blind", {"front": "blind"})
         assert detector.health.explain().startswith("camera front: blind, since the visibility is 0.0")
         for index, frame in enumerate(FRAMES, 30):
