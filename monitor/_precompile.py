@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ._boxes import decoding, sampling
 from ._boxes import rule as box_rule
+from ._boxes.judge import compile_describers
 from ._crops import adapted, fused, rule
 from ._format.errors import InputError
 from ._format.preprocessing import RESIZES
@@ -33,11 +34,12 @@ def compile_all() -> list[Path]:
         levels.look_up_step(layout, bits)
 
     compiled(box_rule.judge, box_rule.JUDGE)
-    compiled(box_rule.describe, box_rule.DESCRIBE)
+    compile_describers()
     compiled(decoding.suppress, decoding.SUPPRESS)
     sampling.sampler()
     for dtype, planar in product(sampling.MAP_TYPES, (False, True)):
         sampling.averager(dtype, planar)
+        sampling.summer(dtype, planar)
 
     if not all(cache.path for cache in caches):
         raise InputError("the compiled kernels cannot be kept: set NUMBA_CACHE_DIR to a folder that can be written")
