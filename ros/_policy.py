@@ -46,7 +46,7 @@ def level_of(state: str) -> bytes:
 
 def withholds(outcome: Outcome, health: Health, shadow: bool) -> bool:
     """Whether a frame gets no array of boxes, because an empty one would say that the road is clear."""
-    is_blind = health.cameras.get(outcome.result.camera) == "blind"
+    is_blind = "blind" in (outcome.state, health.cameras.get(outcome.result.camera))  # a fault hides it in the state
     return bool(outcome.result.problem) or (is_blind and not outcome.result and not shadow)
 
 

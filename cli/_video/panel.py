@@ -62,7 +62,7 @@ class Panel:
     def show(self, outcome: Outcome, time: float) -> None:
         self.image = Image.new("RGB", self._layout.size, DARK)
         self.image.paste(self._scene(outcome, time), (0, self._layout.bar))
-        self._banner(outcome.state, outcome.explanation or "")
+        self._banner(outcome.state, (outcome.explanation or "").removeprefix(f"{outcome.state}, "))
         self._legend(outcome)
         self._plot(outcome, time)
 

@@ -1,5 +1,6 @@
 import errno
 import json
+import re
 import sqlite3
 import struct
 from contextlib import closing
@@ -373,6 +374,46 @@ def test_frames_adds_a_line_for_each_frame_and_leaves_those_of_the_boxes(plausi,
         **dict.fromkeys(["file", "camera", "problem", "visibility", "explanation"]),
     }
     assert plausi("run", *detector, video, "--frames").out.endswith(f"{video}, frame 1: health ok\n")
+
+
+def covered(count, shape):
+    return list(np.random.default_rng(0).integers(0, 6, (count, *shape), np.uint8))
+
+
+def test_each_blind_stretch_is_reported_also_one_that_lasts_to_the_end(plausi, detector, tmp_path):
+    clear = [toy_detector.scene(seed, ["vehicle"])[0] for seed in range(30)]
+    dark = covered(15, clear[0].shape)
+    video = write_video(tmp_path / "a.mkv", clear[:5] + dark + clear + dark)
+    outcome = plausi("run", *detector, video, "--json", "--frames")
+    frames = [row for row in map(json.loads, outcome.out.splitlines()) if "kind" in row]
+    pattern = r"^blind: .*a\.mkv, (\S+) s to (\S+) s, frames (\d+) to (\d+)( \(the end\))?: (.+)$"
+    found = re.findall(pattern, outcome.err, re.MULTILINE)
+    first, second = (range(int(start), int(end) + 1) for _, _, start, end, _, _ in found)
+    assert [*first, *second] == [row["number"] for row in frames if row["health"] == "blind"]
+    assert 5 <= first[0] < 19 <= first[-1] < 50 <= second[0] < second[-1] == 64
+    for (since, until, _, _, end, why), numbers in zip(found, (first, second), strict=True):
+        assert (float(since), float(until), bool(end)) == (numbers[0] / 10, numbers[-1] / 10, numbers is second)
+        assert why in {frames[number]["explanation"] for number in numbers}
+
+
+def test_a_classifier_notices_the_covered_camera_among_two_although_it_has_no_box(run, tmp_path):
+    messages = []
+    for tick, dark in enumerate(covered(15, (48, 64, 3))):
+        for camera, frame in ("front", toy_detector.scene(tick, ["vehicle"])[0]), ("rear", dark):
+            image, boxes = ros.bgr8(frame, tick), ros.boxes(tick)
+            image.header.frame_id = boxes.header.frame_id = camera
+            messages += [("/image", image), ("/boxes", boxes)]
+    (stretch,) = re.findall("(?m)^blind: .*", run(ros.write_bag(tmp_path / "d", messages), "--boxes", "/boxes").err)
+    assert re.search(r"d:/image, camera rear, \S+ s to 1.40 s, frames \d+ to 14 \(the end\)", stretch)
+
+
+def test_a_blind_stretch_ends_with_its_drive(plausi, detector, tmp_path):
+    clear = toy_detector.scene(1, ["vehicle"])[0]
+    for number, frame in enumerate(covered(30, clear.shape)):
+        Image.fromarray(frame).save(tmp_path / f"a{number}.bmp")
+    Image.fromarray(clear).save(tmp_path / "b0.bmp")
+    (stretch,) = re.findall("(?m)^blind: .*", plausi("run", *detector, tmp_path, "--track-pattern", "^[ab]").err)
+    assert re.search(r":a, frames \d+ to 29 \(the end\)", stretch)
 
 
 def test_the_summary_has_the_mean_visibility_and_the_worst_drive(plausi, detector, tmp_path, monkeypatch):

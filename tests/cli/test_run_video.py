@@ -69,8 +69,10 @@ def test_cameras_stand_side_by_side_and_follow_their_stamps(film, toy, tmp_path)
     assert times == [0, 0.1, 0.2, 3.2, 3.3, 3.4]
     front, rear = np.hsplit(frames[0], 2)
     assert min(share(front, "#00a000"), share(rear, "#a000a0")) > 0.4
-    silent = [[share(half[:BAR], "#c81e1e") > 0.5 for half in np.hsplit(frames[at], 2)] for at in (2, -1)]
-    assert silent == [[False, False], [False, True]]
+    first, blind, last = (np.hsplit(frames[at][:BAR].astype(int), 2) for at in (0, 2, -1))
+    assert [share(banner, "#c81e1e") > 0.5 for banner in (*first, *blind)] == [False, False, True, True]  # one colour
+    has_new_words = [(np.abs(now - before) > 100).mean() > 0.005 for before, now in zip(blind, last, strict=True)]
+    assert has_new_words == [False, True]  # since the rear camera has fallen silent
 
 
 def test_crops_of_any_size_and_a_damaged_one_each_get_a_frame_with_their_verdict(film, toy, tmp_path):
