@@ -62,10 +62,8 @@ def _views_of(sampler: Sampler, clear: Image.Image, scene: int, rng: Generator, 
     def rows(reading: Reading, kinds: tuple[int, int]) -> Iterator[tuple[Any, ...]]:
         confidences = reading.boxes[:, 4]
         same = (overlaps(sure[:, :4], reading.boxes[:, :4]) >= RIGHT) & (labels[:, None] == reading.labels)
-        kept, counts = (
-            (same & (confidences >= least)).any(axis=1),
-            (confidences[:, None] >= np.array(CONFIDENCES, np.float32)).sum(axis=0),
-        )
+        kept = (same & (confidences >= least)).any(axis=1)
+        counts = (confidences[:, None] >= np.array(CONFIDENCES, np.float32)).sum(axis=0)
         for index, view in enumerate(views):
             found = (np.bincount(_regions(sure, view), weights, REGIONS) for weights in (None, kept))
             features = describe_regions(tensor, reading.maps, view)
@@ -81,10 +79,8 @@ def _views_of(sampler: Sampler, clear: Image.Image, scene: int, rng: Generator, 
 
 def gather_views(binding: Binding, tensor: Tensor, frames: Examples, fitting: bool) -> Views | None:
     """For the fit, every other scene is shown as another camera would see it. None if too few have a sure box."""
-    frames, longest = (
-        frames.some(_SCENES if fitting else _HELD_OUT_SCENES),
-        _LARGEST * max(binding.model.preprocessing.input.extent[1:]),
-    )
+    frames = frames.some(_SCENES if fitting else _HELD_OUT_SCENES)
+    longest = _LARGEST * max(binding.model.preprocessing.input.extent[1:])
     rounds = min(_SCENES // len(frames), _MOST_ROUNDS) if fitting else 1
 
     def work(sampler: Sampler, job: tuple[int, Any]) -> list[tuple[Any, ...]]:

@@ -52,10 +52,8 @@ def _read(source: Any, channels: int, scale: float, view: Any, out: Any, spare: 
     gain = np.float32(1 if source.is_real else scale)
     for region in range(REGIONS):
         rows, columns = _span(view[3] / view[1], view[5] / view[1], region // GRID, source.height), spans[region % GRID]
-        own, share = (
-            ahead(out, 2 * channels * region),
-            np.float32(1 / ((rows[1] - rows[0]) * (columns[1] - columns[0]))),
-        )
+        own, cells = ahead(out, 2 * channels * region), (rows[1] - rows[0]) * (columns[1] - columns[0])
+        share = np.float32(1 / cells)
         if region % GRID == 0:
             call(source.sums, (source, channels, rows, spans, own, spare))
         for channel in range(channels):

@@ -34,11 +34,9 @@ def _side(strips: Floats, first: str, last: str) -> str | None:
 def place_of(regions: Floats) -> str | None:
     """Gives the side of the picture that is lost, if there is just one."""
     grid = regions.reshape(GRID, GRID)
-    sides = (
-        _side(grid.mean(axis=0), "on the left", "on the right"),
-        _side(grid.mean(axis=1), "at the top", "at the bottom"),
-    )
-    return None if all(sides) else sides[0] or sides[1]
+    across = _side(grid.mean(axis=0), "on the left", "on the right")
+    down = _side(grid.mean(axis=1), "at the top", "at the bottom")
+    return None if across and down else across or down
 
 
 def cause_of(chances: Floats, named_from: Floats) -> str | None:
