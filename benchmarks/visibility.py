@@ -231,7 +231,7 @@ def drives(model: str, monitor: Monitor) -> Iterator[Row]:
                 [],
             )
             blind += sum(play(name, iter(clip)))
-            lowest, some = min(lowest, *levels[_RATE:]), clip[: 2 * _RATE : 12]
+            lowest, some = min(lowest, *levels[_RATE:]), clip[: 2 * _RATE : 6]
             clear = boxes(some)
             sigma = next(
                 (s for s in 1.5 * 1.15 ** np.arange(24) if boxes(_smeared(f, s) for f in some) <= clear / 4), None

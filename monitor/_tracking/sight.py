@@ -8,8 +8,9 @@ from .._format.contents import Floats
 from .._image.frame import flat_level
 from .._verdict import FrameResult
 
-BLIND_BELOW, CLEAR_FROM = 0.4, 0.55  # of the recent visibility
-MEMORY = 0.4  # seconds: the time constant of the recent visibility
+BLIND_BELOW, CLEAR_FROM = 0.45, 0.55  # of the recent visibility
+_AT_START = 0.6  # so that a camera which starts covered is soon blind, but not for one frame
+_MEMORY = 0.4  # seconds: the time constant of the recent visibility
 _LONGEST_STEP = 0.1  # seconds that one frame counts for, so that a single frame does not blind a clear camera
 _PIXEL_PERIOD = 0.24  # seconds between two looks at the pixels
 _LOST, _KEPT = 0.3, 0.6  # the visibility up to which a row or column of regions is lost, and from which it is kept
@@ -48,7 +49,7 @@ class Sight:
 
     def __init__(self, named_from: Floats | None) -> None:
         self._named_from = named_from
-        self.blind, self._level = False, CLEAR_FROM
+        self.blind, self._level = False, _AT_START
         self._recent: Floats | None = None  # like a result's `_sight`
         self._flat: float | None = None  # the brightness of the picture, while there is nothing in it
         self._since_pixels = math.inf
@@ -58,7 +59,7 @@ class Sight:
         self._since_pixels += seconds
         if frame is not None and self._since_pixels >= _PIXEL_PERIOD:
             self._since_pixels, self._flat = 0.0, flat_level(frame)
-        sight, weight = result._sight, 1 - math.exp(-min(seconds, _LONGEST_STEP) / MEMORY)
+        sight, weight = result._sight, 1 - math.exp(-min(seconds, _LONGEST_STEP) / _MEMORY)
         if sight is not None:
             self._recent = sight if self._recent is None else self._recent + weight * (sight - self._recent)
         if frame is not None and self._flat is not None:
@@ -77,7 +78,7 @@ class Sight:
         flat, recent, named_from = self._flat, self._recent, self._named_from
         if flat is not None and self.blind:
             return (
-                f"the picture is {'dark' if flat < _DARK else 'white' if flat > _WHITE else 'even'}, with nothing in it"
+                f"the picture is {'dark' if flat < _DARK else 'white' if flat > _WHITE else 'uniform'}, with nothing in it"
             )
         if recent is None or named_from is None:
             return "the picture had nothing in it until a moment ago" if self.blind else None

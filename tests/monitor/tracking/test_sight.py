@@ -40,13 +40,13 @@ def test_it_turns_blind_and_recovers_in_the_same_seconds_at_any_rate(rate):
     sight = clear_sight()
     assert 0.3 < play(sight, 3, estimate(0), rate) <= 0.45
     assert 0.3 < play(sight, 3, estimate(1), rate) <= 0.45
-    assert 0.6 < play(sight, 3, estimate(0.25), rate) <= 0.75
+    assert 0.5 < play(sight, 3, estimate(0.25), rate) <= 0.6
 
 
 def test_a_visibility_between_the_two_levels_changes_neither_state():
     sight = clear_sight()
-    assert play(sight, 10, estimate(0.41)) is None
-    assert play(sight, 10, estimate(0.39))
+    assert play(sight, 10, estimate(0.46)) is None
+    assert play(sight, 10, estimate(0.44))
     assert play(sight, 10, estimate(0.54)) is None
     assert play(sight, 10, estimate(0.56))
 
@@ -119,7 +119,7 @@ def states(attached, call, frames, start=0):
     return found
 
 
-@pytest.mark.parametrize(("levels", "looks"), [(8, "dark"), (252, "white"), (GLOW + 40, "even")])
+@pytest.mark.parametrize(("levels", "looks"), [(8, "dark"), (252, "white"), (GLOW + 40, "uniform")])
 @pytest.mark.parametrize("kind", ["released detector", "classifier"])
 def test_without_an_estimate_the_pixels_show_a_covered_lens_or_a_white_out(kind, levels, looks):
     if kind == "classifier":
