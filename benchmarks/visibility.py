@@ -16,7 +16,7 @@ import cv2
 import numpy as np
 from _bad_views import KINDS, degraded
 from detectors import GRADED, MODELS, ROAD, Row, monitor_of
-from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.ensemble import ExtraTreesRegressor
 
 from plausi.data._datasets.dataset import open_frames
 from plausi.data._recordings.video import read_video
@@ -62,7 +62,7 @@ def statistics(frame: Any) -> list[float]:
     grey = cv2.resize(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY), (640, 640)).astype(np.float32)
     plain, edges = (plane.reshape(4, 160, 4, 160) for plane in (grey, cv2.Laplacian(grey, cv2.CV_32F)))
     return (
-        np.sort(np.reshape([plain.mean(axis=(1, 3)), plain.std(axis=(1, 3)), edges.std(axis=(1, 3))], (3, -1)))
+        np.sort([x.ravel() for x in (plain.mean(axis=(1, 3)), plain.std(axis=(1, 3)), edges.std(axis=(1, 3)))])
         .ravel()
         .tolist()
     )
@@ -132,7 +132,16 @@ def _by_statistics(seen: Seen, without: str = "") -> Callable[[Any], Any]:
     """The baseline even learns from labels, and from the very kinds that it is measured on."""
     used = np.isin(seen.kind, [kind for kind in ("", *KIND) if kind != without or not kind])
     due = np.where(seen.kind == "", 1, seen.found / np.maximum(seen.objects, 1))
-    return HistGradientBoostingRegressor(random_state=0).fit(seen.statistics[used], due[used]).predict
+
+    def condensed(values: Any) -> Any:
+        """A low, the middle and a high region of each statistic, and their ratios."""
+        light, contrast, sharpness = np.log(values.reshape(-1, 3, 16)[..., [2, 8, 13]] + 0.1).transpose(1, 0, 2)
+        return np.hstack([light, contrast, sharpness, sharpness - contrast, (contrast - light)[:, 1:2]])
+
+    trees = ExtraTreesRegressor(200, min_samples_leaf=3, random_state=0).fit(
+        condensed(seen.statistics[used]), due[used]
+    )
+    return lambda values: trees.predict(condensed(values))
 
 
 def _namings(seen: Seen, monitor: Monitor) -> Row:

@@ -179,6 +179,8 @@ KINDS: dict[str, tuple[Callable[[Picture, float, Generator], Picture], str | Non
     "garble": (_garble, None),
 }
 
+PATCHY = ("smear", "drops", "mud", "cover", "glare")  # the kinds that spare a part of the frame
+
 
 def other_camera(image: Picture, rng: Generator) -> Picture:
     """Shows the same clear scene through another lens and sensor."""

@@ -12,18 +12,19 @@ from ...monitor._format.codes import CAUSES, GRID
 from ...monitor._format.contents import Floats, Indices, Mask
 from ...monitor._tracking.sight import ALWAYS_NAMED, CLEAR_FROM
 from .._fitting.linear import Adam, linear
-from .degrade import KINDS
+from .degrade import KINDS, PATCHY
 
 NO_KIND = -1
 _NO_CAUSE = len(CAUSES)  # of a clear view, or of a kind that has no name
 _CAUSE_OF = np.array([CAUSES.index(cause) if cause else _NO_CAUSE for _, cause in KINDS.values()] + [_NO_CAUSE])
+_IS_PATCHY = np.array([name in PATCHY for name in KINDS] + [False])
 _UNITS, _BATCH = 32, 32
-_EPOCHS, _LEAST_STEPS = 30, 300
+_EPOCHS, _LEAST_STEPS = 60, 300
 _RATE, _DECAY, _DROPOUT = 4e-3, 0.3, 0.35
 _SPLICED = 0.5  # of the views
 # This share of the clear views loses its boxes, but for a few weak ones, so that an empty road does not look blind.
 _EMPTY_ROAD, _WEAK_BOXES = 0.3, 1.5
-_ABSOLUTE, _CAUSE = 4.0, 1.0  # the weights of the frame's absolute error and of the cause, in the loss
+_KNOWN, _ABSOLUTE, _CAUSE = 1.5, 4.0, 1.0  # in the loss: of the known regions, the absolute error and the cause
 _CHANCES, _PRECISION, _FEWEST_NAMINGS = (0.8, 0.9, 0.95, 0.99), 0.9, 8
 
 
@@ -59,6 +60,11 @@ class Views(NamedTuple):
     def visibility(self) -> Floats:
         return np.where(self.clear, 1, self.kept.sum(axis=1) / np.maximum(self.objects.sum(axis=1), 1))
 
+    @property
+    def everywhere(self) -> Floats:
+        """The visibility, or NaN where it differs from place to place."""
+        return np.where(_IS_PATCHY[self.kinds].any(axis=1), np.nan, self.visibility)
+
 
 class _Network(NamedTuple):
     local: Floats
@@ -78,13 +84,17 @@ class _Network(NamedTuple):
         return units, summary, mixed, special.expit(mixed @ self.kept + self.kept_bias), special.softmax(causes, axis=1)
 
 
-def _batch(views: Views, rows: Indices, rng: Generator) -> Views:
-    """Some views get one side from another view of their scene, as if only a part of the lens were dirty."""
+def _batch(views: Views, rows: Indices, rng: Generator) -> tuple[Views, Floats]:
+    """Some views get one side from another view of their scene, as if only a part of the lens were dirty.
+
+    Also gives each region's visibility where that is known without boxes, and NaN elsewhere.
+    """
     batch, other = views.where(rows), views.where((rows + rng.choice([-2, -1, 1, 2], _BATCH)) % len(views.scene))
     down, across = np.divmod(np.arange(REGIONS), GRID)
     line = np.where(rng.random((_BATCH, 1)) < 0.7, across, down)
     spliced = (rng.random(_BATCH) < _SPLICED) & (other.scene == batch.scene)
     side = ((line < rng.integers(1, GRID, (_BATCH, 1))) == (rng.random((_BATCH, 1)) < 0.5)) & spliced[:, None]
+    known = np.where(side, other.everywhere[:, None], batch.everywhere[:, None])
     taken = ((batch.objects * side).sum(axis=1) / np.maximum(batch.objects.sum(axis=1), 1))[:, None]
     batch.features[side], batch.kept[side] = other.features[side], other.kept[side]
     batch.counts[...] = np.log1p(np.expm1(batch.counts) * (1 - taken) + np.expm1(other.counts) * taken)
@@ -94,18 +104,18 @@ def _batch(views: Views, rows: Indices, rng: Generator) -> Views:
     batch.counts[emptied] = 0
     batch.counts[emptied, 0] = np.log1p(rng.poisson(_WEAK_BOXES, emptied.sum()))
     batch.features[...] *= (rng.random((_BATCH, 1, views.features.shape[2])) > _DROPOUT) / np.float32(1 - _DROPOUT)
-    return batch
+    return batch, known
 
 
-def _gradients(network: _Network, batch: Views, shares: Floats) -> list[Floats]:
-    """Of the cross-entropies for each sure box, for the frame and for the cause, and of the frame's absolute error.
+def _gradients(network: _Network, batch: Views, known: Floats, shares: Floats) -> list[Floats]:
+    """Of the frame's absolute error, and of the cross-entropies for each sure box, known region, frame and cause.
 
-    In a clear view, every region counts as kept. A frame with few boxes weighs less, since its share is mostly chance.
+    A frame with few boxes weighs less, since its share is mostly chance.
     """
     units, summary, mixed, regions, chances = network(batch, shares)
     total, clear, causes, seen = batch.objects.sum(axis=1), batch.clear, batch.causes, regions @ shares
     at_boxes = (batch.objects * regions - batch.kept) / (total[:, None] + 1)
-    at_regions = np.where(clear[:, None], (shares + 1 / REGIONS) / 2 * (regions - 1), at_boxes)
+    at_regions = at_boxes + _KNOWN / REGIONS * np.nan_to_num(regions - known)
     error, weight = seen - batch.visibility, np.where(clear, 1, total / (total + 1))
     at_frame = weight * (error / (seen * (1 - seen) + 0.02) + _ABSOLUTE * np.sign(error))
     at_odds = (at_regions + at_frame[:, None] * shares * regions * (1 - regions)).astype(np.float32)
@@ -136,7 +146,7 @@ def _train(views: Views, shares: Floats) -> _Network:
     rows = np.r_[np.arange(len(views.scene)), np.flatnonzero(views.clear)]  # the clear ones are few, and count twice
     adam = Adam(network, max(_EPOCHS * len(rows) // _BATCH, _LEAST_STEPS), _RATE, _DECAY)
     for _ in range(adam.steps):
-        adam.step(_gradients(network, _batch(views, rng.choice(rows, _BATCH), rng), shares))
+        adam.step(_gradients(network, *_batch(views, rng.choice(rows, _BATCH), rng), shares))
     unscaled = network.local / spread[:, None]
     return network._replace(local=unscaled, places=network.places - mean @ unscaled)
 

@@ -77,12 +77,11 @@ class Sight:
         """Says what is known of the view, or gives None if that is nothing."""
         flat, recent, named_from = self._flat, self._recent, self._named_from
         if flat is not None and self.blind:
-            return (
-                f"the picture is {'dark' if flat < _DARK else 'white' if flat > _WHITE else 'uniform'}, with nothing in it"
-            )
+            looks = "dark" if flat < _DARK else "white" if flat > _WHITE else "uniform"
+            return f"the picture is {looks}, with nothing in it"
         if recent is None or named_from is None:
             return "the picture had nothing in it until a moment ago" if self.blind else None
         visibility = min(float(recent[0]), self._level) if self.blind else float(recent[0])
         place, cause = place_of(recent[1 : -len(CAUSES)]), cause_of(recent[-len(CAUSES) :], named_from)
-        text = f"the visibility is {visibility:.2f}" + (f", and lost {place}" if place else "")
+        text = f"the recent visibility is {visibility:.2f}" + (f", and lost {place}" if place else "")
         return f"{text}: {_LOOKS[cause]}" if cause and (self.blind or place or cause == ALWAYS_NAMED) else text

@@ -29,7 +29,8 @@ def seeing(golden):
 def test_the_export_learns_visibility_from_the_detectors_own_boxes(road):
     monitor = road.export(visibility=True)
     with attach_detector(road.model, monitor) as detector:
-        assert min(detector(frame).visibility for frame in FRAMES) > 0.8
+        assert min(detector(scene(seed)[0]).visibility for seed in range(300, 330)) > 0.8
+        assert min(detector(frame).visibility for frame in FRAMES) > 0.5  # their lower half is as bare as a cover
         for spoiled in [*map(fogged, FRAMES), *(frame // 8 for frame in FRAMES)]:
             assert detector(spoiled).visibility < 0.3
     recalibrated = calibrate(road.model, monitor, road.test)
@@ -58,7 +59,7 @@ def test_health_is_blind_for_the_one_camera_in_fog_and_recovers(golden, seeing):
             lost = detector(fogged(frame), stamp=index / 30, camera="front")
             assert (any(clear), any(lost)) == (True, False)
         assert (detector.health.state, detector.health.cameras) == ("blind", {"front": "blind"})
-        assert detector.health.explain().startswith("camera front: blind, since the visibility is 0.0")
+        assert detector.health.explain().startswith("camera front: blind, since the recent visibility is 0.0")
         for index, frame in enumerate(FRAMES, 30):
             detector(frame, stamp=index / 30, camera="front")
         assert detector.health.state == "ok"
@@ -98,7 +99,7 @@ def test_a_released_monitor_is_rewritten_in_the_new_section_with_the_same_verdic
 def test_the_golden_monitor_keeps_its_estimates(golden, seeing):
     with attach_detector(golden.model, seeing) as detector:
         got = [detector(frame).visibility for frame in (FRAMES[0], scene(0, [])[0], fogged(FRAMES[0]))]
-    assert got == pytest.approx([0.881, 0.56, 0.024], abs=2e-3)
+    assert got == pytest.approx([0.653, 0.251, 0.016], abs=2e-3)
 
 
 @pytest.mark.parametrize("size", [(128, 96), (300, 7), (1, 1)])
@@ -125,15 +126,16 @@ def test_the_gradients_are_those_of_a_loss(monkeypatch):
     views = fit.Views(rng.normal(size=(5, 16, 6)), rng.random((5, 4)), objects, objects // 2, kinds, np.arange(5))
     shapes = (6, 32), (16, 32), (36, 38), (38,), (32, 32), (32,), (1,)
     network, shares = fit._Network._make(rng.normal(0, 0.2, shape) for shape in shapes), rng.dirichlet(np.ones(16))
-    total = objects.sum(axis=1)
+    total, known = objects.sum(axis=1), np.where(objects > 0, 0.3, np.nan)
 
     def loss(moved):
         *_, regions, chances = moved(views, shares)
         boxes = (views.kept * np.log(regions) + (objects - views.kept) * np.log(1 - regions)).sum(axis=1) / (total + 1)
-        return -boxes.sum() - np.log(chances[views.causes]).sum()
+        places = np.nansum(known * np.log(regions) + (1 - known) * np.log(1 - regions)) * 1.5 / 16
+        return -boxes.sum() - places - np.log(chances[views.causes]).sum()
 
     monkeypatch.setattr(fit.Views, "visibility", network(views, shares)[3] @ shares)
-    for name, gradient in zip(network._fields, fit._gradients(network, views, shares), strict=True):
+    for name, gradient in zip(network._fields, fit._gradients(network, views, known, shares), strict=True):
         step = rng.normal(0, 1e-7, getattr(network, name).shape)
         slope = loss(network._replace(**{name: getattr(network, name) + step})) - loss(network)
         assert slope == pytest.approx((gradient * step).sum(), rel=1e-3), name

@@ -69,16 +69,19 @@ LEFT = np.tile([0, 0, 0.1, 0.9], (4, 1))
 @pytest.mark.parametrize(
     ("result", "words"),
     [
-        (estimate(0.1, causes=(0, 0.85, 0, 0, 0)), "the visibility is 0.10: it looks like fog"),
-        (estimate(0.1, causes=(0, 0, 0.85, 0, 0)), "the visibility is 0.10"),
-        (estimate(0.1, causes=(0, 0, 0, 1, 0)), "the visibility is 0.10"),
-        (estimate(0.9, causes=(1, 0, 0, 0, 0)), "the visibility is 0.90"),
-        (estimate(0.9, causes=(0, 0, 0, 0, 1)), "the visibility is 0.90: the red and blue channels look swapped"),
-        (estimate(0.6, LEFT, (0, 0, 1, 0, 0)), "the visibility is 0.60, and lost on the left: it looks blurred"),
-        (estimate(0.2, LEFT[:, ::-1]), "the visibility is 0.20, and lost on the right"),
-        (estimate(0.2, LEFT.T), "the visibility is 0.20, and lost at the top"),
-        (estimate(0.2, LEFT.T[::-1]), "the visibility is 0.20, and lost at the bottom"),
-        (estimate(0.2, LEFT * 0.6), "the visibility is 0.20"),
+        (estimate(0.1, causes=(0, 0.85, 0, 0, 0)), "the recent visibility is 0.10: it looks like fog"),
+        (estimate(0.1, causes=(0, 0, 0.85, 0, 0)), "the recent visibility is 0.10"),
+        (estimate(0.1, causes=(0, 0, 0, 1, 0)), "the recent visibility is 0.10"),
+        (estimate(0.9, causes=(1, 0, 0, 0, 0)), "the recent visibility is 0.90"),
+        (
+            estimate(0.9, causes=(0, 0, 0, 0, 1)),
+            "the recent visibility is 0.90: the red and blue channels look swapped",
+        ),
+        (estimate(0.6, LEFT, (0, 0, 1, 0, 0)), "the recent visibility is 0.60, and lost on the left: it looks blurred"),
+        (estimate(0.2, LEFT[:, ::-1]), "the recent visibility is 0.20, and lost on the right"),
+        (estimate(0.2, LEFT.T), "the recent visibility is 0.20, and lost at the top"),
+        (estimate(0.2, LEFT.T[::-1]), "the recent visibility is 0.20, and lost at the bottom"),
+        (estimate(0.2, LEFT * 0.6), "the recent visibility is 0.20"),
     ],
 )
 def test_a_cause_and_a_side_are_named_only_where_they_are_sure(result, words):
