@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..data._messages import one_line, say
+from ..data._messages import counted, one_line, say
 from ..data._recordings.opening import open_recording
 from ..monitor._attached import attach_any
 from ..monitor._capture import Outcome, Sighting, judge
@@ -95,4 +95,4 @@ def run(given: argparse.Namespace) -> None:
                 film.add(outcome, health)
     say(str(summary))
     if dropped := attached.health.dropped:
-        raise InputError(f"the log in {given.log} lacks {dropped:,} verdicts: check the disk, and run again")
+        raise InputError(f"the log in {given.log} lacks {counted(dropped, 'record')}: check the disk, and run again")

@@ -62,6 +62,8 @@ class Sight:
         sight, weight = result._sight, 1 - math.exp(-min(seconds, _LONGEST_STEP) / _MEMORY)
         if sight is not None:
             self._recent = sight if self._recent is None else self._recent + weight * (sight - self._recent)
+        elif self._flat is not None:  # a blank frame, which the model did not see
+            self._recent = None
         if frame is not None and self._flat is not None:
             visibility = 0.0
         elif sight is not None:
@@ -75,13 +77,14 @@ class Sight:
 
     def in_words(self) -> str | None:
         """Says what is known of the view, or gives None if that is nothing."""
-        flat, recent, named_from = self._flat, self._recent, self._named_from
-        if flat is not None and self.blind:
+        flat, recent, place, cause = self._flat, self._recent, None, None
+        if recent is not None and self._named_from is not None:
+            place, cause = place_of(recent[1 : -len(CAUSES)]), cause_of(recent[-len(CAUSES) :], self._named_from)
+        if self.blind and flat is not None and not cause:
             looks = "dark" if flat < _DARK else "white" if flat > _WHITE else "uniform"
             return f"the picture is {looks}, with nothing in it"
-        if recent is None or named_from is None:
+        if recent is None:
             return "the picture had nothing in it until a moment ago" if self.blind else None
         visibility = min(float(recent[0]), self._level) if self.blind else float(recent[0])
-        place, cause = place_of(recent[1 : -len(CAUSES)]), cause_of(recent[-len(CAUSES) :], named_from)
         text = f"the recent visibility is {visibility:.2f}" + (f", and lost {place}" if place else "")
         return f"{text}: {_LOOKS[cause]}" if cause and (self.blind or place or cause == ALWAYS_NAMED) else text

@@ -444,4 +444,4 @@ def test_a_run_whose_log_lost_verdicts_does_not_end_as_done(run, toy, tmp_path, 
     Image.fromarray(toy.images(1)[0][0]).save(tmp_path / "crop.png")
     outcome = run(tmp_path / "crop.png", "--log", tmp_path / "log")
     assert (outcome.status, len(outcome.out.splitlines())) == (2, 1)
-    assert "lacks 1 verdicts" in outcome.err
+    assert "lacks 1 record:" in outcome.err

@@ -29,7 +29,7 @@ def seeing(golden):
 def test_the_export_learns_visibility_from_the_detectors_own_boxes(road):
     monitor = road.export(visibility=True)
     with attach_detector(road.model, monitor) as detector:
-        assert min(detector(scene(seed)[0]).visibility for seed in range(300, 330)) > 0.8
+        assert np.median([detector(scene(seed)[0]).visibility for seed in range(300, 330)]) > 0.9
         assert min(detector(frame).visibility for frame in FRAMES) > 0.5  # their lower half is as bare as a cover
         for spoiled in [*map(fogged, FRAMES), *(frame // 8 for frame in FRAMES)]:
             assert detector(spoiled).visibility < 0.3
