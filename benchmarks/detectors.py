@@ -12,7 +12,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any, cast
 
@@ -23,7 +25,9 @@ from plausi.bench._evaluation.judged import MONITOR
 from plausi.bench._evaluation.metrics import compare
 from plausi.data._datasets.dataset import open_frames
 from plausi.monitor import Guard, Monitor, attach_detector
-from plausi.monitor._boxes.task import FrameJudge
+from plausi.monitor._boxes.judge import BoxJudge
+from plausi.monitor._boxes.task import BoxTask, FrameJudge
+from plausi.monitor._tracking.sight import Sight
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for the independent pipelines and the C driver
 
@@ -112,28 +116,36 @@ def speed(model: str, monitor: Monitor) -> Iterator[Row]:
         maps = [array.reshape(1, *tensor.shape) for array, tensor in zip(judge.arrays, tensors, strict=True)]
         guard._verified = True
         lanes = {"bare": PIPELINES[model](MODELS / model), "monitored": detector}
-        times: dict[str, list[int]] = {name: [] for name in (*lanes, "model", "judging", "guard", "boxes")}
+        times: dict[str, list[int]] = defaultdict(list)
+        plain, sight = BoxJudge(monitor._contents.with_rule(visibility=None)), Sight(monitor._task.named_from)
         for first in range(0, len(frames), _TURN):
             for name, lane in list(lanes.items())[:: 1 if first // _TURN % 2 else -1]:
                 lane(frames[first - 1])
                 times[name] += [_timed(lane, frame)[0] for frame in frames[first : first + _TURN]]
-        for index, frame in enumerate(frames):  # each is timed in the cold caches that the model leaves
+        for turn, frame in product(range(3), frames):  # each is timed in the cold caches that the model leaves
             session.fill(frame)
             times["model"].append(_timed(session.backend.run)[0])
-            rows = judge.decode(frame)
+            rows, view = judge.decode(frame), monitor._task_as(BoxTask).view(frame)
             times["boxes"].append(len(rows))
-            if index % 2:
-                times["judging"].append(_timed(judge.check, rows, frame)[0])
+            if turn == 0:
+                took, result = _timed(judge.check, rows, frame)
+                times["whole check"].append(took)
+                times["health"].append(_timed(sight.add, result, frame, 1 / 30)[0])
+            elif turn == 1:
+                times["judging"].append(_timed(plain.frame, judge._maps, rows, view)[0])
             else:
                 times["guard"].append(_timed(guard.boxes, rows[:, :4], rows[:, 4], rows[:, 5], *maps)[0])
     middle = {name: float(np.median(values)) for name, values in times.items()}
-    shares = {
-        name: f"{middle[name] / 1e3:.0f} µs, {middle[name] / middle['model']:.2%}" for name in ("judging", "guard")
-    }
+    # Health looks at the pixels of only some frames, which a median would hide.
+    middle["visibility"] = float(
+        np.median(np.subtract(times["whole check"], times["judging"])) + np.mean(times["health"])
+    )
+    shares = {name: f"{took / 1e3:.0f} µs, {took / middle['model']:.2%}" for name, took in middle.items()}
     yield {
         "model": f"{middle['model'] / 1e6:.1f} ms",
         "boxes": f"{np.mean(times['boxes']):.1f}",
         "judging": shares["judging"],
+        "visibility, with its part of health": shares["visibility"],
         "Guard.boxes, with health": shares["guard"],
         "monitored / bare": f"{np.median(np.divide(times['monitored'], times['bare'])):.3f}",
         "monitor": f"{len(monitor._bytes) / 1024:.0f} KiB",
@@ -144,17 +156,20 @@ def in_c(model: str, monitor: Monitor) -> Iterator[Row]:
     import detection_c
     from c_driver import TARGETS
 
-    pairs = []
+    pairs, sight_gap = [], 0.0
     with tempfile.TemporaryDirectory() as folder, attach_detector(MODELS / model, monitor) as detector:
         driver, judge = detection_c.build(TARGETS["native"], Path(folder)), cast(FrameJudge, detector._session.check)
         for frame in _test_frames():
             verdicts = detector(frame)
-            [(_, [got])] = detection_c.in_c(driver, [(monitor._bytes, [(judge.decode(frame), judge.arrays)])])
+            given = judge.decode(frame), judge.arrays, monitor._task_as(BoxTask).view(frame)
+            [(_, [got])] = detection_c.in_c(driver, [(monitor._bytes, [given])])
+            sight_gap = max(sight_gap, abs(got.shares[0] - verdicts.visibility))
             pairs += zip(verdicts, got, strict=True)
     gap = max(abs(due.score - score) for due, (_, score, _) in pairs if due.score is not None)
     others = sum((due.reason, due.explain()) != (reason, text) for due, (reason, _, text) in pairs)
-    yield {"boxes": f"{len(pairs):,}", "other reason or text": str(others), "widest score gap": f"{gap:.6f}"}
-    if others or gap > TOLERANCE:
+    gaps = {"widest score gap": f"{gap:.6f}", "widest gap in visibility": f"{sight_gap:.6f}"}
+    yield {"boxes": f"{len(pairs):,}", "other reason or text": str(others)} | gaps
+    if others or max(gap, sight_gap) > TOLERANCE:
         sys.exit(1)
 
 

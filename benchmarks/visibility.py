@@ -28,7 +28,7 @@ from plausi.export._boxes.visibility_fit import Views, fit_visibility
 from plausi.monitor import Monitor, attach_detector
 from plausi.monitor._boxes.contents import CONFIDENCES, REGIONS
 from plausi.monitor._boxes.judge import Maps, describe_regions
-from plausi.monitor._boxes.task import FrameJudge
+from plausi.monitor._boxes.task import BoxTask, FrameJudge
 from plausi.monitor._format.codes import CAUSES, NO_CLASS
 from plausi.monitor._tracking.sight import BLIND_BELOW, CLEAR_FROM, cause_of, place_of
 
@@ -57,7 +57,7 @@ class Seen(NamedTuple):
     counts: Any
 
 
-def statistics(frame: Any) -> list[float]:
+def statistics(frame: Any) -> Any:
     """Brightness, contrast and sharpness in each of 4 x 4 regions, sorted."""
     grey = cv2.resize(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY), (640, 640)).astype(np.float32)
     plain, edges = (plane.reshape(4, 160, 4, 160) for plane in (grey, cv2.Laplacian(grey, cv2.CV_32F)))
@@ -81,7 +81,7 @@ def seen_in(model: str, monitor: Monitor, data: str, copies: int, most: int = 10
                 (overlaps(boxes, own[:, :4]) >= RIGHT) & (labels[:, None] == own_labels) & (own[:, 4] >= FOUND)
             ).any(axis=1)
             maps = Maps(contents.tensors[tap : tap + 1], judge.arrays[tap : tap + 1])
-            features = describe_regions(contents.tensors[tap], maps, monitor._task.view(frame))
+            features = describe_regions(contents.tensors[tap], maps, monitor._task_as(BoxTask).view(frame))
             counts = np.log1p((own[own_labels != NO_CLASS, 4:5] >= np.float32(CONFIDENCES)).sum(axis=0))
             sight = np.zeros(1 + REGIONS + len(CAUSES)) if result._sight is None else result._sight
             rows.append((kind, sight, found.sum(), len(found), statistics(frame), features, np.float32(counts)))
@@ -190,6 +190,7 @@ def _left_out(model: str, monitor: Monitor, seen: Seen) -> Iterator[Row]:
     binding = Binding(MODELS / model, contents.model, contents.rule.decoding, contents.knowledge.ids, matching)
     tap, training = contents.rule.visibility.tap, matching.examples(open_frames(ROAD / "waymo/train.json"))
     views, caught = gather_views(binding, contents.tensors[tap], training, fitting=True), {}
+    assert views is not None
     ones = np.ones((len(seen.kind), REGIONS), np.float32)
     tested = Views(seen.features, seen.counts, ones, ones, np.zeros((len(ones), 2), int), ones[:, 0])
     for kind, (alike, _) in KINDS.items():

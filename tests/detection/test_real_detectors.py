@@ -39,4 +39,9 @@ def test_the_boxes_are_those_of_a_bare_pipeline(real, tmp_path, name):
             for row in due:
                 assert (np.abs(got - row) <= (0.05, 0.05, 0.05, 0.05, 1e-4, 0)).all(axis=1).any()
             count += len(due)
+        if own:  # the others get too few frames for an estimate of visibility
+            road = cv2.VideoCapture(str(real / "data/road/jaad/train/clip0044/video.mp4")).read()[1]  # nearly empty
+            assert detector(road).visibility > 0.55
+            for spoiled in cv2.GaussianBlur(road, (0, 0), 15), road // 40, road // 20 + 200:
+                assert detector(spoiled).visibility < 0.3
     assert count >= 20
