@@ -362,17 +362,17 @@ static plausi_sight estimate(const plausi_detector *detector, const plausi_input
                              const float *counts) {
     const uint8_t *const *layers = detector->internal.layers;
     const uint32_t count = outputs_of(layers[LOCAL]);
-    const uint8_t *shares = &detector->internal.places[4U * PLAUSI_REGIONS * count];
+    const uint8_t *shares = detector->internal.shares;
     float units[PLAUSI_REGIONS][MAX_UNITS];
     float summary[MAX_UNITS + COUNTS] = {0};
     float context[MAX_UNITS + CAUSES + 1U] = {0};
-    float checksum = 0.0F; /* of what goes into a ReLU, which may hide NaN */
+    float all_sums = 0.0F; /* taken before each ReLU, which may hide NaN */
     plausi_sight sight = no_sight();
     for (uint32_t region = 0U; region < PLAUSI_REGIONS; region++) {
         read_region(detector, maps, spans, region, units[region]);
         for (uint32_t unit = 0U; unit < count; unit++) {
             const float sum = units[region][unit] + f32_at(detector->internal.places, (region * count) + unit);
-            checksum += sum;
+            all_sums += sum;
             units[region][unit] = at_least(sum, 0.0F);
             summary[unit] += f32_at(shares, region) * units[region][unit];
         }
@@ -382,24 +382,24 @@ static plausi_sight estimate(const plausi_detector *detector, const plausi_input
     }
     for (uint32_t output = 0U; output < outputs_of(layers[OVERALL]); output++) {
         context[output] = head_output(layers[OVERALL], summary, output);
-        checksum += context[output];
+        all_sums += context[output];
     }
     for (uint32_t region = 0U; region < PLAUSI_REGIONS; region++) {
         float mixed[MAX_UNITS] = {0};
         for (uint32_t unit = 0U; unit < count; unit++) {
             const float sum = head_output(layers[MIX], units[region], unit) + context[unit];
-            checksum += sum;
+            all_sums += sum;
             mixed[unit] = at_least(sum, 0.0F);
         }
         const float odds = head_output(layers[KEPT], mixed, 0U);
-        checksum += odds;
+        all_sums += odds;
         const float small = is_finite(odds) ? exponential(at_least(-fabsf(odds), -30.0F)) : 0.0F;
         sight.regions[region] = ((odds < 0.0F) ? small : 1.0F) / (1.0F + small);
         sight.visibility = at_most(sight.visibility + (f32_at(shares, region) * sight.regions[region]), 1.0F);
     }
-    if (is_finite(checksum)) {
+    if (is_finite(all_sums)) {
         sight.known = true;
-        sight.cause = cause_of(&context[count], &shares[4U * PLAUSI_REGIONS]);
+        sight.cause = cause_of(&context[count], detector->internal.named_from);
     } else {
         sight = no_sight();
     }
@@ -493,10 +493,12 @@ static void read_visibility(reader *r, plausi_detector *detector) {
     detector->internal.layers[MIX] = take_linear(r, units, units);
     detector->internal.layers[KEPT] = take_linear(r, units, 1U);
     detector->internal.places = take_floats(r, PLAUSI_REGIONS * units);
+    detector->internal.shares = r->at;
     for (uint32_t region = 0U; region < PLAUSI_REGIONS; region++) {
         require_share(r);
     }
-    (void)take_floats(r, CAUSES + 1U); /* from which chance each is named, and the mean error */
+    detector->internal.named_from = take_floats(r, CAUSES);
+    (void)take_real(r); /* the mean error */
     detector->internal.sight_test = take_real(r);
 }
 

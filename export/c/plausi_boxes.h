@@ -103,7 +103,9 @@ typedef struct {
         const uint8_t *odds;
         const uint8_t *tests;
         const uint8_t *layers[4]; /* of the visibility: local, overall, mix and kept */
-        const uint8_t *places;    /* and the numbers that follow them */
+        const uint8_t *places;
+        const uint8_t *shares;
+        const uint8_t *named_from;
         uint32_t sight_map;
         float sight_test;
         plausi_private_map maps[PLAUSI_MAX_MAPS];
