@@ -179,7 +179,7 @@ def frames(model: str, monitor: Monitor) -> Iterator[Row]:
         fog = seen_in(model, monitor, "fog", 0)
         row |= {
             "fog": _quarters(fog.sight[:, 0], fog),
-            "fog, image statistics": _quarters(baseline(fog.statistics), fog),
+            "real fog, image statistics": _quarters(baseline(fog.statistics), fog),
         }
     yield row | _namings(seen, monitor)
     yield from _left_out(model, monitor, seen)
