@@ -95,9 +95,13 @@ TESTS = {
     "A camera stops": [
         "tracking/test_health.py::test_dead_cameras_are_named_while_another_lives",
     ],
-    "A camera repeats one picture, or gives blank ones": [
+    "A camera repeats one picture, or gives blank crops": [
         "tracking/test_health.py::test_a_frozen_camera_is_noticed_and_recovers",
         "tracking/test_health.py::test_a_black_picture_under_one_track_id_is_not_ok",
+    ],
+    "A lens is covered, or a detector's view is lost to fog, darkness or dirt": [
+        "tracking/test_sight.py::test_without_an_estimate_the_pixels_show_a_covered_lens_or_a_white_out",
+        "../detection/test_visibility.py::test_health_is_blind_for_the_one_camera_in_fog_and_recovers",
     ],
     "The channels are swapped, or the scene is unlike the calibration's": [
         "tracking/test_health.py::test_a_camera_unlike_the_calibration_turns_implausible",
