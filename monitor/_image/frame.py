@@ -198,7 +198,9 @@ def pixel_sample(image: Any) -> bytes | None:
 
 def _detail(plane: Pixels, samples: int) -> tuple[float, float]:
     """Gives the most that a block's mean differs from its four neighbours', and the mean of all blocks."""
-    sample = plane[:: max(len(plane) // (_BLOCKS * samples), 1), :: max(plane.shape[1] // (_BLOCKS * samples), 1)]
+    sample = np.asarray(plane)[
+        :: max(len(plane) // (_BLOCKS * samples), 1), :: max(plane.shape[1] // (_BLOCKS * samples), 1)
+    ]
     rows, columns = (side // _BLOCKS for side in sample.shape)
     blocks = sample[: rows * _BLOCKS, : columns * _BLOCKS].reshape(_BLOCKS, rows, _BLOCKS, columns).mean(axis=(1, 3))
     around = blocks[:-2, 1:-1] + blocks[2:, 1:-1] + blocks[1:-1, :-2] + blocks[1:-1, 2:]

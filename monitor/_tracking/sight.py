@@ -11,8 +11,8 @@ from .._verdict import FrameResult
 BLIND_BELOW, CLEAR_FROM = 0.45, 0.55  # of the recent visibility
 _AT_START = 0.6  # so that a camera which starts covered is soon blind, but not for one frame
 _MEMORY = 0.4  # seconds: the time constant of the recent visibility
-_LONGEST_STEP = 0.1  # seconds that one frame counts for, so that a single frame does not blind a clear camera
-_PIXEL_PERIOD = 0.24  # seconds between two looks at the pixels
+_LONGEST_STEP = 0.2  # seconds that one frame counts for, so that a single frame does not blind a clear camera
+_PIXEL_PERIOD = 0.24  # seconds between two looks at the pixels, while they show something
 _LOST, _KEPT = 0.3, 0.6  # the visibility up to which a row or column of regions is lost, and from which it is kept
 _DARK, _WHITE = 40, 215  # levels
 ALWAYS_NAMED = "swapped"  # the cause that seldom blinds a detector, so that a low visibility would not bring it up
@@ -57,7 +57,7 @@ class Sight:
     def add(self, result: FrameResult[Any], frame: Any, seconds: float) -> None:
         """Takes a frame that came so many seconds after the last. One that shows neither way changes nothing."""
         self._since_pixels += seconds
-        if frame is not None and self._since_pixels >= _PIXEL_PERIOD:
+        if frame is not None and (self._flat is not None or self._since_pixels >= _PIXEL_PERIOD):
             self._since_pixels, self._flat = 0.0, flat_level(frame)
         sight, weight = result._sight, 1 - math.exp(-min(seconds, _LONGEST_STEP) / _MEMORY)
         if sight is not None:

@@ -67,8 +67,8 @@ def test_health_is_the_cameras_own_and_is_explained_where_it_changes(tmp_path):
             detector(toy_detector.scene(number, ())[0], stamp=number / 30, camera="moving")
     frames = messages(tmp_path)["frame"]
     assert column(frames[::2], "health") == ["ok"] * 30 + ["frozen"] * 5
-    assert set(column(frames[1::2], "health")) == {"ok", "blind"}  # its pictures are bare noise, but never frozen
-    [change] = (frame for frame in frames[::2] if "explanation" in frame)
+    assert set(column(frames[1::2], "health")) == {"ok"}
+    [change] = (frame for frame in frames if "explanation" in frame)
     assert (change["number"], change["picture"], "same picture" in change["explanation"]) == (30, "health", True)
 
 

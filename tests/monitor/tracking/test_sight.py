@@ -59,6 +59,17 @@ def test_a_wiper_or_one_frame_after_a_pause_does_not_blind():
     assert not sight.blind
 
 
+def test_a_slow_camera_is_blind_after_two_frames():
+    assert play(clear_sight(), 3, estimate(0), rate=2) == 1
+
+
+def test_one_black_frame_counts_once_also_when_the_pixels_are_looked_at():
+    sight, clear = Sight(NAMED_FROM), scene(0)[0]
+    for index in range(300):
+        sight.add(estimate(0.6), clear * (index % 31 != 30), 1 / 30)
+        assert not sight.blind
+
+
 def test_a_camera_that_starts_covered_is_blind_at_once_but_not_for_one_frame():
     assert 1 / 30 < play(Sight(NAMED_FROM), 1, estimate(0)) < 0.2
 
@@ -98,6 +109,7 @@ GLOW = 110 * np.exp(-2 * (np.mgrid[-1:1:540j, -1:1:960j] ** 2).sum(axis=0))[...,
 
 def test_only_a_picture_with_no_detail_is_flat():
     assert [flat_level(picture(levels)) for levels in (12, 250, GLOW)] == pytest.approx([12, 250, GLOW.mean()], abs=1.5)
+    assert flat_level(np.zeros((64, 64), np.uint8).view(np.matrix)) == 0
     lamp, horizon = np.full((2, 540, 960, 1), 12.0)
     lamp[250:265, 400:420], horizon[:300] = 255, 45
     assert [flat_level(frame) for frame in (picture(lamp), picture(horizon), "no frame", NOISE)] == [None] * 4
