@@ -68,7 +68,7 @@ class Pipeline:
     ) -> None:
         """Frames that are not `live` come from files: the log may slow them down, and only stamps tell their time.
 
-        `known` is a method that gives the states of a camera that only the front knows of, for the log.
+        `known` is a method that gives the states of a camera that only the front knows of.
         """
         self._known = known and weakref.WeakMethod(known)  # or a discarded front would keep its log open
         self._task, self._bgr, self._live, self._closed = monitor._task, bgr, live, False
@@ -135,10 +135,8 @@ class Pipeline:
         shown, stamp, camera = self._task.for_log(result, images, boxes, self._bgr), result.stamp, result.camera
         is_single_crop = len(result) == 1 and frame is None and not self._task.whole_frames
         if not (is_single_crop and log.joins_frame(result)):
-            known, now = self._known and self._known(), monotonic() if self._live else 0.0
-            condition = self._watch.condition(camera, now, known(camera) if known else ())
             shown = iter(listed := list(shown))
-            log.begin_frame(result, frame, (box for _, box, _ in listed), condition, latency_ns)
+            log.begin_frame(result, frame, (box for _, box, _ in listed), self.condition(camera), latency_ns)
         latency_ns //= len(result) or 1
         for verdict, (picture, box, space), evidence in zip(result, shown, found, strict=True):
             if evidence is None:  # its id named no single object, so the review must join nothing by it
@@ -153,7 +151,8 @@ class Pipeline:
 
     def condition(self, camera: Any) -> tuple[str, str | None]:
         """The state of one camera and of the model, with its explanation unless it is `ok`."""
-        return self._watch.condition(camera, monotonic() if self._live else 0.0)
+        known = self._known and self._known()
+        return self._watch.condition(camera, monotonic() if self._live else 0.0, known(camera) if known else ())
 
     def close(self, release: Callable[[], None]) -> None:
         """`release` frees the model. It is left out while another thread hangs in that model."""

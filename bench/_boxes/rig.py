@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from ...data._messages import warn
-from ...monitor import Detector, FrameResult, Verdict
+from ...monitor import Detector, Verdict
 from ...monitor._boxes.contents import BoxFile
 from ...monitor._boxes.decoding import finder_of
 from ...monitor._boxes.task import FrameJudge
@@ -88,9 +88,9 @@ class DetectorRig(Rig):
             verdicts = judge.check(rows, frame)
             checked = now()
             if log:
-                result = FrameResult(verdicts)
-                result.stamp, result.camera, before = start / 1e9, "bench", now()
-                attached._pipeline.hand_over(log, result, (frame,), (), frame, [None] * len(result), checked - start)
+                verdicts.stamp, verdicts.camera, no_tracks = start / 1e9, "bench", [None] * len(verdicts)
+                before = now()
+                attached._pipeline.hand_over(log, verdicts, (frame,), (), frame, no_tracks, checked - start)
                 samples["log"].append(now() - before)
             for name, took in ("detector", ran - start), ("decode", decoded - ran), ("check", checked - decoded):
                 samples[name].append(took)

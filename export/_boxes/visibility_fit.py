@@ -165,11 +165,9 @@ def fit_visibility(tap: int, views: Views, held_out: Views) -> tuple[Visibility,
     shares = (0.9 * shares / shares.sum() + 0.1 / REGIONS).astype(np.float32)  # other cameras have objects elsewhere
     network = _train(views, shares)
     *_, regions, chances = network(held_out, shares)
-    seen, named_from = regions @ shares, []
-    for cause, own, true in zip(CAUSES, chances.T, held_out.causes.T, strict=False):
-        counted = held_out.causes.any(axis=1) & (
-            (seen < CLEAR_FROM) | (cause == ALWAYS_NAMED)
-        )  # as health would name it
+    seen, causes, named_from = regions @ shares, held_out.causes, []
+    for cause, own, true in zip(CAUSES, chances.T, causes.T, strict=False):
+        counted = causes.any(axis=1) & ((seen < CLEAR_FROM) | (cause == ALWAYS_NAMED))  # as health would name it
         named_from.append(_named_from(own[counted], true[counted]))
     visibility = Visibility(
         tap=tap,

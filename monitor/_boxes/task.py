@@ -157,9 +157,12 @@ class BoxTask(Task[BoxRule]):
     @cached_property
     def _view_of(self) -> Callable[[int, int], Floats]:
         preprocessing = self.contents.model.preprocessing
-        return lru_cache(64)(
-            lambda *size: view_of(preprocessing, *size) if all(size) else whole_view(preprocessing.input)
-        )
+
+        @lru_cache(64)
+        def view(height: int, width: int) -> Floats:
+            return view_of(preprocessing, height, width) if height and width else whole_view(preprocessing.input)
+
+        return view
 
     def judge(
         self,

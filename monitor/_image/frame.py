@@ -198,9 +198,8 @@ def pixel_sample(image: Any) -> bytes | None:
 
 def _detail(plane: Pixels, samples: int) -> tuple[float, float]:
     """Gives the most that a block's mean differs from its four neighbours', and the mean of all blocks."""
-    sample = np.asarray(plane)[
-        :: max(len(plane) // (_BLOCKS * samples), 1), :: max(plane.shape[1] // (_BLOCKS * samples), 1)
-    ]
+    down, across = (max(side // (_BLOCKS * samples), 1) for side in plane.shape)
+    sample = np.asarray(plane)[::down, ::across]
     rows, columns = (side // _BLOCKS for side in sample.shape)
     blocks = sample[: rows * _BLOCKS, : columns * _BLOCKS].reshape(_BLOCKS, rows, _BLOCKS, columns).mean(axis=(1, 3))
     around = blocks[:-2, 1:-1] + blocks[2:, 1:-1] + blocks[1:-1, :-2] + blocks[1:-1, 2:]
@@ -212,10 +211,8 @@ def flat_level(image: Any) -> float | None:
 
     Blocks of pixels average the sensor's noise out, and a smooth glow does not count as detail.
     """
-    if (
-        min(size_of(image)) < _BLOCKS
-        or (pixels := image._rows if isinstance(image, Frame) else image).dtype != np.uint8
-    ):
+    pixels = image._rows if isinstance(image, Frame) else image
+    if min(size_of(image)) < _BLOCKS or pixels.dtype != np.uint8:
         return None
     if pixels.ndim == 3:  # luminance, or else green
         luminance = _INTERLEAVED.get(image.format) if isinstance(image, Frame) else None

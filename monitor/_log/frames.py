@@ -10,6 +10,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from .._format.contents import Pixels
 from .._image.frame import Frame, is_picture, size_of
+from .._tracking.health import USUAL_STEP
+from .._tracking.watch import MOST_CAMERAS
 from .._verdict import FrameResult, Origin, Verdict
 from .crops import RANDOM
 
@@ -19,12 +21,10 @@ _BURST = 300  # seconds of allowance that may be saved up
 _DOUBT_PAUSE = 1.0  # seconds between one camera's doubtful pictures, which would otherwise all look alike
 _RANDOM_PAUSE = 2.0  # seconds on average, while the allowance lasts
 
-_USUAL_STEP = 1 / 30  # seconds, for frames from files that have no time
 _LONGEST_STEP = 10.0  # between stamps. A longer one means another unit, or a clock that was set
 _MOST_LAG = 1.0  # seconds by which a camera's clock may trail the drive's, since frames come in bursts
 _SAME_STAMP = 0.004  # seconds, since a caller may read a clock for each crop. No camera is that fast
 _UNSTAMPED_NS, _STAMPED_NS = 10**8, 10**9  # the longest that single crops go on joining a frame
-_MOST_CAMERAS = 1024
 
 
 class Picture(NamedTuple):
@@ -86,7 +86,7 @@ class Frames:
     def _step(self, latest: FrameEntry, stamp: float | None, now: int) -> float:
         if stamp is not None and latest.stamp is not None and 0 < stamp - latest.stamp <= _LONGEST_STEP:
             return stamp - latest.stamp
-        return (now - latest.monotonic_ns) / 1e9 if self._live else _USUAL_STEP
+        return (now - latest.monotonic_ns) / 1e9 if self._live else USUAL_STEP
 
     def begin(
         self,
@@ -117,7 +117,7 @@ class Frames:
         if camera:
             camera.latest = entry
         else:
-            if len(self._cameras) >= _MOST_CAMERAS:
+            if len(self._cameras) >= MOST_CAMERAS:
                 del self._cameras[next(iter(self._cameras))]
             self._cameras[result.camera] = _Camera(entry)
         return entry

@@ -55,9 +55,8 @@ class Watch:
         stamp, tracks, window = result.stamp, camera.tracks, camera.window
         seconds = self._record_input(camera, stamp, now)
         if frame is not None or result._sight is not None:
-            self._look(
-                camera, result, frame, seconds if stamp is not None and seconds > 0 else max(seconds, USUAL_STEP)
-            )
+            step = seconds if stamp is not None and seconds > 0 else max(seconds, USUAL_STEP)
+            self._look(camera, result, frame, step)
         if len(ids) != 1 or type(ids[0]) not in PLAIN_IDS:
             ids = tracks.distinct(ids)
         signatures = [] if result._pixel_sample is None else [result._pixel_sample]
