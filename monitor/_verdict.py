@@ -1,7 +1,7 @@
 """What a caller gets: a verdict for each crop or box, one for its track, and the result of the whole frame."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -200,6 +200,8 @@ class FrameResult(list[AnyVerdict]):
     """Why the frame as a whole could not be judged."""
     visibility: float | None = None
     """Of the objects that the detector would find in a clear view, the share that it is estimated to find here."""
+    overlooked: Sequence[AnyVerdict] = ()
+    """Candidates below the detector's confidence that are probably real, the likeliest first. None is in the list."""
 
     _sight: Floats | None = None
     """The visibility, then that of each region, then the chance of each cause. None where nothing was estimated."""

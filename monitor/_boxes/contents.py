@@ -31,7 +31,7 @@ BOX_RESULT = np.dtype(
     [
         *RESULT.descr[:-1],
         ("log_odds", "<f4"),  # where a crop's record has its distance
-        *((name, "<f4") for name in ("x", "y", "width", "height", "confidence")),
+        *((name, "<f4") for name in ("x", "y", "width", "height", "confidence", "probability")),
         ("evidence", "<u2"),
         ("problem", "<u2"),
     ]
@@ -102,6 +102,11 @@ class BoxRule:
     self_tests: Floats
     """Each row holds a box, its confidence, its class and its log-odds on generated maps."""
     visibility: Visibility | None = None
+
+    @property
+    def has_probability(self) -> bool:
+        """Without one, a box's probability is its confidence, and nothing is overlooked."""
+        return False
 
     @property
     def monitored(self) -> list[int]:

@@ -83,6 +83,7 @@ def all_rejected(rows: Floats, contents: BoxFile, problem: Problem) -> FrameResu
     records["predicted"] = np.where(np.isin(rows[:, 5], ids), ids.searchsorted(rows[:, 5]), NO_CLASS)
     for name, column in zip(("x", "y", "width", "height", "confidence"), rows.T, strict=False):
         records[name] = column
+    records["probability"] = records["confidence"]
     result = FrameResult(BoxVerdict(record.tobytes(), contents, problem) for record in records)
     return with_problem(result, contents, problem)
 

@@ -196,7 +196,7 @@ def judge(address: int, table: Any, arrays: int, frame: Any, boxes: Any, results
         result.reason, result.predicted, result.other = BAD_INPUT, _row_of(rule, box[5]), NO_CLASS
         result.x, result.width = _in_frame(box[0], box[2], view[2], view[4], view[6])
         result.y, result.height = _in_frame(box[1], box[3], view[3], view[5], view[7])
-        result.confidence = box[4]
+        result.confidence = result.probability = box[4]
         result.problem = _problem(box, view, result.predicted != NO_CLASS) if index < MAX_BOXES else _TOO_MANY
         if result.problem:
             continue

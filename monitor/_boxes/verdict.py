@@ -4,12 +4,12 @@ import math
 import struct
 from typing import Any
 
-from .._format.codes import NO_CLASS, OK, PACKED_RESULT, REASONS, UNMONITORED
+from .._format.codes import NO_CLASS, OK, OVERLOOKED, PACKED_RESULT, REASONS, UNMONITORED
 from .._verdict import FrameResult, Problem, Verdict
 from .contents import EVIDENCE, BoxFile
 
 BACKGROUND_NAME = "background"
-_TAIL = struct.Struct("<5f2H")  # the fields of BOX_RESULT that follow those of every verdict
+_TAIL = struct.Struct("<6f2H")  # the fields of BOX_RESULT that follow those of every verdict
 
 
 def shared_attributes(contents: BoxFile, name: str | None) -> dict[str, str]:
@@ -52,11 +52,11 @@ class BoxVerdict(Verdict):
 
     def __bool__(self) -> bool:
         """A box of an unmonitored class passes, since nothing speaks against it."""
-        return self._reason in (OK, UNMONITORED)
+        return self._reason in (OK, UNMONITORED, OVERLOOKED)
 
     @property
     def _tail(self) -> tuple[Any, ...]:
-        """x, y, width, height, the confidence, and the codes of the evidence and of the problem."""
+        """x, y, width, height, the confidence, the probability, and the codes of the evidence and of the problem."""
         return _TAIL.unpack_from(self._record, PACKED_RESULT.size)
 
     @property
@@ -72,9 +72,18 @@ class BoxVerdict(Verdict):
         return confidence if math.isfinite(confidence) else None
 
     @property
+    def probability(self) -> float | None:
+        """That the box is right: on an object of its label, with an IoU of at least 0.5, and no duplicate.
+
+        It is the confidence where the box is not judged, or where the monitor was exported without a probability.
+        """
+        probability: float = self._tail[5]
+        return probability if math.isfinite(probability) else None
+
+    @property
     def evidence(self) -> str | None:
         """What spoke most against the box: `confidence`, `appearance` or `size`."""
-        return EVIDENCE[int(self._tail[5])] if self._judged else None
+        return EVIDENCE[int(self._tail[6])] if self._judged else None
 
     @property
     def looks_like(self) -> str | None:
@@ -91,8 +100,10 @@ class BoxVerdict(Verdict):
 
     def explain(self) -> str:
         if cause := self._cause:
-            is_box = self.box is not None or self._tail[6]
+            is_box = self.box is not None or self._tail[7]
             return f"{self.label or ('box' if is_box else 'frame')} rejected: {cause.text}"
+        if self._reason == OVERLOOKED:
+            return f"{self.label} overlooked: the detector is too unsure to report it, but it may well be real"
         if not self._judged:
             return f"{self.label} not judged: the monitor's data has no label for this class"
         return explain_box(self._contents, self._row, self.reason, str(self.evidence), str(self.looks_like))
@@ -111,12 +122,13 @@ class BoxVerdict(Verdict):
         return {"confidence": self.confidence, "evidence": self.evidence, "looks_like": self.looks_like}
 
     def _fields(self) -> dict[str, Any]:
-        return super()._fields() | {"box": self.box and list(self.box)} | self._log_fields()
+        own = {"confidence": self.confidence, "evidence": self.evidence, "looks_like": self.looks_like}
+        return super()._fields() | {"box": self.box and list(self.box), "probability": self.probability} | own
 
 
 def failed_frame(reason: int, contents: BoxFile, problem: Problem) -> FrameResult[BoxVerdict]:
     """One rejection stands for all the frame's boxes, since an empty list would say that the road is clear."""
-    record = PACKED_RESULT.pack(reason, 0, NO_CLASS, 0, 0, 0) + _TAIL.pack(*[math.nan] * 5, 0, 0)
+    record = PACKED_RESULT.pack(reason, 0, NO_CLASS, 0, 0, 0) + _TAIL.pack(*[math.nan] * 6, 0, 0)
     result = FrameResult([BoxVerdict(record, contents, problem)])
     result._stands_in = True
     return with_problem(result, contents, problem)

@@ -6,13 +6,13 @@ import numpy as np
 
 SCORES = ("fused", "distance", "attributes")  # by code
 FUSED, DISTANCE, ATTRIBUTES = range(len(SCORES))
-REASONS = (  # by code. The last three are for a detector's boxes.
+REASONS = (  # by code. The last four are for a detector's boxes.
     *("ok", "invalid_attributes", "other_class", "low_confidence", "bad_input", "fault", "unknown_subject"),
-    *("background", "implausible_size", "unmonitored"),
+    *("background", "implausible_size", "unmonitored", "overlooked"),
 )
 OK, INVALID_ATTRIBUTES, OTHER_CLASS, LOW_CONFIDENCE, BAD_INPUT, FAULT, UNKNOWN_SUBJECT = range(7)
-BACKGROUND, IMPLAUSIBLE_SIZE, UNMONITORED = range(7, len(REASONS))
-UNJUDGED = (BAD_INPUT, FAULT, UNMONITORED)  # the reasons that come with no score
+BACKGROUND, IMPLAUSIBLE_SIZE, UNMONITORED, OVERLOOKED = range(7, len(REASONS))
+UNJUDGED = (BAD_INPUT, FAULT, UNMONITORED, OVERLOOKED)  # the reasons that come with no score
 NO_CLASS = 0xFFFF  # where a file or a record has no row to give
 CAUSES = ("dark", "fog", "blur", "blocked", "swapped")  # of a low visibility, by code
 GRID = 4  # regions along each side of a frame, each with a visibility of its own
