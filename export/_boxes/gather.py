@@ -25,7 +25,7 @@ from .._calibration.bounds import numbered
 from .._examples import FOLDS, Examples
 from .._fitting.workers import in_parallel
 from .judging import numbered_frames
-from .matching import Matching, Objects, compare, in_region, labels_of
+from .matching import Matching, Objects, compare, labels_of
 from .table import ROW, BoxTable, Reservoir
 
 _GREY = (114, 114, 114)
@@ -122,7 +122,7 @@ class Sampler:
             rows[name] = values
         rows["terms"], rows["label"], rows["confident"] = terms[usable], labels, boxes[:, 4] >= self.confidence
         # The fit also learns from loose boxes, as not right. Nobody knows that of those in a region.
-        known = rows["right"] | ~in_region(placed, labels, objects)
+        known = rows["right"] | ~rows["ignored"]
         return rows[known], features[usable][known]
 
 

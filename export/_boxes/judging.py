@@ -44,6 +44,8 @@ class Boxes(NamedTuple):
     right: Mask
     phantom: Mask
     shows: Indices
+    matched: Mask
+    ignored: Mask
     position: Indices
     """Among all the frames' boxes, unmonitored ones included."""
 

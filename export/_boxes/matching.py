@@ -181,6 +181,10 @@ class BoxTruth(NamedTuple):
     phantom: Mask
     shows: Indices
     """The label of the object in the box, NO_CLASS for background, or -1 where that is unclear."""
+    matched: Mask
+    """Right and no duplicate. As in COCO, each box in turn takes the free object that it overlaps most."""
+    ignored: Mask
+    """Not matched, but where nothing counts: in a region, or in a crowd or on a difficult object of its label."""
 
 
 def _shared(boxes: Floats, theirs: Floats) -> tuple[Floats, Floats]:
@@ -197,9 +201,12 @@ def overlaps(boxes: Floats, others: Floats) -> Floats:
     return _shared(boxes, others)[0]
 
 
-def in_region(boxes: Floats, labels: Indices, objects: Objects) -> Mask:
-    """Whether each box lies where nothing counts: in a region, or in a crowd or on a difficult object of its label."""
-    return _in_region(*_shared(boxes, objects.boxes), labels[:, None] == objects.labels, objects)
+def _one_to_one(iou: Floats) -> Mask:
+    matched, free = np.zeros(len(iou), np.bool_), np.ones(iou.shape[1], np.bool_)
+    for box in np.flatnonzero((iou >= RIGHT).any(axis=1)):
+        if (offers := iou[box] * free).max() >= RIGHT:
+            matched[box], free[offers.argmax()] = True, False
+    return matched
 
 
 def _in_region(iou: Floats, inside: Floats, own: Mask, objects: Objects) -> Mask:
@@ -208,18 +215,26 @@ def _in_region(iou: Floats, inside: Floats, own: Mask, objects: Objects) -> Mask
 
 
 def compare(boxes: Floats, labels: Indices, objects: Objects) -> BoxTruth:
-    """A box inside a crowd or a region, or on an object that is difficult or ignored, is never called a phantom."""
+    """The most confident box comes first.
+
+    A box inside a crowd or a region, or on an object that is difficult or ignored, is never called a phantom.
+    """
     (iou, inside), theirs = _shared(boxes, objects.boxes), objects.boxes
     own, unmatched = labels[:, None] == objects.labels, objects.labels == NO_CLASS
-    overlap = np.where(own & ~objects.crowd & ~objects.difficult, iou, 0).max(axis=1, initial=0)
+    fitting, in_region = (
+        np.where(own & ~objects.crowd & ~objects.difficult, iou, 0),
+        _in_region(iou, inside, own, objects),
+    )
+    overlap = fitting.max(axis=1, initial=0)
     # As in Pascal VOC, a box belongs to the object that it overlaps most.
     is_on_difficult = np.where(own & objects.difficult, iou, 0).max(axis=1, initial=0) > overlap
-    doubtful = _in_region(iou, inside, own, objects) | (unmatched & (iou >= _ON_UNMATCHED)).any(axis=1)
+    doubtful = in_region | (unmatched & (iou >= _ON_UNMATCHED)).any(axis=1)
     right, phantom = (overlap >= RIGHT) & ~is_on_difficult, (overlap < PHANTOM) & ~doubtful
     best = iou.max(axis=1, initial=0)
     nearest = objects.labels[iou.argmax(axis=1)] if len(theirs) else labels
     shows = np.select([right, phantom & (best >= RIGHT), phantom & (best < PHANTOM)], [labels, nearest, NO_CLASS], -1)
-    return BoxTruth(overlap, right, phantom, shows)
+    matched = _one_to_one(fitting * right[:, None])
+    return BoxTruth(overlap, right, phantom, shows, matched, in_region & ~matched)
 
 
 def labels_of(classes: Floats, ids: Sequence[int], label_of: Sequence[int]) -> Indices:

@@ -20,6 +20,8 @@ ROW = np.dtype(
         ("right", "?"),
         ("phantom", "?"),
         ("shows", "i8"),  # the label of what is in the box, NO_CLASS for background, or -1 if unclear
+        ("matched", "?"),
+        ("ignored", "?"),
         ("confident", "?"),  # whether the deployed detector would give it. Weaker boxes add examples of phantoms.
         ("augmented", "?"),
         ("fold", "i8"),  # a drive lies in one fold
