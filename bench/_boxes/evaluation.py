@@ -14,7 +14,7 @@ from ...data._datasets.dataset import Frames
 from ...data._messages import counted, listed
 from ...data._table import fold
 from ...export._boxes.judging import Boxes, compared, frames_at, numbered_frames, places, results_of
-from ...export._boxes.matching import JOINT, Matching, in_region, labels_of
+from ...export._boxes.matching import JOINT, Matching, labels_of
 from ...export._examples import NO_ROW, Examples, fingerprint
 from ...export._fitting.workers import in_parallel
 from ...export._match import flag, ignored_by
@@ -119,9 +119,6 @@ def score_boxes(model: Path, contents: BoxFile, frames: Frames, matching: Matchi
     frames, examples = frames.where(list(read)), examples.where(np.array(list(read)))
     digests, fingerprints, results, plain, brightness = zip(*read.values(), strict=True)
     boxes = compared(contents, examples, results)
-    starts = np.searchsorted(boxes.frame, range(1, len(frames)))
-    by_frame = np.split(places(boxes.results), starts), np.split(boxes.label, starts), examples.labels
-    unlabelled = np.concatenate([*map(in_region, *by_frame)])
     bad = ~np.isfinite(boxes.odds)
     scores = {
         MONITOR: boxes.results["score"],
@@ -131,7 +128,7 @@ def score_boxes(model: Path, contents: BoxFile, frames: Frames, matching: Matchi
     scores = {name: np.where(bad, np.inf, values.astype(np.float64)) for name, values in scores.items()}
     others = sum(int((found["reason"] == UNMONITORED).sum()) for found in results)
     levels = np.concatenate(brightness)[boxes.position]
-    return Examined(frames, boxes, scores, levels, list(digests), others, unlabelled, set(fingerprints), problems)
+    return Examined(frames, boxes, scores, levels, list(digests), others, boxes.ignored, set(fingerprints), problems)
 
 
 def _classes(contents: BoxFile) -> Classes:
