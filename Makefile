@@ -24,9 +24,11 @@ lint: .venv/.lint
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
+# `trackers` brings opencv-python, which needs libGL. The headless build has the same files, and must be written last.
 .venv/.demo: EXTRA = review
 .venv/.test: EXTRA = test
 .venv/.lint: EXTRA = test,lint
 .venv/.demo .venv/.test .venv/.lint: setup.cfg | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[$(EXTRA)]'
+	$(if $(findstring test,$(EXTRA)),$(BIN)/pip install --quiet --force-reinstall --no-deps opencv-python-headless)
 	touch $@

@@ -52,10 +52,11 @@ class Verdict(ABC):
     It holds a copy of the kernel's record, and decodes all but the reason and the class only when asked.
     """
 
-    __slots__ = ("_knowledge", "_problem", "_reason", "_record", "_row", "_track")
+    __slots__ = ("_knowledge", "_problem", "_reason", "_record", "_row", "_track", "_track_id")
     _reason: int
     _row: int  # of the predicted class in the knowledge base, or NO_CLASS
     _track: TrackVerdict  # left unset without a track, which saves every frame a store
+    _track_id: Hashable
 
     def __init__(self, record: bytes, knowledge: Knowledge, problem: Problem | None = None) -> None:
         """Private: verdicts come from `attach`, `attach_detector`, `Guard` and `Monitor.check`."""
@@ -118,6 +119,11 @@ class Verdict(ABC):
     def track(self) -> TrackVerdict | None:
         """The verdict for the whole track up to this frame, where a track id was given."""
         return getattr(self, "_track", None)
+
+    @property
+    def track_id(self) -> Hashable:
+        """The id of `track`, among those of its camera. None without a track."""
+        return getattr(self, "_track_id", None)
 
     @abstractmethod
     def explain(self) -> str:

@@ -68,7 +68,7 @@ class Watch:
                 if stamp is not None and not tracks.stamps_name_frames:
                     tracks.notice_second_object(track, verdict, stamp)
                 if evidence := tracks.add(track, verdict, stamp):
-                    verdict._track = evidence.verdict
+                    verdict._track, verdict._track_id = evidence.verdict, track
             found.append(evidence)
             if reason == UNMONITORED:  # which says nothing about the camera or the model
                 continue
