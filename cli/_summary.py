@@ -34,7 +34,7 @@ class _Stretch:
 
 class Summary:
     def __init__(self, boxes: bool) -> None:
-        self._frames = 0
+        self._frames = self._overlooked = self._overlooked_on_tracks = 0
         self._reasons = Counter[str]()
         self._tracks: dict[Hashable, str] = {}
         self._warned: set[object] = set()
@@ -54,6 +54,8 @@ class Summary:
             self._reasons[sighting.verdict.reason] += 1
             if sighting.verdict.track is not None:
                 self._tracks[sighting.camera, sighting.track] = sighting.verdict.track.state
+        self._overlooked += len(outcome.result.overlooked)
+        self._overlooked_on_tracks += sum(verdict.track is not None for verdict in outcome.result.overlooked)
         if (visibility := outcome.result.visibility) is not None:
             total, frames = self._visibility.get(outcome.view, (0.0, 0))
             self._visibility[outcome.view] = total + visibility, frames + 1
@@ -85,6 +87,9 @@ class Summary:
             lines = [_itemised(self._reasons, "box", f" in {counted(self._frames, 'frame')}")]
         else:
             lines = [_itemised(self._reasons, "frame")]
+        if self._overlooked:
+            tracked = f", {self._overlooked_on_tracks:,} of them on tracks" if self._tracks else ""
+            lines.append(f"{counted(self._overlooked, 'overlooked box')}{tracked}")
         if self._tracks:
             lines.append(_itemised(Counter(self._tracks.values()), "track"))
         if means := {view: total / frames for view, (total, frames) in self._visibility.items()}:

@@ -9,7 +9,7 @@ from ._log.writer import Log
 from ._monitor import Monitor, Tap
 from ._tracking.health import Health
 from ._tracking.tracker import Tracker
-from ._verdict import FrameResult, TrackVerdict, Verdict
+from ._verdict import FrameResult, TrackerInput, TrackVerdict, Verdict
 
 __all__ = [
     "BoxVerdict",
@@ -25,6 +25,7 @@ __all__ = [
     "Tap",
     "TrackVerdict",
     "Tracker",
+    "TrackerInput",
     "Verdict",
     "attach",
     "attach_detector",

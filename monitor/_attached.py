@@ -21,6 +21,7 @@ from ._monitor import Monitor, as_monitor
 from ._pipeline import Box, Front, Pipeline, as_list, is_bgr, one_each
 from ._session import Session
 from ._task import Decoder, Task
+from ._tracking.following import Trackers, require_trackers
 from ._tracking.rule import rule_named
 from ._verdict import FrameResult, Verdict
 
@@ -41,14 +42,16 @@ class Attached(Front, ABC):
         log: str | os.PathLike[str] | Log | None = None,
         track_rule: str = "steady",
         live: bool = True,
+        tracker: Trackers | None = None,
         **runtime: Any,
     ) -> None:
         """Private: use `attach` or `attach_detector`. `runtime` holds further keywords of a `Session`."""
         self._bgr, loaded = is_bgr(channels), as_monitor(monitor, checks=False)
         contents = loaded._task_as(self._TASK).contents
         rule_named(track_rule)  # refused before the model is loaded, which can take minutes
+        require_trackers(tracker)
         self._session = Session(Path(model), contents, frames_are_bgr=self._bgr, batches=True, **runtime)
-        self._pipeline = Pipeline(loaded, self._bgr, log, track_rule, Path(model), live)
+        self._pipeline = Pipeline(loaded, self._bgr, log, track_rule, Path(model), live, trackers=tracker)
 
     @abstractmethod
     def _judge_images(
@@ -214,13 +217,16 @@ def attach_detector(
     delegates: Sequence[object] | None = None,
     preprocess: Function | None = None,
     decode: Decoder | None = None,
+    tracker: Trackers | None = None,
 ) -> Detector:
     """Loads an ONNX or TFLite detector with its monitor. Raises InputError if either cannot be trusted.
 
     The keywords are those of `attach`. `decode` is your own decoding function, if the export was given one.
+    `tracker` gives the boxes their tracks. It is a tracker of the package `trackers`, or a function from a
+    `TrackerInput` to an id for each box. It serves one camera: for several, give a mapping from their names.
     """
-    runtime: dict[str, Any] = {"threads": threads, "providers": providers, "delegates": delegates}
-    return Detector(model, monitor, channels=channels, log=log, preprocess=preprocess, decode=decode, **runtime)
+    runtime: dict[str, Any] = {"threads": threads, "providers": providers, "delegates": delegates, "decode": decode}
+    return Detector(model, monitor, channels=channels, log=log, preprocess=preprocess, tracker=tracker, **runtime)
 
 
 def attach_any(model: Path, monitor: Monitor, **options: Any) -> Attached:

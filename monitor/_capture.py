@@ -109,6 +109,11 @@ class Outcome(NamedTuple):
     def view(self) -> View:
         return View(self.origin.source, self.capture.camera)
 
+    @property
+    def overlooked(self) -> list[Sighting]:
+        observations, stamp, camera, *_ = self.capture
+        return [Sighting(v, observations[0].source, stamp, camera, v.box, v.track_id) for v in self.result.overlooked]
+
     def fields(self) -> dict[str, Any]:
         """The frame's own, ready for JSON."""
         return self.origin._asdict() | {
@@ -130,7 +135,7 @@ def judge(model: Attached, capture: Capture, ignore_ids: bool = False) -> Outcom
     result = model._judge_images(images, tracks, boxes, stamp, camera, frame, origin)
     # All the boxes of a detector come from its one frame.
     sightings = [
-        Sighting(verdict, seen.source, stamp, camera, verdict._place(seen.box), track)
-        for verdict, seen, track in zip(result, cycle(observations), cycle(tracks))
+        Sighting(v, seen.source, stamp, camera, v._place(seen.box), v.track_id if track is None else track)
+        for v, seen, track in zip(result, cycle(observations), cycle(tracks))
     ]
     return Outcome(capture, origin, result, sightings, *model._condition(result.camera))

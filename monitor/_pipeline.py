@@ -15,6 +15,7 @@ from ._format.errors import InputError
 from ._image.frame import pixel_sample
 from ._log.writer import Log, LogWriter
 from ._monitor import Monitor
+from ._tracking.following import Trackers
 from ._tracking.health import Health
 from ._tracking.rule import Evidence
 from ._tracking.tracker import as_id, as_seconds
@@ -65,15 +66,17 @@ class Pipeline:
         model: Path | None = None,
         live: bool = True,
         known: Callable[[Hashable], Sequence[tuple[str, str]]] | None = None,
+        trackers: Trackers | None = None,
     ) -> None:
         """Frames that are not `live` come from files: the log may slow them down, and only stamps tell their time.
 
-        `known` is a method that gives the states of a camera that only the front knows of.
+        `known` is a method that gives the states of a camera that only the front knows of. `trackers` give a
+        detector's boxes their ids.
         """
         self._known = known and weakref.WeakMethod(known)  # or a discarded front would keep its log open
         self._task, self._bgr, self._live, self._closed = monitor._task, bgr, live, False
         self._name = self._task.kind if model else "guard"
-        self._watch = Watch(self._task, track_rule)
+        self._watch = Watch(self._task, track_rule, trackers)
         # Re-entrant, because a signal handler that closes the pipeline runs in the thread that may hold it.
         self._lock = threading.RLock()
         self.log: LogWriter | None = None

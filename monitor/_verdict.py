@@ -5,6 +5,9 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ._format.codes import (
     BAD_INPUT,
     NO_CLASS,
@@ -194,6 +197,19 @@ class Origin(NamedTuple):
     """Its own file, in a set of images."""
 
 
+class TrackerInput(NamedTuple):
+    """The boxes of one frame as a tracker takes them, with one row for each."""
+
+    xyxy: Floats
+    """Left, top, right and bottom."""
+    probabilities: Floats
+    classes: NDArray[np.int64]
+    """The model's own."""
+    groups: NDArray[np.str_]
+    """The data's label, or else the class's name. It stays the same while a vehicle is a car and a truck in turns."""
+    verdicts: list[Any]
+
+
 class FrameResult(list[AnyVerdict]):
     """The verdicts of one frame, in order, with what is known of the frame itself."""
 
@@ -218,3 +234,22 @@ class FrameResult(list[AnyVerdict]):
     """Whether the verdicts' boxes are in the pixels of the model's input, and not in the frame's."""
     _stands_in = False
     """Whether the only verdict stands for the whole frame, whose boxes are unknown."""
+
+    def for_tracker(self) -> TrackerInput | None:
+        """A detector's boxes, then the overlooked ones. Those with no area, probability or class are left out.
+
+        It gives None for a frame that failed or has only such boxes, since empty arrays say that the road is clear.
+        """
+        every: list[Any] = [*self, *self.overlooked]
+        verdicts, rows = [], []
+        for verdict in every:
+            (x, y, width, height), probability = verdict.box or (0, 0, 0, 0), verdict.probability
+            if width > 0 and height > 0 and probability is not None and verdict.class_id is not None:
+                verdicts.append(verdict)
+                rows.append((x, y, x + width, y + height, probability))
+        if not verdicts and (self or self.problem):
+            return None
+        table = np.array(rows, np.float32).reshape(-1, 5)
+        classes = np.array([verdict.class_id for verdict in verdicts], np.int64)
+        groups = np.array([verdict._vote or verdict.label for verdict in verdicts], np.str_)
+        return TrackerInput(table[:, :4].copy(), table[:, 4].copy(), classes, groups, verdicts)

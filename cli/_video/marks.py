@@ -28,7 +28,9 @@ class Style(NamedTuple):
 REJECTED = Style("rejected", "#ffa01e", "black", "#ffa01e", ((0.1, 0.1, 0.9, 0.9), (0.1, 0.9, 0.9, 0.1)), 0.55)
 ACCEPTED = Style("accepted", "#5ac8ff", "white", "#0b3c5d", ((0.05, 0.55, 0.38, 0.88, 0.95, 0.12),), 0)
 UNMONITORED = Style("unmonitored", "#d0d0d0", "#e0e0e0", "#404040", ((0.1, 0.5, 0.9, 0.5),), 0.15)
-STYLES = REJECTED, ACCEPTED, UNMONITORED  # in the order in which they get room for their labels
+_PLUS = (0.1, 0.5, 0.9, 0.5), (0.5, 0.1, 0.5, 0.9)
+OVERLOOKED = Style("overlooked", "#ff78e6", "black", "#ffc8f5", _PLUS, 0.3)
+STYLES = REJECTED, ACCEPTED, OVERLOOKED, UNMONITORED  # in the order in which they get room for their labels
 _REASONS = {
     "invalid_attributes": "looks like no known class",
     "other_class": "looks like another class",
@@ -41,7 +43,8 @@ _REASONS = {
 
 
 def style_of(seen: Sighting) -> Style:
-    return UNMONITORED if seen.verdict.reason == "unmonitored" else ACCEPTED if seen.verdict else REJECTED
+    unjudged = {"unmonitored": UNMONITORED, "overlooked": OVERLOOKED}
+    return unjudged.get(seen.verdict.reason, ACCEPTED if seen.verdict else REJECTED)
 
 
 def label_of(seen: Sighting) -> str:
@@ -49,7 +52,9 @@ def label_of(seen: Sighting) -> str:
     other = getattr(verdict, "looks_like", None) if verdict.reason == "other_class" else verdict.subject
     reason = "" if verdict else f"looks like {other}" if other else _REASONS.get(verdict.reason, verdict.reason)
     track = seen.track_in_words().removesuffix(f" as {verdict.label}")
-    return "\n".join(line for line in (verdict.label or "box", reason, track) if line)
+    chance = getattr(verdict, "probability", None)
+    name = (verdict.label or "box") + ("" if chance is None else f" {chance:.0%}")
+    return "\n".join(line for line in (name, reason, track) if line)
 
 
 @lru_cache

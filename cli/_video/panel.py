@@ -86,7 +86,7 @@ class Panel:
             if is_crop:
                 outline(pen, (x, y, x + image.width, y + image.height), style_of(captioned[0]), 2 * unit)
             captioned = []
-            for seen in outcome.sightings:
+            for seen in (*outcome.sightings, *outcome.overlooked):
                 left, top, wide, tall = (value * scale for value in seen.box or (0, 0, -1, -1))
                 right, bottom = min(left + wide, image.width), min(top + tall, image.height)
                 if (left := max(left, 0)) <= right and (top := max(top, 0)) <= bottom:
@@ -160,11 +160,15 @@ class Panel:
         ]
         (line,) = wrapped("   ".join(part for part in parts if part), unit, 0.6 * width, 1)
         pen.text((unit, top + 1.2 * unit), line, _GREY, font(unit), "lm")
-        counts, left, top = Counter(map(style_of, outcome.sightings)), unit, top + round(2.3 * unit)
+        counts, left, top = (
+            Counter(map(style_of, outcome.sightings + outcome.overlooked)),
+            unit,
+            top + round(2.3 * unit),
+        )
         for style in STYLES if self._whole_frames else STYLES[:2]:
             outline(pen, (left + 3, top + 3, left + 1.6 * unit, top + unit), style, unit)
             self.image.paste(tag(f"{counts[style]} {style.name}", style, unit * 7 // 8, width), (left + 2 * unit, top))
-            left += 11 * unit
+            left += tag(f"00 {style.name}", style, unit * 7 // 8, width).width + 5 * unit // 2
 
     def _plot(self, outcome: Outcome, time: float) -> None:
         (width, _, unit), pen, visibility = self._layout, ImageDraw.Draw(self.image), outcome.result.visibility

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import lru_cache
 
-from .._format.codes import OK, UNMONITORED
+from .._format.codes import OK, OVERLOOKED, UNMONITORED
 from .._format.errors import InputError
 from .._verdict import TrackVerdict, Verdict
 
@@ -70,6 +70,8 @@ class Evidence:
         self.verdict = PENDING
 
     def add(self, verdict: Verdict, rule: TrackRule) -> None:
+        if verdict._reason == OVERLOOKED:  # which keeps the track alive, but speaks neither for nor against it
+            return
         self.frames += 1
         if verdict._reason == OK:
             self.accepts += 1

@@ -27,7 +27,7 @@ _LASTS = 30  # calls
 MOST_TRACKS = 4096
 PLAIN_IDS = frozenset([int, str, type(None)])
 _NO_TRACK = frozenset([None, "", -1, "-1"])
-_FORGET_AFTER = 2.0  # seconds
+FORGET_AFTER = 2.0  # seconds
 _LAPSES = 2  # so the warning comes in the frame that should have confirmed the track
 
 
@@ -90,7 +90,7 @@ def as_seconds(given: Any) -> float | None:
 class Tracks:
     """The evidence of one camera's tracks. It reads no clock."""
 
-    def __init__(self, rule: TrackRule, forget_after: float = _FORGET_AFTER) -> None:
+    def __init__(self, rule: TrackRule, forget_after: float = FORGET_AFTER) -> None:
         self._forget_after, self._rule = forget_after, rule
         self._tracks: OrderedDict[Hashable, Evidence] = OrderedDict()  # the longest unseen first
         self.misuse = Misuse()
@@ -168,7 +168,7 @@ class Tracker:
     `track_rule` is "steady" for objects that keep their class, and "changing" for those that do not, such as lights.
     """
 
-    def __init__(self, *, forget_after: float = _FORGET_AFTER, track_rule: str = "steady") -> None:
+    def __init__(self, *, forget_after: float = FORGET_AFTER, track_rule: str = "steady") -> None:
         if not forget_after > 0:
             raise InputError(f"forget_after is {forget_after}: give a time in seconds, above 0")
         self._tracks = Tracks(rule_named(track_rule), forget_after)

@@ -6,6 +6,7 @@ from typing import Any
 from .._format.codes import OK, UNMONITORED
 from .._task import Task
 from .._verdict import FrameResult
+from .following import Follower, Trackers
 from .health import FROZEN, SILENCE, STATES, USUAL_STEP, Fault, Health, Repeats, Window, tolerance
 from .rule import Evidence, rule_named
 from .sight import Sight
@@ -22,7 +23,7 @@ _LONGEST_STEP = SILENCE / 2  # of the drive's time, so that setting one camera's
 class Camera:
     def __init__(self, name: Hashable, tracks: Tracks, window: Window, sight: Sight) -> None:
         self.name, self.tracks, self.window, self.repeats = name, tracks, window, Repeats()
-        self.sight = sight
+        self.sight, self.follower = sight, Follower(name, tracks.misuse)
         self.source: str | None = None
         self.last_input = 0.0  # on the machine's clock
         self.last_input_in_drive = 0.0  # in seconds of the drive, which the stamps of all cameras move on
@@ -37,17 +38,20 @@ def _rank(finding: tuple[str, str]) -> int:
 
 
 class Watch:
-    def __init__(self, task: Task[Any], track_rule: str = "steady") -> None:
+    def __init__(self, task: Task[Any], track_rule: str = "steady", trackers: Trackers | None = None) -> None:
         calibration = task.contents.calibration
         self._expected, self._tolerance = calibration.reject_rate, tolerance(calibration)
-        self._task, self._rule = task, rule_named(track_rule)
+        self._task, self._rule, self._trackers = task, rule_named(track_rule), trackers
         self._cameras: dict[Hashable, Camera] = {}
         self._misuse = Misuse()
         self._drive = 0.0  # seconds
         self._fault: Fault | None = None
 
     def add(self, result: FrameResult[Any], ids: Sequence[Any], now: float, frame: Any = None) -> list[Evidence | None]:
-        """Takes one frame, or some of its crops, and sets each verdict's `track`. Gives each one's evidence."""
+        """Takes one frame, or some of its crops, and sets each verdict's `track`. Gives each one's evidence.
+
+        With trackers, the ids are theirs.
+        """
         self._misuse.calls += 1
         camera = self._cameras.get(result.camera) or self._new(result)
         if camera is None:
@@ -57,7 +61,9 @@ class Watch:
         if frame is not None or result._sight is not None:
             step = seconds if stamp is not None and seconds > 0 else max(seconds, USUAL_STEP)
             self._look(camera, result, frame, step)
-        if len(ids) != 1 or type(ids[0]) not in PLAIN_IDS:
+        if self._trackers is not None:
+            ids = self._follow(camera, result, self._trackers)
+        elif len(ids) != 1 or type(ids[0]) not in PLAIN_IDS:
             ids = tracks.distinct(ids)
         signatures = [] if result._pixel_sample is None else [result._pixel_sample]
         found: list[Evidence | None] = []
@@ -75,7 +81,8 @@ class Watch:
             if reason != OK and (cause := verdict._cause) and cause.in_model:  # which says nothing about the camera
                 failure = cause.text
             else:
-                window.add(evidence, reason != OK)
+                # A tracker leaves out most phantoms. To cap its tracks' accepted boxes too would inflate their share.
+                window.add(evidence if self._trackers is None or reason != OK else None, reason != OK)
                 signatures.append(verdict._signature())
             is_empty = False
         if is_empty and result.problem:
@@ -89,6 +96,15 @@ class Watch:
         elif self._fault and self._fault.is_over_after(result, self._task.whole_frames, camera.name, now):
             self._fault = None
         return found
+
+    def _follow(self, camera: Camera, result: FrameResult[Any], trackers: Trackers) -> Sequence[Hashable]:
+        """Gives the verdicts' ids, and adds the overlooked boxes to their tracks. Health does not count those."""
+        followers = (other.follower for other in self._cameras.values())
+        ids = camera.tracks.distinct(camera.follower.ids(result, trackers, followers))
+        for verdict, track in zip(result.overlooked, ids[len(result) :], strict=True):
+            if evidence := camera.tracks.add(track, verdict, result.stamp):
+                verdict._track, verdict._track_id = evidence.verdict, track
+        return ids
 
     def _look(self, camera: Camera, result: FrameResult[Any], frame: Any, seconds: float) -> None:
         if result._origin and result._origin.source != camera.source:  # another drive

@@ -3,6 +3,7 @@ import json
 import re
 import sqlite3
 import struct
+import sys
 from contextlib import closing
 
 import cv2
@@ -12,6 +13,7 @@ import recordings as ros
 import toy_detector
 from mcap.reader import make_reader
 from mcap.writer import IndexType, Writer
+from overlooked_boxes import overlook_in_every_frame
 from PIL import Image
 from recordings import write_video
 
@@ -371,9 +373,65 @@ def test_frames_adds_a_line_for_each_frame_and_leaves_those_of_the_boxes(plausi,
     assert (json.loads(first)["verdicts"], between) == (1, box)
     assert json.loads(empty) == {
         **{"kind": "frame", "source": str(video), "number": 1, "stamp": 0.1, "verdicts": 0, "health": "ok"},
+        "overlooked": [],
         **dict.fromkeys(["file", "camera", "problem", "visibility", "explanation"]),
     }
     assert plausi("run", *detector, video, "--frames").out.endswith(f"{video}, frame 1: health ok\n")
+
+
+def squares(count):
+    return [toy_detector.scene(7, ["vehicle"])[0] + number for number in range(count)]
+
+
+def tracks_in(outcome):
+    return [json.loads(line)["track"] for line in outcome.out.splitlines()]
+
+
+def test_a_detectors_boxes_get_tracks_in_a_video_but_not_in_loose_images(plausi, detector, tmp_path):
+    pytest.importorskip("trackers")
+    video = write_video(tmp_path / "a.mkv", squares(4))
+    outcome = plausi("run", *detector, video, "--json")
+    assert (tracks_in(outcome), "1 track: 1 confirmed" in outcome.err) == ([None, 0, 0, 0], True)
+    assert re.search(r"\[confidence \S+, track 0 confirmed as car]\n$", plausi("run", *detector, video).out)
+    assert tracks_in(plausi("run", *detector, video, "--json", "--ignore-ids")) == [None] * 4
+    assert tracks_in(plausi("run", *detector, as_coco(tmp_path, squares(4)), "--json")) == [None] * 4
+
+
+def test_no_track_passes_from_one_clip_or_camera_to_the_next(plausi, detector, tmp_path):
+    pytest.importorskip("trackers")
+    for clip in "ab":
+        (tmp_path / f"clips/{clip}/gt").mkdir(parents=True)
+        (tmp_path / f"clips/{clip}/gt/gt.txt").write_text("1,1,1,1,5,5")
+        write_video(tmp_path / f"clips/{clip}/video.mkv", squares(3))
+    assert tracks_in(plausi("run", *detector, tmp_path / "clips", "--json")) == [None, 0, 0, None, 1, 1]
+    messages = [("/image", ros.bgr8(frame, number // 2)) for number, frame in enumerate(squares(4))]
+    for (_, message), camera in zip(messages, ["front", "rear"] * 2, strict=True):
+        message.header.frame_id = camera
+    assert tracks_in(plausi("run", *detector, ros.write_bag(tmp_path / "bag", messages), "--json")) == [
+        None,
+        None,
+        0,
+        0,
+    ]
+
+
+def test_without_the_extra_it_says_once_that_there_are_no_tracks(plausi, detector, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "trackers", None)
+    outcome = plausi("run", *detector, write_video(tmp_path / "a.mkv", squares(3)), "--json")
+    assert (outcome.status, tracks_in(outcome), outcome.err.count("[trackers]")) == (0, [None] * 3, 1)
+    assert "tracks" not in plausi("run", *detector, as_coco(tmp_path, squares(3))).err
+
+
+def test_overlooked_boxes_are_counted_and_come_only_with_their_frames_line(plausi, detector, tmp_path, monkeypatch):
+    overlook_in_every_frame(monkeypatch, (70, 50, 30, 20))
+    frames = as_coco(tmp_path, squares(2))
+    plain = plausi("run", *detector, frames, "--json")
+    assert [json.loads(line)["reason"] for line in plain.out.splitlines()] == ["ok", "ok"]
+    assert "2 overlooked boxes" in plain.err
+    frame, *_ = lines = plausi("run", *detector, frames, "--json", "--frames").out.splitlines()
+    (found,) = json.loads(frame)["overlooked"]
+    assert (len(lines), found["box"], found["probability"]) == (4, [70, 50, 30, 20], 0.25)
+    assert plausi("run", *detector, frames, "--frames").out.count("[probability 0.25]") == 2
 
 
 def covered(count, shape):

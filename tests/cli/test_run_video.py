@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import recordings as ros
 import toy_detector
+from overlooked_boxes import overlook_in_every_frame
 from PIL import Image, ImageColor
 
 from plausi.cli._video import marks
@@ -41,15 +42,17 @@ def share(pixels, colour):
     return (np.abs(pixels.astype(np.int16) - ImageColor.getrgb(colour)).max(-1) < 30).mean()
 
 
-def test_each_box_is_outlined_in_its_place_and_in_the_style_of_its_verdict(film, detector, tmp_path):
+def test_each_box_is_outlined_in_its_place_and_in_the_style_of_its_verdict(film, detector, tmp_path, monkeypatch):
+    overlook_in_every_frame(monkeypatch, (80, 60, 30, 20))
     frame = toy_detector.scene(1, ["vehicle", "lamp", "dog"])[0]
     with attach_detector(*detector) as attached:
         due = attached(frame)
     times, (shown, _), length = film(*detector, ros.write_video(tmp_path / "in.mkv", [frame] * 2))
     assert (times, length) == ([0, 0.1], 0.2)
     scale, seen = shown.shape[1] / frame.shape[1], set()
-    for verdict in due:
-        style = {"ok": marks.ACCEPTED, "unmonitored": marks.UNMONITORED}.get(verdict.reason, marks.REJECTED)
+    styles = {"ok": marks.ACCEPTED, "unmonitored": marks.UNMONITORED, "overlooked": marks.OVERLOOKED}
+    for verdict in (*due, *due.overlooked):
+        style = styles.get(verdict.reason, marks.REJECTED)
         x, y, _, height = (round(value * scale) for value in verdict.box)
         edge = shown[BAR + y : BAR + y + height, x - 2 : x].astype(int)
         assert (np.abs(edge - ImageColor.getrgb(style.colour)).max(-1) < 70).mean() > 0.3

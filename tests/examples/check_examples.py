@@ -1,5 +1,6 @@
 """The example nodes, as programs, beside `attach`. Needs OpenVINO, OpenCV for C++ and CMake; .ci/examples runs it."""
 
+import ast
 import contextlib
 import difflib
 import io
@@ -10,8 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import toy
 from PIL import Image
-from toy_logs import messages
+from recordings import write_video
+from toy_detector import scene
+from toy_logs import DETECTOR, messages
 
 from plausi.cli._main import main
 from plausi.monitor import attach
@@ -100,6 +104,25 @@ def test_the_python_nodes_gain_four_lines_and_change_three(runtime):
     before, after = ((EXAMPLES / runtime / name).read_text().splitlines() for name in ("before.py", "after.py"))
     marks = [line[0] for line in difflib.ndiff(before, after) if line[2:].strip()]
     assert (marks.count("+"), marks.count("-")) == (7, 3)
+
+
+def test_the_two_stage_node_keeps_its_tracks_and_names_no_unknown_sign_and_no_covered_lens_a_clear_road(tmp_path):
+    names = "finder.onnx", "finder.plausi", "signs.onnx", "signs.plausi"
+    for name, file in zip(names, (*DETECTOR, toy.model, toy.monitor), strict=True):
+        (tmp_path / name).symlink_to(file)
+    frames = [scene(seed, [])[0] for seed in range(8)]
+    for frame in frames:
+        frame[8:40, 8:40] = toy.draw("red disc", np.random.default_rng(1), 32)
+        frame[56:88, 72:104] = toy.draw("green disc", np.random.default_rng(1), 32)  # which is of no class
+    video = write_video(tmp_path / "drive.mkv", [*frames, frames[0] * 0])
+    nodes = [python_node(EXAMPLES / "two-stage" / name, tmp_path, [video]) for name in ("before.py", "after.py")]
+    assert [(node.returncode, node.stderr) for node in nodes] == [(0, "")] * 2
+    before, after = ([ast.literal_eval(line) for line in node.stdout.splitlines()] for node in nodes)
+    assert [sorted(signs) for signs in before[:-1]] == [sorted(signs) for signs in after[:-1]] == [[]] + [[0, 1]] * 7
+    assert sorted(toy.NAMES[class_id] for class_id in before[-2].values()) == ["green bar", "red disc"]
+    assert set(after[-2].values()) == {toy.NAMES.index("red disc"), None}
+    assert (before[-1], after[-1]) == ({}, None)
+    assert len({(r["label"], r["track"]) for r in messages(tmp_path / "log")["verdict"] if r.get("track")}) == 4
 
 
 def test_the_cpp_node_keeps_its_predictions_and_rejects_what_attach_rejects(folder, workplace, files, due):
