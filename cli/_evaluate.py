@@ -1,4 +1,4 @@
-"""Measures how well a monitor catches wrong predictions, and checks it against your requirements.
+"""Measures how well a monitor catches wrong predictions and what a detector misses, and checks your requirements.
 
 The exit status is 1 if a requirement is not met, or if the result is worse than the one in --against. Data that cannot
 be read fails both checks.

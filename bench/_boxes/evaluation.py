@@ -17,30 +17,47 @@ from ...export._boxes.judging import Boxes, compared, frames_at, numbered_frames
 from ...export._boxes.matching import JOINT, Matching, labels_of
 from ...export._examples import NO_ROW, Examples, fingerprint
 from ...export._fitting.workers import in_parallel
-from ...export._match import flag, ignored_by
+from ...export._match import flag, ignored_by, read_match
 from ...export._options import Match
 from ...export._used import refuse_used
 from ...monitor._boxes import rule
-from ...monitor._boxes.contents import BoxFile
+from ...monitor._boxes.contents import BOX_RESULT, BoxFile
 from ...monitor._boxes.judge import Maps, describe
 from ...monitor._boxes.task import FrameJudge
 from ...monitor._boxes.verdict import BACKGROUND_NAME
-from ...monitor._format.codes import NO_CLASS, OK, REASONS, UNMONITORED
-from ...monitor._format.contents import Doubles, Mask, Pixels
+from ...monitor._format.codes import NO_CLASS, OK, OVERLOOKED, REASONS, UNMONITORED
+from ...monitor._format.contents import Doubles, Indices, Mask, Pixels
 from ...monitor._format.errors import InputError
 from ...monitor._image.placement import Surroundings, view_of
 from ...monitor._image.prepare import Unreadable
 from ...monitor._jit.compile import compiled
 from ...monitor._session import Session
-from .._evaluation.judged import MONITOR, Classes, Identity, Judged, Report, Words, image_digest
+from .._evaluation.gate import slices_of
+from .._evaluation.judged import (
+    MONITOR,
+    NO_PROBABILITY,
+    Classes,
+    Identity,
+    Judged,
+    Report,
+    Words,
+    image_digest,
+    without_copies,
+)
+from .._evaluation.measures import MISSED, OF_PROBABILITY, OF_SYSTEM, OF_TRACKS, PHANTOMS
 from .._evaluation.metrics import compare
 from .._evaluation.report import Findings, Questions, Source
 from .._evaluation.runs import in_runs
 from .._evaluation.slices import Names
+from .found import Found
+from .probability import Probability
+from .system import System
+from .tracks import Tracks
 
 BY_CONFIDENCE, PLAIN = "confidence", "without_features"
 _MODEL_CLASS = "model class"
 _OUTLINE = (255, 214, 0)
+_NO_BOXES = np.zeros(0, BOX_RESULT)
 
 
 class _Seen(NamedTuple):
@@ -51,6 +68,7 @@ class _Seen(NamedTuple):
     results: NDArray[Any]
     plain: Doubles
     brightness: Doubles
+    with_overlooked: NDArray[Any]
 
 
 def _plain_odds(contents: BoxFile, judge: FrameJudge, frame: Pixels) -> Doubles:
@@ -62,17 +80,18 @@ def _plain_odds(contents: BoxFile, judge: FrameJudge, frame: Pixels) -> Doubles:
 
 
 def _see(frames: Frames, examples: Examples, session: Session, job: tuple[int, Any]) -> _Seen | Unreadable:
-    (row, frame), results = job, results_of(session, examples, job)
-    if isinstance(results, Unreadable):
-        return results
+    (row, frame), everything = job, results_of(session, examples, job, overlooked=True)
+    if isinstance(everything, Unreadable):
+        return everything
+    results = everything[everything["reason"] != OVERLOOKED]
     digest = image_digest(frame, sorted((box.label, [round(side) for side in box.box]) for box in frames.boxes[row]))
     if not len(results):
-        return _Seen(digest, fingerprint(frame), results, np.zeros(0), np.zeros(0))
+        return _Seen(digest, fingerprint(frame), results, np.zeros(0), np.zeros(0), everything)
     spans = np.nan_to_num(places(results), posinf=0, neginf=0).astype(int)
     cuts = (frame[y : y + max(height, 1), x : x + max(width, 1)] for x, y, width, height in spans)
     plain = _plain_odds(session.task.contents, cast(FrameJudge, session.check), frame)
     brightness = np.array([cut.mean() if cut.size else np.nan for cut in cuts])
-    return _Seen(digest, fingerprint(frame), results, plain, brightness)
+    return _Seen(digest, fingerprint(frame), results, plain, brightness, everything)
 
 
 def _outlined(frames: Frames, boxes: Boxes, items: Sequence[int]) -> Iterator[Pixels | Unreadable]:
@@ -101,11 +120,11 @@ class Examined(NamedTuple):
     digests: list[bytes]
     unmonitored: int
     """The number of other boxes."""
-    unlabelled: Mask
-    """Whether each box lies in a region or a crowd, or on a difficult object."""
     fingerprints: set[int]
     problems: list[str]
     """Why each other frame could not be judged."""
+    results: dict[int, NDArray[Any]]
+    """All boxes of each judged frame, also the overlooked ones, by the frame's row in the data."""
 
 
 def score_boxes(model: Path, contents: BoxFile, frames: Frames, matching: Matching | None = None) -> Examined:
@@ -117,7 +136,7 @@ def score_boxes(model: Path, contents: BoxFile, frames: Frames, matching: Matchi
     if not (read := {row: one for row, one in enumerate(seen) if isinstance(one, _Seen)}):
         raise InputError(f"no frame of {frames.images.path} can be judged. The first: {problems[0]}")
     frames, examples = frames.where(list(read)), examples.where(np.array(list(read)))
-    digests, fingerprints, results, plain, brightness = zip(*read.values(), strict=True)
+    digests, fingerprints, results, plain, brightness, everything = zip(*read.values(), strict=True)
     boxes = compared(contents, examples, results)
     bad = ~np.isfinite(boxes.odds)
     scores = {
@@ -128,7 +147,8 @@ def score_boxes(model: Path, contents: BoxFile, frames: Frames, matching: Matchi
     scores = {name: np.where(bad, np.inf, values.astype(np.float64)) for name, values in scores.items()}
     others = sum(int((found["reason"] == UNMONITORED).sum()) for found in results)
     levels = np.concatenate(brightness)[boxes.position]
-    return Examined(frames, boxes, scores, levels, list(digests), others, boxes.ignored, set(fingerprints), problems)
+    by_row = dict(zip(read, everything, strict=True))
+    return Examined(frames, boxes, scores, levels, list(digests), others, set(fingerprints), problems, by_row)
 
 
 def _classes(contents: BoxFile) -> Classes:
@@ -193,6 +213,28 @@ def _labelled(frames: Frames) -> tuple[Report, str]:
     return {"boxes": len(boxes), "ignored": ignored, "tracks": tracks}, sentence
 
 
+def _with_unmonitored(contents: BoxFile, match: Match | None) -> tuple[Matching, list[int]]:
+    """Gives the matching, and a label for each class, which may be one that stayed unmonitored.
+
+    The monitor has no record of the classes of such a label. They are those of its name, and those that --match names.
+    """
+    rule, classes, stated = contents.rule, [*map(fold, contents.knowledge.names)], read_match(match)
+    free = {name for name, label in zip(classes, rule.label_of, strict=True) if label == NO_CLASS}
+    label_of = {name: label for name, label in Matching.of(rule).known.items() if label not in rule.monitored}
+    for label in [label for label in label_of if stated.get(label) and free >= set(map(fold, stated[label]))]:
+        label_of |= dict.fromkeys(map(fold, stated.pop(label)), label_of[label])
+    covered = zip(classes, rule.label_of, strict=True)
+    labels = [label_of.get(name, NO_CLASS) if own == NO_CLASS else own for name, own in covered]
+    return Matching.of(rule).with_match(stated, contents.knowledge), labels
+
+
+def _units(frames: Frames, examined: Examined, run: int) -> Indices:
+    """Numbers the independent samples among all frames, as `Judged.units` does among the boxes."""
+    digests, tracks = dict(zip(examined.results, examined.digests, strict=True)), frames.images.tracks
+    identity = Identity.of([digests.get(row, b"%d" % row) for row in range(len(frames))], tracks)
+    return without_copies(np.arange(len(frames)) // run if tracks is None else tracks, identity.tracks)
+
+
 def examine(
     model: Path,
     contents: BoxFile,
@@ -203,8 +245,15 @@ def examine(
 ) -> Findings:
     """The wrong predictions are the phantoms. Loose boxes are counted apart."""
     frames = frames_at(source, track_pattern, "evaluate")
-    questions.require_known(Names(_classes(contents), BACKGROUND_NAME, [*frames.images.columns, _MODEL_CLASS]))
-    matching = Matching.of(contents.rule).with_match(match, contents.knowledge)
+    matching, label_of = _with_unmonitored(contents, match)
+    aliases = {name: label for name, label in matching.known.items() if label != NO_CLASS}
+    columns = [*frames.images.columns, _MODEL_CLASS]
+    questions.require_known(Names(_classes(contents), BACKGROUND_NAME, columns, aliases))
+    objects, lacking = list(matching.examples(frames).labels), matching.absent(frames)
+    if sliced := [one for one in questions.requirements if one.name in (MISSED, PHANTOMS) and one.where]:
+        blind = System(frames, matching, objects, [Found.of(_NO_BOXES, ())] * len(frames), np.arange(len(frames)))
+        for requirement in sliced:  # a misspelt slice is refused before the long work
+            slices_of(requirement, blind.columns[requirement.name])
     examined = score_boxes(model, contents, frames, matching)
     refuse_used(contents, examined.fingerprints, frames.images.path)
     boxes = examined.boxes
@@ -212,18 +261,17 @@ def examine(
         labels = ", ".join(repr(label.name) for label in contents.rule.labels)
         raise InputError(f"no box of the model is right in {frames.images.path}: check that its labels are {labels}")
     # Where nobody has labelled persons, a box on a person is no phantom.
-    absent = [label for label in matching.absent(frames) if label in contents.rule.monitored]
+    absent = [label for label in lacking if label in contents.rule.monitored]
     tested = ~np.isin(boxes.label, absent)
     clear, accepted = tested & (boxes.right | boxes.phantom), boxes.results["reason"] == OK
-    known = tested & (boxes.right | ~examined.unlabelled)
+    known = tested & (boxes.right | ~boxes.ignored)
     scores = {name: values[known] for name, values in examined.scores.items()}
     strict = compare(scores, {MONITOR: accepted[known]}, ~boxes.right[known], boxes.drive[known], BY_CONFIDENCE)
     loose, area = int((~clear).sum()), strict[MONITOR]["missed_area"]["value"]
     counts: Report = {"right": int(boxes.right.sum()), "phantom": int((boxes.phantom & tested).sum()), "loose": loose}
     counts |= {"loose_accepted": int((accepted & ~clear).sum()), "unmonitored": examined.unmonitored}
     notes = [
-        "A wrong prediction is a phantom here: a box whose IoU is under 0.1 with every object of its label. Objects "
-        "that the detector missed are not seen.",
+        "A wrong prediction is a phantom here: a box whose IoU is under 0.1 with every object of its label.",
         f"Left out are {loose:,} loose boxes, which are neither right nor phantoms, and {examined.unmonitored:,} boxes "
         "of unmonitored classes."
         + ("" if area is None else f" With the loose ones counted as wrong, the AUROC error ratio is {area:.2f}."),
@@ -233,5 +281,27 @@ def examine(
     waived, blocked = _untested(matching, absent)
     ignored = dict.fromkeys(waived, 0) | ignored_by(match, (box.label for found in frames.boxes for box in found))
     read = Source.of(frames.images, examined.problems, ignored)
-    judged = replace(_judged(contents, examined, clear), image_columns=frames.images.columns)
-    return Findings(in_runs(judged), read, figures, [sentence, *notes], blocked=blocked)
+    judged = in_runs(replace(_judged(contents, examined, clear), image_columns=frames.images.columns, aliases=aliases))
+
+    units, has_probability = _units(frames, examined, judged.run), contents.rule.has_probability
+    label_of = [NO_CLASS if label in lacking else label for label in label_of]
+    found = [Found.of(examined.results.get(row, _NO_BOXES), label_of) for row in range(len(frames))]
+    system = System(frames, matching, objects, found, units)
+    probability = Probability(boxes.where(tested), units[list(examined.results)][boxes.frame[tested]], has_probability)
+    tracks = Tracks(frames, objects, found, units, has_probability)
+    answers = dict.fromkeys(OF_SYSTEM, system.answer)
+    answers |= dict.fromkeys(OF_PROBABILITY, probability.answer) | dict.fromkeys(OF_TRACKS, tracks.answer)
+    asked = [requirement for requirement in questions.requirements if requirement.name in answers]
+    answered = {one: [*answers[one.name](one, judged.words.track)] for one in asked}
+    figures["system"] = system.figures(questions.by) | {"probability": probability.figures, "tracks": tracks.figures}
+    if not has_probability:
+        notes.append(f"{NO_PROBABILITY}.")
+    if labelled["tracks"] and (why := tracks.figures["not_judged"]):
+        notes.append(f"Tracks were not judged: {why}.")
+    notes += [
+        f"No class of the model is known for the unmonitored label {name!r}, so all its objects count as missed. "
+        f"Name its classes, as {flag(name, 'CLASS')}."
+        for label, name in enumerate(matching.names)
+        if label not in (*label_of, *lacking)
+    ]
+    return Findings(judged, read, figures, [sentence, *notes], {}, blocked, answered, system.withheld(asked))

@@ -22,6 +22,9 @@ Classes = Sequence[tuple[int, str]]  # ids and names
 MONITOR = "monitor"
 UNKNOWN = "unknown"  # the true class of a crop that has none
 TRACK_OUTCOMES = ("confirmed_right", "confirmed_wrong", "rejected", "pending")
+# The boxes that count: all of the model's, those that the monitor accepts, and those with the overlooked ones.
+MODEL, ACCEPTED, WITH_OVERLOOKED = STAGES = "without_monitor", "with_monitor", "with_overlooked"
+NO_PROBABILITY = "This monitor has no probability and finds no overlooked objects. Export it again to get both"
 TITLES = {
     MONITOR: "monitor",
     "softmax": "softmax",
@@ -61,6 +64,12 @@ class Identity(NamedTuple):
         ranks = np.array([places[content] for content in sums])[track]
         order = sorted(range(len(digests)), key=lambda image: (ranks[image], digests[image]))
         return cls(hashlib.sha256(b"".join(sorted(sums))).hexdigest(), np.array(order), ranks)
+
+
+def without_copies(units: Indices, contents: Indices) -> Indices:
+    """Numbers the units from 0. Whatever has the same content joins the unit of the first."""
+    _, first, content = np.unique(contents, return_index=True, return_inverse=True)
+    return numbered(units[first][content], len(units))
 
 
 class Words(NamedTuple):
@@ -107,6 +116,10 @@ class Judged:
     """For ascending items."""
     image_columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The columns for each image, where an image may have no item."""
+    aliases: Mapping[str, int] = field(default_factory=dict)
+    """Other names of the classes, folded, each with its place in `classes`."""
+    run: int = 1
+    """How many neighbouring images count as one sample, where the data has no tracks."""
 
     def __len__(self) -> int:
         return len(self.wrong)
@@ -115,8 +128,7 @@ class Judged:
     def units(self) -> Indices:
         """Numbers what is independent: each item's track, or else its image."""
         own = self.images if self.tracks is None else self.tracks
-        _, first, content = np.unique(self.identity.tracks[self.images], return_index=True, return_inverse=True)
-        return numbered(own[first][content], len(self))
+        return without_copies(own, self.identity.tracks[self.images])
 
     def class_name(self, place: int) -> str:
         return self.words.no_class if place == NO_ROW else self.classes[place][1]

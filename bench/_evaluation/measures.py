@@ -1,9 +1,10 @@
 """The shares that a requirement can limit, each with its bound by track."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...export._calibration.bounds import Shares, numbered
 from ...monitor._format.contents import Indices, Mask
@@ -29,12 +30,33 @@ MEASURES = {
     "rejects": Measure("inputs", "rejected", _all, lambda j: ~j.accepted),
     "model_errors": Measure("predictions", "wrong", _all, lambda j: j.wrong),
 }
+# What only a detector has.
+MISSED, PHANTOMS = "missed_objects", "phantoms_per_frame"
+CALIBRATION, RANKING = OF_PROBABILITY = "calibration_error", "probability_error_ratio"
+PHANTOM_TRACKS, TRACKED_PHANTOMS, RECALL, HOTA = OF_TRACKS = (
+    "phantom_tracks",
+    "tracked_phantoms_per_frame",
+    "track_recall",
+    "hota",
+)
+OF_SYSTEM = (MISSED, PHANTOMS, *OF_PROBABILITY, *OF_TRACKS)
+RATES = (PHANTOMS, TRACKED_PHANTOMS)
+HIGHER_IS_BETTER = ("auroc", RECALL, HOTA)
 
 
 class Measured(NamedTuple):
-    events: int
+    events: float
     of: int
     shares: Shares
+    top: float = 1.0
+    """The value that a share of 1 stands for."""
+
+    @classmethod
+    def of_rate(cls, events: NDArray[Any], frames: NDArray[Any]) -> "Measured":
+        """Takes the counts of each track. A bound needs a worst case: one event a frame more than the worst track."""
+        rates = events[frames > 0] / frames[frames > 0]
+        top = float(rates.max(initial=0)) + 1
+        return cls(int(events.sum()), int(frames.sum()), Shares.of_tracks(rates / top), top)
 
     def as_json(self) -> Report:
         return {
@@ -42,8 +64,8 @@ class Measured(NamedTuple):
             "of": self.of,
             "share": self.events / self.of if self.of else None,
             "tracks": self.shares.tracks,
-            "by_track": self.shares.mean if self.of else None,
-            "bound": self.shares.upper() if self.of else None,
+            "by_track": self.top * self.shares.mean if self.of else None,
+            "bound": self.top * self.shares.upper() if self.of else None,
         }
 
 

@@ -16,6 +16,7 @@ from ...monitor._format.contents import Doubles, Indices, Mask
 
 RESAMPLES = 1000
 REFERENCE = "softmax"
+_BINS = 10
 _MOST_WEIGHTS = 1 << 20  # in one batch of resamples
 _MOST_COUNTS = 1 << 18  # steps x resamples at a time. A few long drives have few weights and many steps.
 
@@ -103,6 +104,13 @@ def _estimate(values: Doubles) -> dict[str, Any]:
         low, high = float(drawn[cut]), float(drawn[-1 - cut])
         interval = [low, high] if math.isfinite(high) and high - low > 1e-12 else None
     return {"value": finite(values[0]), "interval": interval}
+
+
+def calibration_error(chances: Doubles, right: Mask, units: Indices) -> dict[str, Any]:
+    """Gives the expected calibration error: the gap between chance and outcome, averaged over bins of equal width."""
+    unit, bins = np.unique(units, return_inverse=True)[1], (chances * _BINS).astype(int).clip(0, _BINS - 1)
+    gaps, counts = sparse.csr_array((chances - right, (bins, unit))), np.bincount(unit)
+    return _estimate(np.concatenate([abs(gaps @ drawn).sum(0) / (counts @ drawn) for drawn in _weights(len(counts))]))
 
 
 def _interval_by_unit(events: Mask, unit: Indices) -> list[float]:

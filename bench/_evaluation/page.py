@@ -15,6 +15,7 @@ from . import tables
 from .examples import SIDE, accepted_errors, rejections, short_source, thumbnails
 from .gate import FAILED, NOT_ENOUGH, STATUSES, decision, percent, subject
 from .judged import MONITOR, Judged, Report
+from .measures import MEASURES
 from .requirements import parse
 from .slices import Slices
 
@@ -70,8 +71,8 @@ def _examples(judged: Judged, items: Sequence[int], data: str) -> Iterable[Repor
 def _failed_slices(judged: Judged, results: Sequence[Report]) -> Iterator[tuple[str, list[int]]]:
     """Gives a title and examples for each slice that fails a limit on errors or on rejections."""
     slices = Slices(judged)
-    for result in [result for result in results if result["status"] == FAILED and result["slice"]][:_FAILED_SLICES]:
-        requirement = parse(result["requirement"])
+    failed = [(one, parse(one["requirement"])) for one in results if one["status"] == FAILED and one["slice"]]
+    for result, requirement in [pair for pair in failed if pair[1].name in MEASURES][:_FAILED_SLICES]:
         rows = next(part.rows for part in slices.find(requirement.where) if str(part) == result["slice"])
         among = np.isin(np.arange(len(judged)), rows)
         if requirement.name in ("errors_accepted", "risk"):

@@ -24,7 +24,7 @@ from .._saved import read_saved
 from .against import FORMAT, Earlier, compare_with, record
 from .gate import decide, percent
 from .judged import MONITOR, TITLES, Judged, Report
-from .measures import MEASURES, measure
+from .measures import MEASURES, OF_SYSTEM, measure
 from .metrics import RESAMPLES, compare, finite, threshold_rejecting
 from .requirements import Requirement
 from .runs import RUN
@@ -148,7 +148,7 @@ class Questions(NamedTuple):
     latency: Report | None = None
 
     def require_known(self, names: Names) -> None:
-        for requirement in self.requirements:
+        for requirement in (one for one in self.requirements if one.name not in OF_SYSTEM):
             try:
                 names.require(where=requirement.where)
             except InputError as error:
@@ -195,6 +195,9 @@ class Findings(NamedTuple):
     degraded: Mapping[str, Judged] = {}
     blocked: Sequence[str] = ()
     """Why this data cannot support a decision, besides what could not be read."""
+    answered: Mapping[Requirement, Sequence[Report]] = {}
+    withheld: str | None = None
+    """As `decide` takes them."""
 
 
 def _versions() -> dict[str, str]:
@@ -264,7 +267,8 @@ def assess(model: str, tested: Tested, findings: Findings, questions: Questions)
     judged, source = findings.judged, findings.source
     comparison = compare_with(questions.earlier, judged) if questions.earlier else None
     slices, decisions = Slices(judged), Decisions(judged, tested.threshold)
-    gate = decide(judged, slices, questions.requirements, comparison, questions.latency, _blocked(findings))
+    own = _blocked(findings), findings.answered, findings.withheld
+    gate = decide(judged, slices, questions.requirements, comparison, questions.latency, *own)
     measures = {name: measure(judged, name).as_json() for name in MEASURES}
     report = {
         "format": FORMAT,
@@ -297,6 +301,7 @@ def assess(model: str, tested: Tested, findings: Findings, questions: Questions)
         "cost_us": None,
         "tracks": None,
         "degraded": {},
+        "system": None,
         **findings.figures,
         "against": comparison and comparison.report,
         "bench": questions.latency,

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from ...data._table import fold, text_lines
 from ...monitor._format.errors import InputError
 from .against import CHANGES
-from .measures import MEASURES
+from .measures import HIGHER_IS_BETTER, MEASURES, MISSED, OF_SYSTEM, PHANTOMS, RANKING, RATES
 from .slices import CLASS, Where, suggestion
 
 RANKINGS = ("auroc", "missed_area")
-NAMES = (*MEASURES, *RANKINGS, *CHANGES)
+NAMES = (*MEASURES, *RANKINGS, *CHANGES, *OF_SYSTEM)
 _FORM = re.compile(r"(?P<name>[\w -]+)(?:\[(?P<slice>.*)\] ?)?(?P<sign><=|>=|≤|≥)(?P<limit>[^<>=\]]*)")
 _LIMIT = re.compile(r"(?P<number>(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE]-\d{1,3})?) ?(?P<percent>%?)", re.ASCII)
 _COMMENT = re.compile(r"^#.*|(?<=[\d%])\s+#(?!.*\] ?(?:[<>]=|[≤≥])).*")  # but a class may have a # in its name
@@ -36,7 +36,7 @@ def _limit(text: str, name: str) -> float:
     if not (match := _LIMIT.fullmatch(text.strip())):
         raise InputError(f"{text.strip()!r} is no limit: write it as 0.05 or 5%")
     limit = float(match["number"].replace(",", ".")) / (100 if match["percent"] else 1)
-    if limit > (1e6 if name == "missed_area" else 1):
+    if limit > (1e6 if name in ("missed_area", RANKING, *RATES) else 1):
         raise InputError(f"{text.strip()} is more than {name} can be: write 5% as 0.05 or 5%")
     return limit
 
@@ -46,12 +46,12 @@ def _parse(text: str) -> Requirement:
         raise InputError("write NAME<=VALUE, such as false_rejects<=0.05 or errors_accepted[weather=rain]<=10%")
     if (name := fold(match["name"].replace("-", " ")).replace(" ", "_")) not in NAMES:
         raise InputError(f"{match['name'].strip()!r} is no measure: {suggestion(match['name'], NAMES)}")
-    if (match["sign"] in (">=", "≥")) != (name == "auroc"):
-        raise InputError("a higher auroc is better: use >=" if name == "auroc" else f"a lower {name} is better: use <=")
+    if (match["sign"] in (">=", "≥")) != (higher := name in HIGHER_IS_BETTER):
+        raise InputError(f"a higher {name} is better: use >=" if higher else f"a lower {name} is better: use <=")
     requirement = Requirement(text, name, _limit(match["limit"], name))
     if match["slice"] is None:
         return requirement
-    if name in CHANGES:
+    if name not in (*MEASURES, *RANKINGS, MISSED, PHANTOMS):
         raise InputError(f"{name} holds for the whole data: remove the brackets")
     parts = (part.partition("=") for part in _AND.split(match["slice"]))
     where = ((column.strip(), value.strip()) if equals else (CLASS, column.strip()) for column, equals, value in parts)
@@ -80,10 +80,12 @@ def _read(path: Path) -> list[Requirement]:
     return found
 
 
-def gather(given: Sequence[str], files: Sequence[Path], *, compared: bool) -> list[Requirement]:
+def gather(given: Sequence[str], files: Sequence[Path], *, compared: bool, detector: bool = False) -> list[Requirement]:
     """`compared` says whether there is an earlier result."""
     requirements = [*(found for file in files for found in _read(file)), *map(parse, given)]
     for requirement in requirements:
         if requirement.name in CHANGES and not compared:
             raise InputError(f"{requirement.text!r} needs an earlier result: give one with --against")
+        if requirement.name in OF_SYSTEM and not detector:
+            raise InputError(f"{requirement.text!r} is for a detector, and this monitor is a classifier's")
     return list(dict.fromkeys(requirements))

@@ -36,4 +36,4 @@ def in_runs(judged: Judged) -> Judged:
     if not come_in_runs(scores, groups[order][seen]):
         return judged
     length = round(_MARGIN * _reach(scores, groups[order][seen]) * len(groups) / len(seen))
-    return replace(judged, tracks=places // length, words=judged.words._replace(track=RUN))
+    return replace(judged, tracks=places // length, run=length, words=judged.words._replace(track=RUN))

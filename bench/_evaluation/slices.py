@@ -3,6 +3,7 @@
 import difflib
 import math
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
@@ -19,9 +20,9 @@ from ...monitor._format.errors import InputError
 from .judged import Classes, Judged, Report
 from .measures import measure
 
-CLASS, PREDICTED = "class", "predicted"
+CLASS, PREDICTED, SIZE = "class", "predicted", "size"
 SLICED = ("errors_accepted", "false_rejects")
-_STEPS = {"size": (0, 16, 24, 32, 48, 64, 96, 128, 256), "brightness": (0, 32, 64, 96, 128, 192)}
+_STEPS = {SIZE: (0, 16, 24, 32, 48, 64, 96, 128, 256), "brightness": (0, 32, 64, 96, 128, 192)}
 _EMPTY = "(empty)"
 _FEW_VALUES = 20  # a column with no more is sliced unasked
 _COUNTERS = ("id", "frame", "frame id")  # but not these, which only number the images
@@ -60,7 +61,7 @@ def _grouped(index: Indices, groups: int) -> list[Indices]:
     return np.split(np.argsort(index, kind="stable"), np.bincount(index, minlength=groups).cumsum()[:-1])
 
 
-def _by_class(column: str, known: Classes, no_class: str, places: Indices) -> list[Slice]:
+def by_class(column: str, known: Classes, no_class: str, places: Indices) -> list[Slice]:
     classes = [*known, (NO_ROW, no_class)]
     groups = _grouped(np.where(places == NO_ROW, len(classes) - 1, places), len(classes))
     return [Slice(column, name, rows, class_id) for (class_id, name), rows in zip(classes, groups, strict=True)]
@@ -73,7 +74,8 @@ def _by_range(column: str, numbers: Doubles, starts: Sequence[float], names: Seq
     return [*slices, Slice(column, _EMPTY, empty)] if len(empty) else slices
 
 
-def _by_steps(column: str, numbers: Doubles, starts: Sequence[int]) -> list[Slice]:
+def by_steps(column: str, numbers: Doubles) -> list[Slice]:
+    starts = _STEPS[column]
     names = [*(f"{start}-{end - 1}" for start, end in pairwise(starts)), f"{starts[-1]}+"]
     return _by_range(column, numbers, starts, names)
 
@@ -99,7 +101,7 @@ def _by_value(column: str, cells: Sequence[str], others: Sequence[str]) -> list[
     if len(spellings) > _MOST_VALUES:
         raise InputError(f"{column!r} has {len(spellings):,} values: slice by a column with at most {_MOST_VALUES}")
     places = {key: place for place, key in enumerate(sorted(spellings, key=natural_order))}
-    groups = _grouped(np.array([places[keys[cell]] for cell in cells]), len(places))
+    groups = _grouped(np.array([places[keys[cell]] for cell in cells], np.int64), len(places))
     return [Slice(column, spellings[key], rows) for key, rows in zip(places, groups, strict=True)]
 
 
@@ -141,6 +143,7 @@ class Names(NamedTuple):
     no_class: str
     columns: Sequence[str]
     """Besides the class, the size and the brightness."""
+    aliases: Collection[str] = ()
 
     def require(self, by: Sequence[str] = (), where: Where = ()) -> None:
         """Refuses a misspelt column or class. The values of other columns are checked by `Slices.find`."""
@@ -148,25 +151,29 @@ class Names(NamedTuple):
         for given in by:
             _columns(given, names)
         for column, value in where:
-            if fold(_column(column, names)) == CLASS and value != "*":
-                _named(_by_class(CLASS, self.classes, self.no_class, np.zeros(0, int)), column, value)
+            if fold(_column(column, names)) == CLASS and value != "*" and fold(value) not in self.aliases:
+                _named(by_class(CLASS, self.classes, self.no_class, np.zeros(0, int)), column, value)
 
 
-class Slices:
-    """A column of the data wins over `size` and `brightness`, but not over `class` and `predicted`."""
+class Columns:
+    """The ways to slice some rows. A column of the data wins over `size` and `brightness`, but not over a class."""
 
-    def __init__(self, judged: Judged) -> None:
-        self._judged, no_class = judged, judged.words.no_class
-        self._made = {CLASS: _by_class(CLASS, judged.classes, no_class, judged.counted_under)}
-        if judged.paired:  # or else an item's class is already the predicted one
-            self._made[PREDICTED] = _by_class(PREDICTED, judged.classes, no_class, judged.predicted)[:-1]
-        self._cells = {name: cells for name, cells in judged.columns.items() if fold(name) not in self._made}
-        for name, numbers in ("size", judged.sizes), ("brightness", judged.brightness):
-            if name not in map(fold, self._cells):
-                self._made[name] = _by_steps(name, numbers, _STEPS[name])
-        self._names = [*self._made, *self._cells]
-        few = (name for name, cells in self._cells.items() if 1 < len(set(cells)) <= _FEW_VALUES)
-        self._unasked = [*self._made, *(name for name in few if fold(name) not in _COUNTERS)]
+    def __init__(
+        self,
+        made: Mapping[str, list[Slice]],
+        cells: Mapping[str, Sequence[str]],
+        others: Mapping[str, Sequence[str]],
+        aliases: Mapping[str, Slice],
+    ) -> None:
+        """`others` are values that no row need have. `aliases` are further classes, by their folded names."""
+        self._made = {name: parts for name, parts in made.items() if name not in _STEPS or name not in map(fold, cells)}
+        self._cells = {name: column for name, column in cells.items() if fold(name) not in self._made}
+        self._names, self._others, self._aliases = [*self._made, *self._cells], others, aliases
+
+    def has(self, columns: str) -> bool:
+        with suppress(InputError):
+            return bool(self.name(columns))
+        return False
 
     def name(self, columns: str) -> str:
         return ", ".join(_columns(columns, self._names))
@@ -174,7 +181,7 @@ class Slices:
     def of(self, columns: str) -> list[Slice]:
         names = _columns(columns, self._names)
         for name in set(names) - self._made.keys():
-            self._made[name] = _by_value(name, self._cells[name], self._judged.image_columns.get(name, ()))
+            self._made[name] = _by_value(name, self._cells[name], self._others.get(name, ()))
         return reduce(_combined, (self._made[name] for name in names))
 
     def find(self, where: Where) -> list[Slice]:
@@ -182,10 +189,30 @@ class Slices:
         return reduce(_combined, (self._find(_column(column, self._names), value) for column, value in where))
 
     def _find(self, column: str, value: str) -> list[Slice]:
-        if value != "*":
-            return [_named(self.of(column), column, value)]
-        steps = column not in (*self._cells, CLASS, PREDICTED)
-        return [s for s in self.of(column) if s.class_id != NO_ROW and (len(s.rows) or not steps)]
+        parts, steps = self.of(column), column not in (*self._cells, CLASS, PREDICTED)
+        if value == "*":
+            return [s for s in parts if s.class_id != NO_ROW and (len(s.rows) or not steps)]
+        if steps and value in (starts := [f"{start}+" for start in _STEPS[column]]):
+            rows = np.concatenate([s.rows for s in parts[starts.index(value) : len(starts)]])
+            return [Slice(column, value, np.unique(rows))]
+        if column == CLASS and fold(value) in self._aliases.keys() - {fold(s.value) for s in parts}:
+            return [self._aliases[fold(value)]]
+        return [_named(parts, column, value)]
+
+
+class Slices(Columns):
+    """The slices of what was judged."""
+
+    def __init__(self, judged: Judged) -> None:
+        self._judged, no_class = judged, judged.words.no_class
+        made = {CLASS: by_class(CLASS, judged.classes, no_class, judged.counted_under)}
+        if judged.paired:  # or else an item's class is already the predicted one
+            made[PREDICTED] = by_class(PREDICTED, judged.classes, no_class, judged.predicted)[:-1]
+        made |= {SIZE: by_steps(SIZE, judged.sizes), "brightness": by_steps("brightness", judged.brightness)}
+        aliases = {name: made[CLASS][place] for name, place in judged.aliases.items()}
+        super().__init__(made, judged.columns, judged.image_columns, aliases)
+        few = (name for name, cells in self._cells.items() if 1 < len(set(cells)) <= _FEW_VALUES)
+        self._unasked = [*self._made, *(name for name in few if fold(name) not in _COUNTERS)]
 
     def figures(self, asked: Sequence[str], overall: Mapping[str, Report]) -> Report:
         """The keys `slices` and `worst` of a report."""

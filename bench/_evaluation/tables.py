@@ -1,16 +1,16 @@
 """A report's tables as cells of text, which the page shows too, and the whole report for a terminal."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ...data._messages import one_line
 from .against import CHANGES
 from .examples import short_source
-from .gate import FAILED, STATUSES, decision, percent, subject
-from .judged import MONITOR, TITLES, TRACK_OUTCOMES, Report
-from .measures import MEASURES
-from .slices import SLICED
+from .gate import FAILED, STATUSES, decision, number, percent, subject
+from .judged import ACCEPTED, MONITOR, STAGES, TITLES, TRACK_OUTCOMES, Report
+from .measures import CALIBRATION, MEASURES, MISSED, PHANTOMS, RANKING
+from .slices import CLASS, SIZE, SLICED
 
 _WORST_CLASSES = 8
 _LISTED = 10  # classes or crops that got worse
@@ -84,6 +84,54 @@ def slices(report: Report, column: str) -> TextTable:
     ]
     titles = ((title, f"by {track}", "bound") for title in ("errors accepted", "correct rejected"))
     return TextTable(f"By {column}", line("", report["words"]["items"], f"{track}s", *titles), rows)
+
+
+def _stages(report: Report, title: str, rows: Sequence[tuple[str, Report]], footer: str = "") -> TextTable:
+    """Each row has its figures in each of the STAGES. Those of the row PHANTOMS are no shares."""
+    stages = STAGES if report["system"]["probability"] else STAGES[:2]
+
+    def cells(name: str, of: Report) -> list[str]:
+        write = number if of is report["system"][PHANTOMS] else percent
+        shown = [f"{of[stage]['count']:,} = {write(of[stage]['share'])}" for stage in stages]
+        return [name, f"{of[ACCEPTED]['of']:,}", *shown[:2], write(of[ACCEPTED]["bound"]), *shown[2:]]
+
+    titles = [stage.replace("_", " ") for stage in stages]
+    return TextTable(title, ("", "of", *titles[:2], "95% bound", *titles[2:]), [cells(*row) for row in rows], footer)
+
+
+def system(report: Report, most: int | None = None) -> Iterator[TextTable]:
+    """Sums up a detector's missed objects and phantoms, with at most so many classes. The worst come first."""
+    if not (whole := report["system"]):
+        return
+    classes = sorted(whole["slices"][CLASS], key=lambda row: -row[ACCEPTED]["share"])
+    rows = [("missed objects", whole[MISSED]), *((f"missed: {row['value']}", row) for row in classes[:most])]
+    _, found, false = whole["overlooked"].values()
+    footer = (
+        f"The overlooked boxes find {found:,} of the missed objects, at {number(false / whole['frames'])} false alarms "
+        "a frame. No requirement counts them as found."
+    )
+    rows.append(("phantoms a frame", whole[PHANTOMS]))
+    yield _stages(report, "Missed objects and phantoms", rows, footer if whole["probability"] else "")
+
+
+def missed(report: Report, columns: Collection[str]) -> Iterator[TextTable]:
+    for column, rows in report["system"]["slices"].items() if report["system"] else ():
+        if column in columns:
+            yield _stages(report, f"Missed objects by {column}", [(row["value"], row) for row in rows])
+
+
+def probability(report: Report) -> Iterator[TextTable]:
+    scores, whole = ("confidence", "probability"), report["system"]
+    if whole and (of := whole["probability"]):
+        rows = [(name, *(figure(of[name][key], 3) for key in (CALIBRATION, "auroc", RANKING))) for name in scores]
+        title = f"The probability: {of['right']:,} right boxes, against {of['wrong']:,} phantom, loose or duplicate"
+        yield TextTable(title, ("", "calibration error", "AUROC", "error ratio"), rows)
+    if followed := whole and {name: whole["tracks"][name] for name in scores if whole["tracks"][name]}:
+        cells = "{start:g}", "{phantom_tracks:,} of {tracks:,}", "{phantom_boxes:,}", "{recall:.1%}", "{hota:.3f}"
+        rows = [(name, *(cell.format(**of) for cell in cells)) for name, of in followed.items()]
+        header = "it gets the", "starts at", "phantom tracks", "phantom boxes", "recall", "HOTA"
+        footer = "The overlooked boxes come with the probability." if "probability" in followed else ""
+        yield TextTable("The tracks of ByteTrack", header, rows, footer)
 
 
 def baselines(report: Report) -> Iterator[TextTable]:
@@ -246,6 +294,9 @@ def report_lines(report: Report) -> Iterator[str]:
         *worst(report),
         *against(report),
         *latency(report),
+        *probability(report),
+        *missed(report, [SIZE, *report["by"]]),
+        *system(report),
     ):
         yield from ("", part.title, *table(part.header, *part.rows))
         if part.footer:

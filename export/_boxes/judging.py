@@ -74,15 +74,18 @@ def places(results: NDArray[Any]) -> Floats:
     return structured_to_unstructured(results[["x", "y", "width", "height"]], np.float32)
 
 
-def results_of(session: Session, frames: Examples, job: tuple[int, Any]) -> NDArray[Any] | Unreadable:
-    """Gives the kernel's results for a numbered frame, or the reason why it cannot be judged."""
+def results_of(
+    session: Session, frames: Examples, job: tuple[int, Any], overlooked: bool = False
+) -> NDArray[Any] | Unreadable:
+    """Gives the kernel's results for a numbered frame, or the reason why it cannot be judged. Overlooked come last."""
     position, frame = job
     if (result := session.judge([frame])).problem:
         problem = frame.problem if isinstance(frame, Unreadable) else f"{frames.source(position)}: {result.problem}"
         if result[0].reason == "fault":
             raise InputError(problem)
         return Unreadable(problem)
-    return np.frombuffer(b"".join(verdict._record for verdict in result), BOX_RESULT)
+    verdicts = [*result, *result.overlooked] if overlooked else result
+    return np.frombuffer(b"".join(verdict._record for verdict in verdicts), BOX_RESULT)
 
 
 def _require_upright(frames: Examples, gains: dict[int, int]) -> None:
