@@ -102,10 +102,9 @@ def evaluate(
     """
     kinds, loaded = _kinds(degrade), as_monitor(monitor)
     tested, files = _tested(loaded), [*map(Path, _listed(require_file))]
-    detector = loaded._task.kind == "detector"
     questions = Questions(
         by=_listed(by),
-        requirements=gather(_listed(require), files, compared=against is not None, detector=detector),
+        requirements=gather(_listed(require), files, compared=against is not None),
         earlier=None if against is None else read_earlier(Path(against)),
         latency=None if bench is None else read_latency(Path(bench), tested.model_sha256, tested.monitor_sha256),
     )

@@ -44,7 +44,7 @@ from .._evaluation.judged import (
     image_digest,
     without_copies,
 )
-from .._evaluation.measures import MISSED, OF_PROBABILITY, OF_SYSTEM, OF_TRACKS, PHANTOMS
+from .._evaluation.measures import OF_PROBABILITY, OF_SYSTEM, OF_TRACKS
 from .._evaluation.metrics import compare
 from .._evaluation.report import Findings, Questions, Source
 from .._evaluation.runs import in_runs
@@ -248,9 +248,11 @@ def examine(
     matching, label_of = _with_unmonitored(contents, match)
     aliases = {name: label for name, label in matching.known.items() if label != NO_CLASS}
     columns = [*frames.images.columns, _MODEL_CLASS]
-    questions.require_known(Names(_classes(contents), BACKGROUND_NAME, columns, aliases))
+    asked = [requirement for requirement in questions.requirements if requirement.name in OF_SYSTEM]
+    of_boxes = questions._replace(requirements=[one for one in questions.requirements if one not in asked])
+    of_boxes.require_known(Names(_classes(contents), BACKGROUND_NAME, columns, aliases))
     objects, lacking = list(matching.examples(frames).labels), matching.absent(frames)
-    if sliced := [one for one in questions.requirements if one.name in (MISSED, PHANTOMS) and one.where]:
+    if sliced := [one for one in asked if one.where]:
         blind = System(frames, matching, objects, [Found.of(_NO_BOXES, ())] * len(frames), np.arange(len(frames)))
         for requirement in sliced:  # a misspelt slice is refused before the long work
             slices_of(requirement, blind.columns[requirement.name])
@@ -291,7 +293,6 @@ def examine(
     tracks = Tracks(frames, objects, found, units, has_probability)
     answers = dict.fromkeys(OF_SYSTEM, system.answer)
     answers |= dict.fromkeys(OF_PROBABILITY, probability.answer) | dict.fromkeys(OF_TRACKS, tracks.answer)
-    asked = [requirement for requirement in questions.requirements if requirement.name in answers]
     answered = {one: [*answers[one.name](one, judged.words.track)] for one in asked}
     figures["system"] = system.figures(questions.by) | {"probability": probability.figures, "tracks": tracks.figures}
     if not has_probability:

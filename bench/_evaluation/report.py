@@ -148,7 +148,9 @@ class Questions(NamedTuple):
     latency: Report | None = None
 
     def require_known(self, names: Names) -> None:
-        for requirement in (one for one in self.requirements if one.name not in OF_SYSTEM):
+        for requirement in self.requirements:
+            if requirement.name in OF_SYSTEM:
+                raise InputError(f"{requirement.text!r} is for a detector, and this monitor is a classifier's")
             try:
                 names.require(where=requirement.where)
             except InputError as error:

@@ -80,12 +80,10 @@ def _read(path: Path) -> list[Requirement]:
     return found
 
 
-def gather(given: Sequence[str], files: Sequence[Path], *, compared: bool, detector: bool = False) -> list[Requirement]:
+def gather(given: Sequence[str], files: Sequence[Path], *, compared: bool) -> list[Requirement]:
     """`compared` says whether there is an earlier result."""
     requirements = [*(found for file in files for found in _read(file)), *map(parse, given)]
     for requirement in requirements:
         if requirement.name in CHANGES and not compared:
             raise InputError(f"{requirement.text!r} needs an earlier result: give one with --against")
-        if requirement.name in OF_SYSTEM and not detector:
-            raise InputError(f"{requirement.text!r} is for a detector, and this monitor is a classifier's")
     return list(dict.fromkeys(requirements))
