@@ -1,9 +1,10 @@
 """The size of a detector's default log, and how well its pictures serve another model. Needs $PLAUSI_DATA.
 
 `hour` replays real verdicts and frames of the JAAD clips through the log, at 30 Hz on a simulated clock. Each frame
-has as many boxes as the detector finds on Waymo, which is more than on JAAD. In the bad case every frame has 17 boxes,
-all judged ones are rejected, and health changes twice a second. With fewer than 60 MINUTES, the rest of the
-hour is taken to grow as the second half of those did.
+has as many boxes as the detector finds on Waymo, which is more than on JAAD, and 4 more that stand for overlooked ones.
+Every box has a track, which lasts 2 s. In the bad case every frame has 17 boxes and 32 overlooked ones, all judged ones
+are rejected, and health changes twice a second. With fewer than 60 MINUTES, the rest of the hour is taken to grow as
+the second half of those did.
 `pictures` runs each detector on frames and on their logged pictures, and counts the boxes that both have.
 
 usage: python benchmarks/log_size.py hour|pictures MONITORS [MINUTES] [MODEL ...]
@@ -28,7 +29,7 @@ from detectors import GRADED, MODELS, ROAD, monitor_of
 from PIL import Image
 
 from plausi.monitor import FrameResult, Monitor, attach_detector
-from plausi.monitor._format.codes import BACKGROUND
+from plausi.monitor._format.codes import BACKGROUND, OVERLOOKED
 from plausi.monitor._log import writer
 from plausi.monitor._log.frames import Picture
 from plausi.monitor._log.pictures import picture_fields
@@ -58,7 +59,7 @@ def drive(
     monitor: Monitor, frames: list[Any], verdicts: list[Any], boxes: int, live: bool, bad: bool, minutes: float
 ) -> str:
     """Logs a drive, and reads it back."""
-    chance, now, supply = random.Random(0), 0, cycle(verdicts)
+    chance, now, supply, places = random.Random(0), 0, cycle(verdicts), boxes + (32 if bad else 4)
     latencies = (time * chance.randrange(19_000_000, 23_000_000) for _ in count() for time in (0, 1))
 
     def nothing(_: object) -> None:
@@ -69,7 +70,9 @@ def drive(
 
     def judge(_: object) -> FrameResult[Any]:
         result = FrameResult(islice(supply, boxes))
-        result.visibility = chance.random()
+        result.visibility, result.overlooked = chance.random(), list(map(copy.copy, islice(supply, places - boxes)))
+        for verdict, track in zip(result.overlooked, tracks[boxes:], strict=True):
+            verdict._reason, verdict._track_id = OVERLOOKED, track
         return result
 
     def condition(*_: object) -> tuple[str, str | None]:
@@ -90,7 +93,9 @@ def drive(
         for number in range(steps):
             now, frame = number * 10**9 // RATE + chance.randrange(10**6), frames[number // RATE % len(frames)]
             stamp, origin = (17e8 + now / 1e9, None) if live else (number / RATE, Origin("drives/drive.mp4", number))
-            pipeline.process(judge, (frame,), None, (), stamp, "front", frame, origin)
+            oldest = 10_000 + number * places // (2 * RATE)
+            tracks = chance.sample(range(oldest, oldest + places), places)
+            pipeline.process(judge, (frame,), tracks[:boxes], (), stamp, "front", frame, origin)
             if not number % (6 if live else 5):
                 log._write_chunk(time.monotonic(), first=not number)
             if number == steps // 2:

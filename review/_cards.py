@@ -29,7 +29,7 @@ _COPIED = (
     *("object", "verdicts", "rejected", "state", "severity", "oddness", "doubt"),
     *("verdict", "sequence", "wall_us", "stamp", "camera", "track", "box", "frame", "source", "number", "path"),
     *("accepted", "reason", "class_id", "label", "score", "attributes", "clarity", "problem", "confidence", "evidence"),
-    *("subject", "crop"),
+    *("subject", "crop", "probability"),
 )
 
 
@@ -77,8 +77,8 @@ def _card(logs: Logs, row: Row, extent: Row) -> Row:
         "run": file.run,
         "cluster": f"{row['cluster']:016x}",
         "finding": finding(logs, row),
-        "groups": logs.groups(file),
-        "expected": expected_of(logs, row),
+        "groups": row["attributes"] and logs.groups(file),
+        "expected": row["attributes"] and expected_of(logs, row),
         "threshold": contents.threshold if contents else file.start.get("threshold"),
         "bins": extent["bins"],
         "steps": [later - earlier for earlier, later in pairwise([0, *sequences])],

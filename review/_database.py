@@ -23,11 +23,14 @@ _BATCH_BYTES = 48 << 20  # of JSON
 _TYPES = {"integer": "BIGINT", "number": "DOUBLE", "string": "VARCHAR", "boolean": "BOOLEAN"}
 
 
+def _type(field: dict[str, Any]) -> str:
+    if "properties" in field:
+        return f"STRUCT({', '.join(f'{name} {_type(part)}' for name, part in field['properties'].items())})"
+    return _type(field["items"]) + "[]" if "items" in field else _TYPES[field["type"]]
+
+
 def _columns(topic: Topic) -> dict[str, str]:
-    return {"file": "INTEGER", "chunk": "BIGINT"} | {
-        name: _TYPES[field["items"]["type"]] + "[]" if "items" in field else _TYPES[field["type"]]
-        for name, field in topic.fields.items()
-    }
+    return {"file": "INTEGER", "chunk": "BIGINT"} | {name: _type(field) for name, field in topic.fields.items()}
 
 
 def asset(name: str) -> str:

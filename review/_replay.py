@@ -134,6 +134,8 @@ class Replay:
             return None
         before, after = ({name: side.get(name) for name in _OUTCOME} for side in (old, new))
         change = {"run": run, **{name: old.get(name) for name in ("sequence", "stamp", "camera", "track")}}
+        if "probability" in old:
+            change["probability"] = old["probability"]
         if self._truths is not None:
             change["effect"] = truth.effect(before, after) if truth else None
             if change["effect"]:

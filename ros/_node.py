@@ -21,14 +21,16 @@ from sensor_msgs.msg import CompressedImage, Image
 from ..data._recordings.encodings import ImageDecoder
 from ..data._recordings.messages import Pair, Pairing, captured
 from ..monitor._attached import Attached, Classifier, Detector, attach_any
-from ..monitor._capture import Numbering, judge
+from ..monitor._boxes.verdict import BoxVerdict
+from ..monitor._capture import Numbering, Outcome, judge
 from ..monitor._file import refuse_other_options
 from ..monitor._format.errors import InputError
 from ..monitor._format.preprocessing import Function
 from ..monitor._log.writer import Log
 from ..monitor._monitor import Monitor
 from ..monitor._task import Decoder
-from ..monitor._verdict import FrameResult, Verdict
+from ..monitor._tracking.health import Health
+from ..monitor._verdict import Verdict
 from . import _policy as policy
 
 try:
@@ -48,6 +50,7 @@ class Settings(NamedTuple):
     boxes: str = ""
     ignore_ids: bool = False
     track_rule: str = "steady"
+    probability: bool = False
     shadow: bool = False
     queue: int = 16
     threads: int = 1
@@ -62,16 +65,20 @@ def _status(level: bytes, name: str, message: str, fields: Mapping[str, Any]) ->
     return DiagnosticStatus(level=level, name=name, message=message, values=values)
 
 
-def _boxes_publisher(node: Any) -> Any:
+def _boxes_publisher(node: Any, topic: str = "~/detections") -> Any:
     if not hasattr(vision, "Point2D"):
         raise InputError("boxes need vision_msgs 4 or later: install ros-$ROS_DISTRO-vision-msgs")
-    return node.create_publisher(vision.Detection2DArray, "~/detections", _DEPTH)
+    return node.create_publisher(vision.Detection2DArray, topic, _DEPTH)
 
 
 class _ClassResults:
     """Publishes what a classifier's crops are, or UNKNOWN."""
 
-    def __init__(self, node: Any, settings: Settings) -> None:
+    def __init__(self, node: Any, settings: Settings, monitor: Monitor) -> None:
+        if settings.probability:
+            raise InputError(
+                "the parameter probability is for a detector, and this model is a classifier: leave it out"
+            )
         self._shadow = settings.shadow
         if settings.boxes:
             self._publisher = _boxes_publisher(node)
@@ -84,9 +91,10 @@ class _ClassResults:
         reason = policy.reason(verdict)
         return policy.OK if reason == "ok" else policy.WARN, policy.result(verdict, self._shadow), reason
 
-    def publish(self, pair: Pair, result: FrameResult[Any], names: Sequence[str]) -> None:
-        if not vision:
+    def publish(self, pair: Pair, outcome: Outcome, health: Health) -> None:
+        if not vision or policy.withholds(outcome.result, outcome, health, self._shadow):
             return
+        names = [policy.result(verdict, self._shadow) for verdict in outcome.result]
         # A monitor's score is no probability, so a hypothesis only says yes or no.
         hypotheses = [vision.ObjectHypothesis(class_id=name, score=float(name != policy.UNKNOWN)) for name in names]
         if pair.boxes is None:
@@ -99,32 +107,47 @@ class _ClassResults:
         self._publisher.publish(pair.boxes)
 
 
+def _detections(header: Any, boxes: Sequence[BoxVerdict], by_probability: bool) -> Any:
+    found = vision.Detection2DArray(header=header)
+    for verdict in boxes:
+        detection, scored = vision.Detection2D(header=header), vision.ObjectHypothesisWithPose()
+        scored.hypothesis.class_id = policy.own_class(verdict)
+        scored.hypothesis.score = (verdict.probability if by_probability else verdict.confidence) or 0.0
+        detection.results = [scored]
+        box, (x, y, width, height) = detection.bbox, verdict.box or (0.0,) * 4
+        box.center.position.x, box.center.position.y = x + width / 2, y + height / 2
+        box.size_x, box.size_y = width, height
+        found.detections.append(detection)
+    return found
+
+
 class _BoxResults:
-    """Publishes every box of a detector, with the model's own class and confidence."""
+    """Publishes every box of a detector with the model's own class, and apart from them those that it overlooked."""
 
     status = staticmethod(policy.advice)
 
-    def __init__(self, node: Any, settings: Settings) -> None:
-        self._publisher = _boxes_publisher(node)
+    def __init__(self, node: Any, settings: Settings, monitor: Monitor) -> None:
+        self._shadow, self._publisher = settings.shadow, _boxes_publisher(node)
+        has_probability = monitor._task.contents.rule.has_probability
+        if settings.probability and not has_probability:
+            raise InputError("this monitor has no probability: export it again, or leave out the parameter probability")
+        self._by_probability = settings.probability and not settings.shadow
+        # From a monitor that cannot look, an empty array would say that nothing is overlooked.
+        self._overlooked = _boxes_publisher(node, "~/overlooked") if has_probability and not settings.shadow else None
 
-    def publish(self, pair: Pair, result: FrameResult[Any], names: Sequence[str]) -> None:
-        found = vision.Detection2DArray(header=pair.header)
-        for name, verdict in zip(names, result, strict=True):
-            detection, scored = vision.Detection2D(header=pair.header), vision.ObjectHypothesisWithPose()
-            scored.hypothesis.class_id, scored.hypothesis.score = name, verdict.confidence or 0.0
-            detection.results = [scored]
-            box, (x, y, width, height) = detection.bbox, verdict.box or (0.0,) * 4
-            box.center.position.x, box.center.position.y = x + width / 2, y + height / 2
-            box.size_x, box.size_y = width, height
-            found.detections.append(detection)
-        self._publisher.publish(found)
+    def publish(self, pair: Pair, outcome: Outcome, health: Health) -> None:
+        result = outcome.result
+        if self._overlooked and not policy.withholds(result.overlooked, outcome, health, self._shadow):
+            self._overlooked.publish(_detections(pair.header, result.overlooked, by_probability=True))
+        if not policy.withholds(result, outcome, health, self._shadow):
+            self._publisher.publish(_detections(pair.header, result, self._by_probability))
 
 
 _RESULTS: dict[type, type[_ClassResults | _BoxResults]] = {Classifier: _ClassResults, Detector: _BoxResults}
 
 
 class _Wiring:
-    def __init__(self, node: Any, model: Attached, settings: Settings) -> None:
+    def __init__(self, node: Any, model: Attached, monitor: Monitor, settings: Settings) -> None:
         self._node, self._model, self._settings = node, model, settings
         self._decode = ImageDecoder(settings.channels.lower() or None)
         self._matcher, self._backlog = Pairing(), policy.Backlog(settings.queue)
@@ -135,7 +158,7 @@ class _Wiring:
         self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         qos = copy.copy(qos_profile_sensor_data)
         qos.depth = _DEPTH
-        self._results = _RESULTS[type(model)](node, settings)
+        self._results = _RESULTS[type(model)](node, settings, monitor)
         if settings.boxes:
             node.create_subscription(vision.Detection2DArray, settings.boxes, self._on_boxes, qos)
         self._topic = topic = node.resolve_topic_name(settings.topic)
@@ -162,8 +185,7 @@ class _Wiring:
             if outcome.result.visibility is not None:
                 self._visibility[frame.name] = outcome.result.visibility
             statuses = [_status(*self._results.status(seen.verdict), seen.fields()) for seen in outcome.sightings]
-            if not policy.withholds(outcome, self._model.health, self._settings.shadow):
-                self._results.publish(pair, outcome.result, [status.name for status in statuses])
+            self._results.publish(pair, outcome, self._model.health)
             self._verdicts.publish(DiagnosticArray(header=pair.header, status=statuses))
             self._judged += 1
 
@@ -248,9 +270,10 @@ def serve(
         try:
             node = _start_ros(stack, flags, ros_args)
             settings = _settings(node)
-            attached = _attach(model, Monitor.load(monitor), settings, preprocess, decode)
+            loaded = Monitor.load(monitor)
+            attached = _attach(model, loaded, settings, preprocess, decode)
             stack.callback(attached.close)
-            wiring = _Wiring(node, attached, settings)
+            wiring = _Wiring(node, attached, loaded, settings)
         except (InputError, OSError):
             raise
         except Exception as error:  # rclpy's errors share no base class

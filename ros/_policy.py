@@ -3,7 +3,7 @@
 import json
 import threading
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from typing import Any
 
 from ..data._recordings.messages import Pair
@@ -35,19 +35,23 @@ def reason(verdict: Verdict) -> str:
     return "ok" if track else f"track_{track.state}"
 
 
+def own_class(verdict: Verdict) -> str:
+    return UNKNOWN if verdict.class_id is None else str(verdict.class_id)
+
+
 def advice(verdict: Verdict) -> tuple[bytes, str, str]:
     """The level, class and reason for a detector's box. The class stays the model's own, whatever the verdict."""
-    return OK if verdict else WARN, UNKNOWN if verdict.class_id is None else str(verdict.class_id), verdict.reason
+    return OK if verdict else WARN, own_class(verdict), verdict.reason
 
 
 def level_of(state: str) -> bytes:
     return _LEVELS.get(state, WARN)
 
 
-def withholds(outcome: Outcome, health: Health, shadow: bool) -> bool:
-    """Whether a frame gets no array of boxes, because an empty one would say that the road is clear."""
+def withholds(boxes: Sized, outcome: Outcome, health: Health, shadow: bool) -> bool:
+    """Whether these boxes of a frame get no array, because an empty one would say that the road is clear."""
     is_blind = "blind" in (outcome.state, health.cameras.get(outcome.result.camera))  # a fault hides it in the state
-    return bool(outcome.result.problem) or (is_blind and not outcome.result and not shadow)
+    return bool(outcome.result.problem) or (is_blind and not boxes and not shadow)
 
 
 def frame_status(outcome: Outcome) -> tuple[bytes, str, str]:

@@ -13,6 +13,7 @@ import toy_detector
 from mcap.exceptions import EndOfFile
 from mcap.records import Channel, Chunk, Message
 from mcap.stream_reader import StreamReader
+from overlooked_boxes import overlooked
 
 from plausi.monitor import FrameResult, Monitor, attach, attach_detector
 from plausi.monitor._file import encode
@@ -113,10 +114,20 @@ def seen(*kinds):
         return image, list(detector(image))
 
 
+def overlooked_people(count):
+    """The first is at (20, 40), with the probability 0.6 and the track 7. The next is 3 pixels on, and less likely."""
+    contents, (person,) = Monitor.load(DETECTOR[1])._task.contents, seen("person")[1]
+    boxes = [overlooked(contents, (20 + 3 * n, 40, 8, 24), person.class_id, 0.6 - n / 100) for n in range(count)]
+    for first in boxes[:1]:
+        first._track_id = 7
+    return boxes
+
+
 def filmed(folder, frames):
     """A toy detector's log, by the real writer, as from files at 10 frames a second. The writer chooses the pictures.
 
     A frame is a dict with any of `kinds` (as for `seen`), `visibility`, `health`, `source`, `camera` and `stamp`.
+    `overlooked` is a number of such boxes, as `overlooked_people` makes them.
     """
     loaded, numbers, latency = Monitor.load(DETECTOR[1]), defaultdict(count), 12_000_000
     log = LogWriter(folder, loaded, DETECTOR[0], False, wait=True)
@@ -124,6 +135,7 @@ def filmed(folder, frames):
         image, verdicts = seen(*frame.get("kinds", ()))
         result, source, state = FrameResult(verdicts), frame.get("source", "drive.mp4"), frame.get("health", "ok")
         result.camera, result.visibility = frame.get("camera"), frame.get("visibility")
+        result.overlooked = overlooked_people(frame["overlooked"]) if "overlooked" in frame else ()
         result._origin = Origin(source, next(numbers[source, result.camera]))
         result.stamp = frame.get("stamp", result._origin.number / 10)
         shown = list(loaded._task.for_log(result, [image], (), False))

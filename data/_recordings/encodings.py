@@ -40,6 +40,9 @@ class Mosaic(Frame):
         if min(samples.shape) < 3:
             raise InputError(f"the Bayer image is {self.width} x {self.height}: its colour needs 3 x 3 pixels")
 
+    def _copy(self) -> Frame:
+        return Mosaic(self._samples.copy(), self._pattern)
+
     def _region(self, rows: slice, columns: slice) -> Pixels:
         """RGB. The frame's outermost pixels lack neighbours, and repeat those next to them."""
         down = np.arange(self.height)[rows].clip(1, self.height - 2)

@@ -119,7 +119,9 @@ class BoxVerdict(Verdict):
         return self.box
 
     def _log_fields(self) -> dict[str, Any]:
-        return {"confidence": self.confidence, "evidence": self.evidence, "looks_like": self.looks_like}
+        chances = {"confidence": self.confidence, "probability": self.probability}
+        rounded = {name: value and round(value, 4) for name, value in chances.items()}  # further digits fill a log
+        return rounded | {"evidence": self.evidence, "looks_like": self.looks_like}
 
     def _fields(self) -> dict[str, Any]:
         own = {"confidence": self.confidence, "evidence": self.evidence, "looks_like": self.looks_like}

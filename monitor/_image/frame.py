@@ -85,6 +85,10 @@ class Frame:
         """
         return self._region(*((slice(None), slice(None)) if box is None else spans(box, self.width, self.height)))
 
+    def _copy(self) -> "Frame":
+        """Gives the same picture in a buffer of its own."""
+        return Frame(self._data.copy(), self.format, self.width, self.height, self._rows.strides[0])
+
     def _region(self, rows: slice, columns: slice) -> Pixels:
         """Cuts out whole rows and columns, as `cut` does for a box."""
         if self._pixels is not None:

@@ -107,6 +107,7 @@ _OPTIONAL = {
     "crop_box": _list(_NUMBER),
     "box_space": _TEXT,
     "frame": _INTEGER,
+    "probability": _NUMBER,
 }
 VERDICT = Topic(2, "/plausi/verdict", "plausi.Verdict", _KNOWN, _OPTIONAL)
 _TIME = {"timestamp": _object({"sec": _INTEGER, "nsec": _INTEGER})}
@@ -120,14 +121,17 @@ DROPPED = Topic(
     {"first_frame": _INTEGER, "frames": _INTEGER},
 )
 END = Topic(5, "/plausi/end", "plausi.End", {"next_sequence": _INTEGER, "last": _FLAG}, {"next_frame": _INTEGER})
+OVERLOOKED_FIELDS = "track", "class_id", "label", "confidence", "probability", "box"
+_OVERLOOKED = {"type": "object", "properties": {name: _OPTIONAL[name] for name in OVERLOOKED_FIELDS}}
 FRAME = Topic(
     6,
     "/plausi/frame",
     "plausi.Frame",
     dict.fromkeys(("frame", "number", "wall_us", "monotonic_us", "latency_ns"), _INTEGER)
     | {"elapsed": _NUMBER, "health": _TEXT},
-    dict.fromkeys(("source", "path", "camera", "explanation", "problem", "picture"), _TEXT)
-    | {"stamp": _NUMBER, "width": _INTEGER, "height": _INTEGER, "visibility": _NUMBER},
+    dict.fromkeys(("source", "path", "camera", "explanation", "problem", "picture", "box_space"), _TEXT)
+    | {"stamp": _NUMBER, "width": _INTEGER, "height": _INTEGER, "visibility": _NUMBER}
+    | {"overlooked": _list(_OVERLOOKED), "overlooked_left_out": _INTEGER},
 )
 PICTURE = Topic(7, "/plausi/picture", "foxglove.CompressedImage", {"frame": _INTEGER} | _IMAGE)
 _POINT, _COLOUR = (_object(dict.fromkeys(names, _NUMBER)) for names in ("xy", "rgba"))

@@ -54,6 +54,8 @@ class FrameEntry(NamedTuple):
     problem: str | None
     latency_ns: int
     picture: Picture | None = None
+    overlooked: Sequence[tuple[Verdict, Any, str | None]] = ()
+    """Each with its box and that box's space, the likeliest first."""
 
 
 class _Camera:
@@ -142,8 +144,7 @@ def copy_of_frame(image: Any) -> tuple[Pixels | Frame, int] | None:
     """A copy with its size in bytes, or None for what is no picture. Converting and reducing are left to the writer."""
     try:
         if isinstance(image, Frame):
-            data = image._data.copy()
-            return Frame(data, image.format, image.width, image.height, image._rows.strides[0]), data.size
+            return image._copy(), image._data.size
         if not is_picture(image) or image.dtype != np.uint8 or not image.size:
             return None
         # A view that reverses channels, or leaves one out, is 30 times slower to copy than the bytes that it lies in.

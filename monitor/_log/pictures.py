@@ -20,7 +20,7 @@ PICTURE_BYTES, BOX_CROP_BYTES = 64_000, 3_500
 _QUALITIES = (90, 80, 70, 60, 45, 30, 15, 5, 1)
 _LINE_LOOP = 2  # foxglove.PointsAnnotationType
 _ACCEPTED, _REJECTED, _UNJUDGED = (0, 0.8, 0.4, 1), (1, 0.3, 0.2, 1), (0.7, 0.7, 0.7, 1)
-_BEHIND_TEXT = (0, 0, 0, 0.6)
+_OVERLOOKED, _BEHIND_TEXT = (0.25, 0.75, 1, 1), (0, 0, 0, 0.6)
 
 
 def _image(pixels: Pixels, bgr: bool) -> "Image":
@@ -79,16 +79,22 @@ def annotation_fields(entry: FrameEntry, picture: Picture) -> dict[str, Any]:
         return dict(zip("rgba", parts, strict=True))
 
     scale, timestamp, points, texts = _scale(entry), _timestamp(entry.wall_ns), [], []
-    for verdict, box in picture.boxes:
+    overlooked = [(verdict, box) for verdict, box, _ in entry.overlooked]
+    for verdict, box in (*overlooked, *picture.boxes):
         if box is None:
             continue
         x, y, width, height = box
         corners = (x, y), (x + width, y), (x + width, y + height), (x, y + height)
         loop = [{"x": round(left * scale, 1), "y": round(top * scale, 1)} for left, top in corners]
-        own = colour(_REJECTED if not verdict else _UNJUDGED if verdict.score is None else _ACCEPTED)
+        if verdict.reason == "overlooked":
+            own, remark = colour(_OVERLOOKED), verdict.reason
+        elif verdict:
+            own, remark = colour(_UNJUDGED if verdict.score is None else _ACCEPTED), None
+        else:
+            own, remark = colour(_REJECTED), verdict.reason
         line = {"outline_color": own, "outline_colors": [], "fill_color": colour((0, 0, 0, 0)), "thickness": 2}
         points.append(timestamp | {"type": _LINE_LOOP, "points": loop} | line)
-        text = ": ".join(filter(None, (verdict.label, None if verdict else verdict.reason)))
+        text = ": ".join(filter(None, (verdict.label, remark)))
         style = {"font_size": 12, "text_color": own, "background_color": colour(_BEHIND_TEXT)}
         texts.append(timestamp | {"position": loop[0], "text": text} | style)
     return timestamp | {"circles": [], "points": points, "texts": texts}

@@ -14,10 +14,11 @@ import numpy as np
 from .._task import Loaded
 from .._verdict import Verdict
 from .crops import Crop
-from .format import PACKAGES, VERSION
+from .format import OVERLOOKED_FIELDS, PACKAGES, VERSION
 from .frames import FrameEntry
 
 _MAX_TEXT, _MAX_PATH = 256, 4096  # characters
+_MAX_OVERLOOKED = 8  # boxes in a frame's record. With more, an hour's log could pass 200 MB
 
 
 class Entry(NamedTuple):
@@ -148,9 +149,16 @@ def verdict_fields(entry: Entry) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
+def _overlooked_fields(verdict: Verdict, given: Any) -> dict[str, Any]:
+    box = as_box(given)
+    fields = verdict._log_fields() | {"track": as_name(verdict.track_id), "class_id": verdict.class_id}
+    fields |= {"label": verdict.label, "box": box and [round(side, 1) for side in box]}
+    return {name: fields[name] for name in OVERLOOKED_FIELDS if fields[name] is not None}
+
+
 def frame_fields(entry: FrameEntry) -> dict[str, Any]:
     origin, (height, width), visibility = entry.origin, entry.size, as_number(entry.visibility)
-    fields = {
+    fields: dict[str, Any] = {
         "frame": entry.frame,
         "number": entry.number,
         "wall_us": entry.wall_ns // 1000,
@@ -169,4 +177,7 @@ def frame_fields(entry: FrameEntry) -> dict[str, Any]:
         "problem": _unicode(entry.problem),
         "picture": entry.picture and entry.picture.kind,
     }
+    if kept := entry.overlooked[:_MAX_OVERLOOKED]:
+        fields["box_space"], fields["overlooked_left_out"] = kept[0][2], len(entry.overlooked) - len(kept) or None
+        fields["overlooked"] = [_overlooked_fields(verdict, box) for verdict, box, _ in kept]
     return {name: value for name, value in fields.items() if value is not None}

@@ -147,7 +147,7 @@ class LogWriter:
         self._new_run = partial(LogFiles, folder, start, monitor._bytes, cap)
         self._bgr, self._wait, self._crops = frames_are_bgr, wait, bool(log.crops)
         self._near = near_from(monitor._task.contents.rule.score, monitor._task.contents.threshold)
-        self._of_boxes = monitor._task.whole_frames
+        self._task, self._of_boxes = monitor._task, monitor._task.whole_frames
         self._closing = self._closed = False
         self._reset()
         Image.preinit()  # or the first crop imports modules in mid-drive
@@ -208,6 +208,8 @@ class LogWriter:
             self._prepare()
         self._frame, clocks = self._frames_sent, (time_ns(), monotonic_ns())
         entry = self._frames.begin(self._frame, result, image, condition, latency_ns, *clocks)
+        if result.overlooked:
+            entry = entry._replace(overlooked=self._overlooked(result, image))
         has_room = len(self._queue) < self._room
         if image is not None and self._crops and has_room and self._has_room_for_pixels:
             kind = self._frames.picture_kind(result, self._near)
@@ -223,6 +225,13 @@ class LogWriter:
             self._refused += 1
         self._empty_frames += 1
         self._frames_sent += 1
+
+    def _overlooked(self, result: FrameResult[Any], image: Any) -> list[tuple[Verdict, Any, str | None]]:
+        """Places the overlooked boxes as the task places the model's own."""
+        apart = FrameResult(result.overlooked)
+        apart._boxes_in_input = result._boxes_in_input
+        shown = self._task.for_log(apart, (image,), (), self._bgr)
+        return [(verdict, box, space) for verdict, (_, box, space) in zip(apart, shown, strict=True)]
 
     def write(
         self,

@@ -7,6 +7,7 @@
     boxes: ""           # a vision_msgs/Detection2DArray topic, whose boxes a classifier judges
     ignore_ids: false   # true judges each box alone: its id is no track
     track_rule: steady  # or changing, for objects that change state, such as traffic lights
+    probability: false  # true gives a detector's boxes their probability as the score, for a tracker node
     shadow: false       # publish every prediction, whatever its verdict
     queue: 16           # inputs that may wait for the model before the oldest is dropped
     threads: 1          # for the model

@@ -13,7 +13,8 @@ chosen AS (
 )
 SELECT
     object, verdict, cluster, severity, oddness, doubt, turn, seen AS verdicts, rejected, objects.track_state AS state,
-    logged.* EXCLUDE (track_state, embedding, frame), id AS frame, source, number, path
+    logged.* EXCLUDE (track_state, embedding, frame) REPLACE (own_probability(probability, confidence) AS probability),
+    id AS frame, source, number, path
 FROM chosen JOIN objects USING (object) JOIN verdicts AS logged ON logged.rowid = verdict
 JOIN in_frame USING (verdict) LEFT JOIN (SELECT id, source, number, path FROM frames) USING (id)
 ORDER BY turn, verdict;

@@ -35,7 +35,7 @@ function facts(event) {
   const known = [
     event.track !== null && `track ${event.track}${event.state ? `, ended ${event.state}` : ""}`,
     `${grouped(event.rejected)} of ${counted(event.verdicts, data.words.unit)} rejected`,
-    event.confidence !== null && `detector's confidence ${event.confidence.toFixed(2)}`,
+    ...chancesOf(event),
     event.evidence !== null && `strongest evidence: ${spaced(event.evidence)}`,
     event.severity > 0 && `severity ${event.severity}`,
     `${new Date(event.wall_us / 1000).toISOString().slice(0, 23).replace("T", " ")} UTC`,

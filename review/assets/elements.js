@@ -7,6 +7,7 @@ const spaced = (code) => code.replaceAll("_", " ");
 const grouped = (number) => number.toLocaleString("en");
 const counted = (count, thing) => `${grouped(count)} ${thing}${count === 1 ? "" : /[sx]$/.test(thing) ? "es" : "s"}`;
 const percent = (share) => `${Math.round(100 * share)}%`;
+const chancesOf = (box) => ["probability", "confidence"].map((name) => box[name] !== null && `${name} ${box[name].toFixed(2)}`);
 const tidy = (text) => text.trim().replace(/\s+/g, " ");
 // Equal for spellings that `plausi adapt` takes for one name. Through upper case, "ß" becomes "ss".
 const fold = (text) => tidy(text.normalize("NFKC").replaceAll("_", " ")).toUpperCase().toLowerCase();

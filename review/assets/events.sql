@@ -5,6 +5,9 @@
 -- A detector's box of a class that the monitor does not judge is neither accepted nor rejected.
 CREATE MACRO is_rejection(accepted, reason) AS CASE WHEN reason <> 'unmonitored' THEN NOT accepted END;
 
+-- A box that is not judged, or whose monitor has no probability, repeats its confidence there. That is no second opinion.
+CREATE MACRO own_probability(probability, confidence) AS nullif(probability, confidence);
+
 -- An object is a track until it pauses for as long as `Tracker` remembers it, since ids are used again. Without a
 -- track, it is the crops that follow each other closely in sensor time and have the same attributes, or else a single
 -- crop. A detector's boxes have a confidence, and nothing but a track joins them.

@@ -6,7 +6,7 @@ WHERE NOT coalesce(
         false
     )
     OR latency_ns NOT BETWEEN 0 AND $largest
-    OR NOT (isfinite(stamp) AND abs(score) < 3.5e38 AND isfinite(distance) AND isfinite(confidence))
+    OR NOT (isfinite(stamp) AND abs(score) < 3.5e38 AND isfinite(distance) AND isfinite(confidence) AND isfinite(probability))
     OR NOT (weight > 0 AND isfinite(weight))
     OR len(crop_box) <> 4 OR list_count(crop_box) <> 4 OR NOT isfinite(list_sum(crop_box))
     OR list_count(box) <> len(box) OR NOT isfinite(list_sum(box))
@@ -22,4 +22,9 @@ WHERE NOT coalesce(
     )
     OR NOT (isfinite(stamp) AND isfinite(visibility) AND width BETWEEN 1 AND $largest AND height BETWEEN 1 AND $largest)
     OR (picture IS NOT NULL AND (width IS NULL OR height IS NULL))
+    OR overlooked_left_out NOT BETWEEN 0 AND $largest
+    OR list_bool_or([
+        list_count(one.box) <> 4 OR len(one.box) <> 4 OR NOT (isfinite(list_sum(one.box)) AND isfinite(one.confidence) AND isfinite(one.probability))
+        FOR one IN overlooked
+    ])
 LIMIT 1;

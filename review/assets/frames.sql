@@ -16,7 +16,7 @@ WITH totals AS (
 ),
 paced AS (
     SELECT
-        frame_records.rowid AS id, run, frame_records.*,
+        frame_records.rowid AS id, run, frame_records.* EXCLUDE (overlooked),
         CASE WHEN lead(number) OVER own = number + 1 THEN lead(elapsed) OVER own - elapsed END AS to_next,
         CASE WHEN lag(number) OVER own = number - 1 THEN elapsed - lag(elapsed) OVER own END AS from_last
     FROM frame_records JOIN files USING (file)

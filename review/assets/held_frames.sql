@@ -18,7 +18,8 @@ ranked AS (
 wanted AS (FROM ranked QUALIFY sum(coalesce(listed, 0)) OVER (ORDER BY turn, hash(id)) <= $boxes),
 boxed AS (
     SELECT id, list((
-        sequence, [round(side) FOR side IN box], label, reason, round(confidence, 2), track
+        sequence, [round(side) FOR side IN box], label, reason, round(confidence, 2), track,
+        round(own_probability(probability, confidence), 2)
     ) ORDER BY sequence) AS boxes
     FROM wanted JOIN in_frame USING (id) JOIN verdicts ON verdicts.rowid = verdict GROUP BY id
 )
@@ -26,6 +27,11 @@ SELECT
     wanted.id, lane, bin, place, own.number, round(start, 3) AS start, own.path, own.width, own.height, wanted.health,
     CASE WHEN wanted.health = cause.health THEN cause.explanation END AS explanation, own.problem,
     round(wanted.visibility, 2) AS visibility, round(wanted.latency_ns / 1e6, 2) AS latency_ms, pictured, image,
-    coalesce(boxes, []) AS boxes
+    [
+        (NULL, [round(side) FOR side IN one.box], one.label, 'overlooked', round(one.confidence, 2), one.track, round(one.probability, 2))
+        FOR one IN coalesce(record.overlooked, [])
+    ] AS overlooked,
+    own.overlooked_left_out, coalesce(boxes, []) AS boxes
 FROM wanted LEFT JOIN boxed USING (id) LEFT JOIN frames AS own USING (id) LEFT JOIN frames AS cause ON cause.id = explained_by
+LEFT JOIN frame_records AS record ON record.rowid = wanted.id
 ORDER BY turn, hash(wanted.id);

@@ -6,7 +6,7 @@ SELECT
     CASE WHEN len(groups) = len(attributes) THEN map(groups, attributes) END AS attributes,
     CASE WHEN len(groups) = len(clarity) THEN map(groups, clarity) END AS clarity,
     problem, latency_ns, crop, host, model_sha256, monitor_sha256,
-    subject, sample, weight, confidence, evidence, looks_like, box_space, frame
+    subject, sample, weight, confidence, evidence, looks_like, box_space, frame, probability
 FROM verdicts, ran
 ORDER BY sequence;
 

@@ -2,7 +2,7 @@
 
 const BIN_FIELDS = "id start end frames health blind pause visibility lowest judged rejected recognised frame".split(" "); // bins.sql
 const FRAME_FIELDS = // held_frames.sql
-  "id lane bin place number start path width height health explanation problem visibility latency pictured image boxes".split(" ");
+  "id lane bin place number start path width height health explanation problem visibility latency pictured image overlooked leftOut boxes".split(" ");
 const FIRST_LANES = 4;
 const SNAP = 5; // pixels, within which a narrow stretch of trouble takes the pointer
 

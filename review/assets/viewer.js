@@ -1,13 +1,15 @@
 // One frame with all its boxes, and the crop of one box enlarged. A box is only ever drawn on its own frame.
 
-const BOX_FIELDS = ["sequence", "box", "label", "reason", "confidence", "track"]; // held_frames.sql
+const BOX_FIELDS = ["sequence", "box", "label", "reason", "confidence", "track", "probability"]; // held_frames.sql
 const MAX_GAIN = 8;
+const OVERLOOKED = "The detector was too unsure to report this box, but it may be real. It has no crop and no card.";
 const cropByKey = new Map(data.events.flatMap(({ run, pictures }) => pictures.map((crop) => [keyOf({ run, ...crop }), crop])));
 const viewed = { lane: undefined, frame: undefined, boxes: [], chosen: undefined, size: [1, 1], zoomed: false, strip: undefined };
 let gain = 1;
 
 const gainInWords = () => (gain > 1 ? `Brightness ×${gain}` : "Brighten");
-const verdictOf = ({ reason }) => ({ ok: "accepted", unmonitored: "unmonitored" })[reason] ?? "rejected";
+const rowsOf = (frame) => [...frame.boxes, ...frame.overlooked];
+const verdictOf = ({ reason }) => ({ ok: "accepted", unmonitored: "unmonitored", overlooked: "overlooked" })[reason] ?? "rejected";
 
 function brighten() {
   gain = gain < MAX_GAIN ? 2 * gain : 1;
@@ -35,7 +37,7 @@ function cutOut(crop) {
 /** Where the log lacks the frame's size, the boxes of its lane give the least that it can be. */
 function sizeOf(lane, frame) {
   if (frame.width > 0 && frame.height > 0) return [frame.width, frame.height];
-  const boxes = [frame, ...lane.held].flatMap((other) => other.boxes.map((row) => row[1])).filter((box) => box?.length === 4);
+  const boxes = [frame, ...lane.held].flatMap((other) => rowsOf(other).map((row) => row[1])).filter((box) => box?.length === 4);
   return [0, 1].map((axis) => 1.05 * boxes.reduce((most, box) => Math.max(most, box[axis] + box[axis + 2]), 1));
 }
 
@@ -52,15 +54,16 @@ function pictureNote(frame, drawn) {
 }
 
 function showFrame(lane, frame, sequence = undefined, remark = "") {
-  const boxes = frame.boxes.map(named(BOX_FIELDS)).map((box) => ({ ...box, key: keyOf({ run: lane.run, ...box }) }));
+  const boxes = rowsOf(frame).map(named(BOX_FIELDS)).map((box) => ({ ...box, key: keyOf({ run: lane.run, ...box }) }));
   const [size, drawn] = [sizeOf(lane, frame), boxes.filter(({ box }) => box?.length === 4)];
   if (lane !== viewed.lane) byId("viewer-lane").replaceChildren((viewed.strip = lane.bins ? laneView(lane) : ""));
   Object.assign(viewed, { lane, frame, boxes, size });
   for (const box of boxes) {
     const [className, onclick, name] = [verdictOf(box), () => chooseBox(box), box.label ?? "no prediction"];
-    const words = [className === "rejected" ? `rejected: ${spaced(box.reason)}` : className, box.confidence?.toFixed(2), box.track !== null && `track ${box.track}`];
+    const verdict = element("small", {}, className === "rejected" ? `rejected: ${spaced(box.reason)}` : className);
+    const words = [...chancesOf(box), box.track !== null && `track ${box.track}`].filter(Boolean).join(" · ");
     const crop = frame.image === null && cropByKey.get(box.key);
-    box.row = element("button", { className, onclick, tabIndex: -1 }, element("b", {}, name), element("small", {}, words.filter(Boolean).join(" · ")));
+    box.row = element("button", { className, onclick, tabIndex: -1 }, element("b", {}, name), verdict, words && element("small", {}, words));
     box.outline = element("div", { className: `outline ${className}`, onclick }, crop ? cutOut(crop) : null, element("b", {}, name));
   }
   const largestFirst = drawn.toSorted((a, b) => b.box[2] * b.box[3] - a.box[2] * a.box[3]); // or small ones could not be clicked
@@ -71,7 +74,7 @@ function showFrame(lane, frame, sequence = undefined, remark = "") {
   byId("boxes").replaceChildren(...boxes.map((box) => box.row));
   byId("viewer-title").textContent = frameName(lane, frame) || "Frame";
   byId("viewer-note").textContent = `${remark} ${pictureNote(frame, drawn.length)}`;
-  showFrameFacts(lane, frame, boxes);
+  showFrameFacts(lane, frame, boxes.slice(0, frame.boxes.length));
   chooseBox(boxes.find((box) => box.sequence === sequence) ?? boxes.find((box) => cropByKey.has(box.key)));
   if (byId("viewer").open) return;
   byId("viewer").showModal();
@@ -79,7 +82,7 @@ function showFrame(lane, frame, sequence = undefined, remark = "") {
 }
 
 function showFrameFacts(lane, frame, boxes) {
-  const { health, explanation, problem, visibility, latency } = frame;
+  const { health, explanation, problem, visibility, latency, overlooked, leftOut } = frame;
   const state = health && element("span", { className: health === "ok" ? "good" : "bad" }, `Health: ${health}`);
   byId("frame-health").replaceChildren(state ?? "", [explanation, problem].filter(Boolean).join(". "));
   const rejected = boxes.filter((box) => verdictOf(box) === "rejected").length;
@@ -87,6 +90,7 @@ function showFrameFacts(lane, frame, boxes) {
     lane.timed && `at ${duration(frame.start)}`,
     visibility !== null && `visibility ${percent(visibility)}`,
     lane.bins && (boxes.length ? `${counted(boxes.length, data.words.unit)}, ${rejected} rejected` : `no ${data.words.unit}`),
+    overlooked.length > 0 && `${overlooked.length + leftOut} overlooked${leftOut ? `, of which the log has the likeliest ${overlooked.length}` : ""}`,
     latency !== null && `latency ${latency} ms`,
   ];
   byId("frame-facts").replaceChildren(...known.filter(Boolean).map((fact) => element("span", {}, fact)));
@@ -102,7 +106,7 @@ function chooseBox(chosen) {
   viewed.chosen = chosen;
   for (const box of viewed.boxes) box.row.ariaCurrent = box.outline.ariaCurrent = box === chosen;
   if (chosen) byId("boxes").scrollTop = chosen.row.offsetTop - byId("boxes").clientHeight / 2;
-  byId("enlarged").replaceChildren(chosen ? picture(cropByKey.get(chosen.key), "This page has no crop of it") : "");
+  byId("enlarged").replaceChildren(chosen ? picture(cropByKey.get(chosen.key), chosen.reason === "overlooked" ? OVERLOOKED : "This page has no crop of it") : "");
   byId("to-card").hidden = !eventByKey.has(chosen?.key);
   const [width, height] = viewed.size;
   const [x, y, across, down] = (viewed.zoomed && chosen?.box) || [0, 0, width, height];
@@ -124,7 +128,7 @@ function viewCursor() {
   if (!event) return;
   const frame = frameById.get(event.frame);
   if (frame) return showFrame(lanes[frame.lane], frame, event.sequence);
-  const alone = { ...named(FRAME_FIELDS)(FRAME_FIELDS.map(() => null)), number: event.number, path: event.path, image: null };
+  const alone = { ...named(FRAME_FIELDS)(FRAME_FIELDS.map(() => null)), number: event.number, path: event.path, image: null, overlooked: [] };
   alone.boxes = [BOX_FIELDS.map((name) => event[name])];
   showFrame({ run: event.run, source: event.source, camera: event.camera, held: [] }, alone, event.sequence);
   byId("viewer-note").textContent = `This page has no room for the rest of this frame, so it shows only this ${data.words.unit}.`;

@@ -62,3 +62,8 @@ def test_it_reads_the_golden_log():
 
 def test_it_streams_a_log_that_was_never_closed(tmp_path):
     assert len(read_with_node("stream", *scripted(tmp_path, drive(), last=False))["verdict"]) == 20
+
+
+def test_overlooked_boxes_fit_the_logs_schemas_and_foxgloves(tmp_path):
+    found = read_with_node("indexed", *filmed(tmp_path, [{"overlooked": 9}]))
+    assert (len(found["frame"][0]["overlooked"]), len(found["annotations"][0]["points"])) == (8, 9)

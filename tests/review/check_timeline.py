@@ -2,6 +2,7 @@
 # ruff: noqa: F811
 
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from browser import browser, visit  # noqa: F401
 from playwright.sync_api import expect
 from review_logs import accepted, boxes, rejected, written
 from review_page import at_events, expect_cursor, press, report
-from toy_logs import filmed, foggy_drive, seen, strange
+from toy_logs import GOLDEN, filmed, foggy_drive, seen, strange
 
 from plausi.review import _timeline
 from plausi.review._report import write_report
@@ -100,6 +101,30 @@ def test_a_frame_without_a_picture_says_so_and_the_step_to_a_picture_takes_that_
     expect_frame(page, 30)
     expect(page.locator("#scene > img")).to_be_visible()
     expect(page.locator(".outline")).to_have_count(0)
+
+
+def test_overlooked_boxes_stand_apart_in_their_frame_and_each_box_has_its_probability(visit, tmp_path):
+    shutil.copy(GOLDEN.with_name("v1-log-overlooked.mcap"), tmp_path)
+    page = visit(page_of(tmp_path))
+    expect(page.locator("#detail .facts")).to_contain_text("probability 0.06")
+    click_at(page, 0.25)
+    expect(page.locator("#frame-facts span")).to_contain_text(["2 boxes, 1 rejected", "2 overlooked"])
+    expect(page.locator("#boxes .accepted")).to_contain_text("probability 0.93")
+    page.locator(".outline.overlooked").last.click()
+    press(page, "ArrowUp", "z", "Enter")
+    expect(page.locator("#boxes [aria-current=true] > *")).to_have_text(
+        ["person", "overlooked", "probability 0.60 · confidence 0.03 · track 7"]
+    )
+    expect(page.locator("#enlarged")).to_contain_text("too unsure")
+    press(page, "ArrowRight")
+    expect(page.locator(".outline.overlooked")).to_have_count(8)
+    expect(page.locator("#frame-facts")).to_contain_text("10 overlooked, of which the log has the likeliest 8")
+
+
+def test_a_probability_that_only_repeats_the_confidence_is_not_shown(page):
+    click_at(page, 0.5 / 60)
+    expect(page.locator("#boxes button").first).to_contain_text("confidence")
+    assert "probability" not in page.inner_text("body")
 
 
 def test_a_click_near_a_dot_shows_its_picture(page):

@@ -96,7 +96,16 @@ def test_a_verdict_that_breaks_the_schema_is_refused_by_every_command(commands, 
     }
 
 
-@pytest.mark.parametrize(("name", "value"), [("health", None), ("visibility", float("nan")), ("width", None)])
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("health", None),
+        ("visibility", float("nan")),
+        ("width", None),
+        ("overlooked", [{"box": [1, 2, 3]}]),
+        ("overlooked", [{"probability": float("nan")}]),
+    ],
+)
 def test_a_frame_that_breaks_the_schema_is_refused(plausi, tmp_path, name, value):
     (log := tmp_path / "log.mcap").write_bytes(with_field(name, value, GOLDEN.with_name("v1-log-frames.mcap")))
     status, _, err = plausi("review", log, "-o", tmp_path / "report.html")

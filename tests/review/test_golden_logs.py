@@ -5,6 +5,7 @@ import json
 import shutil
 
 import pytest
+from review_logs import reviewed
 from toy_logs import GOLDEN, messages
 
 from plausi.monitor._log.format import TOPICS
@@ -36,6 +37,7 @@ def test_each_field_of_the_log_is_in_a_golden_file(tmp_path):
             {"box_space": "input", "box_x": "12.0", "box_width": "16.0"},
         ),
         ("scores", 2, {"ok": 2, "background": 1, "unmonitored": 1}, 3, {"accepted": "true", "threshold": "-0.25"}),
+        ("overlooked", 2, {"ok": 2, "background": 2}, 0, {"probability": "0.9312", "track": "0"}),
         ("subjects", 4, {"ok": 2, "invalid_attributes": 1, "unknown_subject": 1}, 2, {"subject": "green disc"}),
     ],
 )
@@ -48,3 +50,16 @@ def test_a_golden_log_is_reviewed_and_tabled(plausi, tmp_path, name, crops, reas
     with table.open(encoding="utf-8-sig") as file:
         row = list(csv.DictReader(file))[sequence]
     assert {key: row[key] for key in fields} == fields
+
+
+def test_overlooked_boxes_are_shown_with_their_frame_and_are_no_verdicts(plausi, tmp_path):
+    shutil.copy(GOLDEN.with_name("v1-log-overlooked.mcap"), tmp_path)
+    summary, page = reviewed(tmp_path)
+    assert (summary["frames"], summary["reject_rate"], summary["events"]["rejections"]) == (4, 0.5, 1)
+    assert {(card["accepted"], card["probability"], card["expected"]) for card in page["events"]} == {
+        (False, 0.0625, None),
+        (True, 0.9312, None),
+    }
+    assert [(len(overlooked), left_out) for *_, overlooked, left_out, _ in page["frames"]] == [(2, None), (8, 2)]
+    replayed = json.loads(plausi("log", "replay", tmp_path, "--threshold", "99", "--json").out)
+    assert [change["probability"] for change in replayed["changes"]] == [0.0625] * 2

@@ -32,6 +32,7 @@ from plausi.ros import _node as _ros_node
 
 REFERENCE = Path(__file__).parents[2] / "bench/reference"
 PLAUSI = [sys.executable, "-m", "plausi.cli"]
+OVERLOOKING = [sys.executable, Path(__file__).with_name("overlooking.py")]
 SENSOR = QoSProfile(depth=64, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 
@@ -53,9 +54,9 @@ class Peer:
         self._links.append(self.node.create_subscription(kind, topic, messages.append, 400).get_publisher_count)
         return messages
 
-    def start(self, *arguments, **environment):
+    def start(self, *arguments, command=PLAUSI, **environment):
         self.diagnostics = self.inbox(DiagnosticArray, "/diagnostics")
-        self.process = subprocess.Popen([*PLAUSI, *map(str, arguments)], env=os.environ | environment)
+        self.process = subprocess.Popen([*command, *map(str, arguments)], env=os.environ | environment)
         self.wait(lambda: all(count() for count in self._links) and len(self.diagnostics) > 1)
 
     def pause(self, seconds):
@@ -288,6 +289,50 @@ def test_a_detector_publishes_every_box_unchanged_with_the_verdicts_beside_them(
         assert (status.name, status.message) == (str(verdict.class_id), verdict.reason)
         assert (status.level == DiagnosticStatus.OK) == verdict.accepted
     assert [(status.name, status.message) for status in verdicts[1].status] == [("UNKNOWN", "bad_input")]
+    assert peer.node.count_publishers("/plausi/overlooked") == 0  # this monitor cannot look for them
+
+
+def scores(message):
+    return [detection.results[0].hypothesis.score for detection in message.detections]
+
+
+@pytest.mark.parametrize(("probability", "shadow"), [(False, False), (True, False), (True, True)])
+def test_the_probability_is_the_score_only_on_request_and_shadow_mode_changes_nothing(peer, probability, shadow):
+    frame, due = toy_logs.seen("vehicle", "lamp")
+    send, results = peer.sender(Image, "/image"), peer.inbox(Detection2DArray, "/plausi/detections")
+    parameters = ["-p", f"probability:={probability}", "-p", f"shadow:={shadow}"]
+    peer.start("ros", *toy_logs.DETECTOR, "--ros-args", *parameters, command=OVERLOOKING)
+    send(bgr8(frame, 0))
+    peer.wait(lambda: results)
+    assert scores(results[0]) == [verdict.confidence / (2 if probability and not shadow else 1) for verdict in due]
+    assert peer.node.count_publishers("/plausi/overlooked") == (not shadow)
+
+
+def test_overlooked_boxes_have_their_own_topic_which_is_empty_only_for_a_camera_that_sees(peer):
+    send, frames = peer.sender(Image, "/image"), peer.inbox(DiagnosticArray, "/plausi/health")
+    results, overlooked = (peer.inbox(Detection2DArray, f"/plausi/{name}") for name in ("detections", "overlooked"))
+    peer.start("ros", *toy_logs.DETECTOR, command=OVERLOOKING)
+    clear = [toy_detector.scene(seed, [])[0] for seed in range(10)]
+    covered = np.random.default_rng(0).integers(0, 6, (91, *clear[0].shape), np.uint8)
+    for tick, frame in enumerate([*clear, *covered]):
+        send(Image(header=header(tick)) if tick == 2 else bgr8(frame, tick))
+        peer.pause(1 / 30)
+    peer.wait(lambda: len(frames) == 101 and overlooked and overlooked[-1].header == header(100))
+
+    blind = [m.status[0].message == "blind" for m in frames]
+    assert (blind[9], blind[99]) == (False, True)
+    due = [(header(tick), 0 if tick % 2 else 2) for tick in range(101) if tick != 2 and not (blind[tick] and tick % 2)]
+    assert [(m.header, len(m.detections)) for m in overlooked] == due
+    box = overlooked[0].detections[0].bbox
+    assert (box.center.position.x, box.center.position.y, box.size_x, box.size_y) == (24, 52, 8, 24)
+    assert scores(overlooked[0]) == pytest.approx([0.015] * 2)
+    assert {len(m.detections) for m in results} == {0}
+
+
+def test_the_probability_of_a_monitor_that_has_none_is_refused(peer):
+    command = [*PLAUSI, "ros", *toy_logs.DETECTOR, "--ros-args", "-p", "probability:=true"]
+    outcome = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (outcome.returncode, "has no probability" in outcome.stderr) == (2, True)
 
 
 def test_a_covered_lens_is_an_error_and_its_empty_frames_are_no_clear_road(peer, toy):
@@ -341,6 +386,7 @@ def test_overload_drops_the_oldest_frames_and_counts_them(peer, toy):
     [
         (["--topic", "no spaces"], "topic name"),
         (["--ros-args", "-p", "shadow:=7"], "shadow"),
+        (["--ros-args", "-p", "probability:=true"], "is for a detector"),
         (["--ros-args", "-p", "track_rule:=fast"], "fast"),
     ],
 )

@@ -71,7 +71,7 @@ def test_an_empty_list_is_passed_on_only_from_a_camera_that_sees(camera, verdict
     health, result = Health("blind", None, 0, "why", {"rear": "blind"}), FrameResult([toy_logs.good()[1]] * verdicts)
     result.camera, result.problem, state = camera, problem, health.cameras.get(camera, "ok")
     outcome = Outcome(Capture([], camera=camera), None, result, [], state, None)
-    assert policy.withholds(outcome, health, shadow) == withheld
+    assert policy.withholds(result, outcome, health, shadow) == withheld
     assert policy.frame_status(outcome) == (level, camera, state)
 
 

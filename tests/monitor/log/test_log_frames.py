@@ -11,9 +11,11 @@ import numpy as np
 import pytest
 import toy_detector
 from PIL import Image
-from toy_logs import DETECTOR, filmed, foggy_drive, good, messages, monitor, seen
+from toy_logs import DETECTOR, filmed, foggy_drive, good, messages, monitor, overlooked_people, seen
 
+from plausi.data._recordings.encodings import Mosaic
 from plausi.monitor import Frame, FrameResult, Guard, Log, attach, attach_detector
+from plausi.monitor._boxes.task import BoxTask
 from plausi.monitor._image.frame import FORMATS
 from plausi.monitor._log import writer as _log
 from plausi.monitor._log.crops import REJECTED, BoxSampler
@@ -135,6 +137,47 @@ def test_a_picture_is_stored_as_it_was_given_in_every_format_though_the_caller_o
             buffer[:] = 0
         [picture] = messages(tmp_path / str(index))["picture"]
         assert np.abs(pixels(picture) - due[index]).mean() < 2
+
+
+def test_a_bayer_frame_is_stored_in_colour_though_the_caller_overwrites_it(tmp_path, toy):
+    samples = np.tile(np.uint8([[200, 120], [120, 30]]), (20, 24))
+    with attach(toy.model, monitor(), log=tmp_path) as classifier:
+        classifier.frame(Mosaic(samples, "rggb"), [])
+        samples[:] = 0
+    [picture] = messages(tmp_path)["picture"]
+    assert np.abs(pixels(picture) - [200, 120, 30]).max() <= 2
+
+
+def test_overlooked_boxes_go_with_their_frame_which_counts_those_that_it_leaves_out(tmp_path):
+    filmed(tmp_path, [{"kinds": ("vehicle", "lamp"), "overlooked": 11}, {"overlooked": 8}, {}])
+    found, person = messages(tmp_path), seen("person")[1][0]
+    assert [len(frame.get("overlooked", ())) for frame in found["frame"]] == [8, 8, 0]
+    assert column(found["frame"], "overlooked_left_out") == [3, None, None]
+    first, *_, last = found["frame"][0]["overlooked"]
+    same = {"class_id": person.class_id, "label": person.label, "confidence": 0.03}
+    assert first == same | {"track": "7", "probability": 0.6, "box": [20, 40, 8, 24]}
+    assert last == same | {"probability": 0.53, "box": [41, 40, 8, 24]}
+    assert column(found["verdict"], "probability") == [round(v.probability, 4) for v in seen("vehicle", "lamp")[1]]
+    drawn = found["annotations"][0]
+    colours = Counter(str(line["outline_color"]) for line in drawn["points"])
+    assert colours[str(drawn["texts"][0]["text_color"])] == 11 == len(drawn["points"]) - 2
+    assert drawn["texts"][0]["text"] == f"{person.label}: overlooked"
+
+
+@pytest.mark.parametrize("frame", [None, ROAD])
+def test_a_guards_overlooked_boxes_are_logged_in_the_space_of_its_other_boxes(tmp_path, monkeypatch, frame):
+    def judge(*arguments, judge=BoxTask.judge):
+        result = judge(*arguments)
+        result.overlooked = overlooked_people(1)
+        return result
+
+    monkeypatch.setattr(BoxTask, "judge", judge)
+    with Guard(DETECTOR[1], log=tmp_path) as guard:
+        guard.boxes([[20, 40, 8, 24]], [0.9], [0], *[None] * len(guard.outputs), frame=frame)
+    [record], [verdict] = (messages(tmp_path)[topic] for topic in ("frame", "verdict"))
+    assert record["box_space"] == verdict["box_space"] == ("input" if frame is None else "frame")
+    assert record["overlooked"][0]["box"] == verdict["box"]
+    assert (verdict["box"] == [20, 40, 8, 24]) == (frame is None)
 
 
 def test_a_large_picture_is_reduced_to_its_limit_in_bytes_and_the_annotations_follow(tmp_path, toy):
