@@ -51,10 +51,11 @@ class _Trackers(dict[Hashable, Any]):
 
 def describe(sighting: Sighting) -> str:
     box = "" if sighting.box is None else f" ({', '.join(f'{value:.0f}' for value in sighting.box)})"
-    verdict: Any = sighting.verdict
-    notes = [sighting.track_in_words()]
+    verdict, notes = sighting.verdict, [sighting.track_in_words()]
     if (chance := getattr(verdict, "probability", None)) is not None:
-        notes.insert(0, f"{'confidence' if chance == verdict.confidence else 'probability'} {chance:.2f}")
+        notes.insert(
+            0, f"{'confidence' if chance == getattr(verdict, 'confidence', None) else 'probability'} {chance:.2f}"
+        )
     note = ", ".join(filter(None, notes))
     return one_line(f"{sighting.source}{box}: {verdict.explain()}{f' [{note}]' if note else ''}")
 

@@ -48,10 +48,7 @@ class Watch:
         self._fault: Fault | None = None
 
     def add(self, result: FrameResult[Any], ids: Sequence[Any], now: float, frame: Any = None) -> list[Evidence | None]:
-        """Takes one frame, or some of its crops, and sets each verdict's `track`. Gives each one's evidence.
-
-        With trackers, the ids are theirs.
-        """
+        """Takes one frame, or some of its crops, and sets each verdict's `track`. Gives each one's evidence."""
         self._misuse.calls += 1
         camera = self._cameras.get(result.camera) or self._new(result)
         if camera is None:
