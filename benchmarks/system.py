@@ -38,6 +38,7 @@ LOWEST, LOWEST_TRACKED = 0.002, 0.01  # confidences
 SHORTEST_PERSON, SHORTEST_OBJECT = 26, 12  # in the frame's pixels, and in the input's
 STARTS = sorted({*(np.arange(2, 17) / 20).tolist(), START})
 FALSE_ALARMS = (0.1, 0.25, 0.5)  # a frame
+OWN = "confidence of the reported boxes"
 OVERLAP = 0.3  # the IoU from which a candidate overlaps a reported box of its label
 
 
@@ -99,22 +100,27 @@ def tracks(model: str, monitor: Monitor, cache: Path, tuning: bool) -> Iterator[
         ],
         "probability": [found.where(found.labels == person) for found, _, _ in seen],
     }
+    # The weakest boxes also keep phantom tracks alive, so the confidence gets a second try without them.
+    given[OWN] = reported = [found.where(~found.overlooked) for found in given["probability"]]
     sweeps = {
-        score: {start: totals([followed(drive, objects, found, score, start) for drive in drives]) for start in STARTS}
-        for score, found in given.items()
+        name: {at: totals([followed(drive, objects, found, name.split()[0], at) for drive in drives]) for at in STARTS}
+        for name, found in given.items()
     }
     cell = "recall {recall:.3f}, {phantom_boxes:,} phantom boxes, {phantom_tracks} phantom tracks, HOTA {hota:.3f}"
-    yield {f"{score} from {start:g}": cell.format(**of) for score in sweeps for start, of in sweeps[score].items()}
-    usual = sweeps["confidence"][USUAL_START]
-    left = _at_recall([*sweeps["probability"].values()], usual["recall"])
-    reported = [found.where(~found.overlooked) for found in given["probability"]]
+    yield {f"{name} from {start:g}": cell.format(**of) for name in sweeps for start, of in sweeps[name].items()}
+    row = {}
+    for name in "confidence", OWN:
+        usual = sweeps[name][USUAL_START]
+        left = _at_recall([*sweeps["probability"].values()], usual["recall"])
+        row[f"{name} from {USUAL_START}"] = cell.format(**usual)
+        row[f"probability at the recall of {name}"] = (
+            f"{left:,.0f} phantom boxes, ratio {left / usual['phantom_boxes']:.2f}"
+        )
     right = (
         one.accepted[compare(one.boxes, one.labels, own).right] for one, own in zip(reported, objects, strict=True)
     )
     accepted = np.concatenate([*right])
-    yield {
-        f"confidence from {USUAL_START}": cell.format(**usual),
-        "probability at that recall": f"{left:,.0f} phantom boxes, ratio {left / usual['phantom_boxes']:.2f}",
+    yield row | {
         f"probability from START = {START}": cell.format(**sweeps["probability"][START]),
         **{
             f"best HOTA by {score}": "{:.3f}, from {:g}".format(*max((of["hota"], at) for at, of in sweep.items()))

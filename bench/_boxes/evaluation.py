@@ -269,13 +269,14 @@ def examine(
     known = tested & (boxes.right | ~boxes.ignored)
     scores = {name: values[known] for name, values in examined.scores.items()}
     strict = compare(scores, {MONITOR: accepted[known]}, ~boxes.right[known], boxes.drive[known], BY_CONFIDENCE)
-    loose, area = int((~clear).sum()), strict[MONITOR]["missed_area"]["value"]
+    loose, area = int((tested & ~clear).sum()), strict[MONITOR]["missed_area"]["value"]
     counts: Report = {"right": int(boxes.right.sum()), "phantom": int((boxes.phantom & tested).sum()), "loose": loose}
-    counts |= {"loose_accepted": int((accepted & ~clear).sum()), "unmonitored": examined.unmonitored}
+    counts |= {"loose_accepted": int((accepted & tested & ~clear).sum()), "unmonitored": examined.unmonitored}
     notes = [
         "A wrong prediction is a phantom here: a box whose IoU is under 0.1 with every object of its label.",
         f"Left out are {loose:,} loose boxes, which are neither right nor phantoms, and {examined.unmonitored:,} boxes "
         "of unmonitored classes."
+        + ("" if tested.all() else f" So are {(~tested).sum():,} boxes of labels that the data lacks.")
         + ("" if area is None else f" With the loose ones counted as wrong, the AUROC error ratio is {area:.2f}."),
     ]
     labelled, sentence = _labelled(examined.frames)

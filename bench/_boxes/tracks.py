@@ -70,15 +70,16 @@ def followed(drive: Drive, objects: Sequence[Objects], found: Sequence[Found], s
         kept = (ids != NO_ID) & (given.labels != NO_CLASS)
         ids, on_tracks = ids[kept], given.where(kept)
         truth, wanted = compare(on_tracks.boxes, on_tracks.labels, labelled), to_find(labelled)
-        hits += int((finders(on_tracks, labelled) >= 0).sum())
-        phantoms.append(truth.phantom[~truth.ignored])
-        ours.append(ids[~truth.ignored])
+        finds = np.isin(np.arange(len(ids)), finders(on_tracks, labelled))
+        hits, counts = hits + int(finds.sum()), finds | ~truth.ignored
+        phantoms.append(truth.phantom[counts])
+        ours.append(ids[counts])
         theirs.append(labelled_ids[wanted])
-        ious.append(likeness(on_tracks, labelled)[~truth.ignored][:, wanted].T)
+        ious.append(likeness(on_tracks, labelled)[counts][:, wanted].T)
     track, phantom = np.unique(np.concatenate(ours), return_inverse=True)[1], np.concatenate(phantoms)
     shares = np.bincount(track, phantom) / np.bincount(track)
-    counts = sum(map(len, theirs)), hits, int(phantom.sum()), len(shares), int((shares > 0.5).sum())
-    return Followed(len(drive.rows), *counts, compute_hota_metrics(theirs, ours, ious))
+    sums = sum(map(len, theirs)), hits, int(phantom.sum()), len(shares), int((shares > 0.5).sum())
+    return Followed(len(drive.rows), *sums, compute_hota_metrics(theirs, ours, ious))
 
 
 def totals(drives: Sequence[Followed]) -> Report:

@@ -19,7 +19,7 @@ from .measures import MEASURES
 from .requirements import parse
 from .slices import Slices
 
-_ON_FIRST_PAGE = 6  # requirements
+_ON_FIRST_PAGE, _BESIDE_MISSED = 6, 3  # requirements, and those beside the table of missed objects
 _MATRIX_CLASSES = 12
 _EXAMPLES, _OF_A_SLICE = 18, 6
 _FAILED_SLICES = 4  # that get pictures
@@ -91,7 +91,7 @@ def _first_page(results: Sequence[Report]) -> list[Report]:
         if more
         else first
         for first, *more in rows.values()
-    ][:_ON_FIRST_PAGE]
+    ]
 
 
 def page(report: Report, judged: Judged, command: str, *plots: bytes) -> bytes:
@@ -107,7 +107,7 @@ def page(report: Report, judged: Judged, command: str, *plots: bytes) -> bytes:
         command=command,
         decision=decision(report["gate"]),
         results=results,
-        first=_first_page(results),
+        first=_first_page(results)[: _BESIDE_MISSED if report["system"] else _ON_FIRST_PAGE],
         tables=tables,
         share=percent,
         matrix=_matrix(report["confusions"]),
