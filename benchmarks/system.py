@@ -30,7 +30,7 @@ from plausi.export._fitting.workers import in_parallel
 from plausi.monitor import Monitor
 from plausi.monitor._boxes.decoding import finder_of
 from plausi.monitor._format.codes import NO_CLASS
-from plausi.monitor._image.placement import in_frame
+from plausi.monitor._image.placement import in_frame, view_of
 from plausi.monitor._session import Session
 from plausi.monitor._tracking.following import START
 
@@ -56,9 +56,10 @@ def seen_in(model: str, monitor: Monitor, frames: Frames, cache: Path) -> tuple[
     find = finder_of(contents.with_rule(decoding=rule.decoding._replace(confidence=LOWEST)))
 
     def see(session: Session, job: Any) -> Seen:
-        results, view = results_of(session, examples, job, overlooked=True), session.task.view(job[1])
+        results = results_of(session, examples, job, overlooked=True)
         if not isinstance(results, np.ndarray):
             sys.exit(results.problem)
+        view = view_of(contents.model.preprocessing, *job[1].shape[:2])
         rows = find(session.backend.tensors[: len(session.task.outputs)], view)
         labels, no = labels_of(rows[:, 5], contents.knowledge.ids, rule.label_of), np.zeros(len(rows), np.bool_)
         bare = Found(in_frame(rows, view), labels, rows[:, 4], rows[:, 4], ~no, no).where(labels != NO_CLASS)
