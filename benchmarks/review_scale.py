@@ -8,7 +8,8 @@ each a run of its own, of one drive of 200,000 verdicts with 8 tracks at 30 Hz. 
 used again with new numbers, times and tracks. They are kept in SCRATCH, and take 170 MB a million.
 
 In the second, each log is an hour at 30 Hz, divided among that many sources. Its frames and verdicts are those of a
-JAAD clip, used again with 14 boxes a frame. The camera is said to be blind for one second in every ten minutes.
+JAAD clip, used again with 14 boxes a frame, on tracks of 3 s, and 4 that stand for overlooked ones. The camera is said
+to be blind for one second in every ten minutes.
 
 Playwright and Chromium are needed, as .ci/log installs them.
 """
@@ -126,12 +127,14 @@ def write_hour(folder: Path, monitor: Monitor, model: Path, sources: int) -> Non
             (source, number), blind = divmod(index, HOUR_FRAMES // sources), index % 18_000 in range(9000, 9030)
             result = FrameResult([] if blind else verdicts)
             result.stamp, result.camera, result.visibility = number / 30, None, 0.05 if blind else 0.9
+            result.overlooked = result[:4]
             result._origin = Origin(f"drive{source:04}.mp4", number)
             shown = list(monitor._task.for_log(result, [image], (), False))
             condition = ("blind", "visibility is low") if blind else ("ok", None)
             log.begin_frame(result, image, [box for _, box, _ in shown], condition, 20_000_000)
-            for verdict, (crop, box, space) in zip(result, shown, strict=True):
-                log.write(verdict, crop, None, result.stamp, None, box, 20_000_000 // FRAME_BOXES, None, False, space)
+            for place, (verdict, (crop, box, space)) in enumerate(zip(result, shown, strict=True)):
+                track, latency = index // len(clip) * FRAME_BOXES + place, 20_000_000 // FRAME_BOXES
+                log.write(verdict, crop, track, result.stamp, None, box, latency, "confirmed", False, space)
         log.close()
 
 

@@ -21,6 +21,7 @@ ACCEPT_PERIOD = 19  # in verdicts. A prime, so that no one place in each frame's
 MAX_CROP_PIXELS = 512 * 512
 _SIDE = 128  # a larger crop counts as several, and one past the limit is reduced to this
 _BURST, _BOX_BURST = 10, 300  # seconds of allowance that may be saved up
+_FOR_NEW_TRACKS = 30  # seconds of a detector's allowance that other rejections leave alone, once there are tracks
 _TRACK_PAUSE = 0.2  # seconds, so that one stubborn object does not use up the others' share
 _MAX_TRACKS = 1024
 
@@ -72,7 +73,14 @@ class BoxSampler(CropSampler):
     """A detector has too many boxes to keep them all, from files too. A stored crop has a limit in bytes."""
 
     def takes(self, kind: str, camera: Hashable, track: Hashable, now: float, sequence: int = 0) -> bool:
-        """Once half the allowance is gone, it skips about. Else it would only ever get to each frame's first box."""
+        """Once half the allowance is gone, it skips about. Else it would only ever get to each frame's first box.
+
+        A rejected track goes first until it has a crop, since that box has passed the tracker and may reach a planner.
+        """
+        if kind == REJECTED and track is not None and (kind, camera, track) not in self._last:
+            return now >= self.due[kind]
+        if kind == REJECTED and self._last and now < self.due[kind] + _FOR_NEW_TRACKS:
+            return False
         is_its_turn = self.due[kind] < now - _BOX_BURST / 2 or not sequence % ACCEPT_PERIOD
         return is_its_turn and super().takes(kind, camera, track, now)
 

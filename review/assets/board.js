@@ -163,7 +163,7 @@ function cardOf(event) {
     leadPicture(event),
     element("b", {}, event.label ?? "no prediction"),
     event.number !== null && originOf(event),
-    element("small", {}, event.subject ?? verdict),
+    element("small", {}, event.subject ?? verdict, !data.words.by_look && !event.accepted && event.rejected > 1 && ` ×${grouped(event.rejected)}`),
     element("span", { className: "tick" }),
     element("span", { className: "drop" }, DROPPED),
     element("span", { className: "dispute" }),

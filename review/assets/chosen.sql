@@ -1,11 +1,13 @@
 -- The events of one kind that the page has room for. Large and severe clusters get more places, but not all.
 -- A cluster's rejections are drawn evenly, so that they show it fairly. Its most doubtful accepts come first.
+-- A detector's tracks go before its single boxes, which no tracker followed.
 WITH ranked AS (
     SELECT
         object, verdict, severity, cluster, round(oddness, 4) AS oddness, doubt,
         count(*) OVER (PARTITION BY cluster) AS size,
-        row_number() OVER (PARTITION BY cluster ORDER BY pictured DESC, doubt DESC, hash(verdict)) AS place
-    FROM events WHERE accepted = $accepted
+        row_number() OVER (PARTITION BY cluster ORDER BY pictured DESC, doubt DESC, goes_first DESC, hash(verdict)) AS place
+    FROM events JOIN (SELECT object, tracked AND getvariable('of_detector') AS goes_first FROM objects) USING (object)
+    WHERE accepted = $accepted
 ),
 chosen AS (
     SELECT *, place / sqrt(size * (1 + severity)) * (1.01 - coalesce(doubt, 0)) AS turn

@@ -23,7 +23,8 @@ const isSmall = (event) => sizeInView(clusterOf(event)) < OWN_HEADING;
 const SORT_KEYS = {
   cluster(event) {
     const { rejections, recognised, severity, place } = clusterOf(event);
-    return [!rejections, recognised, -severity, isSmall(event), place, !event.pictures.length, -(event.oddness ?? margin(event))];
+    const length = data.words.by_look || event.accepted ? 0 : event.rejected; // a phantom that lasts matters most
+    return [!rejections, recognised, -severity, isSmall(event), place, !event.pictures.length, -length, -(event.oddness ?? margin(event))];
   },
   score: (event) => [event.accepted, -event.severity, -(event.doubt ?? margin(event))],
   // A detector's score is 0 at its label's own limit. With that limit, the scores of two labels compare.

@@ -121,6 +121,13 @@ def test_overlooked_boxes_stand_apart_in_their_frame_and_each_box_has_its_probab
     expect(page.locator("#frame-facts")).to_contain_text("10 overlooked, of which the log has the likeliest 8")
 
 
+def test_a_phantoms_track_is_one_card_which_comes_before_single_boxes(visit, tmp_path):
+    box = dict.fromkeys(["attributes", "clarity"]) | {"confidence": 0.4, "reason": "background"}
+    written(tmp_path, [rejected(**box, score=9), rejected(**box, score=1, track="5")] * 3, task="detector")
+    page = visit(page_of(tmp_path))
+    expect(page.locator(".card > small")).to_have_text(["rejected ×3", *["rejected"] * 3])
+
+
 def test_a_probability_that_only_repeats_the_confidence_is_not_shown(page):
     click_at(page, 0.5 / 60)
     expect(page.locator("#boxes button").first).to_contain_text("confidence")

@@ -6,7 +6,7 @@ from review_logs import accepted, boxes, rejected, reviewed, written
 from toy_logs import filmed, foggy_drive, good
 
 from plausi.monitor import attach
-from plausi.review import _report, _timeline
+from plausi.review import _cards, _report, _timeline
 from plausi.review._drive import health_in_words
 from plausi.review._summary import summary_lines
 
@@ -85,3 +85,12 @@ def test_a_page_keeps_to_its_size_and_gives_up_the_healthy_lanes_first(tmp_path,
     assert 190_000 < (tmp_path / "report.html").stat().st_size <= 200_000
     assert (summary["drive"]["timelines"], data["lanes"][0]["source"]) == (101, "drive.mp4")
     assert len(data["lanes"]) < 101
+
+
+def test_a_full_page_keeps_a_detectors_tracks_before_its_single_boxes(tmp_path, monkeypatch):
+    monkeypatch.setitem(_cards.MAX_EVENTS, False, 4)
+    box = dict.fromkeys(["attributes", "clarity"]) | {"confidence": 0.4, "reason": "background"}
+    written(tmp_path, [rejected(**box, track=track) for track in [*[None] * 10, "a", "b"] * 3], task="detector")
+    summary, data = reviewed(tmp_path)
+    assert summary["events"]["rejections"] == 32
+    assert sorted((card["track"], card["rejected"]) for card in data["events"]) == [("a", 3), ("b", 3)]

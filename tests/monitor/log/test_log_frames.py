@@ -254,6 +254,18 @@ def test_a_detectors_crops_keep_their_rate_and_come_from_every_place_in_the_fram
     assert set(kept[-100:]) == set(range(8))
 
 
+def test_every_short_rejected_track_gets_a_crop_among_a_flood_of_other_rejections():
+    sampler, kept = BoxSampler(limited=True), []
+    for sequence in range(600 * 5 * 8):
+        frame, place = divmod(sequence, 8)
+        track = "long" if place == 0 else frame if place == 7 and not frame % 25 else None
+        if sampler.takes(REJECTED, None, track, frame / 5, sequence):
+            sampler.took(REJECTED, None, track, frame / 5, None)
+            kept.append(track)
+    assert set(kept) == {None, "long", *range(0, 3000, 25)}
+    assert len(kept) <= 0.75 * (300 + 600)
+
+
 @pytest.mark.parametrize("trouble", ["stalls", "is full"])
 def test_frames_without_a_box_that_are_lost_are_counted_and_make_the_log_incomplete(tmp_path, monkeypatch, trouble):
     met, freed = threading.Event(), threading.Event()
