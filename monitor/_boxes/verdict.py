@@ -120,7 +120,7 @@ class BoxVerdict(Verdict):
 
     def _log_fields(self) -> dict[str, Any]:
         chances = {"confidence": self.confidence, "probability": self.probability}
-        rounded = {name: value and round(value, 4) for name, value in chances.items()}  # further digits fill a log
+        rounded = {name: value and round(value, 3) for name, value in chances.items()}  # further digits fill a log
         return rounded | {"evidence": self.evidence, "looks_like": self.looks_like}
 
     def _fields(self) -> dict[str, Any]:

@@ -137,7 +137,7 @@ def verdict_fields(entry: Entry) -> dict[str, Any]:
         **dict(sorted(verdict._log_fields().items(), key=lambda item: isinstance(item[1], float))),
         "score": verdict.score,
         "distance": verdict.distance,
-        "box": [round(side, 2) for side in box] if box and entry.box_space else box,  # a detector's has idle digits
+        "box": [round(side, 1) for side in box] if box and entry.box_space else box,  # a detector's has idle digits
         "crop": entry.crop and ("whole" if entry.crop.whole else "reduced"),
         "sample": entry.sample,
         "weight": entry.weight,
@@ -152,7 +152,7 @@ def verdict_fields(entry: Entry) -> dict[str, Any]:
 def _overlooked_fields(verdict: Verdict, given: Any) -> dict[str, Any]:
     box = as_box(given)
     fields = verdict._log_fields() | {"track": as_name(verdict.track_id), "class_id": verdict.class_id}
-    fields |= {"label": verdict.label, "box": box and [round(side, 1) for side in box]}
+    fields |= {"label": verdict.label, "box": box and [round(side) for side in box]}
     return {name: fields[name] for name in OVERLOOKED_FIELDS if fields[name] is not None}
 
 

@@ -215,7 +215,7 @@ def test_the_log_holds_each_box_and_shows_a_rejected_one_in_its_surroundings(gol
         messages(tmp_path, "/plausi/verdict"),
         ("reason", "score", "evidence", "looks_like"),
     )
-    assert [record["confidence"] for record in records] == [round(verdict.confidence, 4) for verdict in verdicts]
+    assert [record["confidence"] for record in records] == [round(verdict.confidence, 3) for verdict in verdicts]
     assert [[r.get(name) for name in names] for r in records] == [
         [v._fields()[name] for name in names] for v in verdicts
     ]

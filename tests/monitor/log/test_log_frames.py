@@ -157,7 +157,7 @@ def test_overlooked_boxes_go_with_their_frame_which_counts_those_that_it_leaves_
     same = {"class_id": person.class_id, "label": person.label, "confidence": 0.03}
     assert first == same | {"track": "7", "probability": 0.6, "box": [20, 40, 8, 24]}
     assert last == same | {"probability": 0.53, "box": [41, 40, 8, 24]}
-    assert column(found["verdict"], "probability") == [round(v.probability, 4) for v in seen("vehicle", "lamp")[1]]
+    assert column(found["verdict"], "probability") == [round(v.probability, 3) for v in seen("vehicle", "lamp")[1]]
     drawn = found["annotations"][0]
     colours = Counter(str(line["outline_color"]) for line in drawn["points"])
     assert colours[str(drawn["texts"][0]["text_color"])] == 11 == len(drawn["points"]) - 2
