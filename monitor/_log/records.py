@@ -151,8 +151,9 @@ def verdict_fields(entry: Entry) -> dict[str, Any]:
 
 def _overlooked_fields(verdict: Verdict, given: Any) -> dict[str, Any]:
     box = as_box(given)
-    fields = verdict._log_fields() | {"track": as_name(verdict.track_id), "class_id": verdict.class_id}
-    fields |= {"label": verdict.label, "box": box and [round(side) for side in box]}
+    fields = verdict._log_fields()
+    fields.update(track=as_name(verdict.track_id), class_id=verdict.class_id, label=verdict.label)
+    fields["box"] = box and [round(side) for side in box]
     return {name: fields[name] for name in OVERLOOKED_FIELDS if fields[name] is not None}
 
 

@@ -166,8 +166,8 @@ def test_overlooked_boxes_go_with_their_frame_which_counts_those_that_it_leaves_
 
 @pytest.mark.parametrize("frame", [None, ROAD])
 def test_a_guards_overlooked_boxes_are_logged_in_the_space_of_its_other_boxes(tmp_path, monkeypatch, frame):
-    def judge(*arguments, judge=BoxTask.judge):
-        result = judge(*arguments)
+    def judge(*arguments, judge=BoxTask.judge, **options):
+        result = judge(*arguments, **options)
         result.overlooked = overlooked_people(1)
         return result
 
