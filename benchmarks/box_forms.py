@@ -56,7 +56,7 @@ def detect(detector: Detector, frames: list[Any]) -> Seen:
     for frame in frames:
         detector(frame)
         view = view_of(detector._session.task.contents.model.preprocessing, *frame.shape[:2])
-        seen.append((frame, forms(judge.decode(frame), view), [array.copy() for array in judge.arrays]))
+        seen.append((frame, forms(judge.decode(frame).boxes, view), [array.copy() for array in judge.arrays]))
     return seen
 
 

@@ -22,7 +22,7 @@ import numpy as np
 
 from plausi.bench._boxes.evaluation import BY_CONFIDENCE, PLAIN, Examined, score_boxes
 from plausi.bench._evaluation.judged import MONITOR
-from plausi.bench._evaluation.metrics import compare
+from plausi.bench._evaluation.metrics import calibration_error, compare
 from plausi.data._datasets.dataset import open_frames
 from plausi.monitor import Guard, Monitor, attach_detector
 from plausi.monitor._boxes.judge import BoxJudge
@@ -37,6 +37,7 @@ GRADED = ("yolox-nano.onnx", "yolov5n-fp16.onnx", "yolov8n-int8.tflite")
 TOLERANCE = 1e-3
 _TIMED_FRAMES, _TURN = 84, 6
 _USUAL_CONFIDENCE = 0.25
+_PROBABILITY = "probability"
 
 Row = dict[str, str]
 
@@ -77,11 +78,18 @@ def phantoms(model: str, monitor: Monitor) -> Iterator[Row]:
     for data in ("waymo/test.json", "fog"):
         examined = score_boxes(MODELS / model, contents, open_frames(ROAD / data))
         boxes, conditions = examined.boxes, examined.frames.images.column("condition")
+        probability, counted = boxes.results["probability"], ~boxes.ignored
+        examined.scores[_PROBABILITY] = -probability
         clear, rejected = boxes.right | boxes.phantom, boxes.results["reason"] != 0
         row = {"data": data, "right / phantoms": f"{boxes.right.sum():,} / {boxes.phantom.sum():,}"}
         row["error ratio"] = _area(examined, clear, boxes.phantom)
         row["without feature maps"] = _area(examined, clear, boxes.phantom, PLAIN)
-        row["loose as wrong"] = _area(examined, np.ones_like(clear), ~boxes.right)
+        row["probability: phantoms"] = _area(examined, clear, boxes.phantom, _PROBABILITY)
+        row["probability: loose as wrong"] = _area(examined, counted | boxes.right, ~boxes.right, _PROBABILITY)
+        row["probability: duplicates too"] = _area(examined, counted, ~boxes.matched, _PROBABILITY)
+        for name in "probability", "confidence":
+            error = calibration_error(boxes.results[name][counted], boxes.matched[counted], boxes.drive[counted])
+            row[f"{name}: calibration error"] = f"{error['value']:.3f}"
         parts = {label.name: boxes.label == index for index, label in enumerate(contents.rule.labels)}
         if conditions:
             parts |= {name: np.take(conditions, boxes.frame) == name for name in ("night", "rain")}
@@ -125,28 +133,33 @@ def speed(model: str, monitor: Monitor) -> Iterator[Row]:
         for turn, frame in product(range(3), frames):  # each is timed in the cold caches that the model leaves
             session.fill(frame)
             times["model"].append(_timed(session.backend.run)[0])
-            rows, view = judge.decode(frame), monitor._task_as(BoxTask).view(frame)
-            times["boxes"].append(len(rows))
+            decoding, found = _timed(judge.decode, frame)
+            rows, view = found.boxes, monitor._task_as(BoxTask).view(frame)
             if turn == 0:
-                took, result = _timed(judge.check, rows, frame)
+                times["decoding"].append(decoding)
+                took, result = _timed(judge.check, found, frame)
                 times["whole check"].append(took)
                 times["health"].append(_timed(sight.add, result, frame, 1 / 30)[0])
+                times["boxes"].append(len(rows))
+                times["overlooked"].append(len(result.overlooked))
             elif turn == 1:
-                times["judging"].append(_timed(plain.frame, judge._maps, rows, view)[0])
+                times["no visibility"].append(_timed(plain.frame, judge._maps, rows, view, True, found.candidates)[0])
             else:
                 times["guard"].append(_timed(guard.boxes, rows[:, :4], rows[:, 4], rows[:, 5], *maps)[0])
     middle = {name: float(np.median(values)) for name, values in times.items()}
     # Health looks at the pixels of only some frames, which a median would hide.
     middle["visibility"] = float(
-        np.median(np.subtract(times["whole check"], times["judging"])) + np.mean(times["health"])
+        np.median(np.subtract(times["whole check"], times["no visibility"])) + np.mean(times["health"])
     )
     shares = {name: f"{took / 1e3:.0f} µs, {took / middle['model']:.2%}" for name, took in middle.items()}
     yield {
         "model": f"{middle['model'] / 1e6:.1f} ms",
         "boxes": f"{np.mean(times['boxes']):.1f}",
-        "judging": shares["judging"],
+        "overlooked": f"{np.mean(times['overlooked']):.1f}",
+        "decoding, with candidates": shares["decoding"],
+        "the whole check": shares["whole check"],
         "visibility, with its part of health": shares["visibility"],
-        "Guard.boxes, with health": shares["guard"],
+        "Guard.boxes, with health and no candidates": shares["guard"],
         "monitored / bare": f"{np.median(np.divide(times['monitored'], times['bare'])):.3f}",
         "monitor": f"{len(monitor._bytes) / 1024:.0f} KiB",
     }
@@ -156,20 +169,38 @@ def in_c(model: str, monitor: Monitor) -> Iterator[Row]:
     import detection_c
     from c_driver import TARGETS
 
-    pairs, sight_gap = [], 0.0
+    gaps: dict[str, float] = defaultdict(float)
+    others = count = 0
     with tempfile.TemporaryDirectory() as folder, attach_detector(MODELS / model, monitor) as detector:
         driver, judge = detection_c.build(TARGETS["native"], Path(folder)), cast(FrameJudge, detector._session.check)
         for frame in _test_frames():
-            verdicts = detector(frame)
-            given = judge.decode(frame), judge.arrays, monitor._task_as(BoxTask).view(frame)
+            due = detector(frame)
+            rows, candidates = judge.decode(frame)
+            given = rows, judge.arrays, monitor._task_as(BoxTask).view(frame), candidates
             [(_, [got])] = detection_c.in_c(driver, [(monitor._bytes, [given])])
-            sight_gap = max(sight_gap, abs(got.shares[0] - verdicts.visibility))
-            pairs += zip(verdicts, got, strict=True)
-    gap = max(abs(due.score - score) for due, (_, score, _) in pairs if due.score is not None)
-    others = sum((due.reason, due.explain()) != (reason, text) for due, (reason, _, text) in pairs)
-    gaps = {"widest score gap": f"{gap:.6f}", "widest gap in visibility": f"{sight_gap:.6f}"}
-    yield {"boxes": f"{len(pairs):,}", "other reason or text": str(others)} | gaps
-    if others or max(gap, sight_gap) > TOLERANCE:
+            count += len(due) + len(due.overlooked)
+            others += sum(
+                (v.reason, v.explain()) != (reason, text) for v, (reason, _, text) in zip(due, got, strict=True)
+            )
+            if sorted(v.confidence or 0 for v in due.overlooked) != sorted(
+                candidates[list(got.overlooked), 4].tolist()
+            ):
+                others += 1
+                continue
+            pairs = {
+                "score": [(v.score, score) for v, (_, score, _) in zip(due, got, strict=True) if score is not None],
+                "probability": zip(
+                    (v.probability for v in (*due, *due.overlooked)),
+                    (*got.probabilities, *got.overlooked.values()),
+                    strict=True,
+                ),
+                "visibility": [(due.visibility, got.shares[0])],
+            }
+            for name, own in pairs.items():
+                gaps[name] = max([gaps[name], *(abs(a - b) for a, b in own)])
+    widest = {f"widest gap in {name}": f"{gap:.6f}" for name, gap in gaps.items()}
+    yield {"boxes": f"{count:,}", "other reason, text or list of overlooked": str(others)} | widest
+    if others or max(gaps.values()) > TOLERANCE:
         sys.exit(1)
 
 

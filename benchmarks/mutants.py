@@ -20,8 +20,8 @@ TARGETS = {
         [f"tests/monitor/{name}" for name in ("format/test_golden.py", "kernel", "test_check.py", "test_attach.py")],
     ),
     "boxes": (
-        ["monitor/_boxes/rule.py"],
-        [f"tests/detection/test_{name}.py" for name in ("rule", "detector")],
+        ["monitor/_boxes/rule.py", "monitor/_boxes/probability.py"],
+        [f"tests/detection/test_{name}.py" for name in ("rule", "probability", "detector")],
     ),
     "tracking": (
         [f"monitor/_tracking/{name}.py" for name in ("rule", "tracker", "health", "watch")],

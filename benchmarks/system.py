@@ -60,7 +60,7 @@ def seen_in(model: str, monitor: Monitor, frames: Frames, cache: Path) -> tuple[
         if not isinstance(results, np.ndarray):
             sys.exit(results.problem)
         view = view_of(contents.model.preprocessing, *job[1].shape[:2])
-        rows = find(session.backend.tensors[: len(session.task.outputs)], view)
+        rows = find(session.backend.tensors[: len(session.task.outputs)], view).boxes
         labels, no = labels_of(rows[:, 5], contents.knowledge.ids, rule.label_of), np.zeros(len(rows), np.bool_)
         bare = Found(in_frame(rows, view), labels, rows[:, 4], rows[:, 4], ~no, no).where(labels != NO_CLASS)
         monitored = Found.of(results, rule.label_of)

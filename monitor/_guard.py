@@ -26,6 +26,7 @@ from ._tracking.watch import MOST_CAMERAS, of_camera
 from ._verdict import FrameResult, Verdict
 
 _UNVERIFIED = "plausi cannot tell whether your preprocessing and model are the monitor's: call verify() at start-up"
+_NO_PROBABILITY = "this monitor has no probability, so none of the candidates can be overlooked: export it again"
 
 
 class Guard(Front):
@@ -45,7 +46,8 @@ class Guard(Front):
         or a `Log`. `track_rule` is "steady", or "changing" for objects that change state, such as traffic lights.
         """
         self._bgr, self._monitor = is_bgr(channels), as_monitor(monitor)
-        self._verified = self._decoding_verified = self._warned = False
+        self._verified = self._decoding_verified = False
+        self._warnings: set[str] = set()
         self._trials: dict[Hashable, Trial] = {}  # by camera
         self._pipeline = Pipeline(self._monitor, self._bgr, log, track_rule, known=self._findings_of)
 
@@ -140,6 +142,7 @@ class Guard(Front):
         confidences: ArrayLike,
         classes: ArrayLike,
         *feature_maps: ArrayLike,
+        candidates: tuple[ArrayLike, ArrayLike, ArrayLike] | None = None,
         frame: Pixels | Frame | None = None,
         tracks: Iterable[Hashable] | None = None,
         stamp: float | None = None,
@@ -153,13 +156,16 @@ class Guard(Front):
         `box_format` is "xywh", "xyxy", "cxcywh" or "yxyx". `box_space` is "input" for the model's input, or "frame".
         The numbers are pixels of that space, or run from 0 to 1 if `normalised`. A class is the model's own index.
         `frame` is what the preprocessing was given, for the log and for health. The space "frame" needs it.
+        `candidates` are the boxes, confidences and classes from before the threshold, for the result's `overlooked`.
         """
         task, form = self._monitor._task_as(BoxTask), form_named(box_format, box_space, normalised)
         self._warn_if_unverified()
+        if candidates is not None and not task.contents.rule.has_probability:
+            self._warn_once(_NO_PROBABILITY)
 
         def judge(_: object) -> FrameResult[BoxVerdict]:
             trial = self._open_trial(as_id(camera), form)
-            return task.judge(frame, (boxes, confidences, classes), feature_maps, form, trial)
+            return task.judge(frame, (boxes, confidences, classes), feature_maps, form, trial, candidates)
 
         return self._pipeline.process(judge, (frame,), as_list(tracks), (), stamp, camera, frame)
 
@@ -182,6 +188,10 @@ class Guard(Front):
         return [*found, finding] if trial and (finding := trial.finding(self._decoding_verified)) else found
 
     def _warn_if_unverified(self) -> None:
-        if not (self._verified or self._warned):
-            self._warned = True
-            logging.getLogger("plausi").warning(_UNVERIFIED)
+        if not self._verified:
+            self._warn_once(_UNVERIFIED)
+
+    def _warn_once(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.add(text)
+            logging.getLogger("plausi").warning(text)

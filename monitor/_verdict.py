@@ -222,6 +222,8 @@ class FrameResult(list[AnyVerdict]):
     """Why the frame as a whole could not be judged."""
     visibility: float | None = None
     """Of the objects that the detector would find in a clear view, the share that it is estimated to find here."""
+    familiarity: float | None = None
+    """1 for a scene like those of the fit. Towards 0, scores and probabilities lean on the detector's confidence."""
     overlooked: Sequence[AnyVerdict] = ()
     """Candidates below the detector's confidence that are probably real, the likeliest first. None is in the list."""
 

@@ -108,7 +108,17 @@ def scene(seed, kinds=None):
     return frame.astype(np.uint8), found
 
 
-def write_drives(folder, name, drives, frames_each=4):
+def dusk(seed, kinds=None):
+    """Like `scene`, but the squares on the right are so dim that the detector's confidence is 0.02 to 0.08."""
+    frame, found = scene(seed, kinds)
+    for _, (x, y, width, height) in found[1::2]:
+        square = frame[y : y + height, x : x + width]
+        others = (int(square[0, 0].sum()) - int(square.max())) / int(square.max())
+        square[...] = square * (255 * 6.5 / (12 - others) / square.max())
+    return frame, found
+
+
+def write_drives(folder, name, drives, frames_each=4, scene=scene):
     """A COCO file. `drives` are numbers, which seed the frames."""
     (folder / "images").mkdir(parents=True, exist_ok=True)
     images, annotations, labels = [], [], ["vehicle", "person"]

@@ -73,7 +73,7 @@ class _Seen(NamedTuple):
 
 def _plain_odds(contents: BoxFile, judge: FrameJudge, frame: Pixels) -> Doubles:
     """Gives the log-odds without the feature maps, for each box of the latest frame."""
-    rows, view = judge.decode(frame), view_of(contents.model.preprocessing, *frame.shape[:2])
+    rows, view = judge.decode(frame).boxes, view_of(contents.model.preprocessing, *frame.shape[:2])
     _, terms = describe(rows, Maps(contents.tensors, judge.arrays), view)
     labels = labels_of(rows[:, 5], contents.knowledge.ids, contents.rule.label_of)
     return np.asarray((terms * contents.rule.plain_odds.take(labels, axis=0, mode="clip")).sum(axis=1), np.float64)

@@ -35,7 +35,7 @@ def bare_detector(path: Path, contents: BoxFile, **runtime: Any) -> Callable[[Se
         inputs = prepare(frame)
         outputs = run(inputs if batch == 1 else padded(inputs, batch))
         view = view_of(preprocessing, *frame[0].shape[:2])
-        return in_frame(find([values.reshape(batch, -1)[0] for values in outputs], view), view)
+        return in_frame(find([values.reshape(batch, -1)[0] for values in outputs], view).boxes, view)
 
     return detect
 
@@ -83,9 +83,9 @@ class DetectorRig(Rig):
             start = now()
             session.backend.run()
             ran = now()
-            rows = judge.decode(frame)
+            found = judge.decode(frame)
             decoded = now()
-            verdicts = judge.check(rows, frame)
+            verdicts = judge.check(found, frame)
             checked = now()
             if log:
                 verdicts.stamp, verdicts.camera, no_tracks = start / 1e9, "bench", [None] * len(verdicts)

@@ -1,4 +1,4 @@
-"""Sets the limit of each label of a detector's monitor, from the right boxes of held-out drives."""
+"""Sets the limit of each label of a detector's monitor, and corrects its probability, from held-out drives."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,6 +8,8 @@ import numpy as np
 
 from ...data._messages import say, warn
 from ...monitor._boxes.contents import BoxFile, Label
+from ...monitor._boxes.judge import BoxJudge
+from ...monitor._format.codes import NO_CLASS
 from ...monitor._format.contents import Calibration, Floats, Indices, Mask
 from ...monitor._format.errors import InputError
 from .._calibration.bounds import CONFIDENCE, Shares
@@ -18,9 +20,11 @@ from .._held_out import after_the_fit, come_in_runs, unless
 from .._options import Match
 from .judging import Boxes, frames_at, judge_frames
 from .matching import Matching
+from .probability import corrected
 
 _RESAMPLES = 500
 _NO_LIMIT = 1e30
+_SELF_TEST_BOXES = ((0.1, 0.2, 0.3, 0.5), (0.52, 0.47, 0.03, 0.05), (-0.1, 0.7, 0.4, 0.4), (0.0, 0.0, 1.0, 1.0))
 
 
 def _cautious_quantile(odds: Floats, drives: Indices, rate: float) -> float:
@@ -107,9 +111,24 @@ def with_limits(
     elif frames.tracks is None:
         warn("the calibration data has no drives, so its frames are assumed independent, and the guarantee says so")
     contents = replace(contents.with_rule(labels=tuple(labels)), threshold=0.0)
+    if network := contents.rule.probability:
+        known = boxes.where(~boxes.ignored & np.isfinite(boxes.odds) & np.isfinite(boxes.results["probability"]))
+        network = corrected(network, known.results["probability"], known.matched)
+        contents = with_self_tests(contents.with_rule(probability=network))
     made = _measured(contents, boxes, frames)
     made = made._replace(guarantee="false-reject", bound=max(label.bound for label in labels), confidence=CONFIDENCE)
     return replace(contents, calibration=unless(doubt, made))
+
+
+def with_self_tests(contents: BoxFile) -> BoxFile:
+    _, height, width = contents.model.preprocessing.input.extent
+    classes = [i for i, label in zip(contents.knowledge.ids, contents.rule.label_of, strict=True) if label != NO_CLASS]
+    boxes = np.multiply(_SELF_TEST_BOXES, [width, height] * 2)
+    rows = np.column_stack([boxes, np.linspace(0.2, 0.9, len(boxes)), np.resize(classes, len(boxes))]).astype("f4")
+    odds, chances, seen = BoxJudge(contents).self_test(rows)
+    visibility = contents.rule.visibility and contents.rule.visibility._replace(self_test=seen)
+    probability = contents.rule.probability and contents.rule.probability._replace(self_tests=chances.copy())
+    return contents.with_rule(self_tests=np.column_stack([rows, odds]), visibility=visibility, probability=probability)
 
 
 def recalibrate(

@@ -8,7 +8,6 @@ from ...data._annotations.exif import WAY_OUT
 from ...data._messages import say, warn
 from ...monitor._backend.model_file import model_digest
 from ...monitor._boxes.contents import BoxFile, BoxRule, Label
-from ...monitor._boxes.judge import BoxJudge
 from ...monitor._format.codes import MAX_TAPS, NO_CLASS
 from ...monitor._format.contents import Calibration, Floats, Indices, Model, MonitorFile
 from ...monitor._format.errors import InputError
@@ -21,7 +20,7 @@ from .._model.model import leaves_size_free
 from .._model.tapped import probe_of
 from .._options import Options
 from .._used import with_used
-from .calibrate import uncalibrated, with_limits
+from .calibrate import uncalibrated, with_limits, with_self_tests
 from .classes import read_classes
 from .fit import fit_rule
 from .gather import Binding, gather
@@ -29,6 +28,7 @@ from .graph import DetectorGraph, read_detector_graph
 from .judging import frames_at, judge_frames
 from .maps import candidate_maps, for_visibility, harmless_maps
 from .matching import match_labels
+from .probability import Scenes, fit_probability
 from .readings import free_size, readings_of
 from .search import find_decoding
 from .selection import choose_maps
@@ -40,7 +40,6 @@ _HELD_OUT = 0.3  # of the drives
 _STRETCHES = 10  # stand in for drives, where those are too few
 _MOST_TURNED = 200  # frames with an EXIF orientation, on which the model checks the labels
 _FEWEST_PHANTOMS = 20
-_SELF_TEST_BOXES = ((0.1, 0.2, 0.3, 0.5), (0.52, 0.47, 0.03, 0.05), (-0.1, 0.7, 0.4, 0.4), (0.0, 0.0, 1.0, 1.0))
 
 
 def _held_out(frames: Examples) -> Indices:
@@ -63,16 +62,6 @@ def _split(frames: Examples, calibration: Examples | None) -> tuple[Examples, Ex
     return fitting, held_out
 
 
-def _with_self_tests(contents: BoxFile) -> BoxFile:
-    _, height, width = contents.model.preprocessing.input.extent
-    classes = [i for i, label in zip(contents.knowledge.ids, contents.rule.label_of, strict=True) if label != NO_CLASS]
-    boxes = np.multiply(_SELF_TEST_BOXES, [width, height] * 2)
-    rows = np.column_stack([boxes, np.linspace(0.2, 0.9, len(boxes)), np.resize(classes, len(boxes))]).astype("f4")
-    odds, seen = BoxJudge(contents).self_test(rows)
-    visibility = contents.rule.visibility and contents.rule.visibility._replace(self_test=seen)
-    return contents.with_rule(self_tests=np.column_stack([rows, odds]), visibility=visibility)
-
-
 def _usable(table: BoxTable, maps: list[Tensor]) -> dict[int, Tensor]:
     """The maps that can be read at nearly every box. Where they cannot, their features become zeros."""
     shares = [np.isnan(features).any(axis=1).mean() for features in table.maps]
@@ -84,37 +73,45 @@ def _usable(table: BoxTable, maps: list[Tensor]) -> dict[int, Tensor]:
 
 
 def _fitted(
-    binding: Binding, knowledge: Knowledge, maps: list[Tensor], table: BoxTable, options: Options
+    binding: Binding, knowledge: Knowledge, maps: list[Tensor], table: BoxTable, scenes: list[Scenes], options: Options
 ) -> tuple[BoxFile, list[Floats], int]:
     """Gives the rule without limits, the cross-validated log-odds of each label's right boxes, and visibility's tap."""
     confident, labels = table.rows[table.rows["confident"]], binding.matching.names
     if not confident["right"].any():
         raise InputError("the model finds none of the labelled objects: check --match and --confidence")
-    if (phantoms := int(table.rows["phantom"].sum())) < _FEWEST_PHANTOMS:
+    if (phantoms := int((table.rows["phantom"] & ~table.rows["faint"]).sum())) < _FEWEST_PHANTOMS:
         warn(f"the model makes only {phantoms} phantoms in these frames, so the monitor learns little: add frames")
     usable, input = _usable(table, maps), binding.model.preprocessing.input
     ranked = for_visibility(usable, input)
     chosen = list(usable) if options.taps else choose_maps(table, usable, input, ranked[0])
     say(f"{len(table.rows):,} boxes of the frames and their augmentations chose {len(chosen)} of {len(maps)} taps")
     features, taps = table.features(chosen), [maps[index] for index in chosen]
-    fit = fit_rule(features, table.rows, len(labels), geometry=options.geometry)
+    sight, strong = min(chosen, key=ranked.index), ~table.rows["faint"]
+    rows, centre = table.rows[strong], features[strong].mean(axis=0)
+    fit = fit_rule(features[strong], rows, len(labels), geometry=options.geometry)
+    chance = fit_probability(
+        features, table.rows, len(labels), chosen.index(sight), scenes[sight], geometry=options.geometry
+    )
     hidden = linear(*fit.hidden)
-    real = table.rows["right"] & table.rows["confident"] & ~table.rows["augmented"]
+    if options.int8:
+        hidden, chance = as_int8(hidden, centre), chance._replace(hidden=as_int8(chance.hidden, centre))
+    real = rows["right"] & rows["confident"] & ~rows["augmented"]
     rule = BoxRule(
         decoding=binding.decoding,
         tensors=tuple(taps),
         labels=tuple(map(Label, labels)),
         label_of=binding.matching.label_of,
-        hidden=as_int8(hidden, features.mean(axis=0)) if options.int8 else hidden,
+        hidden=hidden,
         heads=linear(*fit.heads),
         odds=fit.odds,
         plain_odds=fit.plain_odds,
         self_tests=np.zeros((1, 7), np.float32),
+        probability=chance,
     )
     probe = probe_of(binding.path, binding.model, taps, rule.first_tap)
     contents = MonitorFile(knowledge, binding.model, rule, 0.0, Calibration(), probe)
-    odds = [fit.held_out[real & (table.rows["label"] == label)] for label in range(len(labels))]
-    return contents, odds, chosen.index(min(chosen, key=ranked.index))
+    odds = [fit.held_out[real & (rows["label"] == label)] for label in range(len(labels))]
+    return contents, odds, chance.tap
 
 
 def fit_detector(graph: DetectorGraph, source: object, names: str | None, options: Options) -> BoxFile:
@@ -150,9 +147,9 @@ def fit_detector(graph: DetectorGraph, source: object, names: str | None, option
     model = Model(digest, graph.format, graph.external, graph.flow.batch, preprocessing, output._replace(varies=False))
     binding = Binding(path, model, setup.decoding, setup.knowledge.ids, matching)
     maps = harmless_maps(path, graph.flow, setup.decoding, maps)
-    table = gather(binding, maps, fitting)
-    contents, fitted_odds, sight_tap = _fitted(binding, setup.knowledge, maps, table, options)
-    del table  # up to 400 MiB
+    table, scenes = gather(binding, maps, fitting)
+    contents, fitted_odds, sight_tap = _fitted(binding, setup.knowledge, maps, table, scenes, options)
+    del table  # up to 560 MiB
     contents = with_used(with_used(contents, "fit", marks), "calibration", held_marks)
 
     if len(turned):
@@ -168,4 +165,4 @@ def fit_detector(graph: DetectorGraph, source: object, names: str | None, option
     contents = with_limits(contents.with_rule(label_of=label_of), boxes, held_out, options.request.rate, fitted_odds)
     binding = binding._replace(matching=matching._replace(label_of=label_of))
     visibility = learn_visibility(binding, contents.tensors, sight_tap, fitting, held_out)
-    return _with_self_tests(contents.with_rule(visibility=visibility))
+    return with_self_tests(contents.with_rule(visibility=visibility))

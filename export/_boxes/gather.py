@@ -14,7 +14,7 @@ from PIL import Image, ImageFilter
 from ...data._messages import warn
 from ...monitor._backend.loader import open_backend
 from ...monitor._boxes.decoding import box_finder
-from ...monitor._boxes.judge import Maps, compile_describers, describe
+from ...monitor._boxes.judge import Maps, compile_describers, describe, describe_scene
 from ...monitor._boxes.layout import Decoding
 from ...monitor._format.codes import NO_CLASS
 from ...monitor._format.contents import Floats, Indices, Model, Pixels
@@ -24,12 +24,14 @@ from ...monitor._image.prepare import filler
 from .._calibration.bounds import numbered
 from .._examples import FOLDS, Examples
 from .._fitting.workers import in_parallel
+from .candidates import chosen, neighbours
 from .judging import numbered_frames
 from .matching import Matching, Objects, compare, labels_of
+from .probability import LOWEST, Scenes
 from .table import ROW, BoxTable, Reservoir
 
 _GREY = (114, 114, 114)
-_WEAKER = 0.25  # of the confidence threshold: boxes down to this are fitted on too
+_WEAKER = 0.25  # of the confidence threshold: the score is fitted on boxes down to this
 _MOST_BOXES = 300  # of one frame
 
 
@@ -80,21 +82,21 @@ class Reading(NamedTuple):
     """What the detector makes of one frame. Its maps hold until the next."""
 
     boxes: Floats
-    """Those of the classes that have a label, in the input's pixels."""
+    """Those of the classes that have a label, in the input's pixels. Any candidates follow the model's boxes."""
     labels: Indices
     maps: Maps
     view: Floats
 
 
 class Sampler:
-    def __init__(self, binding: Binding, maps: Sequence[Tensor], weaker: float = 1.0) -> None:
-        """It takes the boxes from `weaker` times the detector's confidence."""
+    def __init__(self, binding: Binding, maps: Sequence[Tensor], lowest: float = 1.0) -> None:
+        """It also takes the candidates from the `lowest` confidence on."""
         path, model, decoding, _, _ = self._binding = binding
         outputs, self.input = [output.tensor for output in decoding.outputs], model.preprocessing.input
         self.backend = open_backend(path, self.input, model.batch, [*outputs, *maps])
         self._outputs, self.maps, self.confidence = len(outputs), maps, decoding.confidence
         self._fill = filler(model.preprocessing, self.backend.input)
-        self._find = box_finder(decoding._replace(confidence=weaker * decoding.confidence), *self.input.extent[1:])
+        self._find = box_finder(decoding, *self.input.extent[1:], lowest=lowest)
         compile_describers()  # before several threads want them at once
 
     def read(self, frame: Any) -> Reading | None:
@@ -104,48 +106,55 @@ class Sampler:
             return None
         self.backend.run()
         view = view_of(model.preprocessing, *frame.shape[:2])
-        boxes = self._find(self.backend.tensors[: self._outputs], view)
+        boxes = np.vstack(self._find(self.backend.tensors[: self._outputs], view))
         labels = labels_of(boxes[:, 5], ids, matching.label_of)
-        kept = np.flatnonzero(labels != NO_CLASS)[:_MOST_BOXES]
+        near, far = np.maximum(boxes[:, :2], view[2:4]), np.minimum(boxes[:, :2] + boxes[:, 2:4], view[4:6])
+        is_reported = boxes[:, 4] >= self.confidence
+        usable = np.isfinite(boxes).all(axis=1) & (is_reported | (near < far).all(axis=1))
+        kept = np.flatnonzero((labels != NO_CLASS) & usable)
+        reported = int(is_reported[kept].sum())
+        kept = kept[chosen(boxes[kept], labels[kept], reported, view)][:_MOST_BOXES]
         return Reading(boxes[kept], labels[kept], Maps(self.maps, self.backend.tensors[self._outputs :]), view)
 
-    def sample(self, frame: Any, objects: Objects) -> tuple[NDArray[Any], Floats] | None:
-        """Rows for the table, and their features. None for a frame that is bad input."""
-        if not (reading := self.read(frame)):
-            return None
+    def sample(self, reading: Reading, objects: Objects) -> tuple[NDArray[Any], Floats]:
+        """Rows for the table, and their features."""
         boxes, labels, maps, view = reading
-        features, terms = describe(boxes, maps, view)
-        usable = np.isfinite(terms).all(axis=1)
-        boxes, labels, rows = boxes[usable], labels[usable], np.zeros(usable.sum(), ROW)
-        placed = in_frame(boxes, view)
-        for name, values in compare(placed, labels, objects)._asdict().items():
+        rows = np.zeros(len(boxes), ROW)
+        features, rows["terms"] = describe(boxes, maps, view)
+        for name, values in compare(in_frame(boxes, view), labels, objects)._asdict().items():
             rows[name] = values
-        rows["terms"], rows["label"], rows["confident"] = terms[usable], labels, boxes[:, 4] >= self.confidence
+        rows["label"], rows["confident"] = labels, boxes[:, 4] >= self.confidence
+        rows["faint"] = boxes[:, 4] < _WEAKER * self.confidence
+        rows["neighbours"] = neighbours(boxes, labels, int(rows["confident"].sum()), view)
         # The fit also learns from loose boxes, as not right. Nobody knows that of those in a region.
-        known = rows["right"] | ~rows["ignored"]
-        return rows[known], features[usable][known]
+        known = np.isfinite(rows["terms"]).all(axis=1) & (rows["right"] | ~rows["ignored"])
+        return rows[known], features[known]
 
 
-def gather(binding: Binding, maps: Sequence[Tensor], frames: Examples) -> BoxTable:
-    """Each frame is seen as it is and once augmented."""
+def gather(binding: Binding, maps: Sequence[Tensor], frames: Examples) -> tuple[BoxTable, list[Scenes]]:
+    """Each frame is seen as it is and once augmented. The scenes are those of each map, and of no augmented frame."""
     longest = max(binding.model.preprocessing.input.extent[1:])
     folds = numbered(frames.tracks, len(frames)) % FOLDS
 
-    def work(sampler: Sampler, job: tuple[int, Any]) -> list[tuple[NDArray[Any], Floats]]:
+    def work(sampler: Sampler, job: tuple[int, Any]) -> tuple[list[tuple[NDArray[Any], Floats]], list[Floats]]:
         (position, frame), objects = job, frames.labels[job[0]]
-        if not (plain := sampler.sample(frame, objects)):
-            return []
-        other = sampler.sample(*augmented(frame, objects, longest, np.random.default_rng(frames.rows[position])))
-        return [plain, other] if other else [plain]
+        if not (reading := sampler.read(frame)):
+            return [], []
+        samples, scene = [sampler.sample(reading, objects)], describe_scene(maps, reading.maps)
+        frame, objects = augmented(frame, objects, longest, np.random.default_rng(frames.rows[position]))
+        if reading := sampler.read(frame):
+            samples.append(sampler.sample(reading, objects))
+        return samples, scene
 
-    reservoir, skipped = Reservoir([tensor.extent[0] for tensor in maps]), []
-    results = in_parallel(partial(Sampler, binding, maps, _WEAKER), work, numbered_frames(frames, "fitting"))
-    for position, samples in enumerate(results):
-        if not samples:
-            skipped.append(position)
+    reservoir, scenes = Reservoir([tensor.extent[0] for tensor in maps]), {}
+    results = in_parallel(partial(Sampler, binding, maps, LOWEST), work, numbered_frames(frames, "fitting"))
+    for position, (samples, scene) in enumerate(results):
+        if samples:
+            scenes[position] = scene
         for copy, (boxes, features) in enumerate(samples):
             boxes["fold"], boxes["augmented"] = folds[position], copy
             reservoir.add(boxes, features)
-    if skipped:
+    if skipped := [position for position in range(len(frames)) if position not in scenes]:
         warn(f"{len(skipped):,} frames are left out as unreadable or blank, such as {frames.source(skipped[0])}")
-    return reservoir.table()
+    by_map = zip(*scenes.values(), strict=True)
+    return reservoir.table(), [Scenes(np.array(means), folds[list(scenes)]) for means in by_map]

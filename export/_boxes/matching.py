@@ -187,7 +187,7 @@ class BoxTruth(NamedTuple):
     """Not matched, but where nothing counts: in a region, or in a crowd or on a difficult object of its label."""
 
 
-def _shared(boxes: Floats, theirs: Floats) -> tuple[Floats, Floats]:
+def shared_areas(boxes: Floats, theirs: Floats) -> tuple[Floats, Floats]:
     """Each box's IoU with each of `theirs`, and the share of its area that lies in that one."""
     ours = boxes[:, None]
     near = np.maximum(ours[..., :2], theirs[:, :2])
@@ -198,7 +198,7 @@ def _shared(boxes: Floats, theirs: Floats) -> tuple[Floats, Floats]:
 
 def overlaps(boxes: Floats, others: Floats) -> Floats:
     """Gives each box's IoU with each of the others."""
-    return _shared(boxes, others)[0]
+    return shared_areas(boxes, others)[0]
 
 
 def _one_to_one(iou: Floats) -> Mask:
@@ -219,7 +219,7 @@ def compare(boxes: Floats, labels: Indices, objects: Objects) -> BoxTruth:
 
     A box inside a crowd or a region, or on an object that is difficult or ignored, is never called a phantom.
     """
-    (iou, inside), theirs = _shared(boxes, objects.boxes), objects.boxes
+    (iou, inside), theirs = shared_areas(boxes, objects.boxes), objects.boxes
     own, unmatched = labels[:, None] == objects.labels, objects.labels == NO_CLASS
     fitting, in_region = (
         np.where(own & ~objects.crowd & ~objects.difficult, iou, 0),

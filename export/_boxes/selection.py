@@ -1,6 +1,6 @@
 """Picks feature maps one at a time, each for what it adds on drives that its regression has not seen."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,6 @@ from .._fitting.linear import auroc
 from .table import BoxTable
 
 _MOST_CHANNELS = 640  # a box's time grows with these
-_MOST_PLANES = 384  # the same for a light model whose channels are planes, which are slower to sample
-_LIGHT = 500_000_000  # multiplications, if each candidate went through a 1 x 1 convolution of its own width
 _MOST_INPUTS = 2  # the maps' values, in model inputs. A frame's time grows with these, since the runtime copies them.
 _LEAST_VALUES = 500_000
 _MOST_ROWS = 24_000
@@ -38,21 +36,16 @@ def _predicted(inputs: Floats, targets: Floats, blocks: Sequence[Sequence[slice]
 
 def _in_blocks(rows: NDArray[Any]) -> tuple[NDArray[np.int64], list[list[slice]]]:
     """Some rows, sorted by label and fold, and where each fold of each label lies among them."""
-    some = np.random.default_rng(0).permutation(len(rows))[:_MOST_ROWS]
+    some = np.random.default_rng(0).permutation(np.flatnonzero(~rows["faint"]))[:_MOST_ROWS]
     keys = (FOLDS * rows["label"] + rows["fold"])[some]
     edges = [np.searchsorted(np.sort(keys), FOLDS * label + np.arange(FOLDS + 1)) for label in np.unique(rows["label"])]
     return some[np.argsort(keys)], [list(map(slice, cuts, cuts[1:])) for cuts in edges]
 
 
-def _most_channels(candidates: Collection[Tensor]) -> int:
-    light = sum(tensor.size * tensor.extent[0] for tensor in candidates) < _LIGHT
-    return _MOST_PLANES if light and any(tensor.layout == "chw" for tensor in candidates) else _MOST_CHANNELS
-
-
 def choose_maps(table: BoxTable, candidates: dict[int, Tensor], input: Tensor, wanted: int) -> list[int]:
     """`candidates` are by their index in the table. The `wanted` one is taken if it leaves room for others."""
     order, blocks = _in_blocks(table.rows)
-    rows, most = table.rows[order], _most_channels(candidates.values())
+    rows = table.rows[order]
     targets = np.column_stack([rows["phantom"], rows["overlap"]]).astype(np.float32)
     terms = (rows["terms"] - rows["terms"].mean(axis=0)) / (rows["terms"].std(axis=0) + 1e-3)
     terms[:, 0] = 10  # so large that the penalty spares the constant
@@ -68,9 +61,9 @@ def choose_maps(table: BoxTable, candidates: dict[int, Tensor], input: Tensor, w
 
     def affordable(maps: Sequence[int]) -> bool:
         channels, values = np.sum([(candidates[index].extent[0], candidates[index].size) for index in maps], axis=0)
-        return bool(channels <= most and values <= max(_MOST_INPUTS * input.size, _LEAST_VALUES))
+        return bool(channels <= _MOST_CHANNELS and values <= max(_MOST_INPUTS * input.size, _LEAST_VALUES))
 
-    if affordable([wanted]) and 3 * candidates[wanted].extent[0] <= 2 * most:
+    if affordable([wanted]) and 3 * candidates[wanted].extent[0] <= 2 * _MOST_CHANNELS:
         chosen = [wanted]
     else:  # where none is within the limits on time, the best still has to do
         chosen = [min([i for i in candidates if affordable([i])] or candidates, key=lambda index: tried([index])[0])]

@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...monitor._boxes.contents import TERMS
+from ...monitor._boxes.contents import NEIGHBOURS, TERMS
 from ...monitor._format.contents import Floats
 
-_MOST_BYTES = 400 << 20
-_MOST_ROWS = 60_000
+_MOST_BYTES = 560 << 20
+_MOST_ROWS = 80_000
 
 ROW = np.dtype(
     [
         ("terms", "f4", TERMS),
+        ("neighbours", "f4", NEIGHBOURS),
         ("label", "i8"),
         ("overlap", "f4"),  # the highest IoU with a labelled object of that label
         ("right", "?"),
@@ -23,6 +24,7 @@ ROW = np.dtype(
         ("matched", "?"),
         ("ignored", "?"),
         ("confident", "?"),  # whether the deployed detector would give it. Weaker boxes add examples of phantoms.
+        ("faint", "?"),  # so weak that only the probability learns from it
         ("augmented", "?"),
         ("fold", "i8"),  # a drive lies in one fold
     ]

@@ -106,7 +106,7 @@ class Trials:
         raw = [self._backend.tensors[self._outputs.index(output)] for output in setup.decoding.outputs]
         view, boxes = view_of(preprocessing, *shape), np.zeros((0, 6), np.float32)
         if could_hold(setup.decoding, raw):
-            self.any_held, boxes = True, box_finder(setup.decoding, *preprocessing.input.extent[1:])(raw, view)
+            self.any_held, boxes = True, box_finder(setup.decoding, *preprocessing.input.extent[1:])(raw, view).boxes
         boxes = boxes[np.isfinite(boxes).all(axis=1)]
         labels = labels_of(boxes[:, 5], setup.knowledge.ids, setup.label_of(self._labels))
         boxes, labels = boxes[labels != NO_CLASS][:_MOST_BOXES], labels[labels != NO_CLASS][:_MOST_BOXES]

@@ -1,5 +1,6 @@
 /* plausi's C runtime for detectors. The section BOXS and the formulas are in plausi's docs/format.md.
- * In order: sampling, the decision rule, visibility, loading, words. SPDX-License-Identifier: Apache-2.0 */
+ * In order: sampling, the decision rule, probability, verdicts, visibility, loading, words.
+ * SPDX-License-Identifier: Apache-2.0 */
 #include "plausi_boxes.h"
 
 #include "plausi.c" /* for its fields, arithmetic, reader and writer, which are static */
@@ -10,6 +11,10 @@
 #define MAX_MAP_VALUES 0x4000000U
 #define TERMS 14U /* of a label's odds: a constant, two for the confidence, and the rest for size and place */
 #define FIRST_SIZE_TERM 3U
+#define CONTEXT 18U /* the terms, and four ways in which more confident boxes overlap a box */
+#define APART 0.3F  /* the IoU up to which a candidate is not taken for another box's object */
+#define FAMILIAR 1.25F
+#define FOREIGN 1.65F
 #define POINT_CELLS 4U /* along one axis: two points, each between two cells */
 #define GRID 4U
 #define MAX_SIGHT_CHANNELS 128U
@@ -81,9 +86,8 @@ static float weight_at(const uint8_t *linear, size_t input, size_t output) {
 
 /* Adds map t's features, which begin at input `first`, to the hidden units. False if they cannot be used. */
 static bool add_map(const plausi_detector *detector, const plausi_input *maps, uint32_t t, const span *spans,
-                    uint32_t first, float *units) {
+                    const uint8_t *hidden, uint32_t first, float *units) {
     const plausi_private_map *map = &detector->internal.maps[t];
-    const uint8_t *hidden = detector->internal.hidden;
     const uint32_t count = outputs_of(hidden);
     const uint32_t cell_step = map->planar ? 1U : map->channels;
     const uint32_t channel_step = map->planar ? (map->height * map->width) : 1U;
@@ -118,18 +122,23 @@ static bool add_map(const plausi_detector *detector, const plausi_input *maps, u
 
 /* ---- The decision rule ---- */
 
-static bool read_units(const plausi_detector *detector, const plausi_input *maps, const span *spans, float *units) {
-    const uint8_t *hidden = detector->internal.hidden;
+static void spans_of(const plausi_detector *detector, const plausi_box *box, span *spans) {
+    spans[0] = span_of(box->x, box->width, detector->input_width);
+    spans[1] = span_of(box->y, box->height, detector->input_height);
+}
+
+/* Applies the layer `hidden` to a box's features. False if they cannot be used. */
+static bool read_units(const plausi_detector *detector, const plausi_input *maps, const plausi_box *box,
+                       const uint8_t *hidden, float *units) {
+    span spans[2];
+    spans_of(detector, box, spans);
     uint32_t first = 0U;
     bool usable = true;
     for (uint32_t t = 0U; usable && (t < detector->map_count); t++) {
-        usable = add_map(detector, maps, t, spans, first, units);
+        usable = add_map(detector, maps, t, spans, hidden, first, units);
         first += detector->internal.maps[t].channels;
     }
     finish_sums(hidden, 1.0F, units);
-    for (uint32_t unit = 0U; unit < outputs_of(hidden); unit++) {
-        units[unit] = at_least(units[unit], 0.0F);
-    }
     return usable;
 }
 
@@ -141,33 +150,54 @@ static float head_output(const uint8_t *heads, const float *units, uint32_t outp
     return (f32_at(heads, 3U + output) * sum) + f32_at(heads, 3U + outputs_of(heads) + output);
 }
 
-static float size_evidence(const uint8_t *odds, const span *spans) {
+static void terms_of(const plausi_detector *detector, const plausi_box *box, float *terms) {
+    span spans[2];
+    spans_of(detector, box, spans);
+    const float sure = at_most(at_least(box->confidence, 1e-3F), 0.999F);
     const float w = logarithm(at_least(spans[0].high - spans[0].low, 1e-3F));
     const float h = logarithm(at_least(spans[1].high - spans[1].low, 1e-3F));
     const float x = fabsf((0.5F * (spans[0].low + spans[0].high)) - 0.5F);
     const float y = spans[1].high;
-    const float terms[TERMS - FIRST_SIZE_TERM] = {1.0F, w, h, x, y, w * w, h * h, y * y, w * h, w * y, h * y};
+    const float all[TERMS] = {
+        1.0F, 1.0F, logarithm(sure / (1.0F - sure)), 1.0F, w, h, x, y, w * w, h * h, y * y, w * h, w * y, h * y};
+    (void)memcpy(terms, all, sizeof all);
+}
+
+static float weighted(const uint8_t *weights, const float *values, uint32_t first, uint32_t end) {
     float sum = 0.0F;
-    for (uint32_t i = FIRST_SIZE_TERM; i < TERMS; i++) {
-        sum += f32_at(odds, i) * terms[i - FIRST_SIZE_TERM];
+    for (uint32_t i = first; i < end; i++) {
+        sum += f32_at(weights, i) * values[i];
     }
     return sum;
 }
 
+/* One frame's maps and boxes. Where `maps` is null, they are the self-test's. */
+typedef struct {
+    const plausi_input *maps;
+    const plausi_box *boxes;
+    size_t count;
+    bool fitting; /* the maps have the right counts and types */
+    float familiarity;
+} scene;
+
+/* The weight of all evidence but the confidence. */
+static float trust_in(const scene *seen) { return 0.5F + (0.5F * seen->familiarity); }
+
 /* The log-odds of a phantom, or NaN. It also says what the box looks like, and which evidence weighed most. */
-static float weigh(const plausi_detector *detector, const plausi_input *maps, const plausi_box *box, uint32_t label,
+static float weigh(const plausi_detector *detector, const scene *seen, const plausi_box *box, uint32_t label,
                    plausi_box_verdict *verdict) {
     const uint32_t labels = detector->internal.labels;
     const uint8_t *odds = &detector->internal.odds[4U * TERMS * label];
-    span spans[2];
-    spans[0] = span_of(box->x, box->width, detector->input_width);
-    spans[1] = span_of(box->y, box->height, detector->input_height);
     float units[MAX_UNITS] = {0};
-    const bool usable = read_units(detector, maps, spans, units);
-    const float sure = at_most(at_least(box->confidence, 1e-3F), 0.999F);
-    const float confidence = f32_at(odds, 1U) + (f32_at(odds, 2U) * logarithm(sure / (1.0F - sure)));
-    const float appearance = head_output(detector->internal.heads, units, label);
-    const float size = size_evidence(odds, spans);
+    float terms[TERMS];
+    const bool usable = read_units(detector, seen->maps, box, detector->internal.hidden, units);
+    for (uint32_t unit = 0U; unit < MAX_UNITS; unit++) {
+        units[unit] = at_least(units[unit], 0.0F);
+    }
+    terms_of(detector, box, terms);
+    const float confidence = weighted(odds, terms, 1U, FIRST_SIZE_TERM);
+    const float appearance = trust_in(seen) * head_output(detector->internal.heads, units, label);
+    const float size = trust_in(seen) * weighted(odds, terms, FIRST_SIZE_TERM, TERMS);
     float closest = 0.0F;
     for (uint32_t other = 0U; other <= labels; other++) {
         const float likeness = head_output(detector->internal.heads, units, labels + other);
@@ -203,7 +233,7 @@ static void decide(const plausi_detector *detector, uint32_t label, float odds, 
 
 static plausi_box_verdict unjudged_box(plausi_reason reason) {
     const plausi_box_verdict verdict = {
-        false, reason, -1, INFINITY, PLAUSI_EVIDENCE_CONFIDENCE, {"", 0U}, 0U, NO_CLASS, NO_CLASS};
+        false, reason, -1, INFINITY, PLAUSI_EVIDENCE_CONFIDENCE, {"", 0U}, NAN, 0U, NO_CLASS, NO_CLASS};
     return verdict;
 }
 
@@ -237,22 +267,143 @@ static uint32_t row_of(const plausi_detector *detector, int32_t class_id) {
     return found;
 }
 
+/* NO_CLASS for a box that cannot be judged. */
+static uint32_t label_of_box(const plausi_detector *detector, const plausi_box *box) {
+    const uint32_t row = row_of(detector, box->class_id);
+    return (problem_of(detector, box, row != NO_CLASS) == 0U) ? u16_at(detector->internal.label_of, row) : NO_CLASS;
+}
+
+/* ---- Probability ---- */
+
+static float logistic(float odds) {
+    const float small = is_finite(odds) ? exponential(at_least(-fabsf(odds), -30.0F)) : 0.0F;
+    return ((odds < 0.0F) ? small : 1.0F) / (1.0F + small);
+}
+
+static float familiarity_of(const plausi_detector *detector, const plausi_input *maps) {
+    const uint32_t t = detector->internal.chance.map;
+    const plausi_private_map *map = &detector->internal.maps[t];
+    const uint32_t channels = detector->internal.chance.channels;
+    const uint32_t cells = map->height * map->width;
+    const plausi_type type = (maps == NULL) ? detector->maps[t].type : maps[t].type;
+    const float gain = ((type == PLAUSI_FLOAT32) ? 1.0F : detector->maps[t].scale) / (float)cells;
+    float squares = 0.0F;
+    for (uint32_t channel = 0U; channel < channels; channel++) {
+        float total = 0.0F;
+        for (uint32_t cell = 0U; cell < cells; cell++) {
+            const uint32_t index = map->planar ? ((channel * cells) + cell) : ((cell * map->channels) + channel);
+            total += map_value(detector, maps, t, index);
+        }
+        const float off = ((gain * total) - f32_at(detector->internal.chance.usual, channel)) *
+                          f32_at(detector->internal.chance.usual, channels + channel);
+        squares += off * off;
+    }
+    const float share = (FOREIGN - sqrtf(squares / (float)channels)) / (FOREIGN - FAMILIAR);
+    return is_finite(share) ? at_most(at_least(share, 0.0F), 1.0F) : 0.0F;
+}
+
+/* Raises `ways` to how `other` overlaps `box`, if it has that label. The first of the four ways is the IoU. */
+static void add_neighbour(const plausi_detector *detector, const plausi_box *box, uint32_t label,
+                          const plausi_box *other, float *ways) {
+    span a[2];
+    span b[2];
+    spans_of(detector, box, a);
+    spans_of(detector, other, b);
+    const float wide = at_most(a[0].high, b[0].high) - at_least(a[0].low, b[0].low);
+    const float tall = at_most(a[1].high, b[1].high) - at_least(a[1].low, b[1].low);
+    if ((wide > 0.0F) && (tall > 0.0F) && (label_of_box(detector, other) == label)) {
+        const float shared = wide * tall;
+        const float own = (a[0].high - a[0].low) * (a[1].high - a[1].low);
+        const float theirs = (b[0].high - b[0].low) * (b[1].high - b[1].low);
+        const float overlap = shared / ((own + theirs) - shared);
+        ways[0] = at_least(ways[0], overlap);
+        ways[1] = at_least(ways[1], shared / own);
+        ways[2] = at_least(ways[2], shared / theirs);
+        ways[3] = at_least(ways[3], overlap * other->confidence);
+    }
+}
+
+/* Whether `a`, which has the index i in its list, comes before `b` in the order of confidence. */
+static bool comes_first(const plausi_box *a, size_t i, const plausi_box *b, size_t j) {
+    return (a->confidence > b->confidence) || ((a->confidence >= b->confidence) && (i < j));
+}
+
+/* NaN if the maps cannot be used. `index` is the box's among the frame's, or their count for a candidate. */
+static float probability_of(const plausi_detector *detector, const scene *seen, const plausi_box *box, size_t index,
+                            uint32_t label) {
+    const uint32_t count = outputs_of(detector->internal.chance.hidden);
+    float units[MAX_UNITS] = {0};
+    float context[CONTEXT] = {0};
+    const bool usable = read_units(detector, seen->maps, box, detector->internal.chance.hidden, units);
+    terms_of(detector, box, context);
+    for (size_t i = 0U; i < seen->count; i++) {
+        if (comes_first(&seen->boxes[i], i, box, index)) {
+            add_neighbour(detector, box, label, &seen->boxes[i], &context[TERMS]);
+        }
+    }
+    for (uint32_t unit = 0U; unit < count; unit++) {
+        const float start = f32_at(detector->internal.chance.starts, (label * count) + unit);
+        const float mixed = head_output(detector->internal.chance.context, context, unit);
+        units[unit] = at_least(units[unit] + mixed + start, 0.0F);
+    }
+    const uint8_t *out = detector->internal.chance.out;
+    const float plain = weighted(&detector->internal.chance.plain[4U * CONTEXT * label], context, 0U, CONTEXT);
+    const float odds = plain + (trust_in(seen) * (weighted(out, units, 0U, count) + f32_at(out, count)));
+    return (usable && is_finite(odds)) ? logistic(odds) : NAN;
+}
+
+/* Whether a candidate can be judged, and overlaps no box and no candidate that is already taken. */
+static bool is_apart(const plausi_detector *detector, const scene *seen, const plausi_box *candidates, size_t index,
+                     const size_t *taken, size_t count) {
+    const plausi_box *box = &candidates[index];
+    const uint32_t label = label_of_box(detector, box);
+    float ways[CONTEXT - TERMS] = {0};
+    for (size_t i = 0U; (label != NO_CLASS) && (ways[0] <= APART) && (i < (seen->count + count)); i++) {
+        const plausi_box *other = (i < seen->count) ? &seen->boxes[i] : &candidates[taken[i - seen->count]];
+        add_neighbour(detector, box, label, other, ways);
+    }
+    return (label != NO_CLASS) && (ways[0] <= APART);
+}
+
+/* The most confident candidate after those that are taken and apart from them, or `total` if there is none. */
+static size_t next_candidate(const plausi_detector *detector, const scene *seen, const plausi_box *candidates,
+                             size_t total, const size_t *taken, size_t count) {
+    size_t best = total;
+    for (size_t i = 0U; i < total; i++) {
+        const plausi_box *box = &candidates[i];
+        const bool weak = (box->confidence >= detector->internal.chance.lowest) &&
+                          (box->confidence < detector->internal.chance.deployed);
+        const bool later = (count == 0U) || comes_first(&candidates[taken[count - 1U]], taken[count - 1U], box, i);
+        if (weak && later && ((best == total) || comes_first(box, i, &candidates[best], best)) &&
+            is_apart(detector, seen, candidates, i, taken, count)) {
+            best = i;
+        }
+    }
+    return best;
+}
+
+/* ---- Verdicts ---- */
+
 /* The verdict is bad input until every test has passed. `odds` is left alone unless the box is judged. */
-static plausi_box_verdict judge_box(const plausi_detector *detector, const plausi_input *maps, bool fitting,
-                                    const plausi_box *box, float *odds) {
+static plausi_box_verdict judge_box(const plausi_detector *detector, const scene *seen, size_t index, float *odds) {
+    const plausi_box *box = &seen->boxes[index];
     plausi_box_verdict verdict = unjudged_box(PLAUSI_REASON_BAD_INPUT);
     verdict.row = row_of(detector, box->class_id);
     verdict.class_id = (verdict.row == NO_CLASS) ? -1 : box->class_id;
-    verdict.problem = fitting ? problem_of(detector, box, verdict.row != NO_CLASS) : MISFIT;
+    verdict.probability = box->confidence;
+    verdict.problem = seen->fitting ? problem_of(detector, box, verdict.row != NO_CLASS) : MISFIT;
     if (verdict.problem == 0U) {
         const uint32_t label = u16_at(detector->internal.label_of, verdict.row);
-        const float total = (label == NO_CLASS) ? NAN : weigh(detector, maps, box, label, &verdict);
+        const float total = (label == NO_CLASS) ? NAN : weigh(detector, seen, box, label, &verdict);
         if (label == NO_CLASS) {
             verdict.accepted = true;
             verdict.reason = PLAUSI_REASON_UNMONITORED;
         } else if (is_finite(total)) {
             *odds = total;
             decide(detector, label, total, &verdict);
+            if (detector->has_probability) {
+                verdict.probability = probability_of(detector, seen, box, index, label);
+            }
         } else {
             verdict.problem = BAD_MAPS;
         }
@@ -272,14 +423,70 @@ static bool all_fit(const plausi_detector *detector, const plausi_input *maps) {
     return fitting;
 }
 
+static bool can_check(const plausi_detector *detector, const plausi_input *maps, size_t map_count,
+                      const plausi_box *boxes, size_t box_count) {
+    return detector_is_loaded(detector) && (maps != NULL) && (map_count == detector->map_count) &&
+           ((boxes != NULL) || (box_count == 0U));
+}
+
+static scene scene_of(const plausi_detector *detector, const plausi_input *maps, const plausi_box *boxes,
+                      size_t count) {
+    scene seen = {maps, boxes, count, (maps == NULL) || all_fit(detector, maps), 0.0F};
+    if (seen.fitting) {
+        seen.familiarity = detector->has_probability ? familiarity_of(detector, maps) : 1.0F;
+    }
+    return seen;
+}
+
+float plausi_check_boxes(const plausi_detector *detector, const plausi_input *maps, size_t map_count,
+                         const plausi_box *boxes, size_t box_count, plausi_box_verdict *verdicts) {
+    const bool ready = can_check(detector, maps, map_count, boxes, box_count);
+    scene seen = {NULL, NULL, 0U, false, 0.0F};
+    if (ready) {
+        seen = scene_of(detector, maps, boxes, box_count);
+    }
+    for (size_t i = 0U; (verdicts != NULL) && (i < box_count); i++) {
+        float odds;
+        verdicts[i] = ready ? judge_box(detector, &seen, i, &odds) : unjudged_box(PLAUSI_REASON_FAULT);
+    }
+    return seen.familiarity;
+}
+
 plausi_box_verdict plausi_check_box(const plausi_detector *detector, const plausi_input *maps, size_t map_count,
                                     const plausi_box *box) {
     plausi_box_verdict verdict = unjudged_box(PLAUSI_REASON_FAULT);
-    if (detector_is_loaded(detector) && (maps != NULL) && (box != NULL) && (map_count == detector->map_count)) {
-        float odds;
-        verdict = judge_box(detector, maps, all_fit(detector, maps), box, &odds);
-    }
+    (void)plausi_check_boxes(detector, maps, map_count, box, 1U, &verdict);
     return verdict;
+}
+
+size_t plausi_find_overlooked(const plausi_detector *detector, const plausi_input *maps, size_t map_count,
+                              const plausi_box *boxes, size_t box_count, const plausi_box *candidates,
+                              size_t candidate_count, plausi_overlooked *found) {
+    size_t count = 0U;
+    if (can_check(detector, maps, map_count, boxes, box_count) && detector->has_probability && (candidates != NULL) &&
+        (found != NULL)) {
+        const scene seen = scene_of(detector, maps, boxes, box_count);
+        size_t taken[PLAUSI_MAX_OVERLOOKED] = {0};
+        bool more = seen.fitting;
+        for (size_t judged = 0U; more && (judged < PLAUSI_MAX_OVERLOOKED); judged++) {
+            const size_t next = next_candidate(detector, &seen, candidates, candidate_count, taken, judged);
+            more = next < candidate_count;
+            taken[judged] = next;
+            const float probability = more ? probability_of(detector, &seen, &candidates[next], box_count,
+                                                            label_of_box(detector, &candidates[next]))
+                                           : NAN;
+            if (probability >= detector->internal.chance.least) {
+                size_t place = count;
+                for (; (place > 0U) && (found[place - 1U].probability < probability); place--) {
+                    found[place] = found[place - 1U];
+                }
+                found[place].candidate = next;
+                found[place].probability = probability;
+                count++;
+            }
+        }
+    }
+    return count;
 }
 
 /* ---- Visibility ---- */
@@ -334,8 +541,7 @@ static void read_region(const plausi_detector *detector, const plausi_input *map
 
 static void count_box(const plausi_detector *detector, const plausi_box *box, float *counts) {
     static const float confidences[COUNTS] = {0.1F, 0.25F, 0.4F, 0.6F};
-    const uint32_t row = row_of(detector, box->class_id);
-    if ((problem_of(detector, box, row != NO_CLASS) == 0U) && (u16_at(detector->internal.label_of, row) != NO_CLASS)) {
+    if (label_of_box(detector, box) != NO_CLASS) {
         for (uint32_t i = 0U; i < COUNTS; i++) {
             counts[i] += (box->confidence >= confidences[i]) ? 1.0F : 0.0F;
         }
@@ -393,8 +599,7 @@ static plausi_sight estimate(const plausi_detector *detector, const plausi_input
         }
         const float odds = head_output(layers[KEPT], mixed, 0U);
         all_sums += odds;
-        const float small = is_finite(odds) ? exponential(at_least(-fabsf(odds), -30.0F)) : 0.0F;
-        sight.regions[region] = ((odds < 0.0F) ? small : 1.0F) / (1.0F + small);
+        sight.regions[region] = logistic(odds);
         sight.visibility = at_most(sight.visibility + (f32_at(shares, region) * sight.regions[region]), 1.0F);
     }
     if (is_finite(all_sums)) {
@@ -409,8 +614,7 @@ static plausi_sight estimate(const plausi_detector *detector, const plausi_input
 plausi_sight plausi_check_frame(const plausi_detector *detector, const plausi_input *maps, size_t map_count,
                                 const plausi_box *boxes, size_t box_count, const plausi_view *view) {
     plausi_sight sight = no_sight();
-    if (detector_is_loaded(detector) && detector->has_visibility && (maps != NULL) &&
-        (map_count == detector->map_count) && ((boxes != NULL) || (box_count == 0U))) {
+    if (can_check(detector, maps, map_count, boxes, box_count) && detector->has_visibility) {
         span spans[2] = {{0.0F, 1.0F}, {0.0F, 1.0F}};
         float counts[COUNTS] = {0};
         bool usable = all_fit(detector, maps);
@@ -435,13 +639,17 @@ plausi_sight plausi_check_frame(const plausi_detector *detector, const plausi_in
 #define DETC TAPS
 #define BOXS PROJ
 #define DETECTOR_TAGS "KNOWMODLDETCBOXSKNOWRULEKNOWPREPKNOWKNOWKNOWKNOWKNOW"
-#define VISIBILITY 1U   /* its bit among the parts of BOXS */
+#define VISIBILITY 1U   /* this and the next are bits among the parts of BOXS */
+#define PROBABILITY 2U
+#define PARTS 3U
+#define MAX_TESTS 16U
 #define INPUT_FIELD 76U /* the offset of the input's tensor in MODL */
 #define SELF_TEST 7U    /* numbers */
 
-static void require_share(reader *r) {
+static float take_share(reader *r) {
     const float share = take_real(r);
     require(r, (share >= 0.0F) && (share <= 1.0F));
+    return share;
 }
 
 /* Your own code decodes the boxes, so these fields of DETC are only checked. */
@@ -450,8 +658,8 @@ static void read_decoding(reader *r) {
     (void)take_number(r, 0U, 2U); /* the order of a box's numbers */
     (void)take_number(r, 0U, 1U); /* in pixels */
     (void)take_number(r, 0U, 1U); /* transposed */
-    require_share(r);             /* the confidence threshold */
-    require_share(r);             /* the IoU of NMS */
+    (void)take_share(r);          /* the confidence threshold */
+    (void)take_share(r);          /* the IoU of NMS */
     (void)take_floats(r, 6U);     /* the fingerprint */
     for (uint32_t left = take_number(r, 1U, 16U); left > 0U; left--) {
         plausi_tensor output = {{"", 0U}, 0U, PLAUSI_FLOAT32, 0.0F, 0};
@@ -495,11 +703,28 @@ static void read_visibility(reader *r, plausi_detector *detector) {
     detector->internal.places = take_floats(r, PLAUSI_REGIONS * units);
     detector->internal.shares = r->at;
     for (uint32_t region = 0U; region < PLAUSI_REGIONS; region++) {
-        require_share(r);
+        (void)take_share(r);
     }
     detector->internal.named_from = take_floats(r, CAUSES);
     (void)take_real(r); /* the mean error */
     detector->internal.sight_test = take_real(r);
+}
+
+static void read_probability(reader *r, plausi_detector *detector, uint32_t width) {
+    const uint32_t t = take_number(r, 0U, (uint32_t)detector->map_count - 1U);
+    const uint32_t channels = take_number(r, 1U, fewer(detector->internal.maps[t].channels, MAX_SIGHT_CHANNELS));
+    const uint32_t units = take_number(r, 1U, MAX_UNITS);
+    detector->internal.chance.map = t;
+    detector->internal.chance.channels = channels;
+    detector->internal.chance.usual = take_floats(r, 2U * channels);
+    detector->internal.chance.hidden = take_linear(r, width, units);
+    detector->internal.chance.context = take_linear(r, CONTEXT, units);
+    detector->internal.chance.starts = take_floats(r, detector->internal.labels * units);
+    detector->internal.chance.out = take_floats(r, units + 1U);
+    detector->internal.chance.plain = take_floats(r, detector->internal.labels * CONTEXT);
+    detector->internal.chance.lowest = take_share(r);
+    detector->internal.chance.least = take_share(r);
+    detector->internal.chance.tests = take_floats(r, detector->internal.test_count);
 }
 
 /* A released DETC is BOXS with no further part. Its RULE holds the highest limit, and its threshold is 0. */
@@ -513,8 +738,12 @@ static void read_detector(reader *r, plausi_detector *detector) {
         detector->threshold = 0.0F;
         read_decoding(r);
     } else {
-        detector->has_visibility = take_number(r, 0U, VISIBILITY) == VISIBILITY;
-        (void)take(r, take_number(r, 0U, ANY)); /* the decoding */
+        const uint32_t parts = take_number(r, 0U, PARTS);
+        const uint32_t size = take_number(r, 4U, ANY); /* of the decoding, which begins with the confidence */
+        detector->has_visibility = (parts & VISIBILITY) != 0U;
+        detector->has_probability = (parts & PROBABILITY) != 0U;
+        detector->internal.chance.deployed = take_share(r);
+        (void)take(r, size - 4U);
     }
     const uint32_t width = read_maps(r, detector);
     const uint32_t labels = take_number(r, 1U, MAX_LABELS);
@@ -531,23 +760,26 @@ static void read_detector(reader *r, plausi_detector *detector) {
         require(r, take_real(r) <= highest_limit);
     }
     for (uint32_t label = 0U; label < labels; label++) {
-        require_share(r); /* its bound */
+        (void)take_share(r); /* its bound */
     }
     detector->internal.hidden = take_linear(r, width, units);
     detector->internal.heads = take_linear(r, units, (2U * labels) + 1U);
     detector->internal.odds = take_floats(r, 2U * labels * TERMS); /* with the baseline's */
-    detector->internal.test_count = take_number(r, 1U, 16U);
+    detector->internal.test_count = take_number(r, 1U, MAX_TESTS);
     detector->internal.tests = take_floats(r, SELF_TEST * detector->internal.test_count);
     (void)take_floats(r, 32U * (uint32_t)detector->map_count); /* the probe */
     if (detector->has_visibility) {
         read_visibility(r, detector);
+    }
+    if (detector->has_probability) {
+        read_probability(r, detector, width);
     }
     turn_to(r, entry); /* only to leave it */
 }
 
 static bool needs_unknown_part(const reader *r) {
     const uint8_t *entry = r->entries[BOXS];
-    return (entry != NULL) && (u32_at(entry, 3U) > 0U) && (u32_at(&r->file[u32_at(entry, 2U)], 0U) > VISIBILITY);
+    return (entry != NULL) && (u32_at(entry, 3U) > 0U) && (u32_at(&r->file[u32_at(entry, 2U)], 0U) > PARTS);
 }
 
 /* KNOW, MODL, PREP and RULE are read as a classifier's are. */
@@ -570,29 +802,32 @@ static void read_shared_sections(reader *r, plausi_detector *detector) {
     }
     detector->threshold = shared.threshold;
     detector->internal.classes = m->classes;
-    detector->internal.groups = m->groups;
-    detector->internal.sizes = m->sizes;
     detector->internal.ids = m->ids;
-    detector->internal.choices = m->choices;
     detector->internal.names = m->names;
-    detector->internal.group_names = m->group_names;
-    detector->internal.value_names = m->value_names;
 }
 
 static bool passes_box_tests(const plausi_detector *detector) {
     float counts[COUNTS] = {0};
+    plausi_box boxes[MAX_TESTS] = {0};
     bool passed = true;
-    for (uint32_t i = 0U; passed && (i < detector->internal.test_count); i++) {
+    for (uint32_t i = 0U; i < detector->internal.test_count; i++) {
         const uint8_t *test = &detector->internal.tests[4U * SELF_TEST * i];
         const float id = f32_at(test, 5U);
         const int32_t whole = ((id >= 0.0F) && (id < 2147483648.0F)) ? (int32_t)id : -1;
         const plausi_box box = {f32_at(test, 0U), f32_at(test, 1U), f32_at(test, 2U),
                                 f32_at(test, 3U), f32_at(test, 4U), ((float)whole < id) ? -1 : whole};
-        const float due = f32_at(test, 6U);
-        float odds = 0.0F;
-        (void)judge_box(detector, NULL, true, &box, &odds);
-        passed = fabsf(odds - due) <= (2e-3F * at_least(fabsf(due), 1.0F));
+        boxes[i] = box;
         count_box(detector, &box, counts);
+    }
+    const scene seen = scene_of(detector, NULL, boxes, detector->internal.test_count);
+    for (uint32_t i = 0U; passed && (i < detector->internal.test_count); i++) {
+        const float due = f32_at(detector->internal.tests, (SELF_TEST * i) + 6U);
+        float odds = 0.0F;
+        const plausi_box_verdict verdict = judge_box(detector, &seen, i, &odds);
+        const float chance =
+            detector->has_probability ? f32_at(detector->internal.chance.tests, i) : verdict.probability;
+        passed = (fabsf(odds - due) <= (2e-3F * at_least(fabsf(due), 1.0F))) &&
+                 (fabsf(verdict.probability - chance) <= 2e-3F);
     }
     if (passed && detector->has_visibility) {
         const span whole[2] = {{0.0F, 1.0F}, {0.0F, 1.0F}};
@@ -637,33 +872,6 @@ plausi_status plausi_load_detector(plausi_detector *detector, const void *file, 
 
 /* ---- Words ---- */
 
-/* Names the attribute values that every class of `label` has, and that the class in `row` has not. */
-static void put_differences(writer *w, const plausi_detector *detector, uint32_t row, uint32_t label) {
-    const uint32_t groups = detector->internal.groups;
-    uint32_t start = 0U;
-    bool any = false;
-    for (uint32_t g = 0U; g < groups; g++) {
-        uint32_t value = NO_CLASS;
-        bool shared = true;
-        for (uint32_t c = 0U; c < detector->internal.classes; c++) {
-            if (u16_at(detector->internal.label_of, c) == label) {
-                const uint32_t own = u16_at(detector->internal.choices, (c * groups) + g);
-                shared = shared && ((value == NO_CLASS) || (value == own));
-                value = own;
-            }
-        }
-        if (shared && (value != NO_CLASS) && (value != u16_at(detector->internal.choices, (row * groups) + g))) {
-            say(w, any ? ", " : " (");
-            put(w, text_at(detector->internal.group_names, g));
-            say(w, ": ");
-            put(w, text_at(detector->internal.value_names, start + value));
-            any = true;
-        }
-        start += u32_at(detector->internal.sizes, g);
-    }
-    say(w, any ? ")" : "");
-}
-
 static void put_box_judgement(writer *w, const plausi_detector *detector, const plausi_box_verdict *verdict) {
     const bool own = verdict->likeness == u16_at(detector->internal.label_of, verdict->row);
     say(w, verdict->accepted ? (own ? " accepted: " : " accepted, although ") : " rejected: ");
@@ -672,7 +880,6 @@ static void put_box_judgement(writer *w, const plausi_detector *detector, const 
         put_byte(w, verdict->looks_like.bytes[i]);
     }
     if (!verdict->accepted) {
-        put_differences(w, detector, verdict->row, verdict->likeness);
         if (verdict->evidence == PLAUSI_EVIDENCE_APPEARANCE) {
             say(w, own ? ", but only faintly; its appearance" : "; its appearance");
         } else {

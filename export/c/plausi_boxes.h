@@ -1,4 +1,4 @@
-/* plausi's C runtime for detectors: a verdict for each box and the frame's visibility, from the feature maps.
+/* plausi's C runtime for detectors: verdicts, overlooked boxes and the frame's visibility, from the feature maps.
  * `plausi export-c` joins plausi.c and plausi_boxes.c into one plausi.c. SPDX-License-Identifier: Apache-2.0 */
 #ifndef PLAUSI_BOXES_H
 #define PLAUSI_BOXES_H
@@ -11,6 +11,7 @@ extern "C" {
 
 #define PLAUSI_MAX_MAPS 8U
 #define PLAUSI_REGIONS 16U
+#define PLAUSI_MAX_OVERLOOKED 32U
 
 /* What your own decoding and NMS gave, in the pixels of the model's input. */
 typedef struct {
@@ -36,10 +37,17 @@ typedef struct {
     float score;              /* 0 at its label's limit, higher is more suspect; infinity if it is not judged */
     plausi_evidence evidence; /* what spoke most against the box */
     plausi_text looks_like;   /* a label of the monitor's data, or "background" */
+    float probability;        /* that it is right; its confidence if it is not judged, or without `has_probability` */
     uint32_t problem;         /* private, like the next two */
     uint32_t row;
     uint32_t likeness;
 } plausi_box_verdict;
+
+/* A candidate under the detector's confidence that is probably real. */
+typedef struct {
+    size_t candidate; /* its index */
+    float probability;
+} plausi_overlooked;
 
 /* Where the frame lies in the model's input, in pixels: for a letterbox, the part that is not padding. */
 typedef struct {
@@ -79,6 +87,7 @@ typedef struct {
 typedef struct {
     float threshold; /* the highest score that is accepted */
     bool has_visibility;
+    bool has_probability;
     uint32_t input_width;
     uint32_t input_height;
     size_t map_count;
@@ -86,15 +95,10 @@ typedef struct {
     struct {
         uint32_t seal;
         uint32_t classes;
-        uint32_t groups;
         uint32_t labels;
         uint32_t test_count;
-        const uint8_t *sizes; /* fields of the file */
-        const uint8_t *ids;
-        const uint8_t *choices;
+        const uint8_t *ids; /* fields of the file */
         const uint8_t *names;
-        const uint8_t *group_names;
-        const uint8_t *value_names;
         const uint8_t *label_of;
         const uint8_t *label_names;
         const uint8_t *limits;
@@ -108,6 +112,20 @@ typedef struct {
         const uint8_t *named_from;
         uint32_t sight_map;
         float sight_test;
+        struct {
+            uint32_t map;
+            uint32_t channels;
+            const uint8_t *usual; /* and then the gains */
+            const uint8_t *hidden;
+            const uint8_t *context;
+            const uint8_t *starts;
+            const uint8_t *out;
+            const uint8_t *plain;
+            const uint8_t *tests;
+            float lowest;
+            float deployed;
+            float least;
+        } chance;
         plausi_private_map maps[PLAUSI_MAX_MAPS];
     } internal;
 } plausi_detector;
@@ -116,7 +134,18 @@ typedef struct {
  * The file may have any alignment, and is the detector's for as long as that is used. It needs no scratch space. */
 plausi_status plausi_load_detector(plausi_detector *detector, const void *file, size_t size);
 
-/* Judges one box from an input for each of detector->maps. */
+/* Writes a verdict for each of a frame's boxes, from an input for each of detector->maps. Returns the scene's
+ * familiarity: 1 if it is like those of the fit. Towards 0, the verdicts lean on the detector's confidence. */
+float plausi_check_boxes(const plausi_detector *detector, const plausi_input *maps, size_t map_count,
+                         const plausi_box *boxes, size_t box_count, plausi_box_verdict *verdicts);
+
+/* Looks among the `candidates`, which are the detector's boxes from before its threshold, in any order. `found` has
+ * room for PLAUSI_MAX_OVERLOOKED, and gets the likeliest first. Returns their number, which is 0 for bad arguments. */
+size_t plausi_find_overlooked(const plausi_detector *detector, const plausi_input *maps, size_t map_count,
+                              const plausi_box *boxes, size_t box_count, const plausi_box *candidates,
+                              size_t candidate_count, plausi_overlooked *found);
+
+/* Judges one box as if it were the frame's only one. That changes only the probability of a duplicate. */
 plausi_box_verdict plausi_check_box(const plausi_detector *detector, const plausi_input *maps, size_t map_count,
                                     const plausi_box *box);
 

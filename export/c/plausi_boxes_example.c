@@ -33,13 +33,15 @@ int main(void) {
         maps[t] = made_up(map);
     }
 
-    /* For each box that your decoding and NMS give: x, y, width, height, confidence and class. */
+    /* The boxes that your decoding and NMS give: x, y, width, height, confidence and class. */
     const plausi_box box = {10.0F, 20.0F, 12.0F, 30.0F, 0.4F, 0};
-    const plausi_box_verdict verdict = plausi_check_box(&detector, maps, detector.map_count, &box);
+    plausi_box_verdict verdict;
+    plausi_check_boxes(&detector, maps, detector.map_count, &box, 1, &verdict);
     plausi_explain_box(&detector, &verdict, line, sizeof line);
-    printf("made-up box (%s): %s\n", plausi_reason_name(verdict.reason), line);
+    printf("made-up box (%s): %s; probability %.2f\n", plausi_reason_name(verdict.reason), line,
+           (double)verdict.probability);
 
-    /* Once for each frame, with all its boxes. In place of NULL, give the frame's place in a letterbox. */
+    /* In place of NULL, give the frame's place in a letterbox. */
     const plausi_sight sight = plausi_check_frame(&detector, maps, detector.map_count, &box, 1, NULL);
     if (sight.known) {
         printf("visibility: %.2f\n", (double)sight.visibility);

@@ -25,6 +25,13 @@ EVIDENCE = ("confidence", "appearance", "size")  # by code
 CONFIDENCE, APPEARANCE, SIZE = range(len(EVIDENCE))
 # A label's coefficients: a constant, two for the confidence, and the rest for the size and the place.
 CONFIDENCE_TERM, FIRST_SIZE_TERM, TERMS = 2, 3, 14
+NEIGHBOURS = 4  # ways in which more confident boxes overlap a box
+CONTEXT = TERMS + NEIGHBOURS
+
+MAX_CANDIDATES = 32  # judged in one frame
+APART = 0.3  # the IoU up to which a candidate is not taken for another box's object
+FAMILIAR, FOREIGN = 1.25, 1.65  # a scene's distances from the fit, between which its familiarity falls to 0
+LEAST_TRUST = 0.5  # the weight of all evidence but the confidence, in a foreign scene
 
 # `other` is the label that the box looks like, or the number of labels for background.
 BOX_RESULT = np.dtype(
@@ -81,6 +88,32 @@ class Visibility(NamedTuple):
         return [cause for cause, least in zip(CAUSES, self.named_from, strict=True) if least <= 1]
 
 
+class Probability(NamedTuple):
+    """A network for the chance that a box is right, and the scenes in which it and the score can be trusted."""
+
+    tap: int
+    """An index into the rule's feature maps. The means of its first channels describe a scene."""
+    usual: Floats
+    gains: Floats
+    """For each of these channels: its mean in the fit, and the factor for a difference from that."""
+    hidden: Linear
+    """From a box's features to the units."""
+    context: Linear
+    """From its terms and neighbours to the same units."""
+    starts: Floats
+    """Labels x units, added to both."""
+    out: Floats
+    """A weight for each unit, and a bias."""
+    plain: Floats
+    """Labels x CONTEXT: the log-odds without feature maps, to which the network's are added."""
+    lowest: float
+    """The confidence from which candidates are judged."""
+    least: float
+    """The probability from which a candidate is overlooked."""
+    self_tests: Floats
+    """The probability of each of the rule's self-tests."""
+
+
 @dataclass(frozen=True, eq=False)
 class BoxRule:
     first_tap: ClassVar[int] = 0
@@ -102,11 +135,12 @@ class BoxRule:
     self_tests: Floats
     """Each row holds a box, its confidence, its class and its log-odds on generated maps."""
     visibility: Visibility | None = None
+    probability: Probability | None = None
 
     @property
     def has_probability(self) -> bool:
         """Without one, a box's probability is its confidence, and nothing is overlooked."""
-        return False
+        return self.probability is not None
 
     @property
     def monitored(self) -> list[int]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -23,6 +23,15 @@ Raw = Sequence[NDArray[Any]]
 
 _GENERATED_ROWS = 16  # of an output whose number of rows varies
 _COMPARED_ROWS = 4
+NO_ROWS = np.zeros((0, 6), np.float32)
+
+
+class Found(NamedTuple):
+    """Rows like those of `stacked`, the most confident first."""
+
+    boxes: Floats
+    candidates: Floats
+    """Those under the detector's confidence, with no NMS."""
 
 
 def suppress(boxes: Any, groups: Any, most_overlap: float, kept: Any, keep: Any) -> None:
@@ -92,94 +101,121 @@ def _direct(values: Floats, priors: Floats) -> Floats:
 
 def _offsets(values: Floats, priors: Floats) -> Floats:
     """The centre is an offset in anchors, and the size a logarithm."""
-    return np.hstack([priors[:, :2] + values[:, :2] * priors[:, 2:4], np.exp(values[:, 2:]) * priors[:, 2:4]])
+    return np.concatenate([priors[:2] + values[:2] * priors[2:4], np.exp(values[2:]) * priors[2:4]])
 
 
 def _distances(values: Floats, priors: Floats) -> Floats:
     """The corners lie so many strides from the cell. Each distance is a number, or the logits of its bins."""
-    if (count := values.shape[1] // 4) > 1:
-        bins = values.reshape(-1, 4, count)
-        weights = np.exp(bins - bins.max(axis=2, keepdims=True))
-        values = weights @ np.arange(count, dtype=np.float32) / weights.sum(axis=2)
-    reach = values * priors[:, 4:]
-    return np.hstack([priors[:, :2] - reach[:, :2], priors[:, :2] + reach[:, 2:]])
+    if (count := len(values) // 4) > 1:
+        bins = values.reshape(4, count, -1)
+        weights = np.exp(bins - bins.max(axis=1, keepdims=True))
+        values = np.arange(count, dtype=np.float32) @ weights / weights.sum(axis=1)
+    reach = values * priors[4:]
+    return np.concatenate([priors[:2] - reach[:2], priors[:2] + reach[2:]])
 
 
 def _anchors(values: Floats, priors: Floats) -> Floats:
     """The centre lies within a stride of the cell, and the size is at most four anchors."""
-    centres = priors[:, :2] + (2 * values[:, :2] - 1) * priors[:, 4:]
-    return np.hstack([centres, (2 * values[:, 2:]) ** 2 * priors[:, 2:4]])
+    return np.concatenate([priors[:2] + (2 * values[:2] - 1) * priors[4:], (2 * values[2:]) ** 2 * priors[2:4]])
 
 
+# Here each candidate is a column, since NumPy is far quicker on a few long rows than on many short ones.
 _CODINGS = {"direct": _direct, "offsets": _offsets, "distances": _distances, "anchors": _anchors}
 
 
-def _level(decoding: Decoding, level: Level, priors: Floats, raw: Raw) -> Floats:
-    """Gives a level's likely candidates, with their boxes in the decoding's order. Only these become floats."""
+def _level(decoding: Decoding, level: Level, priors: Floats, raw: Raw, least: np.float32) -> Floats:
+    """Gives a column for each candidate from `least` on, with its box in the decoding's order."""
 
-    def real(columns: Columns, values: NDArray[Any], is_share: bool) -> Floats:
-        reals = decoding.outputs[columns.output].tensor.decode(values)
+    def real(columns: Columns, values: NDArray[Any], is_share: bool = True) -> Floats:
+        tensor = decoding.outputs[columns.output].tensor
+        reals = values if values.dtype == np.float32 and tensor.dtype == "float32" else tensor.decode(values)
         return _sigmoid(reals) if is_share and decoding.logits else reals
 
-    def picked(columns: Columns, is_share: bool = True) -> Floats:
-        return real(columns, columns.of(raw)[chosen // columns.step, :, chosen % columns.step], is_share)
+    def picked(columns: Columns) -> NDArray[Any]:
+        """A row of raw values for each chosen candidate."""
+        if columns.step == 1:
+            return columns.of(raw)[chosen, :, 0]
+        return columns.of(raw)[chosen // columns.step, :, chosen % columns.step]
 
-    gate, least = level.objectness or level.scores, np.float32(decoding.confidence)
-    highest = gate.of(raw).max(axis=1) if gate.length > 1 else gate.of(raw)
-    chosen = np.flatnonzero(~(real(gate, highest, True) < least))  # keeps NaN
+    gate = level.objectness or level.scores
+    highest = real(gate, gate.of(raw).max(axis=1) if gate.length > 1 else gate.of(raw)).ravel()
+    chosen = (~(highest < least)).nonzero()[0]  # keeps NaN
     if level.filled:
         chosen = chosen[chosen < int(real(level.filled, level.filled.of(raw), False).item())]
-    scores = picked(level.scores) * picked(level.objectness) if level.objectness else picked(level.scores)
+    scores = picked(level.scores)
     if decoding.nms.every_class:
-        repeated, classes = np.nonzero(~(scores < least))
-        chosen, confidences = chosen[repeated], scores[repeated, classes]
+        every = real(level.scores, scores) * (highest[chosen, None] if level.objectness else 1)
+        which, classes = np.nonzero(~(every < least))
+        chosen = chosen[which]
     else:
-        confidences, classes = scores.max(axis=1), scores.argmax(axis=1)
-    rows, values = np.empty((len(chosen), 6), np.float32), picked(level.box, decoding.coding == "anchors")
-    values = values[:, [1, 0, 3, 2]] if decoding.order.endswith("yx") else values
-    rows[:, :4] = _CODINGS[decoding.coding](values, priors[chosen] if len(priors) else priors)
-    rows[:, 4], rows[:, 5] = confidences, picked(level.classes, False)[:, 0] if level.classes else classes
-    return rows
-
-
-def candidates(decoding: Decoding, height: int, width: int) -> Callable[[Raw], Floats]:
-    """A function from raw outputs to rows like those of `stacked`, in the input's pixels, before NMS."""
-    size, levels = (
-        np.array([width, height] * 2, np.float32),
-        list(zip(decoding.levels, decoding.priors(), strict=False)),
+        which, classes = np.arange(len(chosen)), scores.argmax(axis=1)
+    confidences = real(level.scores, scores[which, classes])
+    if level.objectness:  # A quantised score can be over 1, but must not lift a candidate that the detector gates out.
+        objectness = highest[chosen]
+        confidences = confidences * objectness
+        np.minimum(confidences, objectness, out=confidences, where=objectness < np.float32(decoding.confidence))
+    values = real(level.box, picked(level.box), decoding.coding == "anchors").T.copy()
+    values = values[[1, 0, 3, 2]] if decoding.order.endswith("yx") else values
+    found = np.empty((6, len(chosen)), np.float32)
+    found[:4] = _CODINGS[decoding.coding](values, priors.take(chosen, axis=1) if priors.size else priors)
+    found[4], found[5] = (
+        confidences,
+        real(level.classes, picked(level.classes)[:, 0], False) if level.classes else classes,
     )
+    return found
+
+
+def candidates(decoding: Decoding, height: int, width: int, lowest: float = 1.0) -> Callable[[Raw], Floats]:
+    """A function from raw outputs to rows like those of `stacked`, in the input's pixels, before NMS.
+
+    It may leave out those under both `lowest` and the detector's confidence.
+    """
+    least = np.float32(min(lowest, decoding.confidence))
+    size = np.array([[width], [height]] * 2, np.float32)
+    levels = [(level, priors.T.copy()) for level, priors in zip(decoding.levels, decoding.priors(), strict=False)]
 
     def decode(raw: Raw) -> Floats:
         if decoding.function:
             return stacked(*decoding.function(*as_real(decoding.outputs, raw)))
-        rows = np.concatenate([_level(decoding, level, priors, raw) for level, priors in levels])
+        found = np.concatenate([_level(decoding, level, priors, raw, least) for level, priors in levels], axis=1)
         if not decoding.in_pixels:
-            rows[:, :4] *= size
+            found[:4] *= size
         if decoding.order.startswith("centre"):
-            rows[:, :2] -= rows[:, 2:4] / 2
+            found[:2] -= found[2:4] / 2
         else:
-            corners = rows[:, :4].clip(0, size) if decoding.nms.clips else rows
-            rows[:, 2:4], rows[:, :2] = corners[:, 2:4] - corners[:, :2], corners[:, :2]
-        return rows
+            corners = found[:4].clip(0, size) if decoding.nms.clips else found
+            found[2:4], found[:2] = corners[2:4] - corners[:2], corners[:2]
+        return found.T
 
     return decode
 
 
+def _sorted(rows: Floats, kept: Mask) -> Floats:
+    """The most confident comes first."""
+    chosen = kept.nonzero()[0]
+    return np.ascontiguousarray(rows[chosen[(-rows[:, 4][chosen]).argsort(kind="stable")]])
+
+
+def weak_ones(rows: Floats, lowest: float, deployed: float) -> Floats:
+    """The rows from the `lowest` confidence on that are under the `deployed` one, the most confident first."""
+    return _sorted(rows, (rows[:, 4] >= np.float32(lowest)) & (rows[:, 4] < np.float32(deployed)))
+
+
 def box_finder(
-    decoding: Decoding, height: int, width: int, label_of: Mapping[int, int] | None = None
-) -> Callable[[Raw, Floats], Floats]:
-    """A function from raw outputs and the frame's `view` to the model's boxes, the most confident first.
+    decoding: Decoding, height: int, width: int, label_of: Mapping[int, int] | None = None, lowest: float = 1.0
+) -> Callable[[Raw, Floats], Found]:
+    """A function from raw outputs and the frame's `view` to the model's boxes, and its candidates from `lowest` on.
 
     `label_of` is by class, for an NMS within labels. A candidate that holds NaN is kept, so that it gets a verdict.
     """
-    decode, nms, least = candidates(decoding, height, width), decoding.nms, np.float32(decoding.confidence)
+    decode, nms, least = candidates(decoding, height, width, lowest), decoding.nms, np.float32(decoding.confidence)
     joined = {id: -1.0 - label for id, label in (label_of or {}).items() if label != NO_CLASS and nms.groups == "label"}
 
-    def find(raw: Raw, view: Floats) -> Floats:
+    def find(raw: Raw, view: Floats) -> Found:
         with np.errstate(all="ignore"):
             rows = decode(raw)
-        rows = rows[~(rows[:, 4] < least)]
-        rows = rivals = rows[np.argsort(-rows[:, 4], kind="stable")]
+        weak = weak_ones(rows, lowest, decoding.confidence) if lowest < least else NO_ROWS
+        rows = rivals = _sorted(rows, ~(rows[:, 4] < least))
         if nms.iou < 1:
             groups = np.zeros(len(rows)) if nms.groups == "all" else rows[:, 5].astype(np.float64)
             for id, group in joined.items():
@@ -188,14 +224,14 @@ def box_finder(
                 rivals = rows.copy()
                 rivals[:, 2:4] += (view[4:6] - view[2:4]) / view[6:]
             rows = rows[survivors(rivals, groups, nms.iou)]
-        return np.asarray(rows[: nms.most or None])
+        return Found(rows[: nms.most or None], weak)
 
     return find
 
 
-def finder_of(contents: BoxFile) -> Callable[[Raw, Floats], Floats]:
+def finder_of(contents: BoxFile, lowest: float = 1.0) -> Callable[[Raw, Floats], Found]:
     label_of = dict(zip(contents.knowledge.ids, contents.rule.label_of, strict=True))
-    return box_finder(contents.rule.decoding, *contents.model.preprocessing.input.extent[1:], label_of)
+    return box_finder(contents.rule.decoding, *contents.model.preprocessing.input.extent[1:], label_of, lowest)
 
 
 def decoded_by(function: Decoder, outputs: Raw) -> Floats:

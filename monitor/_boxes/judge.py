@@ -1,12 +1,13 @@
 """Hands boxes and feature maps to the kernel, and makes verdicts of its results."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._format.codes import BAD_INPUT, NO_CLASS
+from .._format.codes import BAD_INPUT, GRID, NO_CLASS, OVERLOOKED
 from .._format.contents import Floats
 from .._format.probe import SELF_TEST_TOLERANCE, generated
 from .._format.tensor import Tensor
@@ -16,8 +17,19 @@ from .._jit.compile import compiled
 from .._jit.linear import LINEAR
 from .._jit.memory import records
 from .._verdict import FrameResult, Problem
-from . import rule, visibility
-from .contents import BOX_RESULT, MAX_SIGHT_CHANNELS, REGIONS, SIGHT, TERMS, BoxFile, Visibility
+from . import probability, rule, visibility
+from .contents import (
+    BOX_RESULT,
+    MAX_CANDIDATES,
+    MAX_SIGHT_CHANNELS,
+    REGIONS,
+    SIGHT,
+    TERMS,
+    BoxFile,
+    Probability,
+    Visibility,
+)
+from .decoding import NO_ROWS
 from .sampling import MAP_TYPES, averager, sampler, summer
 from .section import validate
 from .verdict import BoxVerdict, failed_frame, with_problem
@@ -26,6 +38,7 @@ RECORD = np.dtype((np.void, BOX_RESULT.itemsize))
 _PROBLEM = BOX_RESULT.itemsize - BOX_RESULT["problem"].itemsize  # its offset in a record
 _PROBLEMS = [None] + [Problem(text, code in rule.IN_MODEL) for code, text in enumerate(rule.PROBLEMS) if text]
 _LAYERS = "local", "overall", "mix", "kept"
+_PROBABILITY = attrgetter("probability")
 _NO_SIGHT = np.zeros(0, np.float32)
 _TYPE_NAMES = {np.dtype(name): name for name in MAP_TYPES}
 
@@ -104,7 +117,20 @@ def describe_regions(tensor: Tensor, maps: Maps, view: Floats) -> Floats:
     return features
 
 
+def describe_scene(tensors: Sequence[Tensor], maps: Maps) -> list[Floats]:
+    """The means by which each map would show how familiar the scene is."""
+    means, found = probability.steps()["means"], []
+    for index, tensor in enumerate(tensors):
+        channels = min(tensor.extent[0], MAX_SIGHT_CHANNELS)
+        out = np.empty(2 * GRID * channels + 2 * tensor.extent[2], np.float32)
+        compiled(probability.describe, probability.DESCRIBE)(means, maps.table, index, channels, tensor.scale, out)
+        found.append(out[:channels].copy())
+    return found
+
+
 def compile_describers() -> None:
+    compiled(probability.describe, probability.DESCRIBE)
+    probability.steps()
     compiled(rule.describe, rule.DESCRIBE)
     compiled(visibility.describe, visibility.DESCRIBE)
     visibility.steps()
@@ -145,6 +171,7 @@ class BoxJudge(Arena):
             "limits": self._place([label.limit for label in contents.rule.labels], np.float32),
             "threshold": contents.threshold,
             "network": self._lay_out_network(contents.rule.visibility) if contents.rule.visibility else 0,
+            "probability": self._lay_out_probability(contents.rule.probability) if contents.rule.probability else 0,
         }
         return self._keep(records(rule.RULE, fields))
 
@@ -161,38 +188,71 @@ class BoxJudge(Arena):
         }
         return self._keep(records(visibility.NETWORK, fields))
 
-    def _run(self, maps: Given, rows: Floats, view: Floats, seen: Floats, sight: Floats) -> NDArray[Any]:
-        """A node's own arrays are read in place if they can be. It raises if they are wrong."""
-        results, rows = np.zeros(len(rows), RECORD), np.ascontiguousarray(rows, np.float32)
+    def _lay_out_probability(self, network: Probability) -> int:
+        fields = {
+            "tap": network.tap,
+            "channels": len(network.usual),
+            "units": len(network.hidden.bias),
+            **probability.steps(),
+            **{
+                name: self._keep(records(LINEAR, self._linear(getattr(network, name))))
+                for name in ("hidden", "context")
+            },
+            **{
+                name: self._place(getattr(network, name), np.float32)
+                for name in ("usual", "gains", "starts", "out", "plain")
+            },
+            "scale": self.contents.tensors[network.tap].scale,
+            "least": network.least,
+        }
+        return self._keep(records(probability.PROBABILITY, fields))
+
+    def _run(
+        self, maps: Given, rows: Floats, candidates: Floats, view: Floats, seen: Floats, sight: Floats
+    ) -> tuple[NDArray[Any], float]:
+        """Gives the records and the familiarity. A node's own arrays are read in place if they can be, or it raises."""
+        results = np.zeros(len(rows) + min(len(candidates), MAX_CANDIDATES), RECORD)
+        given = view, np.ascontiguousarray(rows, np.float32), candidates, results, seen, sight
         if isinstance(maps, tuple):
-            if self._in_place and self._kernel(self._rule, self._own, id(maps), view, rows, results, seen, sight):
-                return results
+            if self._in_place and (familiarity := self._kernel(self._rule, self._own, id(maps), *given)) >= 0:
+                return results, familiarity
             maps = Maps(self.contents.tensors, maps)
-        self._kernel(self._rule, maps.table, 0, view, rows, results, seen, sight)
-        return results
+        return results, self._kernel(self._rule, maps.table, 0, *given)
 
     def results(self, maps: Given, rows: Floats) -> NDArray[Any]:
         """The records alone, for `rows` as `stacked` gives them."""
-        return self._run(maps, rows, self._view, self._view, _NO_SIGHT)
+        return self._run(maps, rows, NO_ROWS, self._view, self._view, _NO_SIGHT)[0]
 
-    def frame(self, maps: Given, rows: Floats, view: Floats, in_frame: bool = True) -> FrameResult[BoxVerdict]:
-        """Judges a frame that lies in the input as `view` says. Without `in_frame`, its boxes stay in input pixels."""
-        sight = np.empty(SIGHT, np.float32) if self.contents.rule.visibility else _NO_SIGHT
-        results = self._run(maps, rows, view if in_frame else self._view, view, sight)
-        result = FrameResult(verdicts_of(results, self.contents))
+    def frame(
+        self, maps: Given, rows: Floats, view: Floats, in_frame: bool = True, candidates: Floats = NO_ROWS
+    ) -> FrameResult[BoxVerdict]:
+        """Judges a frame that lies in the input as `view` says. Without `in_frame`, its boxes stay in input pixels.
+
+        `candidates` are as `weak_ones` gives them.
+        """
+        contents = self.contents
+        sight = np.empty(SIGHT, np.float32) if contents.rule.visibility else _NO_SIGHT
+        results, familiarity = self._run(maps, rows, candidates, view if in_frame else self._view, view, sight)
+        result = FrameResult(verdicts_of(results[: len(rows)], contents))
         if sight is not _NO_SIGHT:
             result.visibility, result._sight = sight.item(0), sight
+        if contents.rule.probability:
+            found = [
+                BoxVerdict(record, contents) for record in results[len(rows) :].tolist() if record[0] == OVERLOOKED
+            ]
+            result.overlooked, result.familiarity = sorted(found, key=_PROBABILITY, reverse=True), familiarity
         return result
 
-    def self_test(self, rows: Floats) -> tuple[Floats, float]:
-        """The log-odds of boxes on generated maps, or 0 where one is not judged; and that frame's visibility, or 0."""
+    def self_test(self, rows: Floats) -> tuple[Floats, Floats, float]:
+        """For boxes on generated maps: their log-odds or 0, their probabilities, and that frame's visibility or 0."""
         tensors, sight = self.contents.tensors, np.zeros(SIGHT if self.contents.rule.visibility else 0, np.float32)
         maps = Maps(tensors, [generated(seed, tensor.size, tensor.dtype) for seed, tensor in enumerate(tensors)])
-        results = self._run(maps, rows[:, :6], self._view, self._view, sight)
-        return results.view(BOX_RESULT)["log_odds"], float(sight[:1].sum())
+        results = self._run(maps, rows[:, :6], NO_ROWS, self._view, self._view, sight)[0].view(BOX_RESULT)
+        return results["log_odds"], results["probability"], float(sight[:1].sum())
 
     def passes_self_tests(self) -> bool:
         rule = self.contents.rule
-        got = np.append(*self.self_test(rule.self_tests))
-        due = np.append(rule.self_tests[:, 6], rule.visibility.self_test if rule.visibility else 0)
+        got = np.hstack(self.self_test(rule.self_tests))
+        chances = rule.probability.self_tests if rule.probability else rule.self_tests[:, 4]
+        due = np.hstack([rule.self_tests[:, 6], chances, rule.visibility.self_test if rule.visibility else 0])
         return bool((np.abs(got - due) <= SELF_TEST_TOLERANCE * np.maximum(np.abs(due), 1)).all())

@@ -18,6 +18,7 @@ from .._format.codes import (
     NO_CLASS,
     OK,
     OTHER_CLASS,
+    OVERLOOKED,
     UNMONITORED,
 )
 from .._jit.bind import bind
@@ -30,12 +31,15 @@ from .contents import (
     BOX_RESULT,
     CONFIDENCE,
     CONFIDENCES,
+    CONTEXT,
     FIRST_SIZE_TERM,
+    LEAST_TRUST,
     MAX_BOXES,
     MAX_UNITS,
     SIZE,
     TERMS,
 )
+from .probability import PLACED, PROBABILITY, is_apart
 from .sampling import MAP
 from .visibility import NETWORK
 
@@ -43,6 +47,7 @@ RULE = record(
     *("classes", "labels", "maps", "features", "units", "scratch"),  # how many
     *("hidden", "sample", "normalise"),  # a LINEAR, and two steps
     "network",  # a NETWORK for the visibility, or 0
+    "probability",  # a PROBABILITY, or 0
     ids=types.CPointer(types.float64),  # ascending
     label_of=INTEGERS,
     heads=FLOATS,  # for each head: its weights, then its bias
@@ -50,7 +55,7 @@ RULE = record(
     limits=FLOATS,
     threshold=types.float32,
 )
-_MAP_WORDS = MAP.size // 8
+_MAP_WORDS, _PLACED_BYTES = MAP.size // 8, PLACED.size
 # What can be wrong with a box, by code.
 PROBLEMS = (
     "",
@@ -134,14 +139,15 @@ def _decide(result: Any, label: int, background: int, odds: Any, limit: Any, thr
 
 
 @part
-def _weigh(rule: Any, label: int, units: Any, terms: Any, result: Any) -> None:
+def _weigh(rule: Any, label: int, units: Any, terms: Any, trust: Any, result: Any) -> None:
     """`units` are the hidden layer's, before its ReLU."""
     short_loops()
     for unit in range(rule.units):
         units[unit] = higher(np.float32(0), units[unit])
     odds = ahead(rule.odds, label * TERMS)
-    confidence, appearance = dot(ahead(odds, 1), ahead(terms, 1), FIRST_SIZE_TERM - 1), _head(rule, label, units)
-    size = dot(ahead(odds, FIRST_SIZE_TERM), ahead(terms, FIRST_SIZE_TERM), TERMS - FIRST_SIZE_TERM)
+    confidence = dot(ahead(odds, 1), ahead(terms, 1), FIRST_SIZE_TERM - 1)
+    appearance = trust * _head(rule, label, units)
+    size = trust * dot(ahead(odds, FIRST_SIZE_TERM), ahead(terms, FIRST_SIZE_TERM), TERMS - FIRST_SIZE_TERM)
     total = odds[0] + confidence + appearance + size
     if not math.isfinite(total):
         return
@@ -172,54 +178,98 @@ def _count(counts: Any, confidence: Any) -> None:
         counts[index] += confidence >= np.float32(CONFIDENCES[index])
 
 
-def judge(address: int, table: Any, arrays: int, frame: Any, boxes: Any, results: Any, seen: Any, sight: Any) -> bool:
-    """Fills a result for each box by the RULE at `address`. It is bad input until every test has passed.
-
-    `table` holds a MAP for each feature map. Unless `arrays` is 0, it is the id of a tuple that holds those maps: False
-    if they cannot be read where they lie. A box is x, y, width, height, confidence and class. `frame` is the view: the
-    input's width and height, the frame's corners in it, and the frame's own width and height.
-
-    Unless `sight` is empty, it gets the estimate of visibility for the view `seen`, or zeros if there can be none.
-    """
+@part
+def _place(rule: Any, view: Any, boxes: Any, candidates: Any, results: Any, placed: int) -> tuple[int, int]:
+    """Starts each result, and lists what can be judged at `placed`. Gives how many are boxes, and how many in all."""
     short_loops()
-    rule, view = at(RULE, address, 0), start_of(frame)
-    maps = allocate(8 * rule.maps * _MAP_WORDS + 4 * (rule.scratch + rule.features + MAX_UNITS + TERMS + 2 * LANES))
-    scratch = at(types.float32, maps, 2 * rule.maps * _MAP_WORDS)
-    features = ahead(scratch, rule.scratch)
-    units, terms = ahead(features, rule.features), ahead(features, rule.features + MAX_UNITS + LANES)
-    if maps:
-        copy(start_of(table), rule.maps * _MAP_WORDS, at(types.int64, maps, 0))
-        fill(scratch, len(CONFIDENCES), 0)
-    readable = not (maps and arrays) or bind(MAP, maps, rule.maps, arrays)
-    for index in range(boxes.shape[0] if readable else 0):
-        box, result = ahead(start_of(boxes), index * boxes.shape[1]), results[index]
+    given, reported, count = boxes.shape[0], 0, 0
+    for index in range(given + candidates.shape[0]):
+        is_candidate, slot = index >= given, min(index, given) + count - reported
+        if slot == results.shape[0]:
+            break
+        row = index - given if is_candidate else index
+        box, result = ahead(start_of(candidates) if is_candidate else start_of(boxes), 6 * row), results[slot]
         result.reason, result.predicted, result.other = BAD_INPUT, _row_of(rule, box[5]), NO_CLASS
         result.x, result.width = _in_frame(box[0], box[2], view[2], view[4], view[6])
         result.y, result.height = _in_frame(box[1], box[3], view[3], view[5], view[7])
         result.confidence = result.probability = box[4]
-        result.problem = _problem(box, view, result.predicted != NO_CLASS) if index < MAX_BOXES else _TOO_MANY
+        result.problem = _problem(box, view, result.predicted != NO_CLASS)
+        if index >= MAX_BOXES and not is_candidate:
+            result.problem = _TOO_MANY
         if result.problem:
             continue
-        label, corners = rule.label_of[result.predicted], _corners(box, view)
-        if label == NO_CLASS:
+        if rule.label_of[result.predicted] == NO_CLASS:
             result.reason = UNMONITORED
             continue
-        if not maps:
+        if not placed:
             result.problem = _NO_MEMORY
             continue
-        _count(scratch, box[4])
+        own = at(PLACED, placed, count)
+        own.slot, own.label, own.confidence = slot, rule.label_of[result.predicted], box[4]
+        own.left, own.top, own.right, own.bottom = _corners(box, view)
         result.problem = BAD_MAPS
-        if call(rule.sample, (maps, rule.maps, rule.normalise, corners, features)):
+        count += not is_candidate or is_apart(placed, count)
+        reported += not is_candidate
+    return reported, count
+
+
+def judge(
+    address: int, table: Any, arrays: int, frame: Any, boxes: Any, candidates: Any, results: Any, seen: Any, sight: Any
+) -> float:
+    """Fills a result for each box by the RULE at `address`. It is bad input until every test has passed.
+
+    `table` holds a MAP for each feature map. Unless `arrays` is 0, it is the id of a tuple that holds those maps. A box
+    is x, y, width, height, confidence and class. `frame` is the view: the input's width and height, the frame's corners
+    in it, and the frame's own width and height.
+
+    The results after those of the boxes are for `candidates`, which come the most confident first. Unless `sight` is
+    empty, it gets the estimate of visibility for the view `seen`, or zeros if there can be none.
+
+    Returns the scene's familiarity, or -1 if the arrays cannot be read where they lie.
+    """
+    short_loops()
+    rule = at(RULE, address, 0)
+    head = 8 * rule.maps * _MAP_WORDS + _PLACED_BYTES * results.shape[0]
+    maps = allocate(head + 4 * (rule.scratch + rule.features + MAX_UNITS + CONTEXT + 2 * LANES))
+    placed, scratch = maps + 8 * rule.maps * _MAP_WORDS if maps else 0, at(types.float32, maps + head, 0)
+    features, network = ahead(scratch, rule.scratch), at(PROBABILITY, rule.probability, 0)
+    units, terms = ahead(features, rule.features), ahead(features, rule.features + MAX_UNITS + LANES)
+    familiarity = 1.0 if maps else 0.0
+    if maps:
+        copy(start_of(table), rule.maps * _MAP_WORDS, at(types.int64, maps, 0))
+        if arrays and not bind(MAP, maps, rule.maps, arrays):
+            release(maps)
+            return -1.0
+        if rule.probability:
+            familiarity = call(network.familiarity, (network, maps, scratch))
+        fill(scratch, len(CONFIDENCES), 0)
+    trust = LEAST_TRUST + (1 - LEAST_TRUST) * familiarity
+    reported, count = _place(rule, start_of(frame), boxes, candidates, results, placed)
+    for index in range(count):
+        box = at(PLACED, placed, index)
+        corners, result = (box.left, box.top, box.right, box.bottom), results[box.slot]
+        if index < reported:
+            _count(scratch, box.confidence)
+        if not call(rule.sample, (maps, rule.maps, rule.normalise, corners, features)):
+            continue
+        _terms(corners, box.confidence, terms)
+        if index < reported:
             hidden = at(LINEAR, rule.hidden, 0)
             call(hidden.apply, (hidden, features, 1.0, units))
-            _terms(corners, box[4], terms)
-            _weigh(rule, label, units, terms, result)
-    if readable and sight.shape[0]:
-        network, out = at(NETWORK, rule.network, 0), start_of(sight)
-        if not (maps and call(network.estimate, (network, maps, start_of(seen), scratch, out))):
+            _weigh(rule, box.label, units, terms, np.float32(trust), result)
+        if rule.probability and (index >= reported or not result.problem):
+            spare = ahead(scratch, len(CONFIDENCES))
+            result.probability = call(
+                network.estimate, (network, placed, reported, index, trust, features, terms, spare)
+            )
+            if index >= reported and result.probability >= network.least:
+                result.reason, result.problem = OVERLOOKED, _FINE
+    if sight.shape[0]:
+        visibility, out = at(NETWORK, rule.network, 0), start_of(sight)
+        if not (maps and call(visibility.estimate, (visibility, maps, start_of(seen), scratch, out))):
             fill(out, sight.shape[0], 0)
     release(maps)
-    return readable
+    return familiarity
 
 
 def describe(sample: int, normalise: int, table: Any, frame: Any, boxes: Any, features: Any, terms: Any) -> None:
@@ -235,5 +285,6 @@ def describe(sample: int, normalise: int, table: Any, frame: Any, boxes: Any, fe
 
 
 _WORDS, _ROW, _TABLE = types.int64[::1], types.float32[::1], types.float32[:, ::1]
-JUDGE = types.boolean(types.int64, _WORDS, types.int64, _ROW, _TABLE, numba.from_dtype(BOX_RESULT)[::1], _ROW, _ROW)
+_RESULTS = numba.from_dtype(BOX_RESULT)[::1]
+JUDGE = types.float64(types.int64, _WORDS, types.int64, _ROW, _TABLE, _TABLE, _RESULTS, _ROW, _ROW)
 DESCRIBE = types.void(types.int64, types.int64, _WORDS, _ROW, _TABLE, _TABLE, _TABLE)

@@ -9,6 +9,7 @@ from .._format.fields import Reader, Sections, Writer
 from .._format.sections import MAX_SELF_TESTS, Requirements, has_size, read_shared, require, write_shared
 from .contents import (
     CONFIDENCES,
+    CONTEXT,
     MAX_CHANNELS,
     MAX_LABELS,
     MAX_SIGHT_CHANNELS,
@@ -18,13 +19,14 @@ from .contents import (
     BoxFile,
     BoxRule,
     Label,
+    Probability,
     Visibility,
 )
 from .decoding_section import read_coded_decoding, read_decoding, write_decoding
 
 TAGS = (b"KNOW", b"MODL", b"RULE", b"PREP", b"BOXS", b"DETC")  # in the order of the file. DETC is only read.
 _SELF_TEST = 7  # numbers
-_VISIBILITY = 1  # its bit among the parts of BOXS
+_VISIBILITY, _PROBABILITY = 1, 2  # their bits among the parts of BOXS
 
 
 def _write_visibility(out: Writer, network: Visibility) -> None:
@@ -46,11 +48,29 @@ def _read_visibility(data: Reader) -> Visibility:
     return Visibility(tap, local, places, shares, overall, mix, kept, named_from, data.real(), data.real())
 
 
+def _write_probability(out: Writer, network: Probability) -> None:
+    out.numbers(network.tap, len(network.usual), len(network.hidden.bias))
+    out.floats(*network.usual, *network.gains)
+    out.linear(network.hidden)
+    out.linear(network.context)
+    out.floats(*network.starts.ravel(), *network.out, *network.plain.ravel())
+    out.floats(network.lowest, network.least, *network.self_tests)
+
+
+def _read_probability(data: Reader, features: int, labels: int, tests: int) -> Probability:
+    tap, channels, units = data.number(), data.number(1, MAX_SIGHT_CHANNELS), data.number(1, MAX_UNITS)
+    usual, gains = data.array("<f4", 2, channels)
+    hidden, context = data.linear(features, units), data.linear(CONTEXT, units)
+    starts, out, plain = (data.array("<f4", *shape) for shape in ((labels, units), [units + 1], (labels, CONTEXT)))
+    lowest, least, self_tests = data.real(), data.real(), data.array("<f4", tests)
+    return Probability(tap, usual, gains, hidden, context, starts, out, plain, lowest, least, self_tests)
+
+
 def write(sections: Mapping[bytes, Writer], contents: BoxFile) -> None:
     out, rule, steps = sections[b"BOXS"], contents.rule, Writer()
     write_shared(sections, contents)
     write_decoding(steps, rule.decoding, contents.model.preprocessing)
-    out.numbers(_VISIBILITY if rule.visibility else 0, len(steps.data))
+    out.numbers((_VISIBILITY if rule.visibility else 0) | (_PROBABILITY if rule.probability else 0), len(steps.data))
     out.array(list(steps.data), "u1")
     out.numbers(len(rule.tensors))
     for tensor in rule.tensors:
@@ -68,6 +88,8 @@ def write(sections: Mapping[bytes, Writer], contents: BoxFile) -> None:
     out.array(contents.probe, "<f4")
     if rule.visibility:
         _write_visibility(out, rule.visibility)
+    if rule.probability:
+        _write_probability(out, rule.probability)
 
 
 def read(sections: Sections) -> BoxFile:
@@ -77,7 +99,7 @@ def read(sections: Sections) -> BoxFile:
         data, parts, decoding = released, 0, read_coded_decoding(released, model.preprocessing)
     else:
         data = sections[b"BOXS"]
-        if (parts := data.number()) & ~_VISIBILITY:
+        if (parts := data.number()) & ~(_VISIBILITY | _PROBABILITY):
             raise InputError("needs a part of the section 'BOXS' that this release lacks: upgrade plausi")
         steps = Reader(data.array("u1", data.number()).tobytes(), b"BOXS")
         decoding, preprocessing = read_decoding(steps, model.preprocessing)
@@ -95,7 +117,8 @@ def read(sections: Sections) -> BoxFile:
     self_tests = data.array("<f4", data.number(1, MAX_SELF_TESTS), _SELF_TEST)
     probe = data.array("<f4", SKETCH * len(tensors))
     visibility = _read_visibility(data) if parts & _VISIBILITY else None
-    rule = BoxRule(decoding, tensors, labels, label_of, hidden, heads, odds, plain_odds, self_tests, visibility)
+    chance = _read_probability(data, len(hidden.weights), count, len(self_tests)) if parts & _PROBABILITY else None
+    rule = BoxRule(decoding, tensors, labels, label_of, hidden, heads, odds, plain_odds, self_tests, visibility, chance)
     return MonitorFile(knowledge, model, rule, threshold, made._replace(by_track=True), probe, sections.unknown)
 
 
@@ -128,3 +151,19 @@ def _requirements(contents: BoxFile) -> Requirements:
         sized = network.places.shape == (REGIONS, units) and network.shares.shape == (REGIONS,)
         yield sized and all(has_size(linear, *size) for linear, size in linears), "a map of the wrong size in BOXS"
         yield ((network.shares >= 0) & (network.shares <= 1)).all(), "a share outside 0 to 1 in BOXS"
+    if rule.probability:
+        yield from _probability_requirements(rule, rule.probability)
+
+
+def _probability_requirements(rule: BoxRule, network: Probability) -> Requirements:
+    labels, channels, units = len(rule.labels), len(network.usual), len(network.hidden.bias)
+    in_map = 0 <= network.tap < len(rule.tensors) and channels <= rule.tensors[network.tap].extent[0]
+    yield in_map and channels <= MAX_SIGHT_CHANNELS and units <= MAX_UNITS, "channels outside a map in BOXS"
+    shapes = [array.shape for array in (network.gains, network.starts, network.out, network.plain, network.self_tests)]
+    sized = (
+        shapes == [(channels,), (labels, units), (units + 1,), (labels, CONTEXT), (len(rule.self_tests),)]
+        and has_size(network.hidden, len(rule.hidden.weights), units)
+        and has_size(network.context, CONTEXT, units)
+    )
+    yield sized, "a map of the wrong size in BOXS"
+    yield 0 <= network.lowest <= 1 and 0 <= network.least <= 1, "a share outside 0 to 1 in BOXS"

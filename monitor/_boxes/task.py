@@ -20,7 +20,7 @@ from .._task import Decoder, Judge, Task
 from .._verdict import FrameResult, Problem
 from . import section
 from .contents import BoxFile, BoxRule
-from .decoding import finder_of, stacked, with_decoder
+from .decoding import NO_ROWS, Found, finder_of, stacked, weak_ones, with_decoder
 from .forms import PLAIN, BoxForm
 from .judge import BoxJudge, Maps, all_rejected, readable, whole_view
 from .trial import Trial
@@ -41,7 +41,8 @@ class FrameJudge:
         self._kernel = task.kernel
         self._tensors, self._count = backend.tensors, len(task.outputs)
         self.arrays = backend.tensors[self._count :]
-        self._maps, self._find = Maps(contents.tensors, self.arrays), finder_of(contents)
+        self._maps, network = Maps(contents.tensors, self.arrays), contents.rule.probability
+        self._find = finder_of(contents, network.lowest if network else 1.0)
         self._view_of = lru_cache(64)(self._new_view)
 
     def _new_view(self, height: int, width: int) -> Floats:
@@ -52,12 +53,12 @@ class FrameJudge:
             logging.getLogger("plausi").warning(_OTHER_SIZE, width, height, *own, rows, columns)
         return view_of(preprocessing, height, width)
 
-    def decode(self, frame: Any) -> Floats:
+    def decode(self, frame: Any) -> Found:
         return self._find(self._tensors[: self._count], self._view_of(*size_of(frame)))
 
-    def check(self, rows: Floats, frame: Any) -> FrameResult[BoxVerdict]:
+    def check(self, found: Found, frame: Any) -> FrameResult[BoxVerdict]:
         maps = Maps(self._contents.tensors, self.arrays) if self._maps.copied else self._maps
-        return self._kernel.frame(maps, rows, self._view_of(*size_of(frame)))
+        return self._kernel.frame(maps, found.boxes, self._view_of(*size_of(frame)), True, found.candidates)
 
     def __call__(self, frame: Any) -> FrameResult[BoxVerdict]:
         return self.check(self.decode(frame), frame)
@@ -104,6 +105,11 @@ class BoxTask(Task[BoxRule]):
             "geometry": rule.uses_geometry,
             "taps": [{"name": t.name, "width": t.size, "features": t.extent[0]} for t in rule.tensors],
             "weights": rule.hidden.weights.dtype.name,
+            "probability": rule.probability
+            and {
+                "candidates_from": round(rule.probability.lowest, 6),
+                "overlooked_from": round(rule.probability.least, 6),
+            },
             "visibility": rule.visibility
             and {
                 "tap": rule.tensors[rule.visibility.tap].name,
@@ -122,10 +128,16 @@ class BoxTask(Task[BoxRule]):
             *(("label", f"{rule.labels[own].name}: {', '.join(self._covered(own))}") for own in rule.monitored),
             *(("tap", "{} ({} channels, {} x {})".format(tensor.name, *tensor.extent)) for tensor in rule.tensors),
             ("score", f"from {evidence}; 0 at each label's own limit; accepted up to {self.contents.threshold:.4g}"),
+            ("probability", self._probability_in_words()),
             ("visibility", self._visibility_in_words()),
             ("guarantee", self.guarantee()),
             *([("calibration", measured)] if made.frames else []),
         ]
+
+    def _probability_in_words(self) -> str:
+        if not (network := self.contents.rule.probability):
+            return "not estimated, so it is the detector's confidence, and no box is overlooked: export again"
+        return f"a candidate from confidence {network.lowest:.3g} is overlooked from probability {network.least:.3g}"
 
     def _visibility_in_words(self) -> str:
         if not (network := self.contents.rule.visibility):
@@ -171,6 +183,7 @@ class BoxTask(Task[BoxRule]):
         arrays: tuple[Any, ...],
         form: BoxForm = PLAIN,
         trial: Trial | None = None,
+        candidates: tuple[Any, Any, Any] | None = None,
     ) -> FrameResult[BoxVerdict]:
         """Judges a node's own boxes, confidences and classes on its own maps, whatever they are."""
         try:
@@ -178,13 +191,19 @@ class BoxTask(Task[BoxRule]):
         except Exception as error:  # whatever the arrays are, or raise when they are read
             return failed_frame(BAD_INPUT, self.contents, Problem(str(error), in_model=True))
         self.require_count(arrays)
-        result = self._judge_rows(frame, rows, arrays, form)
+        result = self._judge_rows(frame, rows, candidates, arrays, form)
         result._boxes_in_input = form.box_space == "input"
         if trial and not result.problem:
             trial.add(rows, self.view(frame), partial(self.kernel.results, arrays))
         return result
 
-    def _judge_rows(self, frame: Any, rows: Floats, arrays: tuple[Any, ...], form: BoxForm) -> FrameResult[BoxVerdict]:
+    def _weak_ones(self, candidates: Any) -> Floats:
+        network, deployed = self.contents.rule.probability, self.contents.rule.decoding.confidence
+        return weak_ones(stacked(*candidates), network.lowest, deployed) if network else NO_ROWS
+
+    def _judge_rows(
+        self, frame: Any, rows: Floats, candidates: Any, arrays: tuple[Any, ...], form: BoxForm
+    ) -> FrameResult[BoxVerdict]:
         def rejected(problem: Problem) -> FrameResult[BoxVerdict]:
             return all_rejected(form.in_pixels(rows, self.view(frame)), self.contents, problem)
 
@@ -193,9 +212,14 @@ class BoxTask(Task[BoxRule]):
         if form.box_space == "frame" and (problem := why_no_frame(frame)):
             return rejected(Problem(f"box_space='frame' needs frame=, and {problem}"))
         view = self.view(frame)
-        placed = rows if form == PLAIN else form.in_input(rows, view)
         try:
-            result = self.kernel.frame(arrays, placed, view, form.box_space == "frame")
+            weak = NO_ROWS if candidates is None else self._weak_ones(candidates)
+        except Exception as error:  # whatever the arrays are, or raise when they are read
+            return rejected(Problem(f"the candidates cannot be read: {error}", in_model=True))
+        placed = rows if form == PLAIN else form.in_input(rows, view)
+        weak = weak if form == PLAIN or weak is NO_ROWS else form.in_input(weak, view)
+        try:
+            result = self.kernel.frame(arrays, placed, view, form.box_space == "frame", weak)
         except Exception as error:  # whatever the arrays are, or raise when they are read
             return rejected(Problem(str(error), in_model=True))
         # The kernel reads the maps only under boxes, and a node's threshold lets no box with NaN through.

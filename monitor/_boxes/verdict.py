@@ -23,14 +23,10 @@ def shared_attributes(contents: BoxFile, name: str | None) -> dict[str, str]:
 
 def explain_box(contents: BoxFile, row: int, reason: str, evidence: str, looks_like: str) -> str:
     """Explains a box that has a score. `row` is that of its class in the knowledge base."""
-    knowledge, own = contents.knowledge, contents.rule.labels[contents.rule.label_of[row]].name
-    name, sight = knowledge.names[row], f"it looks like {looks_like}"
+    own = contents.rule.labels[contents.rule.label_of[row]].name
+    name, sight = contents.knowledge.names[row], f"it looks like {looks_like}"
     if reason == REASONS[OK]:
         return f"{name} accepted: {sight}" if looks_like == own else f"{name} accepted, although {sight}"
-    if looks_like != own:
-        due = {g: v[c] for g, v, c in zip(knowledge.groups, knowledge.values, knowledge.choices[row], strict=True)}
-        other = [f"{g}: {value}" for g, value in shared_attributes(contents, looks_like).items() if value != due[g]]
-        sight += f" ({', '.join(other)})" if other else ""
     joint = ", but" if looks_like == own else ", and"
     cause = {
         "confidence": f"{joint} the detector is unsure",

@@ -14,6 +14,7 @@ _MEMORY = 0.4  # seconds: the time constant of the recent visibility
 _LONGEST_STEP = 0.2  # seconds that one frame counts for, so that a single frame does not blind a clear camera
 _PIXEL_PERIOD = 0.24  # seconds between two looks at the pixels, while they show something
 _LOST, _KEPT = 0.3, 0.6  # the visibility up to which a row or column of regions is lost, and from which it is kept
+_UNFAMILIAR = 0.5  # the recent familiarity under which health mentions it
 _DARK, _WHITE = 40, 215  # levels
 ALWAYS_NAMED = "swapped"  # the cause that seldom blinds a detector, so that a low visibility would not bring it up
 _LOOKS = {
@@ -53,6 +54,7 @@ class Sight:
         self._recent: Floats | None = None  # like a result's `_sight`
         self._flat: float | None = None  # the brightness of the picture, while there is nothing in it
         self._since_pixels = math.inf
+        self._familiarity: float | None = None
 
     def add(self, result: FrameResult[Any], frame: Any, seconds: float) -> None:
         """Takes a frame that came so many seconds after the last. One that shows neither way changes nothing."""
@@ -60,6 +62,8 @@ class Sight:
         if frame is not None and (self._flat is not None or self._since_pixels >= _PIXEL_PERIOD):
             self._since_pixels, self._flat = 0.0, flat_level(frame)
         sight, weight = result._sight, 1 - math.exp(-min(seconds, _LONGEST_STEP) / _MEMORY)
+        if (now := result.familiarity) is not None:
+            self._familiarity = now if (before := self._familiarity) is None else before + weight * (now - before)
         if sight is not None:
             self._recent = sight if self._recent is None else self._recent + weight * (sight - self._recent)
         elif self._flat is not None:  # a blank frame, which the model did not see
@@ -74,6 +78,10 @@ class Sight:
             return
         self._level += weight * (visibility - self._level)
         self.blind = self._level < (CLEAR_FROM if self.blind else BLIND_BELOW)
+
+    @property
+    def is_unfamiliar(self) -> bool:
+        return self._familiarity is not None and self._familiarity < _UNFAMILIAR
 
     def in_words(self) -> str | None:
         """Says what is known of the view, or gives None if that is nothing."""

@@ -17,6 +17,7 @@ _TOO_MANY_CAMERAS = (
     f"there are more than {MOST_CAMERAS:,} cameras, and the further ones get no tracks and no health: "
     "give each camera one name that stays the same"
 )
+_UNFAMILIAR = " (the scene is unlike the fit, so verdicts lean on the detector's confidence)"
 _LONGEST_STEP = SILENCE / 2  # of the drive's time, so that setting one camera's clock silences no other
 
 
@@ -55,7 +56,7 @@ class Watch:
             return [None] * len(result)
         stamp, tracks, window = result.stamp, camera.tracks, camera.window
         seconds = self._record_input(camera, stamp, now)
-        if frame is not None or result._sight is not None:
+        if frame is not None or result._sight is not None or result.familiarity is not None:
             step = seconds if stamp is not None and seconds > 0 else max(seconds, USUAL_STEP)
             self._look(camera, result, frame, step)
         if self._trackers is not None:
@@ -141,6 +142,7 @@ class Watch:
     def _rates(self, camera: Camera) -> str:
         rate = camera.window.reject_rate or 0
         text = f"{rate:.0%} of recent {self._task.items} are rejected, against {self._expected:.0%} in calibration"
+        text += _UNFAMILIAR if camera.sight.is_unfamiliar else ""
         return f"{sight}, and {text}" if not camera.sight.blind and (sight := camera.sight.in_words()) else text
 
     def _findings(self, camera: Camera, now: float) -> list[tuple[str, str]]:

@@ -7,6 +7,8 @@ import numpy as np
 import onnxruntime
 import pytest
 import toy_detector
+from c_driver import CHOSEN, TARGETS
+from detection_c import build
 
 from plausi.export import export
 from plausi.monitor import Guard, attach_detector
@@ -58,3 +60,8 @@ def node(golden):
 
     detect.maps = lambda values: session.run(names, {"image": values})
     return detect
+
+
+@pytest.fixture(scope="session", params=CHOSEN)
+def driver(request, tmp_path_factory):
+    return build(TARGETS[request.param], tmp_path_factory.mktemp("c"))

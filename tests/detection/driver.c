@@ -32,13 +32,28 @@ static void judge_frame(const plausi_detector *detector, FILE *results) {
     }
     const uint32_t box_count = number();
     plausi_box *boxes = take(box_count * sizeof *boxes);
+    const uint32_t candidate_count = number();
+    plausi_box *candidates = take(candidate_count * sizeof *candidates);
+    plausi_box_verdict *verdicts = malloc((box_count + 1U) * sizeof *verdicts);
+    const float familiarity = plausi_check_boxes(detector, maps, count, boxes, box_count, verdicts);
     for (uint32_t i = 0; i < box_count; i++) {
         char line[400];
-        const plausi_box_verdict verdict = plausi_check_box(detector, maps, count, &boxes[i]);
-        plausi_explain_box(detector, &verdict, line, sizeof line);
-        fprintf(results, "%s\t%d\t%.9g\t%s\n", plausi_reason_name(verdict.reason), verdict.accepted,
-                (double)verdict.score, line);
+        const plausi_box_verdict alone = plausi_check_box(detector, maps, count, &boxes[i]);
+        if (alone.reason != verdicts[i].reason || alone.score < verdicts[i].score || alone.score > verdicts[i].score) {
+            exit(EXIT_FAILURE);
+        }
+        plausi_explain_box(detector, &verdicts[i], line, sizeof line);
+        fprintf(results, "%s\t%d\t%.9g\t%.9g\t%s\n", plausi_reason_name(verdicts[i].reason), verdicts[i].accepted,
+                (double)verdicts[i].score, (double)verdicts[i].probability, line);
     }
+    plausi_overlooked found[PLAUSI_MAX_OVERLOOKED];
+    const size_t found_count =
+        plausi_find_overlooked(detector, maps, count, boxes, box_count, candidates, candidate_count, found);
+    fprintf(results, "%.9g", (double)familiarity);
+    for (size_t i = 0; i < found_count; i++) {
+        fprintf(results, " %lu %.9g", (unsigned long)found[i].candidate, (double)found[i].probability);
+    }
+    fprintf(results, "\n");
     plausi_view *view = number() ? take(sizeof *view) : NULL;
     const plausi_sight sight = plausi_check_frame(detector, maps, count, box_count ? boxes : NULL, box_count, view);
     fprintf(results, "%d %d %.9g", sight.known, (int)sight.cause, (double)sight.visibility);
@@ -47,6 +62,8 @@ static void judge_frame(const plausi_detector *detector, FILE *results) {
     }
     fprintf(results, "\n");
     free(view);
+    free(verdicts);
+    free(candidates);
     free(boxes);
     for (uint32_t t = 0; t < count; t++) {
         free(values[t]);

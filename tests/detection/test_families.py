@@ -113,7 +113,7 @@ def test_a_released_monitor_still_suppresses_within_labels():
     raw = np.zeros((7, COUNT), np.float32)
     raw[:4, :2], raw[4, 0], raw[6, 1] = 20, 0.9, 0.8
     for label_of, count in ({0: 0, 2: 0}, 1), ({0: 0, 2: 1}, 2):
-        assert len(box_finder(contents.rule.decoding, 64, 64, label_of)([raw.ravel()], None)) == count
+        assert len(box_finder(contents.rule.decoding, 64, 64, label_of)([raw.ravel()], None).boxes) == count
 
 
 def test_a_monitor_with_stored_steps_keeps_its_boxes_and_verdicts():
@@ -137,7 +137,7 @@ def test_nms_follows_its_settings(nms, kept):
     rows = np.array([[0, 0, 5, 5, 0.9, 0], [0, 0, 5, 5, 0.8, 1], [2, 0, 5, 5, 0.7, 0]], np.float32)
     own = Decoding("custom", (), nms=nms, function=lambda: (rows[:, :4], rows[:, 4], rows[:, 5]))
     view = np.array([64, 64, 0, 0, 64, 64, 128, 128], np.float32)
-    assert box_finder(own, 64, 64)([], view).tolist() == rows[kept].tolist()
+    assert box_finder(own, 64, 64)([], view).boxes.tolist() == rows[kept].tolist()
 
 
 def test_a_convolution_on_integers_is_a_convolution(road, tmp_path):

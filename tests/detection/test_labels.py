@@ -46,7 +46,7 @@ class FitReached(Exception):
 def rows_to_fit(road, monkeypatch):
     """Runs an export up to the table of boxes."""
 
-    def stop(binding, knowledge, maps, table, options):
+    def stop(binding, knowledge, maps, table, scenes, options):
         raise FitReached(table.rows[table.rows["confident"] & ~table.rows["augmented"]])
 
     def rows(**flags):

@@ -6,95 +6,34 @@ from itertools import cycle, pairwise, product
 
 import numpy as np
 import pytest
-from c_driver import CHOSEN, TARGETS
-from detection_c import build, in_c
-from monitors import with_fields
-from scipy import ndimage, special
+from detection_c import in_c
+from made_up_detectors import (
+    MAPS,
+    SIGHTS,
+    by_the_formulas,
+    changed,
+    frames_for,
+    judged,
+    made_up,
+    made_up_visibility,
+    planes_of,
+    spoiled,
+    through,
+    with_probability,
+)
+from scipy import special
 from toy_detector import scene
 
-from plausi.export._boxes.export import _with_self_tests
-from plausi.export._fitting.linear import as_int8, linear
+from plausi.export._fitting.linear import linear
 from plausi.monitor import Guard, InputError, Monitor
-from plausi.monitor._boxes.contents import Label, Visibility
+from plausi.monitor._boxes.contents import Label
 from plausi.monitor._boxes.judge import Maps, describe, whole_view
 from plausi.monitor._boxes.section import TAGS
-from plausi.monitor._file import decode, encode
+from plausi.monitor._file import encode
 from plausi.monitor._format.codes import NO_CLASS
 from plausi.monitor._format.fields import join_sections, split_sections
-from plausi.monitor._format.tensor import Tensor
 
-MAPS = {
-    "float": [Tensor("a", (5, 8, 6), "chw", "float32"), Tensor("b", (3, 4, 19), "hwc", "float32")],
-    "half": [Tensor("a", (9, 4, 4), "chw", "float16"), Tensor("b", (1, 1, 7), "hwc", "float16")],
-    "bytes": [Tensor("a", (7, 5, 33), "hwc", "int8", 0.1, -20), Tensor("b", (6, 2, 9), "chw", "uint8", 0.3, 9)],
-}
-SIGHTS = {"float": (0, 4, 7), "half": (0, 9, 3), "bytes": (0, 30, 64)}  # the map, its channels, and the units
 REASONS = {"ok", "background", "other_class", "low_confidence", "implausible_size", "unmonitored"}
-
-
-def made_up_visibility(rng, map, channels, units):
-    def layer(inputs, outputs, gain=1.0):
-        return linear(rng.normal(0, gain / inputs**0.5, (inputs, outputs)), rng.normal(0, 0.3, outputs))
-
-    local, places = layer(2 * channels, units, 0.5), np.float32(rng.normal(0, 0.5, (16, units)))
-    layers = layer(units + 4, units + 6, 2), layer(units, units), layer(units, 1)
-    shares, named_from = np.float32(rng.dirichlet(np.ones(16))), np.float32([0.5, 0.5, 0.6, 2, 0.5])
-    return Visibility(map, as_int8(local) if units == 64 else local, places, shares, *layers, named_from)
-
-
-def made_up(golden, kind):
-    rng, tensors = np.random.default_rng(0), MAPS[kind]
-    width, units = sum(tensor.extent[0] for tensor in tensors), 64 if kind == "bytes" else 21
-    hidden = linear(rng.normal(0, 1, (width, units)), rng.normal(0, 0.3, units))
-    heads = rng.normal(0, 1.5 / units**0.5, (units, 5))
-    contents = with_fields(
-        decode(golden.monitor.read_bytes(), ""),
-        tensors=tuple(tensors),
-        labels=(Label("vehicle", -0.5), Label("person", 0.25)),
-        hidden=hidden if kind == "float" else as_int8(hidden),
-        heads=linear(heads - heads.mean(axis=0)),
-        odds=rng.normal(0, 0.15, (2, 14)).astype(np.float32),
-        threshold=0.25,
-        probe=np.zeros(64, np.float32),
-        visibility=made_up_visibility(rng, *SIGHTS[kind]),
-    )
-    return Monitor(encode(_with_self_tests(contents)), kind)
-
-
-def frames_for(monitor, count=12):
-    rng = np.random.default_rng(1)
-    for _ in range(count):
-        maps = [tap.encode(rng.normal(0, 3, tap.shape)) for tap in monitor._contents.tensors]
-        sizes = np.exp(rng.uniform(0, 4.5, (20, 2)))
-        rows = np.c_[rng.uniform(0.5, 63.5, (20, 2)) - sizes / 2, sizes, rng.random(20), rng.integers(3, size=20)]
-        yield rows.astype(np.float32), maps
-
-
-def judged(monitor, rows, maps):
-    return Guard(monitor).boxes(rows[:, :4], rows[:, 4], rows[:, 5], *maps)
-
-
-def by_the_formulas(contents, row, maps):
-    """The score, the evidence that weighs most, and what the box looks like."""
-    (left, top), (right, bottom) = (np.stack([row[:2], row[:2] + row[2:4]]) / 64).clip(0, 1)
-    ys, xs = np.meshgrid(top + np.array([0.25, 0.75]) * (bottom - top), left + np.array([0.25, 0.75]) * (right - left))
-    features = []
-    for tensor, raw in zip(contents.tensors, maps, strict=True):
-        planes = tensor.decode(raw) if tensor.layout == "chw" else tensor.decode(raw).transpose(2, 0, 1)
-        points = [ys * planes.shape[1] - 0.5, xs * planes.shape[2] - 0.5]
-        mean = np.array([ndimage.map_coordinates(plane, points, order=1, mode="nearest").mean() for plane in planes])
-        features += list(mean / np.linalg.norm(mean))
-    hidden, heads, label = contents.rule.hidden, contents.rule.heads, contents.rule.label_of[int(row[5])]
-    outputs = np.maximum(features @ hidden.weights * hidden.scale + hidden.bias, 0) @ heads.weights + heads.bias
-    w, h, x, y, sure = np.log(right - left), np.log(bottom - top), abs((left + right) / 2 - 0.5), bottom, row[4]
-    odds, limit, sure = contents.rule.odds[label], contents.rule.labels[label].limit, np.clip(sure, 0.001, 0.999)
-    evidence = {
-        "confidence": odds[1] + odds[2] * np.log(sure / (1 - sure)),
-        "appearance": outputs[label],
-        "size": odds[3:] @ [1, w, h, x, y, w * w, h * h, y * y, w * h, w * y, h * y],
-    }
-    total = odds[0] + sum(evidence.values())
-    return total - limit, max(evidence, key=evidence.get), ("vehicle", "person", "background")[outputs[2:].argmax()]
 
 
 @pytest.mark.parametrize("kind", MAPS)
@@ -132,23 +71,6 @@ def test_maps_of_any_type_and_stride_give_the_same_verdicts(golden):
         assert [verdict.score for verdict in judged(monitor, rows, given)] == pytest.approx(due, abs=1e-4)
 
 
-@pytest.fixture(scope="module", params=CHOSEN)
-def driver(request, tmp_path_factory):
-    return build(TARGETS[request.param], tmp_path_factory.mktemp("c"))
-
-
-def spoiled(rows, maps):
-    rows = rows[:9].copy()
-    for index, (column, value) in enumerate(
-        [(0, np.nan), (3, np.inf), (4, np.nan), (4, 7), (5, 3), (5, -1), (2, 0), (0, 64)]
-    ):
-        rows[index, column] = value
-    yield rows, maps
-    if maps[0].dtype.kind == "f":
-        for value in (np.nan, np.inf, 0):
-            yield rows[8:], [maps[0], np.full_like(maps[1], value)]
-
-
 def test_c_gives_the_same_verdicts_and_words(golden, driver):
     monitors, reasons = [made_up(golden, kind) for kind in MAPS], set()
     jobs = [(m._bytes, [*frames_for(m), *spoiled(*next(frames_for(m)))]) for m in monitors]
@@ -163,22 +85,21 @@ def test_c_gives_the_same_verdicts_and_words(golden, driver):
 
 
 def test_c_loads_each_released_form_of_a_detector(golden, driver):
-    files = [golden.monitor.with_name(f"v1-{name}.plausi") for name in ("detector", "margin", "steps", "visibility")]
-    assert in_c(driver, [(file.read_bytes(), []) for file in files]) == [("loaded", [])] * 4
+    files = [
+        golden.monitor.with_name(f"v1-{name}.plausi")
+        for name in ("detector", "margin", "steps", "visibility", "probability")
+    ]
+    assert in_c(driver, [(file.read_bytes(), []) for file in files]) == [("loaded", [])] * 5
 
 
 def sight_by_the_formulas(contents, rows, maps, view):
     """The visibility, each region's, and each cause's chance."""
     network = contents.rule.visibility
-    tensor, raw = contents.tensors[network.tap], maps[network.tap]
-    planes = (tensor.decode(raw) if tensor.layout == "chw" else tensor.decode(raw).transpose(2, 0, 1)).astype(float)
+    planes = planes_of(contents.tensors[network.tap], maps[network.tap])
 
     def spans(low, high, size):
         edges = (np.linspace(low, high, 5) / 64 * size + 0.499).astype(int)
         return [slice(min(a, size - 1), max(b, min(a, size - 1) + 1)) for a, b in pairwise(edges)]
-
-    def through(layer, x):
-        return x @ layer.weights * layer.scale + layer.bias
 
     regions = product(spans(view[3], view[5], planes.shape[1]), spans(view[2], view[4], planes.shape[2]))
     cells = [planes[: network.channels, down, across].reshape(network.channels, -1) for down, across in regions]
@@ -250,7 +171,7 @@ def test_both_runtimes_refuse_a_failed_self_test_an_unknown_part_and_two_rules(g
     released = split_sections(golden.monitor.read_bytes(), TAGS)
     files = {
         "self-test": encode(contents.with_rule(visibility=network._replace(self_test=network.self_test + 0.003))),
-        "upgrade plausi": join_sections(sections | {b"BOXS": b"\3" + sections[b"BOXS"][1:]}),
+        "upgrade plausi": join_sections(sections | {b"BOXS": b"\5" + sections[b"BOXS"][1:]}),
         "a second rule": join_sections(released | {b"BOXS": sections[b"BOXS"]}),
     }
     for words, file in files.items():
@@ -274,7 +195,7 @@ def test_c_rejects_a_box_without_its_maps_or_its_monitor(golden, driver):
 @pytest.mark.parametrize("released", [False, True])
 def test_both_runtimes_refuse_the_same_altered_files(golden, driver, released):
     """Each word that C reads is changed in turn, but for the bulk of the weights, and the checksum is made to fit."""
-    file, files = golden.monitor.read_bytes() if released else made_up(golden, "half")._bytes, []
+    file, files = golden.monitor.read_bytes() if released else with_probability(made_up(golden, "half"))._bytes, []
     words = np.frombuffer(file, "<u4")
     altered = (words < 70_000) | (np.arange(len(words)) % 16 == 0)
     if not released:
@@ -294,10 +215,6 @@ def test_both_runtimes_refuse_the_same_altered_files(golden, driver, released):
     in_python = list(map(loads, files))
     assert [status == "loaded" for status, _ in in_c(driver, [(data, []) for data in files])] == in_python
     assert 0.3 < 1 - np.mean(in_python) < 0.95
-
-
-def changed(monitor, **changes):
-    return Monitor(encode(_with_self_tests(with_fields(monitor._contents, **changes))), "changed")
 
 
 @pytest.mark.parametrize("confidence", [0, 1, 1.005])

@@ -106,6 +106,9 @@ TESTS = {
     "The channels are swapped, or the scene is unlike the calibration's": [
         "tracking/test_health.py::test_a_camera_unlike_the_calibration_turns_implausible",
     ],
+    "A detector's scene is unlike the fit": [
+        "../detection/test_overlooked.py::test_in_an_unfamiliar_scene_the_evidence_weighs_less_and_health_says_so",
+    ],
     "The disk is full or stalls": [
         "log/test_log.py::test_a_full_disk_drops_records_and_the_log_says_so_once_it_can",
         "log/test_log.py::test_a_stalled_disk_blocks_no_frame_and_every_drop_is_counted",
