@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ..data._messages import counted, one_line, warn
 from ..monitor._capture import Outcome, View
 from ..monitor._tracking.health import Health
+from ..monitor._tracking.sight import UNFAMILIAR
 
 
 class _Moment(NamedTuple):
@@ -40,6 +41,7 @@ class Summary:
         self._warned: set[object] = set()
         self._boxes = boxes  # whether verdicts are counted as boxes, and not as frames
         self._visibility: dict[View, tuple[float, int]] = {}  # the sum, and the number of frames
+        self._unfamiliar = 0  # frames
         self._starts: dict[View, float] = {}
         self._seconds: dict[View, float] = {}  # of the latest frame with a stamp, which a damaged one may lack
         self._stretches: list[_Stretch] = []
@@ -59,6 +61,7 @@ class Summary:
         if (visibility := outcome.result.visibility) is not None:
             total, frames = self._visibility.get(outcome.view, (0.0, 0))
             self._visibility[outcome.view] = total + visibility, frames + 1
+        self._unfamiliar += (familiarity := outcome.result.familiarity) is not None and familiarity < UNFAMILIAR
         self._follow_blindness(outcome)
         # Misuse has a warning of its own.
         troubles = set(health.cameras.items()) or {(None, health.state)}
@@ -97,6 +100,8 @@ class Summary:
             worst = min(means, key=means.__getitem__)
             lowest = f"; the lowest is {means[worst]:.2f}, in {worst}" if len(means) > 1 else ""
             lines.append(f"mean visibility: {sum(totals) / sum(counts):.2f}{lowest}")
+        if self._unfamiliar:
+            lines.append(f"{counted(self._unfamiliar, 'frame')} unlike the fit, where verdicts lean on the confidence")
         return "\n".join(map(one_line, [*lines, *map(str, self._stretches)]))
 
 

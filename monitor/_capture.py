@@ -122,6 +122,7 @@ class Outcome(NamedTuple):
             "verdicts": len(self.result),
             "problem": self.result.problem,
             "visibility": self.result.visibility,
+            "familiarity": self.result.familiarity,
             "health": self.state,
             "explanation": self.explanation,
         }

@@ -32,6 +32,7 @@ from ...monitor._image.placement import Surroundings, view_of
 from ...monitor._image.prepare import Unreadable
 from ...monitor._jit.compile import compiled
 from ...monitor._session import Session
+from ...monitor._tracking.sight import UNFAMILIAR
 from .._evaluation.gate import slices_of
 from .._evaluation.judged import (
     MONITOR,
@@ -69,6 +70,7 @@ class _Seen(NamedTuple):
     plain: Doubles
     brightness: Doubles
     with_overlooked: NDArray[Any]
+    is_unfamiliar: bool
 
 
 def _plain_odds(contents: BoxFile, judge: FrameJudge, frame: Pixels) -> Doubles:
@@ -85,13 +87,14 @@ def _see(frames: Frames, examples: Examples, session: Session, job: tuple[int, A
         return everything
     results = everything[everything["reason"] != OVERLOOKED]
     digest = image_digest(frame, sorted((box.label, [round(side) for side in box.box]) for box in frames.boxes[row]))
+    is_unfamiliar = (familiarity := session.check(frame).familiarity) is not None and familiarity < UNFAMILIAR
     if not len(results):
-        return _Seen(digest, fingerprint(frame), results, np.zeros(0), np.zeros(0), everything)
+        return _Seen(digest, fingerprint(frame), results, np.zeros(0), np.zeros(0), everything, is_unfamiliar)
     spans = np.nan_to_num(places(results), posinf=0, neginf=0).astype(int)
     cuts = (frame[y : y + max(height, 1), x : x + max(width, 1)] for x, y, width, height in spans)
     plain = _plain_odds(session.task.contents, cast(FrameJudge, session.check), frame)
     brightness = np.array([cut.mean() if cut.size else np.nan for cut in cuts])
-    return _Seen(digest, fingerprint(frame), results, plain, brightness, everything)
+    return _Seen(digest, fingerprint(frame), results, plain, brightness, everything, is_unfamiliar)
 
 
 def _outlined(frames: Frames, boxes: Boxes, items: Sequence[int]) -> Iterator[Pixels | Unreadable]:
@@ -125,6 +128,8 @@ class Examined(NamedTuple):
     """Why each other frame could not be judged."""
     results: dict[int, NDArray[Any]]
     """All boxes of each judged frame, also the overlooked ones, by the frame's row in the data."""
+    unfamiliar: int
+    """The number of frames that are unlike the fit."""
 
 
 def score_boxes(model: Path, contents: BoxFile, frames: Frames, matching: Matching | None = None) -> Examined:
@@ -136,7 +141,7 @@ def score_boxes(model: Path, contents: BoxFile, frames: Frames, matching: Matchi
     if not (read := {row: one for row, one in enumerate(seen) if isinstance(one, _Seen)}):
         raise InputError(f"no frame of {frames.images.path} can be judged. The first: {problems[0]}")
     frames, examples = frames.where(list(read)), examples.where(np.array(list(read)))
-    digests, fingerprints, results, plain, brightness, everything = zip(*read.values(), strict=True)
+    digests, fingerprints, results, plain, brightness, everything, unfamiliar = zip(*read.values(), strict=True)
     boxes = compared(contents, examples, results)
     bad = ~np.isfinite(boxes.odds)
     scores = {
@@ -148,7 +153,9 @@ def score_boxes(model: Path, contents: BoxFile, frames: Frames, matching: Matchi
     others = sum(int((found["reason"] == UNMONITORED).sum()) for found in results)
     levels = np.concatenate(brightness)[boxes.position]
     by_row = dict(zip(read, everything, strict=True))
-    return Examined(frames, boxes, scores, levels, list(digests), others, set(fingerprints), problems, by_row)
+    return Examined(
+        frames, boxes, scores, levels, list(digests), others, set(fingerprints), problems, by_row, sum(unfamiliar)
+    )
 
 
 def _classes(contents: BoxFile) -> Classes:
@@ -277,7 +284,7 @@ def examine(
         f"Left out are {loose:,} loose boxes, which are neither right nor phantoms, and {examined.unmonitored:,} boxes "
         "of unmonitored classes."
         + ("" if tested.all() else f" So are {(~tested).sum():,} boxes of labels that the data lacks.")
-        + ("" if area is None else f" With the loose ones counted as wrong, the AUROC error ratio is {area:.2f}."),
+        + ("" if area is None else f" With the loose ones as wrong, the score's AUROC error ratio is {area:.2f}."),
     ]
     labelled, sentence = _labelled(examined.frames)
     figures = {"boxes": counts, "labelled": labelled, "loose_as_wrong": strict}
@@ -298,6 +305,9 @@ def examine(
     figures["system"] = system.figures(questions.by) | {"probability": probability.figures, "tracks": tracks.figures}
     if not has_probability:
         notes.append(f"{NO_PROBABILITY}.")
+    if examined.unfamiliar:
+        share = examined.unfamiliar / len(examined.frames)
+        notes.append(f"{share:.0%} of the frames are unlike the fit. There the verdicts lean on the confidence.")
     if labelled["tracks"] and (why := tracks.figures["not_judged"]):
         notes.append(f"Tracks were not judged: {why}.")
     notes += [

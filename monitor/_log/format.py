@@ -130,7 +130,7 @@ FRAME = Topic(
     dict.fromkeys(("frame", "number", "wall_us", "monotonic_us", "latency_ns"), _INTEGER)
     | {"elapsed": _NUMBER, "health": _TEXT},
     dict.fromkeys(("source", "path", "camera", "explanation", "problem", "picture", "box_space"), _TEXT)
-    | {"stamp": _NUMBER, "width": _INTEGER, "height": _INTEGER, "visibility": _NUMBER}
+    | {"stamp": _NUMBER, "width": _INTEGER, "height": _INTEGER, "visibility": _NUMBER, "familiarity": _NUMBER}
     | {"overlooked": _list(_OVERLOOKED), "overlooked_left_out": _INTEGER},
 )
 PICTURE = Topic(7, "/plausi/picture", "foxglove.CompressedImage", {"frame": _INTEGER} | _IMAGE)

@@ -49,6 +49,7 @@ class FrameEntry(NamedTuple):
     stamp: float | None
     size: tuple[int, int]
     visibility: float | None
+    familiarity: float | None
     health: str
     explanation: str | None
     problem: str | None
@@ -113,7 +114,7 @@ class Frames:
         self._offered = HEALTH if changed else RANDOM if self._chance.random() < chance else None
         entry = FrameEntry(
             *(index, wall_ns, now, self.elapsed, origin, origin.number if origin else number),
-            *(result.camera, result.stamp, size_of(image), result.visibility),
+            *(result.camera, result.stamp, size_of(image), result.visibility, result.familiarity),
             *(state, explanation if changed else None, result.problem, latency_ns),
         )
         if camera:

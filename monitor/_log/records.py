@@ -168,6 +168,7 @@ def frame_fields(entry: FrameEntry) -> dict[str, Any]:
         "stamp": entry.stamp,
         "latency_ns": entry.latency_ns,
         "visibility": visibility and round(visibility, 4),
+        "familiarity": entry.familiarity and round(entry.familiarity, 1),
         "source": origin and _unicode(origin.source, _MAX_PATH),
         "path": origin and _unicode(origin.file, _MAX_PATH),
         "camera": as_name(entry.camera),

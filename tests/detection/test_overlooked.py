@@ -1,9 +1,13 @@
 """From an export to a node: the probability, the overlooked boxes, and what happens in an unfamiliar scene."""
 
+import json
+
 import numpy as np
 import onnxruntime
 import pytest
 from made_up_detectors import changed
+from mcap.reader import make_reader
+from scipy import special
 from toy_detector import dusk, letterbox, write_drives
 
 from plausi.export import calibrate
@@ -11,6 +15,10 @@ from plausi.monitor import Guard, Monitor, attach_detector
 from plausi.monitor._backend.model_file import with_onnx_outputs
 
 KINDS = ["vehicle", "person", "lamp", "bin"]  # the person and the bin are dim
+
+
+def elsewhere(frame):
+    return np.where(frame.max(axis=2, keepdims=True) > 60, frame, np.uint8([120, 140, 254]))
 
 
 @pytest.fixture(scope="module")
@@ -56,20 +64,40 @@ def test_a_guard_finds_the_same_among_all_of_a_nodes_candidates(golden, released
 
 def test_in_an_unfamiliar_scene_the_evidence_weighs_less_and_health_says_so(golden, released):
     usual = dusk(300, KINDS)[0]
-    other = np.where(usual.max(axis=2, keepdims=True) > 60, usual, np.uint8([120, 140, 255]))
+    other = elsewhere(usual)
     with attach_detector(golden.model, released) as attached:
         before, said = attached(usual, stamp=0.0), attached.health.explain()
         after = [attached(other + np.uint8(step % 2), stamp=step / 10) for step in range(1, 20)][-1]
         assert ("unlike the fit" in said, "unlike the fit" in attached.health.explain()) == (False, True)
     assert (before.familiarity, after.familiarity) == (1, 0)
+
+    def lamp(**changes):
+        network = released._contents.rule.probability._replace(**changes)
+        with attach_detector(golden.model, changed(released, probability=network)) as attached:
+            return attached(other + np.uint8(1))[0]
+
     network = released._contents.rule.probability
-    with attach_detector(
-        golden.model, changed(released, probability=network._replace(gains=0 * network.gains))
-    ) as naive:
-        trusting = naive(other + np.uint8(1))
-    assert (trusting.familiarity, trusting[0].reason) == (1, "background")
-    assert after[0].score < trusting[0].score
-    assert after[0].probability > trusting[0].probability
+    trusting, plain = lamp(gains=0 * network.gains), lamp(out=0 * network.out)
+    assert 0 < after[0].score < trusting.score
+    odds = special.logit([trusting.probability, plain.probability])
+    assert special.logit(after[0].probability) == pytest.approx(odds.mean(), abs=1e-3) != odds[0]
+
+
+def test_run_evaluate_and_the_log_tell_of_unfamiliar_frames(golden, plausi, tmp_path):
+    def mixed(seed):
+        frame, found = dusk(seed, KINDS)
+        return elsewhere(frame) if seed[1] == 0 else frame, found
+
+    given = golden.model, golden.monitor.with_name("v1-probability.plausi")
+    drives = write_drives(tmp_path, "mixed", range(300, 303), scene=mixed)
+    ran = plausi("run", *given, drives, "--json", "--frames", "--log", tmp_path / "log")
+    frames = [line for line in map(json.loads, ran.out.splitlines()) if line.get("kind") == "frame"]
+    assert [(line["familiarity"], len(line["overlooked"])) for line in frames[1:4]] == [(1, 1)] * 3
+    assert "3 frames unlike the fit" in ran.err
+    with next((tmp_path / "log").rglob("*.mcap")).open("rb") as log:
+        logged = [json.loads(record.data) for *_, record in make_reader(log).iter_messages("/plausi/frame")]
+    assert [frame["familiarity"] for frame in logged] == [0, 1, 1, 1] * 3
+    assert "25% of the frames are unlike the fit" in " ".join(plausi("evaluate", *given, drives).out.split())
 
 
 def test_calibrating_on_drives_with_other_labels_moves_the_probability(golden, fitted, tmp_path):
