@@ -374,7 +374,7 @@ def test_frames_adds_a_line_for_each_frame_and_leaves_those_of_the_boxes(plausi,
     assert json.loads(empty) == {
         **{"kind": "frame", "source": str(video), "number": 1, "stamp": 0.1, "verdicts": 0, "health": "ok"},
         "overlooked": [],
-        **dict.fromkeys(["file", "camera", "problem", "visibility", "explanation"]),
+        **dict.fromkeys(["file", "camera", "problem", "visibility", "familiarity", "explanation"]),
     }
     assert plausi("run", *detector, video, "--frames").out.endswith(f"{video}, frame 1: health ok\n")
 
