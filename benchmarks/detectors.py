@@ -25,6 +25,7 @@ from plausi.bench._evaluation.judged import MONITOR
 from plausi.bench._evaluation.metrics import calibration_error, compare
 from plausi.data._datasets.dataset import open_frames
 from plausi.monitor import Guard, Monitor, attach_detector
+from plausi.monitor._boxes.contents import Probability
 from plausi.monitor._boxes.judge import BoxJudge
 from plausi.monitor._boxes.task import BoxTask, FrameJudge
 from plausi.monitor._tracking.sight import Sight
@@ -35,6 +36,7 @@ ROOT = Path(os.environ["PLAUSI_DATA"])
 MODELS, ROAD = ROOT / "models/detectors", ROOT / "data/road"
 GRADED = ("yolox-nano.onnx", "yolov5n-fp16.onnx", "yolov8n-int8.tflite")
 TOLERANCE = 1e-3
+_ROUNDING = 1e-5  # A probability this near to the limit of the overlooked boxes may fall on either side.
 _TIMED_FRAMES, _TURN = 84, 6
 _USUAL_CONFIDENCE = 0.25
 _PROBABILITY = "probability"
@@ -170,7 +172,8 @@ def in_c(model: str, monitor: Monitor) -> Iterator[Row]:
     from c_driver import TARGETS
 
     gaps: dict[str, float] = defaultdict(float)
-    others = count = 0
+    others = count = ties = 0
+    clear = cast(Probability, monitor._contents.rule.probability).least + _ROUNDING
     with tempfile.TemporaryDirectory() as folder, attach_detector(MODELS / model, monitor) as detector:
         driver, judge = detection_c.build(TARGETS["native"], Path(folder)), cast(FrameJudge, detector._session.check)
         for frame in _test_frames():
@@ -182,16 +185,18 @@ def in_c(model: str, monitor: Monitor) -> Iterator[Row]:
             others += sum(
                 (v.reason, v.explain()) != (reason, text) for v, (reason, _, text) in zip(due, got, strict=True)
             )
-            if sorted(v.confidence or 0 for v in due.overlooked) != sorted(
-                candidates[list(got.overlooked), 4].tolist()
-            ):
+            here = [(v.confidence, v.probability or 0) for v in due.overlooked]
+            there = [(candidates.item(row, 4), probability) for row, probability in got.overlooked.items()]
+            ties += len(here) != len(there)
+            here, there = (sorted(pair for pair in own if pair[1] > clear) for own in (here, there))
+            if [confidence for confidence, _ in here] != [confidence for confidence, _ in there]:
                 others += 1
                 continue
             pairs = {
                 "score": [(v.score, score) for v, (_, score, _) in zip(due, got, strict=True) if score is not None],
                 "probability": zip(
-                    (v.probability for v in (*due, *due.overlooked)),
-                    (*got.probabilities, *got.overlooked.values()),
+                    (*(v.probability for v in due), *(probability for _, probability in here)),
+                    (*got.probabilities, *(probability for _, probability in there)),
                     strict=True,
                 ),
                 "visibility": [(due.visibility, got.shares[0])],
@@ -199,7 +204,8 @@ def in_c(model: str, monitor: Monitor) -> Iterator[Row]:
             for name, own in pairs.items():
                 gaps[name] = max([gaps[name], *(abs(a - b) for a, b in own)])
     widest = {f"widest gap in {name}": f"{gap:.6f}" for name, gap in gaps.items()}
-    yield {"boxes": f"{count:,}", "other reason, text or list of overlooked": str(others)} | widest
+    row = {"boxes": f"{count:,}", "other reason, text or overlooked boxes": str(others)}
+    yield row | {"another number of overlooked boxes, ties included": str(ties)} | widest
     if others or max(gaps.values()) > TOLERANCE:
         sys.exit(1)
 

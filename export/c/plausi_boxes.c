@@ -12,7 +12,7 @@
 #define TERMS 14U /* of a label's odds: a constant, two for the confidence, and the rest for size and place */
 #define FIRST_SIZE_TERM 3U
 #define CONTEXT 18U /* the terms, and four ways in which more confident boxes overlap a box */
-#define APART 0.3F  /* the IoU up to which a candidate is not taken for another box's object */
+#define APART 0.3001F /* the IoU up to which a candidate is not taken for another box's object */
 #define FAMILIAR 1.25F
 #define FOREIGN 1.65F
 #define POINT_CELLS 4U /* along one axis: two points, each between two cells */

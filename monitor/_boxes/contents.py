@@ -29,7 +29,9 @@ NEIGHBOURS = 4  # ways in which more confident boxes overlap a box
 CONTEXT = TERMS + NEIGHBOURS
 
 MAX_CANDIDATES = 32  # judged in one frame
-APART = 0.3  # the IoU up to which a candidate is not taken for another box's object
+# The IoU up to which a candidate is not taken for another box's object. A quantised model's boxes often overlap by
+# exactly 3/10, where rounding would decide.
+APART = 0.3001
 FAMILIAR, FOREIGN = 1.25, 1.65  # a scene's distances from the fit, between which its familiarity falls to 0
 LEAST_TRUST = 0.5  # the weight of all evidence but the confidence, in a foreign scene
 

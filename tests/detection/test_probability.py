@@ -54,7 +54,7 @@ def taken_from(candidates, rows):
     for index in np.argsort(-candidates[:, 4], kind="stable"):
         row = candidates[index]
         is_weak = np.float32(0.01) <= row[4] < np.float32(0.1) and row[5] < 2
-        if is_weak and len(taken) < 32 and context_of(row, [*rows, *candidates[taken]])[0] <= 0.3:
+        if is_weak and len(taken) < 32 and context_of(row, [*rows, *candidates[taken]])[0] <= 0.3001:
             taken.append(index)
     return taken
 
@@ -128,6 +128,20 @@ def test_the_fit_takes_the_candidates_and_sees_the_neighbours_that_the_rule_does
         assert kept.tolist() == [*rows.tolist(), *weak[taken_from(weak, rows)].tolist()]
         due = [context_of(row, rows[:index]) for index, row in enumerate(kept)]
         assert neighbours(kept, kept[:, 5].astype(int), len(rows), view) == pytest.approx(np.array(due), abs=1e-4)
+
+
+def test_rounding_does_not_decide_on_the_grid_of_a_quantised_model(golden, driver):
+    monitor = with_probability(made_up(golden, "float"))
+    monitor = changed(monitor, probability=monitor._contents.rule.probability._replace(least=0))
+    _, maps = next(frames_for(monitor))
+    frames = []
+    for step in np.linspace(0.1, 1.5, 30):
+        box, beside = (np.float32([[*np.multiply((x, 9, 13, 5), step), sure, 0]]) for x, sure in ((9, 0.5), (16, 0.05)))
+        assert ways(box[0], beside[0])[0] == pytest.approx(3 / 10, abs=1e-5)
+        frames.append((box, maps, None, beside))
+    [(_, from_c)] = in_c(driver, [(monitor._bytes, frames)])
+    assert [len(got.overlooked) for got in from_c] == [1] * 30
+    assert [len(judged(monitor, *frame).overlooked) for frame in frames] == [1] * 30
 
 
 def test_what_cannot_be_judged_keeps_its_confidence_and_is_never_overlooked(golden, driver):
