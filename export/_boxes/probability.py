@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from scipy import special
 
 from ...monitor._boxes.contents import CONFIDENCE_TERM, CONTEXT, FIRST_SIZE_TERM, TERMS, Probability
-from ...monitor._format.contents import Floats, Indices, Mask
+from ...monitor._format.contents import Doubles, Floats, Indices, Mask
 from .._fitting.linear import linear, logistic
-from .fit import by_label, train
+from .fit import Network, by_label, train
 
 LOWEST = 0.01  # the confidence from which candidates are judged
 _LEAST = 0.12  # the probability from which one is overlooked. Over 60% of those at this level are no phantom.
@@ -17,7 +17,7 @@ _CANDIDATES = 0.4  # how often the fit draws a candidate, for each time that it 
 _SIZE_AND_PLACE = range(FIRST_SIZE_TERM + 1, FIRST_SIZE_TERM + 5)  # without their products, which a network can make
 _LOOSE, _TIGHT = 0.2, 0.8  # the IoUs between which a box's fit counts as a further target
 _MEDIANS = 0.5, 2  # the range of the median distance that is believed, since a few drives can give any
-_PENALTY = 20.0  # on a correction from calibration boxes, which is high since the boxes of a drive are alike
+_PENALTY = 20.0  # on a correction from held-out boxes, which is high since the boxes of a drive are alike
 
 
 class Scenes(NamedTuple):
@@ -44,6 +44,14 @@ def _usual_scene(scenes: Scenes) -> tuple[Floats, Floats]:
     return usual, gains / np.float32(np.median(distances).clip(*_MEDIANS))
 
 
+def worth_of(evidence: Doubles, given: Floats, matched: Mask) -> np.float32:
+    """The weight, from 0 to 1, that the network's evidence earns on drives that it was not trained on."""
+    if not len(evidence):
+        return np.float32(1)
+    _, change = logistic(evidence[:, None], matched, 1.0, _PENALTY, given + evidence, constant_strength=_PENALTY)
+    return np.float32(np.clip(1 + change, 0, 1))
+
+
 def fit_probability(
     features: Floats, rows: NDArray[Any], labels: int, tap: int, scenes: Scenes, *, geometry: bool
 ) -> Probability:
@@ -57,18 +65,23 @@ def fit_probability(
     inputs = np.hstack([features, context[:, read], rows["label"][:, None] == np.arange(labels)], dtype=np.float32)
     fit = ((rows["overlap"] - _LOOSE) / (_TIGHT - _LOOSE)).clip(0, 1)
     targets = np.column_stack([rows["matched"], fit, ~rows["phantom"]])
-    network = train(
-        inputs,
-        targets,
-        np.full(targets.shape, (1, 1, 0.5), np.float32),
-        given=(sizeless * plain[rows["label"]]).sum(axis=1, keepdims=True, dtype=np.float32),
-        chances=np.where(rows["confident"], 1, _CANDIDATES),
-        exact=len(read) + labels,
-    )
+    given = (sizeless * plain[rows["label"]]).sum(axis=1, keepdims=True, dtype=np.float32)
+    importance = np.full(targets.shape, (1, 1, 0.5), np.float32)
+    chances = np.where(rows["confident"], 1, _CANDIDATES)
+
+    def trained(on: Mask | slice) -> Network:
+        return train(inputs[on], targets[on], importance[on], given[on], chances[on], exact=len(read) + labels)
+
+    evidence = np.full(len(rows), np.nan)
+    for fold in np.unique(rows["fold"]):
+        if not (held := rows["fold"] == fold).all():
+            evidence[held] = trained(~held)(inputs[held])[:, 0]
+    tested = np.isfinite(evidence) & ~rows["augmented"]
+    network, worth = trained(slice(None)), worth_of(evidence[tested], given[tested, 0], rows["matched"][tested])
     hidden, some, starts = np.split(network.first, [features.shape[1], -labels])
     weights = np.zeros((CONTEXT, some.shape[1]))
     weights[read] = some
-    out = np.append(network.second[:, 0], network.second_bias[0])
+    out = worth * np.append(network.second[:, 0], network.second_bias[0])
     return Probability(
         tap,
         *_usual_scene(scenes),

@@ -18,7 +18,8 @@ from made_up_detectors import (
 from scipy import special
 
 from plausi.export._boxes.candidates import chosen, neighbours
-from plausi.export._boxes.probability import corrected
+from plausi.export._boxes.probability import Scenes, corrected, fit_probability
+from plausi.export._boxes.table import ROW
 from plausi.monitor import Guard, InputError, Monitor
 from plausi.monitor._file import encode
 
@@ -217,3 +218,20 @@ def test_held_out_boxes_correct_a_network_that_is_too_sure(golden):
     assert better.out == pytest.approx(network.out / 2, rel=0.05)
     assert better.plain[:, 1:] == pytest.approx(network.plain[:, 1:] / 2, rel=0.05)
     assert better.plain[:, 0] == pytest.approx(network.plain[:, 0] / 2 - 1, abs=0.06)
+
+
+@pytest.mark.parametrize(("carries_over", "lowest", "highest"), [(True, 0.9, 1), (False, 0.4, 0.6)])
+def test_the_maps_count_only_as_far_as_they_help_on_other_drives(carries_over, lowest, highest):
+    """Each of 8 drives shows 4 objects many times. Whether their boxes are right shows in a feature, or is chance."""
+    rng, rows, thing = np.random.default_rng(0), np.zeros(1600, ROW), np.arange(1600) // 50
+    looks = rng.normal(size=(32, 40))
+    rows["terms"][:, :2], rows["confident"], rows["fold"] = 1, True, thing // 4 % 4
+    rows["matched"] = thing % 2 == 0
+    rows["phantom"], rows["overlap"] = ~rows["matched"], rows["matched"]
+    features = np.float32(looks[thing] + rng.normal(0, 0.1, (1600, 40)))
+    if carries_over:
+        features[:, :20] += 4 * rows["matched"][:, None]
+    network = fit_probability(features, rows, 1, 0, Scenes(features, rows["fold"]), geometry=False)
+    units = np.maximum([through(network.hidden, own) + network.starts[0] for own in features[rows["matched"]]], 0)
+    probability = special.expit(network.plain[0, :2].sum() + units @ network.out[:-1] + network.out[-1])
+    assert lowest < probability.mean() <= highest

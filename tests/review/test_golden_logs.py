@@ -37,6 +37,7 @@ def test_each_field_of_the_log_is_in_a_golden_file(tmp_path):
             {"box_space": "input", "box_x": "12.0", "box_width": "16.0"},
         ),
         ("scores", 2, {"ok": 2, "background": 1, "unmonitored": 1}, 3, {"accepted": "true", "threshold": "-0.25"}),
+        ("familiarity", 1, {"ok": 2, "unmonitored": 38}, 31, {"probability": "0.839", "label": "car"}),
         ("overlooked", 2, {"ok": 2, "background": 2}, 0, {"probability": "0.9312", "track": "0"}),
         ("subjects", 4, {"ok": 2, "invalid_attributes": 1, "unknown_subject": 1}, 2, {"subject": "green disc"}),
     ],
