@@ -38,7 +38,18 @@ def _cautious_quantile(odds: Floats, drives: Indices, rate: float) -> float:
     return float(odds[order][int(np.quantile(lost, 1 - CONFIDENCE))])
 
 
-def _limited(label: Label, odds: Floats, drives: Indices, rate: float, others: Floats) -> Label:
+def _into_the_gap(limit: float, right: Floats, phantoms: Floats) -> float:
+    """A limit above all right boxes moves halfway to the next phantom, but not past even odds.
+
+    Otherwise it would reject each new right box that is a little worse than the few seen, and catch nothing by it.
+    """
+    caught = phantoms[np.isfinite(phantoms) & (phantoms > limit)]
+    if not len(caught) or (right[np.isfinite(right)] > limit).any():
+        return limit
+    return max(limit, min((limit + float(caught.min())) / 2, 0.0))
+
+
+def _limited(label: Label, odds: Floats, drives: Indices, rate: float, others: Floats, phantoms: Floats) -> Label:
     """The limit holds the rate for the mean drive and, with a margin, for all boxes together.
 
     Where the drives are too few to guarantee that, it also holds the rate for the `others`.
@@ -47,6 +58,7 @@ def _limited(label: Label, odds: Floats, drives: Indices, rate: float, others: F
     limit = max(limit, min(_cautious_quantile(odds, drives, rate), float(odds[np.isfinite(odds)].max())))
     if bound > rate and len(others):
         limit = max(limit, float(np.quantile(others, 1 - rate, method="higher")))
+    limit = _into_the_gap(limit, odds, phantoms)
     return label._replace(limit=limit, bound=rate if bound <= rate else false_reject_bound(odds > limit, drives))
 
 
@@ -96,7 +108,9 @@ def with_limits(
         label = labels[index]
         right, phantom = (mask & (boxes.label == index) for mask in (boxes.right, boxes.phantom))
         others = fitted_odds[index] if fitted_odds else np.zeros(0, np.float32)
-        label = labels[index] = _limited(label, boxes.odds[right], boxes.drive[right], rate, others)
+        label = labels[index] = _limited(
+            label, boxes.odds[right], boxes.drive[right], rate, others, boxes.odds[phantom]
+        )
         lost, caught = (int((boxes.odds[mask] > label.limit).sum()) for mask in (right, phantom))
         counts = f"{lost:,} of {right.sum():,} right boxes and {caught:,} of {phantom.sum():,} phantoms"
         say(f"{label.name}: rejects {counts}")

@@ -455,7 +455,11 @@ float plausi_check_boxes(const plausi_detector *detector, const plausi_input *ma
 plausi_box_verdict plausi_check_box(const plausi_detector *detector, const plausi_input *maps, size_t map_count,
                                     const plausi_box *box) {
     plausi_box_verdict verdict = unjudged_box(PLAUSI_REASON_FAULT);
-    (void)plausi_check_boxes(detector, maps, map_count, box, 1U, &verdict);
+    if (can_check(detector, maps, map_count, box, 1U)) {
+        const scene seen = scene_of(detector, maps, box, 1U);
+        float odds;
+        verdict = judge_box(detector, &seen, 0U, &odds);
+    }
     return verdict;
 }
 
@@ -477,8 +481,9 @@ size_t plausi_find_overlooked(const plausi_detector *detector, const plausi_inpu
                                            : NAN;
             if (probability >= detector->internal.chance.least) {
                 size_t place = count;
-                for (; (place > 0U) && (found[place - 1U].probability < probability); place--) {
+                while ((place > 0U) && (found[place - 1U].probability < probability)) {
                     found[place] = found[place - 1U];
+                    place--;
                 }
                 found[place].candidate = next;
                 found[place].probability = probability;

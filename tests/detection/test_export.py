@@ -11,6 +11,7 @@ from toy_detector import LAYOUTS, scene, write_drives, write_model
 from plausi.bench import evaluate
 from plausi.export import calibrate
 from plausi.export._boxes import table
+from plausi.export._boxes.calibrate import _into_the_gap
 from plausi.export._boxes.classes import numberings, read_classes
 from plausi.export._boxes.gather import augmented
 from plausi.export._boxes.matching import Objects, compare
@@ -253,3 +254,17 @@ def test_the_table_keeps_a_fair_sample_in_fixed_memory(monkeypatch):
     kept = reservoir.table()
     assert (kept.features([1])[:, 1] == kept.rows["label"]).all()
     assert np.histogram(kept.rows["label"], 4, (0, 1000))[0] == pytest.approx([125] * 4, abs=30)
+
+
+@pytest.mark.parametrize(
+    ("limit", "right", "phantoms", "moved"),
+    [
+        (-5, [-7, -5], [-6, 3, 9], -1),
+        (-5, [-7, -5], [15], 0),
+        (1, [-7, 1], [15], 1),
+        (-5, [-7, -4], [3], -5),
+        (-5, [-7, -5], [-6, np.inf], -5),
+    ],
+)
+def test_a_limit_leaves_room_for_new_right_boxes_where_that_loses_no_phantom(limit, right, phantoms, moved):
+    assert _into_the_gap(limit, np.float32(right), np.float32(phantoms)) == moved
