@@ -24,13 +24,14 @@ from detectors import GRADED, MODELS, ROAD, Row, monitor_of
 from plausi.bench._boxes.found import Found, finders, likeness, to_find
 from plausi.bench._boxes.tracks import USUAL_START, drives_of, followed, totals
 from plausi.data._datasets.dataset import Frames, open_frames
-from plausi.export._boxes.judging import numbered_frames, results_of
+from plausi.export._boxes.judging import numbered_frames, records_of, result_of
 from plausi.export._boxes.matching import Matching, Objects, compare, labels_of, overlaps
 from plausi.export._fitting.workers import in_parallel
 from plausi.monitor import Monitor
 from plausi.monitor._boxes.decoding import finder_of
 from plausi.monitor._format.codes import NO_CLASS
 from plausi.monitor._image.placement import in_frame, view_of
+from plausi.monitor._image.prepare import Unreadable
 from plausi.monitor._session import Session
 from plausi.monitor._tracking.following import START
 
@@ -56,14 +57,14 @@ def seen_in(model: str, monitor: Monitor, frames: Frames, cache: Path) -> tuple[
     find = finder_of(contents.with_rule(decoding=rule.decoding._replace(confidence=LOWEST)))
 
     def see(session: Session, job: Any) -> Seen:
-        results = results_of(session, examples, job, overlooked=True)
-        if not isinstance(results, np.ndarray):
-            sys.exit(results.problem)
+        result = result_of(session, examples, job)
+        if isinstance(result, Unreadable):
+            sys.exit(result.problem)
         view = view_of(contents.model.preprocessing, *job[1].shape[:2])
         rows = find(session.backend.tensors[: len(session.task.outputs)], view).boxes
         labels, no = labels_of(rows[:, 5], contents.knowledge.ids, rule.label_of), np.zeros(len(rows), np.bool_)
         bare = Found(in_frame(rows, view), labels, rows[:, 4], rows[:, 4], ~no, no).where(labels != NO_CLASS)
-        monitored = Found.of(results, rule.label_of)
+        monitored = Found.of(records_of([*result, *result.overlooked]), rule.label_of)
         return Seen(monitored.where(monitored.labels != NO_CLASS), bare, (view[5] - view[3]) / view[7])
 
     key = hashlib.sha256(monitor._bytes + f"{frames.images.path} {len(frames)}".encode()).hexdigest()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..data._messages import counted, one_line, warn
 from ..monitor._capture import Outcome, View
 from ..monitor._tracking.health import Health
-from ..monitor._tracking.sight import UNFAMILIAR
+from ..monitor._tracking.sight import is_unfamiliar
 
 
 class _Moment(NamedTuple):
@@ -61,7 +61,7 @@ class Summary:
         if (visibility := outcome.result.visibility) is not None:
             total, frames = self._visibility.get(outcome.view, (0.0, 0))
             self._visibility[outcome.view] = total + visibility, frames + 1
-        self._unfamiliar += (familiarity := outcome.result.familiarity) is not None and familiarity < UNFAMILIAR
+        self._unfamiliar += is_unfamiliar(outcome.result.familiarity)
         self._follow_blindness(outcome)
         # Misuse has a warning of its own.
         troubles = set(health.cameras.items()) or {(None, health.state)}

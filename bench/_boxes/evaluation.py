@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw
 from ...data._datasets.dataset import Frames
 from ...data._messages import counted, listed
 from ...data._table import fold
-from ...export._boxes.judging import Boxes, compared, frames_at, numbered_frames, places, results_of
+from ...export._boxes.judging import Boxes, compared, frames_at, numbered_frames, places, records_of, result_of
 from ...export._boxes.matching import JOINT, Matching, labels_of
 from ...export._examples import NO_ROW, Examples, fingerprint
 from ...export._fitting.workers import in_parallel
@@ -21,18 +21,18 @@ from ...export._match import flag, ignored_by, read_match
 from ...export._options import Match
 from ...export._used import refuse_used
 from ...monitor._boxes import rule
-from ...monitor._boxes.contents import BOX_RESULT, BoxFile
+from ...monitor._boxes.contents import BoxFile
 from ...monitor._boxes.judge import Maps, describe
 from ...monitor._boxes.task import FrameJudge
 from ...monitor._boxes.verdict import BACKGROUND_NAME
-from ...monitor._format.codes import NO_CLASS, OK, OVERLOOKED, REASONS, UNMONITORED
+from ...monitor._format.codes import NO_CLASS, OK, REASONS, UNMONITORED
 from ...monitor._format.contents import Doubles, Indices, Mask, Pixels
 from ...monitor._format.errors import InputError
 from ...monitor._image.placement import Surroundings, view_of
 from ...monitor._image.prepare import Unreadable
 from ...monitor._jit.compile import compiled
 from ...monitor._session import Session
-from ...monitor._tracking.sight import UNFAMILIAR
+from ...monitor._tracking.sight import is_unfamiliar
 from .._evaluation.gate import slices_of
 from .._evaluation.judged import (
     MONITOR,
@@ -58,7 +58,7 @@ from .tracks import Tracks
 BY_CONFIDENCE, PLAIN = "confidence", "without_features"
 _MODEL_CLASS = "model class"
 _OUTLINE = (255, 214, 0)
-_NO_BOXES = np.zeros(0, BOX_RESULT)
+_NO_BOXES = records_of(())
 
 
 class _Seen(NamedTuple):
@@ -82,19 +82,19 @@ def _plain_odds(contents: BoxFile, judge: FrameJudge, frame: Pixels) -> Doubles:
 
 
 def _see(frames: Frames, examples: Examples, session: Session, job: tuple[int, Any]) -> _Seen | Unreadable:
-    (row, frame), everything = job, results_of(session, examples, job, overlooked=True)
-    if isinstance(everything, Unreadable):
-        return everything
-    results = everything[everything["reason"] != OVERLOOKED]
+    (row, frame), result = job, result_of(session, examples, job)
+    if isinstance(result, Unreadable):
+        return result
+    results, everything = records_of(result), records_of([*result, *result.overlooked])
     digest = image_digest(frame, sorted((box.label, [round(side) for side in box.box]) for box in frames.boxes[row]))
-    is_unfamiliar = (familiarity := session.check(frame).familiarity) is not None and familiarity < UNFAMILIAR
+    unfamiliar = is_unfamiliar(result.familiarity)
     if not len(results):
-        return _Seen(digest, fingerprint(frame), results, np.zeros(0), np.zeros(0), everything, is_unfamiliar)
+        return _Seen(digest, fingerprint(frame), results, np.zeros(0), np.zeros(0), everything, unfamiliar)
     spans = np.nan_to_num(places(results), posinf=0, neginf=0).astype(int)
     cuts = (frame[y : y + max(height, 1), x : x + max(width, 1)] for x, y, width, height in spans)
     plain = _plain_odds(session.task.contents, cast(FrameJudge, session.check), frame)
     brightness = np.array([cut.mean() if cut.size else np.nan for cut in cuts])
-    return _Seen(digest, fingerprint(frame), results, plain, brightness, everything, is_unfamiliar)
+    return _Seen(digest, fingerprint(frame), results, plain, brightness, everything, unfamiliar)
 
 
 def _outlined(frames: Frames, boxes: Boxes, items: Sequence[int]) -> Iterator[Pixels | Unreadable]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...export._boxes.judging import places
-from ...export._boxes.matching import RIGHT, Objects, overlaps
+from ...export._boxes.matching import RIGHT, Objects, one_to_one, overlaps
 from ...monitor._format.codes import NO_CLASS, OK, OVERLOOKED, UNMONITORED
 from ...monitor._format.contents import Floats, Indices, Mask
 
@@ -46,9 +46,5 @@ def likeness(found: Found, objects: Objects) -> Floats:
 
 
 def finders(found: Found, objects: Objects, least: float = RIGHT) -> Indices:
-    """Gives each object's box, or -1. Each box in turn takes the free object that it overlaps most."""
-    iou, finder = likeness(found, objects), np.full(len(objects.labels), -1)
-    for box in np.flatnonzero((iou >= least).any(axis=1)):
-        if (offers := iou[box] * (finder < 0)).max() >= least:
-            finder[offers.argmax()] = box
-    return finder
+    """Gives each object's box, or -1."""
+    return one_to_one(likeness(found, objects), least)

@@ -83,8 +83,8 @@ class System:
         classes = [
             with_frames(Slice(CLASS, name, np.flatnonzero(label == at))) for at, name in enumerate(matching.names)
         ]
-        # Nothing is known of the phantoms of a label that the data lacks.
-        tested = {at: part for at, part in enumerate(classes) if at not in matching.absent(frames)}
+        absent = matching.absent(frames)  # nothing is known of the phantoms of a label that the data lacks
+        tested = {at: part for at, part in enumerate(classes) if at not in absent}
         made = {CLASS: [*tested.values()], SIZE: [*map(with_frames, by_steps(SIZE, size))]}
         aliases = {name: tested[at] for name, at in matching.known.items() if at in tested}
         return Columns(made, _cells(frames, np.r_[every, frame.astype(int)]), {}, aliases)

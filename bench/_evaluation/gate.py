@@ -33,7 +33,7 @@ def number(value: float | None) -> str:
     return "-" if value is None else f"{value:.3g}" if 0 < value < 0.01 else f"{value:.3f}"
 
 
-def writer(name: str) -> Callable[[float | None], str]:
+def _writer(name: str) -> Callable[[float | None], str]:
     return number if name in (*RATES, HOTA) else percent
 
 
@@ -54,7 +54,7 @@ def not_measured(cause: str) -> Report:
 def judge_mean(requirement: Requirement, measured: Measured, found: str, whole: str, track: str) -> Report:
     """`found` says what was counted among the `whole`. Where higher is better, `measured` holds the shortfall."""
     higher, samples = requirement.name in HIGHER_IS_BETTER, f"{track}s with {whole}"
-    limit, write = 1 - requirement.limit if higher else requirement.limit, writer(requirement.name)
+    limit, write = 1 - requirement.limit if higher else requirement.limit, _writer(requirement.name)
     if not measured.of:
         return _too_few(f"There are no {whole}", None, None, fewest_tracks(limit), 0, samples)
     figures = [*map(measured.as_json().__getitem__, ("share", "by_track", "bound"))]

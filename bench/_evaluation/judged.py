@@ -23,7 +23,8 @@ MONITOR = "monitor"
 UNKNOWN = "unknown"  # the true class of a crop that has none
 TRACK_OUTCOMES = ("confirmed_right", "confirmed_wrong", "rejected", "pending")
 # The boxes that count: all of the model's, those that the monitor accepts, and those with the overlooked ones.
-MODEL, ACCEPTED, WITH_OVERLOOKED = STAGES = "without_monitor", "with_monitor", "with_overlooked"
+ACCEPTED = "with_monitor"
+STAGES = "without_monitor", ACCEPTED, "with_overlooked"
 NO_PROBABILITY = "This monitor has no probability and finds no overlooked objects. Export it again to get both"
 TITLES = {
     MONITOR: "monitor",

@@ -61,7 +61,7 @@ def _grouped(index: Indices, groups: int) -> list[Indices]:
     return np.split(np.argsort(index, kind="stable"), np.bincount(index, minlength=groups).cumsum()[:-1])
 
 
-def by_class(column: str, known: Classes, no_class: str, places: Indices) -> list[Slice]:
+def _by_class(column: str, known: Classes, no_class: str, places: Indices) -> list[Slice]:
     classes = [*known, (NO_ROW, no_class)]
     groups = _grouped(np.where(places == NO_ROW, len(classes) - 1, places), len(classes))
     return [Slice(column, name, rows, class_id) for (class_id, name), rows in zip(classes, groups, strict=True)]
@@ -152,7 +152,7 @@ class Names(NamedTuple):
             _columns(given, names)
         for column, value in where:
             if fold(_column(column, names)) == CLASS and value != "*" and fold(value) not in self.aliases:
-                _named(by_class(CLASS, self.classes, self.no_class, np.zeros(0, int)), column, value)
+                _named(_by_class(CLASS, self.classes, self.no_class, np.zeros(0, int)), column, value)
 
 
 class Columns:
@@ -205,9 +205,9 @@ class Slices(Columns):
 
     def __init__(self, judged: Judged) -> None:
         self._judged, no_class = judged, judged.words.no_class
-        made = {CLASS: by_class(CLASS, judged.classes, no_class, judged.counted_under)}
+        made = {CLASS: _by_class(CLASS, judged.classes, no_class, judged.counted_under)}
         if judged.paired:  # or else an item's class is already the predicted one
-            made[PREDICTED] = by_class(PREDICTED, judged.classes, no_class, judged.predicted)[:-1]
+            made[PREDICTED] = _by_class(PREDICTED, judged.classes, no_class, judged.predicted)[:-1]
         made |= {SIZE: by_steps(SIZE, judged.sizes), "brightness": by_steps("brightness", judged.brightness)}
         aliases = {name: made[CLASS][place] for name, place in judged.aliases.items()}
         super().__init__(made, judged.columns, judged.image_columns, aliases)

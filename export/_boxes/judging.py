@@ -1,6 +1,6 @@
 """Judges labelled frames with the real kernel, and compares each box with the labels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -23,11 +23,11 @@ from ...monitor._format.contents import Floats, Indices, Mask, Pixels
 from ...monitor._format.errors import InputError
 from ...monitor._image.prepare import Unreadable
 from ...monitor._session import Session
+from ...monitor._verdict import FrameResult, Verdict
 from .._examples import Examples
 from .._fitting.workers import in_parallel
 from .matching import compare
 
-_NO_BOXES = np.zeros(0, BOX_RESULT)
 _NAMED = 5  # frames that get a warning each
 _CHANCE = 0.25  # photos whose boxes fit better when turned, for each one that is better as it is
 
@@ -74,18 +74,19 @@ def places(results: NDArray[Any]) -> Floats:
     return structured_to_unstructured(results[["x", "y", "width", "height"]], np.float32)
 
 
-def results_of(
-    session: Session, frames: Examples, job: tuple[int, Any], overlooked: bool = False
-) -> NDArray[Any] | Unreadable:
-    """Gives the kernel's results for a numbered frame, or the reason why it cannot be judged. Overlooked come last."""
+def records_of(verdicts: Iterable[Verdict]) -> NDArray[Any]:
+    return np.frombuffer(b"".join(verdict._record for verdict in verdicts), BOX_RESULT)
+
+
+def result_of(session: Session, frames: Examples, job: tuple[int, Any]) -> FrameResult[Any] | Unreadable:
+    """Judges a numbered frame, or gives the reason why it cannot be judged."""
     position, frame = job
     if (result := session.judge([frame])).problem:
         problem = frame.problem if isinstance(frame, Unreadable) else f"{frames.source(position)}: {result.problem}"
         if result[0].reason == "fault":
             raise InputError(problem)
         return Unreadable(problem)
-    verdicts = [*result, *result.overlooked] if overlooked else result
-    return np.frombuffer(b"".join(verdict._record for verdict in verdicts), BOX_RESULT)
+    return result
 
 
 def _require_upright(frames: Examples, gains: dict[int, int]) -> None:
@@ -117,12 +118,12 @@ def compared(contents: BoxFile, frames: Examples, found: Sequence[NDArray[Any]])
 
 def judge_frames(model: Path, contents: BoxFile, frames: Examples) -> Boxes:
     jobs = numbered_frames(frames, "calibrating")
-    work = in_parallel(partial(Session, model, contents), lambda session, job: results_of(session, frames, job), jobs)
+    work = in_parallel(partial(Session, model, contents), lambda session, job: result_of(session, frames, job), jobs)
     found = list(work)
-    problems = [results.problem for results in found if isinstance(results, Unreadable)]
+    problems = [result.problem for result in found if isinstance(result, Unreadable)]
     for problem in problems[:_NAMED]:
         warn(f"a frame is left out ({len(problems):,} in all): {problem}")
-    return compared(contents, frames, [_NO_BOXES if isinstance(results, Unreadable) else results for results in found])
+    return compared(contents, frames, [records_of(() if isinstance(one, Unreadable) else one) for one in found])
 
 
 def frames_at(source: object, track_pattern: str | None, purpose: Purpose = "fit") -> Frames:

@@ -201,12 +201,13 @@ def overlaps(boxes: Floats, others: Floats) -> Floats:
     return shared_areas(boxes, others)[0]
 
 
-def _one_to_one(iou: Floats) -> Mask:
-    matched, free = np.zeros(len(iou), np.bool_), np.ones(iou.shape[1], np.bool_)
-    for box in np.flatnonzero((iou >= RIGHT).any(axis=1)):
-        if (offers := iou[box] * free).max() >= RIGHT:
-            matched[box], free[offers.argmax()] = True, False
-    return matched
+def one_to_one(iou: Floats, least: float = RIGHT) -> Indices:
+    """Gives each object's box, or -1. Each box in turn takes the free object that it overlaps most."""
+    finder = np.full(iou.shape[1], -1)
+    for box in np.flatnonzero((iou >= least).any(axis=1)):
+        if (offers := iou[box] * (finder < 0)).max() >= least:
+            finder[offers.argmax()] = box
+    return finder
 
 
 def _in_region(iou: Floats, inside: Floats, own: Mask, objects: Objects) -> Mask:
@@ -233,7 +234,7 @@ def compare(boxes: Floats, labels: Indices, objects: Objects) -> BoxTruth:
     best = iou.max(axis=1, initial=0)
     nearest = objects.labels[iou.argmax(axis=1)] if len(theirs) else labels
     shows = np.select([right, phantom & (best >= RIGHT), phantom & (best < PHANTOM)], [labels, nearest, NO_CLASS], -1)
-    matched = _one_to_one(fitting * right[:, None])
+    matched = np.isin(np.arange(len(boxes)), one_to_one(fitting * right[:, None]))
     return BoxTruth(overlap, right, phantom, shows, matched, in_region & ~matched)
 
 

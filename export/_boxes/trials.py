@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...monitor._backend.loader import Backend
-from ...monitor._boxes.decoding import Raw, box_finder, survivors
+from ...monitor._boxes.decoding import NO_ROWS, Raw, box_finder, survivors
 from ...monitor._boxes.layout import Columns, Decoding, Output
 from ...monitor._format.codes import NO_CLASS
 from ...monitor._format.contents import Floats
@@ -104,7 +104,7 @@ class Trials:
         The confidence only orders the boxes: an input that is too strong makes a model surer, but no better.
         """
         raw = [self._backend.tensors[self._outputs.index(output)] for output in setup.decoding.outputs]
-        view, boxes = view_of(preprocessing, *shape), np.zeros((0, 6), np.float32)
+        view, boxes = view_of(preprocessing, *shape), NO_ROWS
         if could_hold(setup.decoding, raw):
             self.any_held, boxes = True, box_finder(setup.decoding, *preprocessing.input.extent[1:])(raw, view).boxes
         boxes = boxes[np.isfinite(boxes).all(axis=1)]

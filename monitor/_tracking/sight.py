@@ -14,7 +14,7 @@ _MEMORY = 0.4  # seconds: the time constant of the recent visibility
 _LONGEST_STEP = 0.2  # seconds that one frame counts for, so that a single frame does not blind a clear camera
 _PIXEL_PERIOD = 0.24  # seconds between two looks at the pixels, while they show something
 _LOST, _KEPT = 0.3, 0.6  # the visibility up to which a row or column of regions is lost, and from which it is kept
-UNFAMILIAR = 0.5  # the familiarity under which plausi says that a scene is unlike the fit
+_UNFAMILIAR = 0.5  # the familiarity under which plausi says that a scene is unlike the fit
 _DARK, _WHITE = 40, 215  # levels
 ALWAYS_NAMED = "swapped"  # the cause that seldom blinds a detector, so that a low visibility would not bring it up
 _LOOKS = {
@@ -43,6 +43,10 @@ def place_of(regions: Floats) -> str | None:
 
 def cause_of(chances: Floats, named_from: Floats) -> str | None:
     return next((cause for cause, is_sure in zip(CAUSES, chances >= named_from, strict=True) if is_sure), None)
+
+
+def is_unfamiliar(familiarity: float | None) -> bool:
+    return familiarity is not None and familiarity < _UNFAMILIAR
 
 
 class Sight:
@@ -81,7 +85,7 @@ class Sight:
 
     @property
     def is_unfamiliar(self) -> bool:
-        return self._familiarity is not None and self._familiarity < UNFAMILIAR
+        return is_unfamiliar(self._familiarity)
 
     def in_words(self) -> str | None:
         """Says what is known of the view, or gives None if that is nothing."""
