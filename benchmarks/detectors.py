@@ -35,6 +35,8 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for the independent
 ROOT = Path(os.environ["PLAUSI_DATA"])
 MODELS, ROAD = ROOT / "models/detectors", ROOT / "data/road"
 GRADED = ("yolox-nano.onnx", "yolov5n-fp16.onnx", "yolov8n-int8.tflite")
+MATCH = ("--match", "vehicle=car,truck,bus", "--match", "cyclist=person")
+LABELLED = (ROAD / "waymo/train.json", "--calibration", ROAD / "waymo/calibration.json", *MATCH)
 TOLERANCE = 1e-3
 _ROUNDING = 1e-5  # A probability this near to the limit of the overlooked boxes may fall on either side.
 _TIMED_FRAMES, _TURN = 84, 6
@@ -44,22 +46,26 @@ _PROBABILITY = "probability"
 Row = dict[str, str]
 
 
-def monitor_of(model: str, folder: Path) -> Monitor:
+def plausi(*arguments: object) -> str:
+    """Runs a command, and gives its time and memory in words."""
+    began = time.perf_counter()
+    with subprocess.Popen([sys.executable, "-m", "plausi.cli", *map(str, arguments)], stdout=sys.stderr) as child:
+        _, status, used = os.wait4(child.pid, 0)
+    if status:
+        sys.exit(f"plausi {arguments[0]} failed")
+    cpu, mebibytes = used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
+    return f"{time.perf_counter() - began:.0f} s, {cpu:.0f} s of CPU, {mebibytes:.0f} MiB"
+
+
+def monitor_of(model: str, folder: Path, data: Sequence[object] = LABELLED) -> Monitor:
     path = folder / f"{Path(model).stem}.plausi"
     if not path.exists():
         folder.mkdir(parents=True, exist_ok=True)
-        export = ["export", MODELS / model, ROAD / "waymo/train.json", "-k", "coco", "-o", path]
-        export += ["--match", "vehicle=car,truck,bus", "--match", "cyclist=person"]
-        export += ["--calibration", ROAD / "waymo/calibration.json"]
-        began = time.perf_counter()
-        with subprocess.Popen([sys.executable, "-m", "plausi.cli", *map(str, export)], stdout=sys.stderr) as child:
-            used = os.wait4(child.pid, 0)[2]
-        cpu, mebibytes = used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
-        print(f"{model}: exported in {time.perf_counter() - began:.0f} s, {cpu:.0f} s of CPU, {mebibytes:.0f} MiB\n")
+        print(f"{model}: exported in {plausi('export', MODELS / model, *data, '-k', 'coco', '-o', path)}\n", flush=True)
     return Monitor.load(path)
 
 
-def _area(examined: Examined, rows: Any, wrong: Any, score: str = MONITOR) -> str:
+def error_ratio(examined: Examined, rows: Any, wrong: Any, score: str = MONITOR) -> str:
     if not (wrong & rows).any():
         return "no phantom"
     scores = {name: values[rows] for name, values in examined.scores.items()}
@@ -84,11 +90,11 @@ def phantoms(model: str, monitor: Monitor) -> Iterator[Row]:
         examined.scores[_PROBABILITY] = -probability
         clear, rejected = boxes.right | boxes.phantom, boxes.results["reason"] != 0
         row = {"data": data, "right / phantoms": f"{boxes.right.sum():,} / {boxes.phantom.sum():,}"}
-        row["error ratio"] = _area(examined, clear, boxes.phantom)
-        row["without feature maps"] = _area(examined, clear, boxes.phantom, PLAIN)
-        row["probability: phantoms"] = _area(examined, clear, boxes.phantom, _PROBABILITY)
-        row["probability: loose as wrong"] = _area(examined, counted | boxes.right, ~boxes.right, _PROBABILITY)
-        row["probability: duplicates too"] = _area(examined, counted, ~boxes.matched, _PROBABILITY)
+        row["error ratio"] = error_ratio(examined, clear, boxes.phantom)
+        row["without feature maps"] = error_ratio(examined, clear, boxes.phantom, PLAIN)
+        row["probability: phantoms"] = error_ratio(examined, clear, boxes.phantom, _PROBABILITY)
+        row["probability: loose as wrong"] = error_ratio(examined, counted | boxes.right, ~boxes.right, _PROBABILITY)
+        row["probability: duplicates too"] = error_ratio(examined, counted, ~boxes.matched, _PROBABILITY)
         for name in "probability", "confidence":
             error = calibration_error(boxes.results[name][counted], boxes.matched[counted], boxes.drive[counted])
             row[f"{name}: calibration error"] = f"{error['value']:.3f}"
@@ -97,7 +103,7 @@ def phantoms(model: str, monitor: Monitor) -> Iterator[Row]:
             parts |= {name: np.take(conditions, boxes.frame) == name for name in ("night", "rain")}
         for name, part in parts.items():
             right, phantom = part & boxes.right, part & boxes.phantom
-            row[name] = _area(examined, part & clear, boxes.phantom)
+            row[name] = error_ratio(examined, part & clear, boxes.phantom)
             row[f"{name}: right rejected"] = f"{rejected[right].mean():.1%} of {right.sum():,}"
             row[f"{name}: phantoms rejected"] = f"{rejected[phantom].sum():,} of {phantom.sum():,}"
         yield row | {"phantoms left": _left_at_usual_confidence(examined)}

@@ -55,6 +55,10 @@ def add_track_pattern(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--track-pattern", metavar="REGEX", help=r"finds the track in a file's name, as '^(\d+)_' does")
 
 
+def add_topic(parser: "argparse._ActionsContainer") -> None:
+    parser.add_argument("--topic", metavar="NAME", help="the bag's images, if it has several such topics")
+
+
 def add_match(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--match", action="append", metavar="LABEL=CLASS,...", help="what a label of the data means; LABEL= ignores it"

@@ -1,6 +1,7 @@
-"""Fits a monitor to a classifier or a detector, from labelled images.
+"""Fits a monitor to a classifier or a detector, from labelled images. A detector also takes video with no labels.
 
 example: plausi export signs.onnx images/ -k gtsrb -o signs.plausi
+example: plausi export yolox.onnx drive.mp4 -k coco -o road.plausi
 """
 
 import argparse
@@ -35,9 +36,14 @@ def kib(text: str) -> float:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_model(parser)
-    parser.add_argument("data", type=Path, metavar="DATA", help=shared.DATA_HELP)
+    text = f"{shared.DATA_HELP}; for a detector also videos, bags or frames; then any data set of marks"
+    # With nargs="*", argparse would not find DATA after a flag.
+    parser.add_argument("data", type=Path, nargs="+", default=[], metavar="DATA", help=text).required = False
     parser.add_argument("-k", "--knowledge", help="a CSV of attributes, a label file, gtsrb or coco (default: learned)")
     shared.add_output(parser, "MONITOR", "the monitor file to write")
+    parser.add_argument(
+        "--like", type=Path, metavar="MONITOR", help="takes an earlier monitor's settings, after a retrain"
+    )
     parser.add_argument("--calibration", type=Path, metavar="DATA", help="sets the threshold (default: part of DATA)")
     parser.add_argument("--score", type=str.lower, choices=SCORES, default="fused", help="default: fused")
     shared.add_guarantee(parser)
@@ -58,6 +64,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--no-geometry", dest="geometry", action="store_false", help="leave out boxes' size and place")
     shared.add_decode(group)
+    shared.add_topic(group)
 
 
 def add_model_conventions(parser: argparse.ArgumentParser) -> None:
@@ -84,7 +91,7 @@ def add_model_conventions(parser: argparse.ArgumentParser) -> None:
 
 def run(given: argparse.Namespace) -> None:
     require_writable(given.output)
-    require_distinct(given.output, given.model, given.data, given.calibration, given.knowledge)
+    require_distinct(given.output, given.model, *given.data, given.calibration, given.knowledge)
     tradeoffs = list[Tradeoff]()
     monitor = export_reporting(given.model, given.data, shared.keywords(given, export), tradeoffs.append)
     monitor.save(given.output)

@@ -20,7 +20,7 @@ _COMMANDS = {
     "inspect": "describe a model or a monitor",
     "export": "fit a monitor to a classifier or a detector",
     "calibrate": "give a monitor a new threshold",
-    "adapt": "refit a classifier's monitor from labelled field crops",
+    "adapt": "refit a monitor from a reviewer's marks",
     "knowledge": "check a knowledge base, or learn one",
     "evaluate": "measure how well a monitor catches wrong predictions",
     "run": "judge images, a video or a ROS 2 bag",

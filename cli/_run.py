@@ -77,7 +77,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_json(parser)
     parser.add_argument("--frames", action="store_true", help="also print each frame's health and overlooked boxes")
     parser.add_argument("--video", type=Path, metavar="OUT.mp4", help="draw the verdicts and health on the frames")
-    parser.add_argument("--topic", metavar="NAME", help="the bag's images, if it has several such topics")
+    shared.add_topic(parser)
     shared.add_stream_flags(parser)
     parser.set_defaults(track_rule="steady")
     shared.add_track_pattern(parser)
@@ -129,5 +129,7 @@ def run(given: argparse.Namespace) -> None:
             if film:
                 film.add(outcome, health)
     say(str(summary))
+    if task.caveat:
+        say(task.caveat)
     if dropped := attached.health.dropped:
         raise InputError(f"the log in {given.log} lacks {counted(dropped, 'record')}: check the disk, and run again")

@@ -4,14 +4,14 @@ import importlib as _importlib
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
+    from ._adapt import adapt
     from ._api import export
     from ._calibrate import calibrate
-    from ._crops.adapt.api import adapt
 
 __all__ = ["adapt", "calibrate", "export"]
 
 # Imported on first use, since a plain install lacks what they need and still uses other parts of this package.
-_MODULES = {"adapt": "._crops.adapt.api", "calibrate": "._calibrate", "export": "._api"}
+_MODULES = {"adapt": "._adapt", "calibrate": "._calibrate", "export": "._api"}
 
 
 def __getattr__(name: str) -> _typing.Any:

@@ -2,32 +2,39 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..data._annotations.annotated import Annotated
 from ..data._datasets.dataset import Data, list_data
 from ..data._messages import showing_progress
+from ..data._recordings.footage import is_footage
 from ..monitor import Monitor
 from ..monitor._boxes.task import BoxTask
 from ..monitor._file import refuse_other_options
 from ..monitor._format.codes import SCORES
+from ..monitor._format.errors import InputError
 from ..monitor._format.preprocessing import Function
-from ..monitor._monitor import new_monitor
+from ..monitor._monitor import as_monitor, new_monitor
 from ..monitor._task import Decoder
+from ._adapt import adapt_and_compare
 from ._boxes.export import fit_detector
 from ._boxes.graph import describe_detector, read_detector_graph
 from ._calibration.request import Request
 from ._crops.export import fit_monitor, log_tradeoff
 from ._crops.fit.tradeoff import Tradeoff
 from ._knowledge.sheet import read_knowledge
+from ._like import Earlier
+from ._model.identity import identity_of
 from ._model.model import describe_classifier, read_graph
-from ._options import WEIGHTS, Match, Numbers, Options, as_size, budget_bytes, one_of, overrides_from
+from ._options import WEIGHTS, Match, Numbers, Options, as_size, as_sources, budget_bytes, one_of, overrides_from
+from ._settings import flags_of, section_of
 
 
 def export(
     model: str | os.PathLike[str],
-    data: Data,
+    data: Data | Sequence[Data],
     *,
     knowledge: str | os.PathLike[str] | None = None,
     calibration: Data | None = None,
@@ -60,22 +67,24 @@ def export(
     nms_iou: float | None = None,
     geometry: bool = True,
     decode: Decoder | None = None,
+    topic: str | None = None,
+    like: str | os.PathLike[str] | Monitor | None = None,
     progress: bool = False,
 ) -> Monitor:
     """Fits a monitor to an ONNX or TFLite model. The keywords are the flags of `plausi export`.
 
-    `data` and `calibration` are paths, or mappings with `images`, `labels` and, where known, `tracks`. Findings and
-    warnings go to the logger `plausi`. Raises InputError for input that cannot be used.
+    `data` and `calibration` are paths, or mappings with `images`, `labels` and, where known, `tracks`. `data` may
+    be a list of several. Findings and warnings go to the logger `plausi`. Raises InputError for input that cannot be
+    used.
     """
     flags = dict(locals())
     with showing_progress(progress):
         return export_reporting(Path(model), data, flags, log_tradeoff)
 
 
-def export_reporting(model: Path, data: Data, flags: Mapping[str, Any], report: Callable[[Tradeoff], None]) -> Monitor:
-    """`flags` are the keywords of `export`. `report` gets what the taps of a fused score buy."""
+def _options(flags: Mapping[str, Any]) -> Options:
     tap, size = flags["tap"], flags["size"]
-    options = Options(
+    return Options(
         score=one_of("score", flags["score"], SCORES),
         calibration=flags["calibration"],
         request=Request.checked(flags["false_reject"], flags["max_risk"]),
@@ -91,21 +100,62 @@ def export_reporting(model: Path, data: Data, flags: Mapping[str, Any], report: 
         nms_iou=flags["nms_iou"],
         geometry=bool(flags["geometry"]),
         decode=flags["decode"],
+        topic=flags["topic"],
     )
-    names = None if flags["knowledge"] is None else os.fspath(flags["knowledge"])
+
+
+def _given(flags: Mapping[str, Any]) -> list[str]:
+    """Names the keywords of `export` that are not at their defaults."""
+    defaults = {
+        name: value for name, value in (export.__kwdefaults__ or {}).items() if name not in ("like", "progress")
+    }
+    return [
+        name for name, usual in defaults.items() if (flags[name] is not None if usual is None else flags[name] != usual)
+    ]
+
+
+def export_reporting(
+    model: Path, data: Data | Sequence[Data], flags: Mapping[str, Any], report: Callable[[Tradeoff], None]
+) -> Monitor:
+    """`flags` are the keywords of `export`. `report` gets what the taps of a fused score buy."""
+    sources, like = as_sources(data), flags["like"]
+    earlier = None if like is None else Earlier.of(as_monitor(like, checks=False)._contents)
+    if not sources:
+        if earlier is None:
+            raise InputError("give DATA to fit on: labelled images, or for a detector also a video")
+        return new_monitor(earlier.rebound(model, _given(flags)))
+    flags = {**flags, **(earlier.flags(_given(flags)) if earlier else {})}
+    options, names = _options(flags), flags["knowledge"]
+    names = os.fspath(names) if isinstance(names, os.PathLike) else names
+    graph = read_detector_graph(model, options.size)
+    record = flags_of(options) | {"identity": identity_of(model, graph.external), "knowledge": names is not None}
+    options = replace(options, extra=(section_of(record),))
+    if earlier:
+        overrides = earlier.overrides(options.overrides, graph.flow.input)
+        options = replace(options, overrides=overrides, needs_marks=bool(earlier.settings.get("marks")))
     given = {**flags, "model": None}
     given |= {"score": options.score != "fused", "no_geometry": not options.geometry}
-    graph = read_detector_graph(model, options.size)
     meant_as_detector = graph.layouts or BoxTask.given_options(given)
-    if options.decode or (not graph.is_classifier and (meant_as_detector or _has_boxes(data))):
+    if options.decode or (not graph.is_classifier and (meant_as_detector or _has_frames(sources[0]))):
         refuse_other_options("detector", given)
-        return new_monitor(fit_detector(graph, data, names, options))
+        return new_monitor(fit_detector(graph, sources, names, options))
     refuse_other_options("classifier", given)
-    return new_monitor(fit_monitor(model, data, None if names is None else read_knowledge(names), options, report))
+    train, *fields = sources
+    if len(fields) > 1:
+        raise InputError("a classifier takes its training images, and then at most a field: join them in a manifest")
+    options.require_marks(bool(fields))
+    knowledge = read_knowledge(names) if isinstance(names, str) else names
+    monitor = new_monitor(fit_monitor(model, train, knowledge, options, report))
+    if not fields:
+        return monitor
+    again = {name: flags[name] for name in ("track_pattern", "preprocess")}
+    again |= earlier.adapt_flags(flags) if earlier else {}
+    return adapt_and_compare(model, monitor, fields[0], train, again).logged()
 
 
-def _has_boxes(source: Data) -> bool:
-    return isinstance(list_data(source, "fit"), Annotated)
+def _has_frames(source: Data) -> bool:
+    is_path = isinstance(source, str | os.PathLike)
+    return (is_path and is_footage(Path(source))) or isinstance(list_data(source, "fit"), Annotated)
 
 
 def describe_model(path: Path, size: tuple[int, int] | None, head: str | None) -> tuple[dict[str, Any], list[str]]:

@@ -19,10 +19,11 @@ from ._calibration.request import Effect, Request, effect_lines
 from ._crops import calibrate as crops
 from ._crops.costs import Costs
 from ._options import Match
+from ._settings import request_of, settings_of, with_settings
 
 _EXPORTERS: dict[str, tuple[Callable[..., Any], str]] = {  # how each kind is calibrated, and how it is fitted anew
     "classifier": (crops.recalibrate, "refit the monitor on this data with `plausi adapt`"),
-    "detector": (boxes.recalibrate, "export again with this data added"),
+    "detector": (boxes.recalibrate, "refit the monitor with `plausi adapt`, or export again with this data added"),
 }
 
 
@@ -78,6 +79,10 @@ def recalibrate(
         warn("without data, health still expects the old share of rejections: give DATA to measure the new one")
     before = task.contents if data is None else task.with_functions(preprocess, decode)
     after, effects = _EXPORTERS[task.kind][0](model, before, data, request, threshold, track_pattern, costs, match)
+    has_costs = costs is not None or "--costs" in (settings_of(before) or {}).get("calibrated_with", ())
+    flags = [flag for flag, given in (("--costs", has_costs), ("--threshold", threshold is not None)) if given]
+    keeps_request = not any(request) and (costs is not None or threshold is not None)
+    after = with_settings(after, {"calibrated_with": flags} | ({} if keeps_request else request_of(request)))
     return Recalibrated(new_monitor(after), effects)
 
 

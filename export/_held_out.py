@@ -24,7 +24,8 @@ def fingerprints_of(data: Examples) -> list[int]:
 
 
 def refuse_reviewed(data: Examples) -> None:
-    if data.dataset.is_from_a_review:
+    """A detector's marks pass, since the model labels the rest of their frames."""
+    if data.dataset.is_from_a_review and not any(data.dataset.label_kinds):
         raise InputError(
             f"a reviewer chose the crops of {data.dataset.path}, so they cannot set a threshold: give them to `plausi "
             "adapt` as its field, and calibrate on every track of other drives, or on a random sample of them"
@@ -42,7 +43,7 @@ def beside_the_fit(data: Examples, fitted: Collection[int], given: bool) -> tupl
     """Gives the calibration images and their fingerprints. Those that the user has `given` must not be `fitted`."""
     if given:
         refuse_reviewed(data)
-    elif data.dataset.is_from_a_review:
+    elif data.dataset.is_from_a_review and not data.doubt:
         data = replace(data, doubt="a reviewer chose the images: give --calibration a random sample of other tracks")
     marks = fingerprints_of(data)
     if (repeated := sum(mark in fitted for mark in marks)) > NEGLIGIBLE * len(marks):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -55,6 +55,19 @@ class Options:
     nms_iou: float | None = None
     geometry: bool = True
     decode: Decoder | None = None
+    topic: str | None = None
+    extra: tuple[tuple[bytes, bytes], ...] = ()
+    """Optional sections for the file, which count towards the budget."""
+    needs_marks: bool = False
+    """Whether the monitor of --like has learned from a field."""
+
+    def require_marks(self, has_marks: bool) -> None:
+        if self.needs_marks and not has_marks:
+            raise InputError("the earlier monitor learned from marks, which would be lost: add their data set to DATA")
+
+
+def as_sources(given: Data | Sequence[Data]) -> list[Data]:
+    return list(given) if isinstance(given, list | tuple) else [cast(Data, given)]
 
 
 def one_of(name: str, given: object, choices: Collection[str]) -> str:

@@ -37,7 +37,8 @@ def checked_model(path: Path, model: Model) -> ModelFile:
     if (digest := file.digest()) != model.digest:
         raise InputError(
             f"{path} is not the model that the monitor was fitted on (SHA-256 {digest.hex()[:12]}, not "
-            f"{model.digest.hex()[:12]}): use that very file, or export a monitor for this one"
+            f"{model.digest.hex()[:12]}): use that very file, or export a monitor for this one, "
+            "as with `plausi export --like MONITOR`"
         )
     return file
 

@@ -49,6 +49,11 @@ class Task(ABC, Generic[AnyRule]):
         """The chance from which health may name each cause of a low visibility. None where there is no estimate."""
         return None
 
+    @property
+    def caveat(self) -> str | None:
+        """What every report on this monitor must say of it."""
+        return None
+
     @classmethod
     def given_options(cls, options: Mapping[str, object]) -> list[str]:
         """The names of its own among `options`. One that was not given is None or False."""

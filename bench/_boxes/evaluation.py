@@ -23,7 +23,7 @@ from ...export._used import refuse_used
 from ...monitor._boxes import rule
 from ...monitor._boxes.contents import BoxFile
 from ...monitor._boxes.judge import Maps, describe
-from ...monitor._boxes.task import FrameJudge
+from ...monitor._boxes.task import BoxTask, FrameJudge
 from ...monitor._boxes.verdict import BACKGROUND_NAME
 from ...monitor._format.codes import NO_CLASS, OK, REASONS, UNMONITORED
 from ...monitor._format.contents import Doubles, Indices, Mask, Pixels
@@ -303,6 +303,12 @@ def examine(
     answers |= dict.fromkeys(OF_PROBABILITY, probability.answer) | dict.fromkeys(OF_TRACKS, tracks.answer)
     answered = {one: [*answers[one.name](one, judged.words.track)] for one in asked}
     figures["system"] = system.figures(questions.by) | {"probability": probability.figures, "tracks": tracks.figures}
+    if caveat := BoxTask(contents).caveat:
+        notes.append(f"{caveat.capitalize()}. The figures here come only from the labels of the data.")
+    if frames.images.is_from_a_review:
+        notes.append(
+            "Only the marked boxes count. All others are among the loose ones, since nothing is known of them."
+        )
     if not has_probability:
         notes.append(f"{NO_PROBABILITY}.")
     if examined.unfamiliar:

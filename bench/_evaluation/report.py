@@ -35,7 +35,7 @@ _MOST_BYTES = 64 << 20
 _LISTED = 200  # parts of the data that could not be read
 _FEW = 20  # tracks with a wrong prediction
 _TRAINING = "The data calls these images its training split. Add a val or test split that the model has not met."
-_REVIEWED = "A reviewer chose these crops, so they are no fair sample. Use whole drives, or a random sample of tracks."
+_REVIEWED = "A reviewer chose these images, so they are no fair sample. Use whole drives, or a random sample of tracks."
 _PACKAGES = ("plausi", "numpy", "numba", "scipy", "pillow", "onnxruntime", "onnxruntime-gpu", "ai-edge-litert")
 
 

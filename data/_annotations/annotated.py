@@ -14,6 +14,9 @@ from .._table import column_key, is_missing, whole_number
 
 Box = tuple[float, float, float, float]  # x, y, width, height
 _REGIONS = {"dontcare", "don'tcare", "ignore", "ignored", "ignoreregion", "ignoredregion", "ignoredregions"}
+# A frame's field, which says that its objects are not all labelled. What has no box is then unknown, and no background.
+LABELS_FIELD, ONLY_MARKS, NO_LABELS = "plausi_labels", "marks", "none"
+PHANTOM_PREFIX = "phantom:"  # before a label: a reviewer has said that the box holds no such object
 TRACK_COLUMNS = ("track", "track id")
 _TRACK_KEYS = tuple(map(column_key, (*TRACK_COLUMNS, "instance id")))
 _key = lru_cache(1024)(column_key)

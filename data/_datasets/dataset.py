@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ...monitor._format.errors import InputError
 from ...monitor._image.prepare import Unreadable
-from .._annotations.annotated import Annotated, Annotation
+from .._annotations.annotated import LABELS_FIELD, NO_LABELS, ONLY_MARKS, PHANTOM_PREFIX, Annotated, Annotation
 from .._annotations.exif import upright
 from .._annotations.find import FORMATS, annotations_in_file, refuse_unread
 from .._images import IMAGE_SUFFIXES
@@ -88,9 +88,15 @@ class Dataset:
         return self.columns.get(name) or find_column(self.columns, name)
 
     @property
+    def label_kinds(self) -> tuple[str, ...]:
+        """For each frame: ONLY_MARKS, NO_LABELS, or nothing where all its objects are labelled."""
+        cells = self.columns.get(LABELS_FIELD) or ("",) * len(self)
+        return tuple(cell if cell in (ONLY_MARKS, NO_LABELS) else "" for cell in cells)
+
+    @property
     def is_from_a_review(self) -> bool:
-        """Whether it has the columns of `plausi log dataset`. Such crops were chosen, and are no fair sample."""
-        return all(map(self.column, ("accepted", "weight")))
+        """Whether it has the columns of `plausi log dataset`. Such images were chosen, and are no fair sample."""
+        return all(map(self.column, ("accepted", "weight"))) or ONLY_MARKS in self.label_kinds
 
     def in_name_order(self) -> "Dataset":
         """The same images sorted by path, for work whose result must not depend on the order of a manifest's rows."""
@@ -193,12 +199,14 @@ class Frames:
     images: Dataset  # one row for each frame, also for those with no box; its `columns` are the frames' fields
     boxes: tuple[tuple[Annotation, ...], ...]  # of each frame
     labels: tuple[str, ...]  # those that the files declare, in their order, and then the others that boxes have
+    phantoms: tuple[tuple[Annotation, ...], ...]  # of each frame: where a reviewer saw no object of the box's label
 
     def __len__(self) -> int:
         return len(self.images)
 
     def where(self, rows: Sequence[int]) -> "Frames":
-        return Frames(self.images.where(rows), tuple(self.boxes[row] for row in rows), self.labels)
+        boxes, phantoms = (tuple(own[row] for row in rows) for own in (self.boxes, self.phantoms))
+        return Frames(self.images.where(rows), boxes, self.labels, phantoms)
 
 
 def open_frames(data: Data, track_pattern: str | None = None, purpose: Purpose = "fit") -> Frames:
@@ -209,13 +217,21 @@ def open_frames(data: Data, track_pattern: str | None = None, purpose: Purpose =
             refuse_unread(Path(data))
         advice = "name the folder of a split that has labels" if annotated.split else f"give frames with {FORMATS}"
         raise InputError(f"{annotated.path} has no boxes: {advice}")
+    return frames_of(annotated, track_pattern, purpose)
+
+
+def frames_of(annotated: Annotated, track_pattern: str | None, purpose: Purpose = "fit") -> Frames:
     annotated = upright(annotated)
     images = dataset_of(list_frames(annotated), track_pattern)
-    boxes: list[list[Annotation]] = [[] for _ in annotated.frames]
-    for annotation in annotated.annotations:
-        if not annotation.label:
-            raise InputError(f"a box in {images.source(annotation.frame)} has no label: give it one, or remove it")
-        boxes[annotation.frame].append(annotation)
+    boxes, phantoms = ([list[Annotation]() for _ in annotated.frames] for _ in range(2))
+    kinds = images.label_kinds
+    for box in annotated.annotations:
+        if not (label := box.label.removeprefix(PHANTOM_PREFIX)):
+            raise InputError(f"a box in {images.source(box.frame)} has no label: give it one, or remove it")
+        if not (kinds[box.frame] and box.crowd):  # which tells other tools that the frame is not fully labelled
+            (boxes if label == box.label else phantoms)[box.frame].append(box._replace(label=label))
     images, rows = _held_out_rows(images, purpose)
-    labels = dict.fromkeys([*annotated.declared, *sorted({box.label for row in rows for box in boxes[row]})])
-    return Frames(images, tuple(tuple(boxes[row]) for row in rows), tuple(labels))
+    declared = (label.removeprefix(PHANTOM_PREFIX) for label in annotated.declared)
+    labels = dict.fromkeys([*declared, *sorted({box.label for row in rows for box in (*boxes[row], *phantoms[row])})])
+    objects, marked = (tuple(tuple(own[row]) for row in rows) for own in (boxes, phantoms))
+    return Frames(images, objects, tuple(labels), marked)

@@ -1,6 +1,7 @@
 """Reads the images and boxes of a ROS 2 bag, with no ROS installed."""
 
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -27,21 +28,29 @@ def standard_types() -> Typestore:
     return store
 
 
-def read_bag(path: Path, topic: str | None, boxes: str | None, channels: str | None, whole_frames: bool) -> Recording:
-    decode, numbering = ImageDecoder(channels), Numbering()
-    try:
-        with open_bag(path) as bag:
-            topic = _choose(path, bag, _IMAGES, topic, "--topic")
-            if boxes is None and not whole_frames and (unused := _topics(bag, _BOXES)):
-                raise InputError(
-                    f"{path} also holds boxes: give --boxes {unused[0]} to judge them, or --boxes '' if each image "
-                    "is one crop"
-                )
-            if boxes == "*":
-                boxes = _choose(path, bag, _BOXES, None, "--boxes") if _topics(bag, _BOXES) else None
-            else:
-                boxes = _choose(path, bag, _BOXES, boxes, "--boxes") if boxes else None
-            for number, pair in enumerate(_inputs(path, bag, topic, boxes)):
+def read_bag(
+    path: Path,
+    topic: str | None,
+    boxes: str | None,
+    channels: str | None,
+    whole_frames: bool,
+    only: Collection[int] | None = None,
+) -> Recording:
+    """`only` holds the numbers of the frames to decode."""
+    decode, numbering, path = ImageDecoder(channels), Numbering(), _root(path)
+    with _opened(path) as bag:
+        topic = _choose(path, bag, _IMAGES, topic, "--topic")
+        if boxes is None and not whole_frames and (unused := _topics(bag, _BOXES)):
+            raise InputError(
+                f"{path} also holds boxes: give --boxes {unused[0]} to judge them, or --boxes '' if each image "
+                "is one crop"
+            )
+        if boxes == "*":
+            boxes = _choose(path, bag, _BOXES, None, "--boxes") if _topics(bag, _BOXES) else None
+        else:
+            boxes = _choose(path, bag, _BOXES, boxes, "--boxes") if boxes else None
+        for number, pair in enumerate(_inputs(path, bag, topic, boxes)):
+            if only is None or number in only:
                 source = f"{path}:{boxes or topic}[{number}]"
                 capture = (
                     Capture([Observation(source, pair)])
@@ -49,6 +58,23 @@ def read_bag(path: Path, topic: str | None, boxes: str | None, channels: str | N
                     else captured(pair, decode, source)
                 )
                 yield numbering.numbered(capture, f"{path}:{topic}")
+
+
+def count_images(path: Path, topic: str | None) -> int:
+    with _opened(path := _root(path)) as bag:
+        name = _choose(path, bag, _IMAGES, topic, "--topic")
+        return sum(bag.counts[Topic(name, kind)] for kind in _IMAGES)
+
+
+def _root(path: Path) -> Path:
+    return path.parent if path.name == "metadata.yaml" else path
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Bag]:
+    try:
+        with open_bag(path) as bag:
+            yield bag
     except (InputError, PermissionError):
         raise
     except Exception as error:  # SQLite, MCAP, YAML, zstd, lz4 and struct each have errors of their own

@@ -24,6 +24,11 @@ def is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES and not path.is_dir()
 
 
+def refuse_ros_1(path: Path) -> None:
+    if path.suffix.lower() == ".bag" and path.is_file():
+        raise InputError(f"{path} is a ROS 1 bag: make it a ROS 2 bag with `rosbags-convert`")
+
+
 def open_recording(
     path: Path,
     *,
@@ -38,8 +43,7 @@ def open_recording(
 
     `output` is a file that the caller will write. It is refused if a data set has its frames in it.
     """
-    if path.suffix.lower() == ".bag" and path.is_file():
-        raise InputError(f"{path} is a ROS 1 bag: make it a ROS 2 bag with `rosbags-convert`")
+    refuse_ros_1(path)
     bag, video = is_bag(path), is_video(path)
     if not bag and (topic or boxes or channels) and path.exists():
         raise InputError(f"{path} is not a ROS 2 bag, so it has no topics: leave out --topic, --boxes and --channels")
@@ -54,8 +58,7 @@ def open_recording(
     if bag:
         from .bag import read_bag
 
-        root = path.parent if path.name == "metadata.yaml" else path
-        return _refusing_if_useless(read_bag(root, topic, boxes, channels, whole_frames), path)
+        return _refusing_if_useless(read_bag(path, topic, boxes, channels, whole_frames), path)
     from .video import read_video
 
     return _refusing_if_useless(read_video(path), path)

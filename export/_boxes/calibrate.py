@@ -13,17 +13,20 @@ from ...monitor._format.codes import NO_CLASS
 from ...monitor._format.contents import Calibration, Floats, Indices, Mask
 from ...monitor._format.errors import InputError
 from .._calibration.bounds import CONFIDENCE, Shares
-from .._calibration.request import Effect, Request, by_hand
+from .._calibration.request import Effect, Request, by_hand, with_health_of
 from .._calibration.thresholds import aim_for_false_reject, false_reject_bound
 from .._examples import Examples
 from .._held_out import after_the_fit, come_in_runs, unless
 from .._options import Match
-from .judging import Boxes, frames_at, judge_frames
+from .gather import Binding
+from .judging import Boxes, compared, frames_at, results_of
 from .matching import Matching
 from .probability import corrected
+from .teacher import taught
 
 _RESAMPLES = 500
 _NO_LIMIT = 1e30
+_LENIENCE = 0.5  # of the rate, since the model's own labels lack the right boxes that it finds hardest
 _SELF_TEST_BOXES = ((0.1, 0.2, 0.3, 0.5), (0.52, 0.47, 0.03, 0.05), (-0.1, 0.7, 0.4, 0.4), (0.0, 0.0, 1.0, 1.0))
 
 
@@ -72,6 +75,11 @@ def _rejected(contents: BoxFile, boxes: Boxes) -> Mask:
     return np.asarray(boxes.odds - limits[boxes.label] > contents.threshold, np.bool_)
 
 
+def effect_of(contents: BoxFile, boxes: Boxes) -> Effect:
+    clear = boxes.where(boxes.right | boxes.phantom)
+    return Effect.of(clear.right, ~_rejected(contents, clear))
+
+
 def _measured(contents: BoxFile, boxes: Boxes, frames: Examples) -> Calibration:
     """What health compares with."""
     rejected = _rejected(contents, boxes)
@@ -98,13 +106,19 @@ def _doubt(boxes: Boxes, frames: Examples) -> str | None:
 def with_limits(
     contents: BoxFile, boxes: Boxes, frames: Examples, rate: float, fitted_odds: Sequence[Floats] = ()
 ) -> BoxFile:
-    """Every monitored label has right boxes among `boxes`. The others stay only as what a box may look like.
+    """A monitored label with no right box among `boxes` keeps its limit. The others stay as what a box may look like.
 
     `fitted_odds` are the cross-validated ones of each label's right boxes in the frames that were fitted on.
     """
-    labels = [Label(label.name, -_NO_LIMIT, 0.0) for label in contents.rule.labels]
+    kept, by_model = uncalibrated(boxes, contents), any(objects.by_model for objects in frames.labels)
+    labels = [
+        Label(label.name, label.limit + contents.threshold) if index in kept else Label(label.name, -_NO_LIMIT, 0.0)
+        for index, label in enumerate(contents.rule.labels)
+    ]
     unit, doubt = "frames" if frames.tracks is None else "drives", _doubt(boxes, frames)
-    for index in contents.rule.monitored:
+    if by_model:
+        rate, doubt = _LENIENCE * rate, "its labels came from the model: give labelled drives to `plausi calibrate`"
+    for index in (index for index in contents.rule.monitored if index not in kept):
         label = labels[index]
         right, phantom = (mask & (boxes.label == index) for mask in (boxes.right, boxes.phantom))
         others = fitted_odds[index] if fitted_odds else np.zeros(0, np.float32)
@@ -113,7 +127,7 @@ def with_limits(
         )
         lost, caught = (int((boxes.odds[mask] > label.limit).sum()) for mask in (right, phantom))
         counts = f"{lost:,} of {right.sum():,} right boxes and {caught:,} of {phantom.sum():,} phantoms"
-        say(f"{label.name}: rejects {counts}")
+        say(f"{label.name}: rejects {counts}" + (", by the model's own labels" if by_model else ""))
         if label.bound > rate and not doubt:
             warn(
                 f"the limit of {label.name!r} aims for at most {100 * rate:.3g}% false rejects, but its "
@@ -131,7 +145,7 @@ def with_limits(
         contents = with_self_tests(contents.with_rule(probability=network))
     made = _measured(contents, boxes, frames)
     made = made._replace(guarantee="false-reject", bound=max(label.bound for label in labels), confidence=CONFIDENCE)
-    return replace(contents, calibration=unless(doubt, made))
+    return replace(contents, calibration=unless(doubt, made._replace(model_labelled=by_model)))
 
 
 def with_self_tests(contents: BoxFile) -> BoxFile:
@@ -166,17 +180,25 @@ def recalibrate(
     if source is None:
         return after, {}
     matching = Matching.of(before.rule).with_match(match, before.knowledge)
-    frames = matching.examples(frames_at(source, track_pattern, "calibrate"))
+    frames = matching.examples(given := frames_at(source, track_pattern, "calibrate"))
     after, frames = after_the_fit(after, frames)
-    boxes = judge_frames(model, before, frames)
-    if missing := uncalibrated(boxes, before):
-        raise InputError(
-            f"{frames.dataset.path} has no right box of {before.rule.labels[missing[0]].name!r}, so that label cannot "
-            "be calibrated: add frames that show it, under that name"
-        )
+    found, is_open = results_of(model, before, frames), np.array([own.is_open for own in frames.labels])
+    whole = taught(Binding.of(model, before), before.knowledge, frames, is_open)
+    boxes, missing = compared(before, whole, found), matching.absent(given)
+    for label in uncalibrated(boxes, before):
+        lack = f"{frames.dataset.path} has no right box of {before.rule.labels[label].name!r}"
+        # The model chose the labels of such a monitor, so no data needs to have them all.
+        if not (before.rule.model_labelled or is_open.any()) or not boxes.right.any():
+            raise InputError(f"{lack}, so that label cannot be calibrated: add frames that show it, under that name")
+        warn(f"{lack}, so that label keeps its limit and has no guarantee")
     if threshold is None:
-        after = with_limits(after, boxes, frames, request.rate)
+        after = with_limits(
+            after, boxes.where(is_open[boxes.frame] | ~np.isin(boxes.label, missing)), whole, request.rate
+        )
     else:
         after = replace(after, calibration=_measured(after, boxes, frames))
-    clear, monitors = boxes.where(boxes.right | boxes.phantom), {"before": before, "after": after}
-    return after, {name: Effect.of(clear.right, ~_rejected(of, clear)) for name, of in monitors.items()}
+    if frames.dataset.is_from_a_review:  # whose frames the log chose for their rejections
+        after = replace(after, calibration=with_health_of(before.calibration, after.calibration))
+    known = compared(before, frames, found)  # by what people have labelled
+    known = known.where(~np.isin(known.label, missing))
+    return after, {"before": effect_of(before, known), "after": effect_of(after, known)}

@@ -21,7 +21,10 @@ def _named(ids: tuple[int, ...], names: tuple[str, ...]) -> Knowledge:
     return Knowledge(ids, names, ("kind",), (("object",),), ((0,),) * len(ids))
 
 
-def read_classes(model: Path, source: str | None) -> Knowledge:
+def read_classes(model: Path, source: str | Knowledge | None) -> Knowledge:
+    if isinstance(source, Knowledge):  # of a monitor, which gave a model of one class a second
+        count = 1 if source.names[1:] == (BACKGROUND_NAME,) else None
+        return replace(source, ids=source.ids[:count], names=source.names[:count], choices=source.choices[:count])
     if source is None:
         if not (names := class_names(model)):
             raise InputError(f"{model} does not name its classes: give -k coco, or a file with one name a line")

@@ -13,6 +13,7 @@ from PIL import Image, ImageFilter
 
 from ...data._messages import warn
 from ...monitor._backend.loader import open_backend
+from ...monitor._boxes.contents import BoxFile
 from ...monitor._boxes.decoding import box_finder
 from ...monitor._boxes.judge import Maps, compile_describers, describe, describe_scene
 from ...monitor._boxes.layout import Decoding
@@ -26,7 +27,7 @@ from .._examples import FOLDS, Examples
 from .._fitting.workers import in_parallel
 from .candidates import chosen, neighbours
 from .judging import numbered_frames
-from .matching import Matching, Objects, compare, labels_of
+from .matching import NO_MARKS, Matching, Objects, compare, labels_of
 from .probability import LOWEST, Scenes
 from .table import ROW, BoxTable, Reservoir
 
@@ -59,13 +60,15 @@ def augmented(frame: Pixels, objects: Objects, longest: int, rng: Generator) -> 
     image = Image.new("RGB", tuple(canvas.tolist()), _GREY)
     image.paste(_recoloured(seen, rng), tuple(near.tolist()))
 
-    corners = np.stack([objects.boxes[:, :2], objects.boxes[:, :2] + objects.boxes[:, 2:]])
-    low, high = (corners * scaled / size + shift).clip(0, canvas)
-    boxes = np.hstack([low, high - low], dtype=np.float32)
-    if rng.random() < 0.5:
-        image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
-        boxes[:, 0] = canvas[0] - high[:, 0]
-    return np.asarray(image), replace(objects, boxes=boxes)
+    mirrored = rng.random() < 0.5
+
+    def moved(boxes: Floats) -> Floats:
+        low, high = (np.stack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]) * scaled / size + shift).clip(0, canvas)
+        return np.column_stack([canvas[0] - high[:, 0] if mirrored else low[:, 0], low[:, 1], high - low]).astype("f4")
+
+    marks = objects.marks and objects.marks._replace(boxes=moved(objects.marks.boxes))
+    image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if mirrored else image
+    return np.asarray(image), replace(objects, boxes=moved(objects.boxes), marks=marks)
 
 
 class Binding(NamedTuple):
@@ -76,6 +79,10 @@ class Binding(NamedTuple):
     decoding: Decoding
     ids: tuple[int, ...]
     matching: Matching
+
+    @classmethod
+    def of(cls, path: Path, contents: BoxFile) -> "Binding":
+        return cls(path, contents.model, contents.rule.decoding, contents.knowledge.ids, Matching.of(contents.rule))
 
 
 class Reading(NamedTuple):
@@ -99,21 +106,28 @@ class Sampler:
         self._find = box_finder(decoding, *self.input.extent[1:], lowest=lowest)
         compile_describers()  # before several threads want them at once
 
-    def read(self, frame: Any) -> Reading | None:
-        """Gives None for a frame that is bad input."""
-        _, model, _, ids, matching = self._binding
+    def view_of(self, frame: Pixels) -> Floats:
+        return view_of(self._binding.model.preprocessing, *frame.shape[:2])
+
+    def boxes(self, frame: Any) -> tuple[Floats, Indices, Floats] | None:
+        """Gives the boxes and all candidates that have a label, those labels, and the view. None for bad input."""
         if self._fill(frame):
             return None
         self.backend.run()
-        view = view_of(model.preprocessing, *frame.shape[:2])
+        view = self.view_of(frame)
         boxes = np.vstack(self._find(self.backend.tensors[: self._outputs], view))
-        labels = labels_of(boxes[:, 5], ids, matching.label_of)
+        labels = labels_of(boxes[:, 5], self._binding.ids, self._binding.matching.label_of)
         near, far = np.maximum(boxes[:, :2], view[2:4]), np.minimum(boxes[:, :2] + boxes[:, 2:4], view[4:6])
-        is_reported = boxes[:, 4] >= self.confidence
-        usable = np.isfinite(boxes).all(axis=1) & (is_reported | (near < far).all(axis=1))
-        kept = np.flatnonzero((labels != NO_CLASS) & usable)
-        reported = int(is_reported[kept].sum())
-        kept = kept[chosen(boxes[kept], labels[kept], reported, view)][:_MOST_BOXES]
+        usable = np.isfinite(boxes).all(axis=1) & ((boxes[:, 4] >= self.confidence) | (near < far).all(axis=1))
+        kept = (labels != NO_CLASS) & usable
+        return boxes[kept], labels[kept], view
+
+    def read(self, frame: Any) -> Reading | None:
+        """Gives None for a frame that is bad input."""
+        if (found := self.boxes(frame)) is None:
+            return None
+        boxes, labels, view = found
+        kept = chosen(boxes, labels, int((boxes[:, 4] >= self.confidence).sum()), view)[:_MOST_BOXES]
         return Reading(boxes[kept], labels[kept], Maps(self.maps, self.backend.tensors[self._outputs :]), view)
 
     def sample(self, reading: Reading, objects: Objects) -> tuple[NDArray[Any], Floats]:
@@ -121,8 +135,10 @@ class Sampler:
         boxes, labels, maps, view = reading
         rows = np.zeros(len(boxes), ROW)
         features, rows["terms"] = describe(boxes, maps, view)
-        for name, values in compare(in_frame(boxes, view), labels, objects)._asdict().items():
+        placed = in_frame(boxes, view)
+        for name, values in compare(placed, labels, objects)._asdict().items():
             rows[name] = values
+        rows["marked"] = (objects.marks or NO_MARKS).cover(placed, labels).any(axis=1)
         rows["label"], rows["confident"] = labels, boxes[:, 4] >= self.confidence
         rows["faint"] = boxes[:, 4] < _WEAKER * self.confidence
         rows["neighbours"] = neighbours(boxes, labels, int(rows["confident"].sum()), view)

@@ -14,6 +14,7 @@ from ...data._annotations.exif import WAY_OUT
 from ...data._annotations.find import FORMATS
 from ...data._datasets.dataset import Frames, open_frames
 from ...data._messages import progress, warn
+from ...data._recordings.footage import is_footage
 from ...data._splits import Purpose
 from ...monitor._boxes.contents import BOX_RESULT, BoxFile
 from ...monitor._boxes.judge import RECORD, verdicts_of
@@ -116,17 +117,23 @@ def compared(contents: BoxFile, frames: Examples, found: Sequence[NDArray[Any]])
     return Boxes(results, frame, drives_of(frames)[frame], *rest)
 
 
-def judge_frames(model: Path, contents: BoxFile, frames: Examples) -> Boxes:
+def results_of(model: Path, contents: BoxFile, frames: Examples) -> list[NDArray[Any]]:
     jobs = numbered_frames(frames, "calibrating")
     work = in_parallel(partial(Session, model, contents), lambda session, job: result_of(session, frames, job), jobs)
     found = list(work)
     problems = [result.problem for result in found if isinstance(result, Unreadable)]
     for problem in problems[:_NAMED]:
         warn(f"a frame is left out ({len(problems):,} in all): {problem}")
-    return compared(contents, frames, [records_of(() if isinstance(one, Unreadable) else one) for one in found])
+    return [records_of(() if isinstance(one, Unreadable) else one) for one in found]
+
+
+def judge_frames(model: Path, contents: BoxFile, frames: Examples) -> Boxes:
+    return compared(contents, frames, results_of(model, contents, frames))
 
 
 def frames_at(source: object, track_pattern: str | None, purpose: Purpose = "fit") -> Frames:
     if not isinstance(source, str | Path):
         raise InputError(f"a detector needs frames with boxes: give the path of {FORMATS}")
+    if is_footage(Path(source)):
+        raise InputError(f"{source} has no labels, and the model's own are no truth to {purpose} by: give {FORMATS}")
     return open_frames(Path(source), track_pattern, purpose)

@@ -35,6 +35,8 @@ class Matching(NamedTuple):
     """For each row of the knowledge base: an index into `names`, or NO_CLASS."""
     aliases: Mapping[str, int] = {}
     """For further labels of the data, folded: an index into `names`, or NO_CLASS for one that is ignored."""
+    offered: tuple[int, ...] = ()
+    """The labels that are only there because the model has a class of that name."""
 
     @classmethod
     def of(cls, rule: BoxRule) -> "Matching":
@@ -67,16 +69,8 @@ class Matching(NamedTuple):
         known, used = self.known, _used(frames)
         if unmatched := [name for name in frames.labels if fold(name) in used - known.keys()]:
             raise InputError(self._refusal(frames, unmatched))
-        objects = [
-            Objects(
-                np.array([box.box for box in found], np.float32).reshape(-1, 4),
-                np.array([NO_CLASS if box.region else known[fold(box.label)] for box in found], np.int64),
-                np.array([box.crowd or box.region for box in found], np.bool_),
-                np.array([box.difficult for box in found], np.bool_),
-                _otherwise(found),
-            )
-            for found in frames.boxes
-        ]
+        given = zip(frames.boxes, frames.phantoms, frames.images.label_kinds, strict=True)
+        objects = [_objects(found, phantoms, known, bool(kind)) for found, phantoms, kind in given]
         return Examples(frames.images, np.arange(len(frames)), np.array(objects, object), frames.images.tracks)
 
     def absent(self, frames: Frames) -> list[int]:
@@ -93,13 +87,27 @@ class Matching(NamedTuple):
         )
 
 
-def _otherwise(found: Sequence[Annotation]) -> Floats | None:
-    return np.array([box.otherwise for box in found], np.float32) if found and found[0].otherwise else None
+def _objects(
+    found: Sequence[Annotation], phantoms: Sequence[Annotation], known: Mapping[str, int], is_open: bool
+) -> "Objects":
+    every = [*found, *phantoms]
+    boxes = np.array([box.box for box in every], np.float32).reshape(-1, 4)
+    labels = np.array([NO_CLASS if box.region else known[fold(box.label)] for box in every], np.int64)
+    real, named = np.arange(len(every)) < len(found), labels != NO_CLASS
+    return Objects(
+        boxes[real],
+        labels[real],
+        np.array([box.crowd or box.region for box in found], np.bool_),
+        np.array([box.difficult for box in found], np.bool_),
+        np.array([box.otherwise for box in found], np.float32) if found and found[0].otherwise else None,
+        Marks(boxes[named], labels[named], real[named]) if is_open else None,
+        is_open,
+    )
 
 
 def _used(frames: Frames) -> set[str]:
     """The folded labels that an object has."""
-    return set(map(fold, {box.label for boxes in frames.boxes for box in boxes if not box.region}))
+    return set(map(fold, {box.label for boxes in frames.boxes + frames.phantoms for box in boxes if not box.region}))
 
 
 def _index(name: str, known: Sequence[str], what: str) -> int:
@@ -125,12 +133,22 @@ def _warn_unmatched(name: str, knowledge: Knowledge) -> None:
 def match_labels(frames: Frames, knowledge: Knowledge, match: Match, others: Frames | None = None) -> Matching:
     """Equal names match by themselves. Labels that cover the same class are joined.
 
-    `others` are the calibration frames, which may have other names for the labels.
+    `others` are the calibration frames, which may have other names for the labels. Where nobody has labelled every
+    object, each label of --match counts, and each further class is offered as a label.
     """
-    used, stated = _used(frames), read_match(match)
-    labels = list({fold(name): name for name in frames.labels}.values())
-    labels += [name for name in (others.labels if others else ()) if fold(name) not in map(fold, labels)]
-    covers = np.equal.outer(list(map(fold, labels)), list(map(fold, knowledge.names)))
+    full = [own for own in (frames, others) if own and "" in own.images.label_kinds]
+    used, stated = _used(frames).union(*map(_used, full[:1])), read_match(match)
+    named = [*frames.labels, *(others.labels if others else ())]
+    asked = used
+    if not full:
+        asked = used | {label for label, classes in stated.items() if classes}
+        joined = {fold(name) for classes in stated.values() if len(classes) > 1 for name in classes}
+        own = [name for name in knowledge.names if fold(name) not in joined and name != BACKGROUND_NAME]
+        named, used = [*named, *own, *stated], asked | set(map(fold, own))
+    labels = [name for place, name in enumerate(named) if fold(name) not in map(fold, named[:place])]
+    keys = list(map(fold, knowledge.names))
+    covers = np.array([np.isin(keys, [fold(name), *map(fold, name.split(JOINT))]) for name in labels], np.bool_)
+    covers = covers.reshape(len(labels), len(keys))
     for label, classes in stated.items():
         row = _index(label, labels, "a label of the data")
         covers[row] &= bool(classes)
@@ -146,8 +164,10 @@ def match_labels(frames: Frames, knowledge: Knowledge, match: Match, others: Fra
             "as --match vehicle=car,truck,bus"
         )
     count, group = csgraph.connected_components(covers[matched] @ covers[matched].T, directed=False)
-    names = tuple(JOINT.join(labels[index] for index in matched[group == own]) for own in range(count))
-    if count > MAX_LABELS or BACKGROUND_NAME in names:
+    members = [[labels[index] for index in matched[group == own]] for own in range(count)]
+    names = tuple(JOINT.join(dict.fromkeys(JOINT.join(own).split(JOINT))) for own in members)
+    offered = tuple(label for label, own in enumerate(members) if asked.isdisjoint(map(fold, own)))
+    if count - len(offered) > MAX_LABELS or BACKGROUND_NAME in names:
         raise InputError(f"a monitor takes at most {MAX_LABELS} labels, and none called {BACKGROUND_NAME!r}")
     label_of = np.where(covers[matched].any(axis=0), group[covers[matched].argmax(axis=0)], NO_CLASS)
     aliases = {}
@@ -155,7 +175,23 @@ def match_labels(frames: Frames, knowledge: Knowledge, match: Match, others: Fra
         found = set(label_of[covers[row]].tolist()) - {NO_CLASS}
         if len(found) == 1 or (not found and (present[row] or covers[row].any() or label in stated)):
             aliases[label] = found.pop() if found else NO_CLASS
-    return Matching(names, tuple(label_of.tolist()), aliases)
+    return Matching(names, tuple(label_of.tolist()), aliases, offered)
+
+
+class Marks(NamedTuple):
+    """The boxes of one frame that a reviewer has judged."""
+
+    boxes: Floats
+    labels: Indices
+    real: Mask
+    """Otherwise the box holds no object of its label."""
+
+    def cover(self, boxes: Floats, labels: Indices) -> Mask:
+        """Gives boxes x marks: whether the mark is about the box."""
+        return np.asarray((overlaps(boxes, self.boxes) >= RIGHT) & (labels[:, None] == self.labels))
+
+
+NO_MARKS = Marks(np.zeros((0, 4), np.float32), np.zeros(0, np.int64), np.zeros(0, np.bool_))
 
 
 @dataclass(frozen=True)
@@ -171,6 +207,11 @@ class Objects:
     """Such an object need not be found, and a box on it is neither right nor a phantom."""
     otherwise: Floats | None = None
     """The boxes if the labelling tool treated the photo's EXIF orientation the other way."""
+    marks: Marks | None = None
+    is_open: bool = False
+    """Whether the frame may hold further objects, so that only a mark makes a box a phantom."""
+    by_model: bool = False
+    """Whether the model has labelled it."""
 
 
 class BoxTruth(NamedTuple):
@@ -226,11 +267,15 @@ def compare(boxes: Floats, labels: Indices, objects: Objects) -> BoxTruth:
         np.where(own & ~objects.crowd & ~objects.difficult, iou, 0),
         _in_region(iou, inside, own, objects),
     )
-    overlap = fitting.max(axis=1, initial=0)
+    overlap, in_region = fitting.max(axis=1, initial=0), in_region | objects.is_open
     # As in Pascal VOC, a box belongs to the object that it overlaps most.
     is_on_difficult = np.where(own & objects.difficult, iou, 0).max(axis=1, initial=0) > overlap
     doubtful = in_region | (unmatched & (iou >= _ON_UNMATCHED)).any(axis=1)
     right, phantom = (overlap >= RIGHT) & ~is_on_difficult, (overlap < PHANTOM) & ~doubtful
+    if marks := objects.marks:
+        says = marks.cover(boxes, labels)
+        denied = (says & ~marks.real).any(axis=1) & ~(says & marks.real).any(axis=1)
+        right, phantom, in_region = right & ~denied, phantom | denied, in_region & ~denied
     best = iou.max(axis=1, initial=0)
     nearest = objects.labels[iou.argmax(axis=1)] if len(theirs) else labels
     shows = np.select([right, phantom & (best >= RIGHT), phantom & (best < PHANTOM)], [labels, nearest, NO_CLASS], -1)

@@ -1,5 +1,6 @@
-"""Works out what a detector expects of its input and how its boxes are written, by trying on labelled frames."""
+"""Works out what a detector expects of its input and how its boxes are written, by trying on some frames."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from itertools import product
@@ -109,20 +110,36 @@ class _Search:
 def _require_confirmed(graph: DetectorGraph, trials: Trials, setup: Setup, input: str) -> None:
     if trials.shapes and not trials.any_held:
         raise graph.unknown_outputs(", whose values fit none of the families with these shapes")
+    objects = "the objects that it finds in a mirrored view" if trials.unlabelled else "the labelled objects"
+    suspects = "that the frames show objects," if trials.unlabelled else "--match and the order of the classes"
     if not (merit := trials.merits([setup], FRAMES)).size or merit.mean() < _LEAST_MERIT:
         raise InputError(
-            f"{graph.path} finds almost none of the labelled objects, at best as {setup.decoding.family} with {input}: "
-            "check --match and the order of the classes and the preprocessing, or give the model's decoding with "
-            "--decode FILE.py:FUNCTION"
+            f"{graph.path} finds almost none of {objects}, at best as {setup.decoding.family} with {input}: "
+            f"check {suspects} and the preprocessing, or give the model's decoding with --decode FILE.py:FUNCTION"
         )
     family, tightness = setup.layout.family, trials.tightness(setup)
     least = _ON_ANCHORS if family.anchors else 0 if family.name == CUSTOM or setup.layout.signed else _LEAST_TIGHTNESS
     if tightness < least:
         cause = "anchors and decoding" if family.anchors else "decoding"
         raise InputError(
-            f"read as {family.name} with {input}, the best boxes of {graph.path} meet the labelled objects with an IoU "
-            f"of only {tightness:.2f}: check the labels and the preprocessing, or use --decode FILE.py:FUNCTION to "
+            f"read as {family.name} with {input}, the best boxes of {graph.path} meet {objects} with an IoU "
+            f"of only {tightness:.2f}: check the data and the preprocessing, or use --decode FILE.py:FUNCTION to "
             f"give the model's own {cause}"
+        )
+
+
+def _require_no_guess(graph: DetectorGraph, trials: Trials, setup: Setup, numberings: int) -> None:
+    """Wrong anchors and wrong class numbers agree with themselves as well as the right ones do."""
+    way_out = "give some labelled frames as --calibration"
+    if setup.layout.family.anchors:
+        raise InputError(
+            f"{graph.path} needs anchors, which no file holds and only labels can confirm: {way_out}, or the "
+            "model's decoding as --decode FILE.py:FUNCTION"
+        )
+    if numberings > 1 and not setup.knowledge.ids[0] and not trials.has_found(setup, 0):
+        raise InputError(
+            f"{graph.path} never gives the class 0 here, so it may count its classes from 1. If it does, give -k a "
+            f"file with its own numbers. Otherwise {way_out}, or frames that show a {setup.knowledge.names[0]}"
         )
 
 
@@ -157,7 +174,10 @@ def find_decoding(
     own = fixed.start(input)
     own = with_geometry(own, _GEOMETRIES) if own.function else own
     order = np.random.default_rng(0).permutation(len(frames))
-    frames = frames.where(order[[(objects.labels != NO_CLASS).any() for objects in frames.labels[order]]])
+    frames = frames.where(order[[own.is_open or (own.labels != NO_CLASS).any() for own in frames.labels[order]]])
+    numberings = Counter(layout for layout, _ in readings)
+    if any(objects.is_open for objects in frames.labels):  # nothing can speak for another numbering than the given one
+        readings = list({layout: (layout, knowledge) for layout, knowledge in reversed(readings)}.values())[::-1]
     outputs = list(dict.fromkeys(output for layout, _ in readings for output in layout.decoding.outputs))
     with closing(open_backend(graph.path, input, graph.flow.batch, [output.tensor for output in outputs])) as backend:
         trials, usual = Trials(backend, outputs, own, frames, labels), _usual_setups(readings, own, fixed)
@@ -173,6 +193,8 @@ def find_decoding(
         if only_lists and not trials.any_held and any(layout.classes for layout in graph.offered):
             raise graph.other_classes(readings[0][1])
         _require_confirmed(graph, trials, setup, "your preprocessing" if own.function else str(setup))
+        if trials.unlabelled:
+            _require_no_guess(graph, trials, setup, numberings[setup.layout])
         # Outputs that several projects write, with an input that is not the assumed project's, are another's.
         search.unknown |= setup.layout.family.shared and not setup.layout.signed and setup not in usual
         _, height, width = input.extent

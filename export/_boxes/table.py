@@ -26,6 +26,7 @@ ROW = np.dtype(
         ("confident", "?"),  # whether the deployed detector would give it. Weaker boxes add examples of phantoms.
         ("faint", "?"),  # so weak that only the probability learns from it
         ("augmented", "?"),
+        ("marked", "?"),  # by a reviewer
         ("fold", "i8"),  # a drive lies in one fold
     ]
 )
@@ -41,7 +42,7 @@ class BoxTable(NamedTuple):
 
 
 class Reservoir:
-    """Keeps a fair sample of however many boxes it is given."""
+    """Keeps a fair sample of however many boxes it is given. Marked boxes are rare, so no others take their place."""
 
     def __init__(self, widths: Sequence[int]) -> None:
         room = min(_MOST_BYTES // (2 * sum(widths)), _MOST_ROWS)
@@ -51,7 +52,8 @@ class Reservoir:
     def add(self, rows: NDArray[Any], features: Floats) -> None:
         counts = self._seen + np.arange(len(rows))
         slots = np.where(counts < len(self._rows), counts, self._rng.integers(counts + 1))
-        kept = slots < len(self._rows)
+        slots = np.where(rows["marked"], slots % len(self._rows), slots)
+        kept = (slots < len(self._rows)) & (rows["marked"] | ~self._rows["marked"].take(slots, mode="clip"))
         self._rows[slots[kept]], self._features[slots[kept]] = rows[kept], features[kept]
         self._seen += len(rows)
 

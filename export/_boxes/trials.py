@@ -1,4 +1,4 @@
-"""Tries ways to feed a detector and to read its outputs on labelled frames, and compares how well they do."""
+"""Tries ways to feed a detector and to read its outputs on some frames, and compares how well they do."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,11 +10,11 @@ from ...monitor._backend.loader import Backend
 from ...monitor._boxes.decoding import NO_ROWS, Raw, box_finder, survivors
 from ...monitor._boxes.layout import Columns, Decoding, Output
 from ...monitor._format.codes import NO_CLASS
-from ...monitor._format.contents import Floats
+from ...monitor._format.contents import Floats, Pixels
 from ...monitor._format.knowledge import Knowledge
 from ...monitor._format.preprocessing import Preprocessing
 from ...monitor._image.placement import in_frame, view_of
-from ...monitor._image.prepare import Unreadable, filler
+from ...monitor._image.prepare import Fill, Unreadable, filler
 from .._examples import Examples
 from .._preprocessing.conventions import MOST_DIFFERING, Convention
 from .layouts import Layout
@@ -28,6 +28,8 @@ _MOST_BOXES, _BEST_BOXES = 100, 3  # of a frame
 _SAME_BOX = 0.75  # the IoU from which a box repeats another. No family's NMS leaves such a pair.
 _ROUNDING = 0.05  # by which a quantised share may be off
 _FLOOD = 0.9  # of the candidates: no detector is sure of more
+_CUT, _SURE = 0.1, 0.25  # the share of each side that a second opinion does not see, and its least confidence
+_UNLABELLED_MARGIN = 0.2  # a wrong input can agree with itself a little more than the right one does
 
 
 class Setup(NamedTuple):
@@ -91,6 +93,9 @@ class Trials:
         self._merits: dict[Setup, list[float]] = {}
         self._boxes: dict[Setup, list[Objects]] = {}
         self._overlaps: dict[Setup, list[float]] = {}
+        self._classes: dict[Setup, set[float]] = {}
+        self.unlabelled = any(objects.is_open for objects in frames.labels)
+        """Whether the model's own second opinion stands in for labels."""
         self.shapes: set[tuple[int, ...]] = set()
         self.any_held = False
         """Whether the outputs have ever had values that a decoding expects."""
@@ -98,11 +103,8 @@ class Trials:
     def preprocessing(self, setup: Setup) -> Preprocessing:
         return self._own if self._own.function else setup.convention.preprocessing(self._own.input)
 
-    def _merit(self, setup: Setup, preprocessing: Preprocessing, objects: Objects, shape: tuple[int, ...]) -> float:
-        """The IoU of each right box, times the share of right ones among the boxes down to it.
-
-        The confidence only orders the boxes: an input that is too strong makes a model surer, but no better.
-        """
+    def _found(self, setup: Setup, preprocessing: Preprocessing, shape: tuple[int, ...]) -> tuple[Floats, Objects]:
+        """Reads the latest run. Gives the boxes that have a label, and the same as objects in the frame."""
         raw = [self._backend.tensors[self._outputs.index(output)] for output in setup.decoding.outputs]
         view, boxes = view_of(preprocessing, *shape), NO_ROWS
         if could_hold(setup.decoding, raw):
@@ -112,8 +114,33 @@ class Trials:
         boxes, labels = boxes[labels != NO_CLASS][:_MOST_BOXES], labels[labels != NO_CLASS][:_MOST_BOXES]
         with np.errstate(over="ignore"):
             placed = in_frame(boxes, view)
-        self._boxes.setdefault(setup, []).append(Objects(placed, labels, np.zeros(len(labels), np.bool_)))
-        found = compare(placed, labels, objects)
+        return boxes, Objects(placed, labels, np.zeros(len(labels), np.bool_))
+
+    def _second_opinions(self, readers: Sequence[Setup], fill: Fill, frame: Pixels) -> dict[Setup, Objects]:
+        """What each setup is sure of in the mirrored middle of a frame. A wrong one does not agree with itself."""
+        top, left = (int(_CUT * side) for side in frame.shape[:2])
+        part = np.ascontiguousarray(frame[top : len(frame) - top, left : frame.shape[1] - left][:, ::-1])
+        if fill(part):
+            return {}
+        self._backend.run()
+        opinions = {}
+        for setup in readers:
+            boxes, found = self._found(setup, self.preprocessing(setup), part.shape[:2])
+            sure = boxes[:, 4] >= _SURE
+            placed = found.boxes[sure] * (-1, 1, 1, 1) + (frame.shape[1] - left, top, 0, 0)
+            placed[:, 0] -= placed[:, 2]
+            opinions[setup] = Objects(placed.astype(np.float32), found.labels[sure], found.crowd[sure])
+        return opinions
+
+    def _merit(self, setup: Setup, preprocessing: Preprocessing, objects: Objects, shape: tuple[int, ...]) -> float:
+        """The IoU of each right box, times the share of right ones among the boxes down to it.
+
+        The confidence only orders the boxes: an input that is too strong makes a model surer, but no better.
+        """
+        boxes, own = self._found(setup, preprocessing, shape)
+        self._boxes.setdefault(setup, []).append(own)
+        self._classes.setdefault(setup, set()).update(boxes[boxes[:, 4] >= _SURE, 5].tolist())
+        found = compare(own.boxes, own.labels, objects)
         self._overlaps.setdefault(setup, []).extend(found.overlap[found.overlap >= PHANTOM][:_BEST_BOXES])
         right = found.right & (boxes[:, 4] <= 1.01) & survivors(boxes, boxes[:, 5].astype(np.float64), _SAME_BOX)
         return float((found.overlap * right * right.cumsum() / np.arange(1, len(right) + 1)).sum())
@@ -128,14 +155,20 @@ class Trials:
             done, fill = min(len(self._merits[setup]) for setup in readers), filler(preprocessing, self._backend.input)
             for position in range(len(self._frames))[done:count]:
                 (frame,) = self._frames.dataset.read([self._frames.rows[position]])
-                shape = () if isinstance(frame, Unreadable) or fill(frame) else frame.shape[:2]
+                is_read = not isinstance(frame, Unreadable)
+                opinions = self._second_opinions(readers, fill, frame) if self.unlabelled and is_read else {}
+                shape = frame.shape[:2] if is_read and not fill(frame) else ()
                 if shape:
                     self._backend.run()
                     self.shapes.add(shape)
-                objects = self._frames.labels[position]
                 for setup in (setup for setup in readers if len(self._merits[setup]) == position):
+                    objects = opinions.get(setup, self._frames.labels[position])
                     self._merits[setup].append(self._merit(setup, preprocessing, objects, shape) if shape else 0.0)
         return np.array([self._merits[setup][:count] for setup in setups])
+
+    def has_found(self, setup: Setup, class_id: int) -> bool:
+        self.merits([setup], FRAMES)
+        return class_id in self._classes.get(setup, ())
 
     def tightness(self, setup: Setup) -> float:
         """The median IoU of the most confident boxes that lie on an object."""
@@ -144,7 +177,7 @@ class Trials:
 
     def race(self, setups: Sequence[Setup], most: int, margin: float) -> list[Setup]:
         """Those that no other setup clearly beats by more than the share `margin`, in their order."""
-        setups = list(dict.fromkeys(setups))
+        setups, margin = list(dict.fromkeys(setups)), max(margin, _UNLABELLED_MARGIN if self.unlabelled else 0)
         for count in range(_ROUND, min(most, len(self._frames)) + _ROUND, _ROUND):
             if len(setups) == 1:
                 break

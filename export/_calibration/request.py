@@ -41,6 +41,11 @@ def by_hand(contents: MonitorFile[AnyRule], threshold: float) -> MonitorFile[Any
     return replace(contents, threshold=threshold, calibration=made)
 
 
+def with_health_of(before: Calibration, made: Calibration) -> Calibration:
+    """Lets health expect what it did before, since data that a reviewer chose is no measure of that."""
+    return made._replace(reject_rate=before.reject_rate, track_deviation=before.track_deviation)
+
+
 class Part(NamedTuple):
     crops: int
     of: int

@@ -1,6 +1,7 @@
 """The export of a classifier from end to end: from a model and labelled images to a monitor's contents."""
 
 import math
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 
 from ...data._datasets.dataset import Data, open_dataset
 from ...data._messages import counting_down, say
+from ...data._recordings.footage import is_footage
 from ...monitor._crops.contents import CropFile, CropRule, Fusion, Pooling, SelfTest
 from ...monitor._crops.self_test import run_self_tests
 from ...monitor._file import encode
@@ -40,7 +42,7 @@ from .fit.tradeoff import Tradeoff, choose
 from .knowledge.classes import classes_for
 from .knowledge.learn import learn_attributes
 from .knowledge.survey import survey
-from .labels import examples_of, with_match, without_labels
+from .labels import NEEDS_LABELS, examples_of, with_match, without_labels
 from .split import lone_classes, split_crops
 
 _MEASURED = 50  # images, to estimate their size
@@ -85,7 +87,7 @@ def _blank(extractor: Extractor, knowledge: Knowledge, order: Indices, options: 
         fusion=None,
         self_tests=tuple(SelfTest(seed, 0, 0.0, 0.0) for seed in _SELF_TEST_SEEDS),
     )
-    return MonitorFile(knowledge, extractor.model, rule, 0.0, Calibration(), scores)
+    return MonitorFile(knowledge, extractor.model, rule, 0.0, Calibration(), scores, options.extra)
 
 
 def _filled(
@@ -130,6 +132,8 @@ def fit_monitor(
     report: Callable[[Tradeoff], None] = log_tradeoff,
 ) -> CropFile:
     """Fits a classifier's monitor. Without `knowledge`, the data gives the classes, and attributes are learned."""
+    if isinstance(source, str | os.PathLike) and is_footage(Path(source)):
+        raise InputError(f"{source} has no labels: {NEEDS_LABELS}")
     dataset = with_match(open_dataset(source, options.track_pattern), options.match)
     graph = graph_for(model, dataset, len(knowledge.ids) if knowledge else None, options)
     taps = _chosen_taps(graph, options)

@@ -17,14 +17,15 @@ from .._match import flag, label_key, read_match
 from .._options import Match
 
 NO_CLASS_NAMES = ("unknown", "none", "background")
+NEEDS_LABELS = (
+    "give crops with their classes, as a folder per class, a manifest with a 'label' column, or an .npz with 'labels'. "
+    "A classifier's monitor learns from the model's errors, and only labels show those. Only a detector can do without"
+)
 
 
 def labels_of(dataset: Dataset) -> tuple[int | str, ...]:
     if dataset.labels is None:
-        raise InputError(
-            f"{dataset.path} has no labels: give a folder per class, a manifest with a 'label' column, "
-            "or an .npz with 'labels'"
-        )
+        raise InputError(f"{dataset.path} has no labels: {NEEDS_LABELS}")
     if "" in dataset.labels:
         source = dataset.source(dataset.labels.index(""))
         raise InputError(f"{source} has no label: give it one, by its folder or in the manifest, or remove it")

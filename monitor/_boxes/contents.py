@@ -43,6 +43,7 @@ BOX_RESULT = np.dtype(
         *((name, "<f4") for name in ("x", "y", "width", "height", "confidence", "probability")),
         ("evidence", "<u2"),
         ("problem", "<u2"),
+        ("look", "i1", (MAX_UNITS,)),  # the direction of the hidden units, by which a review groups boxes
     ]
 )
 
@@ -138,6 +139,8 @@ class BoxRule:
     """Each row holds a box, its confidence, its class and its log-odds on generated maps."""
     visibility: Visibility | None = None
     probability: Probability | None = None
+    model_labelled: bool = False
+    """Whether the model itself labelled frames of the fit."""
 
     @property
     def has_probability(self) -> bool:

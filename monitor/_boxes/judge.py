@@ -22,6 +22,7 @@ from .contents import (
     BOX_RESULT,
     MAX_CANDIDATES,
     MAX_SIGHT_CHANNELS,
+    MAX_UNITS,
     REGIONS,
     SIGHT,
     TERMS,
@@ -35,7 +36,7 @@ from .section import validate
 from .verdict import BoxVerdict, failed_frame, with_problem
 
 RECORD = np.dtype((np.void, BOX_RESULT.itemsize))
-_PROBLEM = BOX_RESULT.itemsize - BOX_RESULT["problem"].itemsize  # its offset in a record
+_PROBLEM = BOX_RESULT.itemsize - MAX_UNITS - BOX_RESULT["problem"].itemsize  # its offset in a record
 _PROBLEMS = [None] + [Problem(text, code in rule.IN_MODEL) for code, text in enumerate(rule.PROBLEMS) if text]
 _LAYERS = "local", "overall", "mix", "kept"
 _PROBABILITY = attrgetter("probability")

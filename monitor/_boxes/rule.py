@@ -139,6 +139,19 @@ def _decide(result: Any, label: int, background: int, odds: Any, limit: Any, thr
 
 
 @part
+def _look(rule: Any, features: Any, units: Any, result: Any) -> None:
+    """Fills `units` with the hidden layer's, before its ReLU. The result keeps their direction."""
+    short_loops()
+    hidden, largest = at(LINEAR, rule.hidden, 0), np.float32(0)
+    call(hidden.apply, (hidden, features, 1.0, units))
+    for unit in range(rule.units):
+        largest = higher(largest, abs(units[unit]))
+    if largest > 0 and math.isfinite(largest):
+        for unit in range(rule.units):
+            result.look[unit] = np.int8(units[unit] / largest * 127)
+
+
+@part
 def _weigh(rule: Any, label: int, units: Any, terms: Any, trust: Any, result: Any) -> None:
     """`units` are the hidden layer's, before its ReLU."""
     short_loops()
@@ -254,8 +267,7 @@ def judge(
             continue
         _terms(corners, box.confidence, terms)
         if index < reported:
-            hidden = at(LINEAR, rule.hidden, 0)
-            call(hidden.apply, (hidden, features, 1.0, units))
+            _look(rule, features, units, result)
             _weigh(rule, box.label, units, terms, np.float32(trust), result)
         if rule.probability and (index >= reported or not result.problem):
             spare = ahead(scratch, len(CONFIDENCES))
@@ -264,6 +276,7 @@ def judge(
             )
             if index >= reported and result.probability >= network.least:
                 result.reason, result.problem = OVERLOOKED, _FINE
+                _look(rule, features, units, result)
     if sight.shape[0]:
         visibility, out = at(NETWORK, rule.network, 0), start_of(sight)
         if not (maps and call(visibility.estimate, (visibility, maps, start_of(seen), scratch, out))):

@@ -1,6 +1,7 @@
 """The sections that make a monitor a detector's: their writer, their reader and their rules. See docs/format.md."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from .._format.codes import CAUSES, MAX_MAP_VALUES, MAX_TAPS, NO_CLASS, SKETCH
 from .._format.contents import MonitorFile
@@ -24,7 +25,7 @@ from .contents import (
 )
 from .decoding_section import read_coded_decoding, read_decoding, write_decoding
 
-TAGS = (b"KNOW", b"MODL", b"RULE", b"PREP", b"BOXS", b"DETC")  # in the order of the file. DETC is only read.
+TAGS = (b"KNOW", b"MODL", b"RULE", b"PREP", b"BOXS", b"DETC", b"self")  # in the order of the file. DETC is only read.
 _SELF_TEST = 7  # numbers
 _VISIBILITY, _PROBABILITY = 1, 2  # their bits among the parts of BOXS
 
@@ -90,6 +91,8 @@ def write(sections: Mapping[bytes, Writer], contents: BoxFile) -> None:
         _write_visibility(out, rule.visibility)
     if rule.probability:
         _write_probability(out, rule.probability)
+    if rule.model_labelled or contents.calibration.model_labelled:
+        sections[b"self"].numbers(rule.model_labelled, contents.calibration.model_labelled)
 
 
 def read(sections: Sections) -> BoxFile:
@@ -119,6 +122,8 @@ def read(sections: Sections) -> BoxFile:
     visibility = _read_visibility(data) if parts & _VISIBILITY else None
     chance = _read_probability(data, len(hidden.weights), count, len(self_tests)) if parts & _PROBABILITY else None
     rule = BoxRule(decoding, tensors, labels, label_of, hidden, heads, odds, plain_odds, self_tests, visibility, chance)
+    if labelled := sections.get(b"self"):
+        rule, made = replace(rule, model_labelled=labelled.flag()), made._replace(model_labelled=labelled.flag())
     return MonitorFile(knowledge, model, rule, threshold, made._replace(by_track=True), probe, sections.unknown)
 
 

@@ -69,6 +69,7 @@ class BoxTask(Task[BoxRule]):
     options: ClassVar[Mapping[str, str]] = {
         **dict.fromkeys(("confidence", "nms_iou", "no_geometry"), ", or give --decode if it is a detector"),
         "decode": "",
+        "topic": "",
     }
     tags = section.TAGS
     read, write = staticmethod(section.read), staticmethod(section.write)
@@ -78,10 +79,18 @@ class BoxTask(Task[BoxRule]):
         rule, made = self.contents.rule, self.contents.calibration
         if why := made.why_no_guarantee:
             return f"none: {why}"
-        bounds = ", ".join(f"{rule.labels[own].bound:.1%} for {rule.labels[own].name}" for own in rule.monitored)
+        labels = [rule.labels[own] for own in rule.monitored]
+        bounds = ", ".join(f"{label.bound:.1%} for {label.name}" for label in labels if label.bound < 1) or "100%"
+        lacking = "".join(f"; none for {label.name}" for label in labels if label.bound == 1)
         unit, sure = "drive" if made.tracks else "frame", f"each at {made.confidence:.0%} confidence"
         sure += "" if made.tracks else ", if the calibration frames are independent"
-        return f"the share of rejected right boxes, on average over {unit}s, is at most {bounds}, {sure}"
+        return f"the share of rejected right boxes, on average over {unit}s, is at most {bounds}, {sure}{lacking}"
+
+    @property
+    def caveat(self) -> str | None:
+        if self.contents.rule.model_labelled or self.contents.calibration.model_labelled:
+            return "the monitor's labels came from the model, so it does not know errors that the model always makes"
+        return None
 
     def _covered(self, label: int) -> list[str]:
         """The names of a label's classes."""
@@ -102,6 +111,7 @@ class BoxTask(Task[BoxRule]):
             },
             "classes": [{"id": id, "name": name} for id, name in zip(knowledge.ids, knowledge.names, strict=True)],
             "labels": [rule.labels[own]._asdict() | {"classes": self._covered(own)} for own in rule.monitored],
+            "model_labelled": rule.model_labelled,
             "geometry": rule.uses_geometry,
             "taps": [{"name": t.name, "width": t.size, "features": t.extent[0]} for t in rule.tensors],
             "weights": rule.hidden.weights.dtype.name,
@@ -126,6 +136,7 @@ class BoxTask(Task[BoxRule]):
         return [
             ("output", rule.decoding.in_words()),
             *(("label", f"{rule.labels[own].name}: {', '.join(self._covered(own))}") for own in rule.monitored),
+            *([("labels", self.caveat)] if self.caveat else []),
             *(("tap", "{} ({} channels, {} x {})".format(tensor.name, *tensor.extent)) for tensor in rule.tensors),
             ("score", f"from {evidence}; 0 at each label's own limit; accepted up to {self.contents.threshold:.4g}"),
             ("probability", self._probability_in_words()),

@@ -4,12 +4,15 @@ import math
 import struct
 from typing import Any
 
+import numpy as np
+
 from .._format.codes import NO_CLASS, OK, OVERLOOKED, PACKED_RESULT, REASONS, UNMONITORED
+from .._format.contents import Floats
 from .._verdict import FrameResult, Problem, Verdict
-from .contents import EVIDENCE, BoxFile
+from .contents import EVIDENCE, MAX_UNITS, BoxFile
 
 BACKGROUND_NAME = "background"
-_TAIL = struct.Struct("<6f2H")  # the fields of BOX_RESULT that follow those of every verdict
+_TAIL = struct.Struct("<6f2H")  # the fields of BOX_RESULT that follow those of every verdict, up to the look
 
 
 def shared_attributes(contents: BoxFile, name: str | None) -> dict[str, str]:
@@ -111,6 +114,9 @@ class BoxVerdict(Verdict):
         label = NO_CLASS if self._row == NO_CLASS else rule.label_of[self._row]
         return None if label == NO_CLASS else rule.labels[label].name
 
+    def _embedding(self) -> Floats | None:
+        return np.frombuffer(self._record[-MAX_UNITS:], np.int8).astype(np.float32)
+
     def _place(self, given: Any) -> Any:
         return self.box
 
@@ -126,7 +132,7 @@ class BoxVerdict(Verdict):
 
 def failed_frame(reason: int, contents: BoxFile, problem: Problem) -> FrameResult[BoxVerdict]:
     """One rejection stands for all the frame's boxes, since an empty list would say that the road is clear."""
-    record = PACKED_RESULT.pack(reason, 0, NO_CLASS, 0, 0, 0) + _TAIL.pack(*[math.nan] * 6, 0, 0)
+    record = PACKED_RESULT.pack(reason, 0, NO_CLASS, 0, 0, 0) + _TAIL.pack(*[math.nan] * 6, 0, 0) + bytes(MAX_UNITS)
     result = FrameResult([BoxVerdict(record, contents, problem)])
     result._stands_in = True
     return with_problem(result, contents, problem)

@@ -74,7 +74,7 @@ class CropTask(Task[CropRule]):
         **dict.fromkeys(("crops", "boxes", "ignore_ids", "track_rule"), ""),
         "max_risk": ", and use --false-reject",
         "budget": ", and give fewer maps with --tap",
-        "model": ", since a log holds no whole frames to run it on",
+        "model": ", since its log holds the embeddings",
     }
     tags = section.TAGS
     read, write = staticmethod(section.read), staticmethod(section.write)

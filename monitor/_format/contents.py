@@ -63,12 +63,16 @@ class Calibration(NamedTuple):
     """Whether the guarantee weighs each track the same. Otherwise it weighs each crop the same."""
     cross_validated: bool = False
     """Whether `adapt` set the threshold with no calibration data, from fits that each left some tracks out."""
+    model_labelled: bool = False
+    """Whether the model itself labelled calibration frames, in place of a person."""
 
     @property
     def why_no_guarantee(self) -> str | None:
         """None where there is one."""
         if self.seen_in_training:
             return "the calibration images look like the model's training set"
+        if self.model_labelled:
+            return "the labels came from the model"
         if self.cross_validated:
             return "the data of `adapt` may have been chosen by a reviewer"
         if self.guarantee != "none":

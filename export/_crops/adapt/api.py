@@ -1,27 +1,30 @@
-"""`adapt`, as a script or the command calls it."""
+"""Adapts a classifier's monitor, from end to end."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from ....data._datasets.dataset import Data
-from ....data._messages import listed, say, showing_progress, warn
+from ....data._messages import listed, warn
 from ....monitor._crops.batch import adapted_scores
 from ....monitor._crops.contents import Adaptation, CropFile, Fusion, Marked
 from ....monitor._crops.self_test import run_self_tests
 from ....monitor._format.contents import Calibration, Doubles, Mask
 from ....monitor._format.errors import InputError
-from ....monitor._format.preprocessing import Function
-from ....monitor._monitor import Monitor, as_monitor, new_monitor
-from ....monitor._session import checked_model
+from ....monitor._format.knowledge import Knowledge
+from ....monitor._monitor import Monitor, new_monitor
+from ..._adapted import Adapted, Doubtful
 from ..._calibration.bounds import CONFIDENCE
-from ..._calibration.request import Effect, Request
+from ..._calibration.request import Effect, Request, with_health_of
 from ..._calibration.thresholds import false_reject_bound
 from ..._examples import NO_ROW, Examples
 from ..._held_out import after_the_fit, come_in_runs, refuse_reviewed
 from ..._knowledge.sheet import read_sheet
+from ..._options import Options
+from ..._settings import with_settings
 from ..._used import with_used
 from ..calibrate import HeldOut, judge, require_possible, with_guarantee
 from ..fit.features import Extractor
@@ -32,10 +35,10 @@ from .field import Field, read_field, subjects_of
 from .fit import USED_SIGNALS, Fitted, fit, signals_from
 from .marked import mark_errors
 from .matcher import Matcher
-from .report import Adapted, Doubtful
-from .threshold import Choice, Evidence, as_requested, by_default, no_more_errors
+from .threshold import FEWEST_TRACKS, Choice, Evidence, as_requested, by_default, no_more_errors
 
 _LEAST_MATCH = 0.25  # that a subject needs in order to be named
+_PLACES = {"field": "in the field", "home_degraded": "at home", "calibration": "on the calibration data"}
 
 
 def _fusion(contents: CropFile) -> Fusion:
@@ -130,35 +133,51 @@ def _calibrated(before: CropFile, after: CropFile, old: HeldOut, new: HeldOut, r
     threshold = no_more_errors(new.scores[~new.right].astype(np.float64), accepted, after.threshold, caught=1)
     bound = false_reject_bound(new.scores[new.right] > threshold, new.tracks_of(new.right))
     made = with_guarantee(after, new, Request(false_reject=bound)).calibration
-    return replace(after, threshold=threshold, calibration=_with_health_of(before, made))
+    return replace(after, threshold=threshold, calibration=with_health_of(before.calibration, made))
 
 
-def _with_health_of(before: CropFile, made: Calibration) -> Calibration:
-    return made._replace(reject_rate=before.calibration.reject_rate, track_deviation=before.calibration.track_deviation)
+def _cautions(effects: dict[str, dict[str, Effect]], is_cautious: bool, requested: bool) -> list[str]:
+    if is_cautious:
+        return [
+            "the field does not show that accepting more is safe, so the monitor still rejects all that the "
+            f"exported one does, and also the errors that it has learned. To lose fewer correct predictions, label "
+            f"about 200 tracks, with at least {FEWEST_TRACKS} correct ones and {FEWEST_TRACKS} errors"
+        ]
+    if not requested:
+        return []
+    changes = []
+    for place in filter(effects.get, _PLACES):
+        before, after = (effect.errors_accepted.crops for effect in effects[place].values())
+        changes.append(f"{after:,} instead of {before:,} {_PLACES[place]}")
+    return [
+        "--false-reject and --max-risk set the threshold for home too, and may accept more errors than before. "
+        f"Errors accepted: {', '.join(changes)}"
+    ]
 
 
-def adapt_and_compare(
+def adapt_classifier(
     model: Path,
     monitor: Monitor,
     source: Data,
-    *,
-    train: Data,
-    knowledge: str | os.PathLike[str] | None,
-    calibration: Data | None,
-    false_reject: float | None,
-    max_risk: float | None,
-    track_pattern: str | None,
-    preprocess: Function | None,
+    train: Sequence[Data],
+    options: Options,
+    knowledge: str | os.PathLike[str] | Knowledge | None,
 ) -> Adapted:
-    request, exported = Request.checked(false_reject, max_risk), _as_exported(_fusion(monitor._crop_task.contents))
-    checked_model(model, monitor._contents.model)
+    """`knowledge` describes new subjects: a knowledge base, or that of an earlier monitor which had them."""
+    if len(train) != 1:
+        raise InputError("a classifier takes one --train: list all its images in one manifest")
+    request, calibration, track_pattern = options.request, options.calibration, options.track_pattern
+    exported = _as_exported(_fusion(monitor._crop_task.contents))
     _require_a_baseline(monitor._crop_task.contents, request)
-    before = monitor._crop_task.with_functions(preprocess)
+    before = monitor._crop_task.with_functions(options.overrides.function)
     base, classes = before.knowledge, len(before.rule.order)
     field = read_field(source, base, track_pattern)
-    subjects = subjects_of(field.names, base, None if knowledge is None else read_sheet(os.fspath(knowledge)))
-    training = open_examples(train, base, track_pattern)
-    held_out = None if calibration is None else open_examples(calibration, base, track_pattern, "calibrate")
+    sheet = read_sheet(os.fspath(knowledge)) if isinstance(knowledge, str | os.PathLike) else None
+    subjects = subjects_of(field.names, knowledge if isinstance(knowledge, Knowledge) else base, sheet)
+    training = open_examples(train[0], base, track_pattern, match=options.match)
+    held_out = (
+        None if calibration is None else open_examples(calibration, base, track_pattern, "calibrate", options.match)
+    )
     if held_out:
         refuse_reviewed(held_out)
     if held_out or any(request):
@@ -183,6 +202,8 @@ def adapt_and_compare(
         fitted = fitted._replace(coefficients=coefficients)
     after = _with_adaptation(replace(before, knowledge=replace(base, subjects=subjects)), fitted)
     after = with_used(with_used(after, "field", fingerprints), "home", home.fingerprints)
+    adapted = request._asdict() | {"calibration": held_out is not None}
+    after = with_settings(after, {"marks": True, "adapted": adapted})
     scores, weights = _scores(after, crops, fitted.signals[own]), field.weights[crops.origins]
     kept = fitted.weights[own] > 0
     tracks = None if field.data.tracks is None else field.tracks[crops.origins][kept]
@@ -197,7 +218,10 @@ def adapt_and_compare(
         tracks=0 if tracks is None else len(np.unique(tracks)),
         cross_validated=True,
     )
-    after, on_calibration = replace(after, threshold=threshold, calibration=_with_health_of(before, made)), {}
+    after, on_calibration = (
+        replace(after, threshold=threshold, calibration=with_health_of(before.calibration, made)),
+        {},
+    )
     if held_out:
         after, held_out = after_the_fit(after, held_out)
         old, new = (judge(model, contents, held_out) for contents in (before, after))
@@ -217,45 +241,6 @@ def adapt_and_compare(
         "home": effects(home.plain, _scores(after, home.plain)),
         "home_degraded": effects(degraded, _scores(after, degraded)),
     }
-    doubtful = _doubtful(fitted, field, after)
-    return Adapted(new_monitor(after), compared | on_calibration, doubtful, len(marked.rows), is_cautious, any(request))
-
-
-def adapt(
-    model: str | os.PathLike[str],
-    monitor: str | os.PathLike[str] | Monitor,
-    field: Data,
-    *,
-    train: Data,
-    knowledge: str | os.PathLike[str] | None = None,
-    calibration: Data | None = None,
-    false_reject: float | None = None,
-    max_risk: float | None = None,
-    track_pattern: str | None = None,
-    preprocess: Function | None = None,
-    progress: bool = False,
-) -> Monitor:
-    """A copy of the monitor that has learned from the field's labelled crops. The keywords are those of `plausi adapt`.
-
-    Beside classes and -1, a label of `field` may be `new:NAME`. `train` is the data of the export. The figures before
-    and after, and the doubtful labels, go to the logger `plausi`. Raises InputError for input that cannot be used.
-    """
-    with showing_progress(progress):
-        result = adapt_and_compare(
-            Path(model),
-            as_monitor(monitor),
-            field,
-            train=train,
-            knowledge=knowledge,
-            calibration=calibration,
-            false_reject=false_reject,
-            max_risk=max_risk,
-            track_pattern=track_pattern,
-            preprocess=preprocess,
-        )
-    say("\n".join(result.lines()).strip())
-    if result.doubtful:
-        warn(f"doubtful labels: {len(result.doubtful):,}. The first is {result.doubtful[0]}")
-    for caution in result.cautions():
-        warn(caution)
-    return result.monitor
+    doubtful, compared = _doubtful(fitted, field, after), compared | on_calibration
+    cautions = _cautions(compared, is_cautious, any(request))
+    return Adapted(new_monitor(after), compared, doubtful, len(marked.rows), is_cautious, cautions)

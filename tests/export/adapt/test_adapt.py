@@ -9,7 +9,7 @@ from PIL import Image
 
 from plausi.bench import evaluate
 from plausi.export import adapt, calibrate
-from plausi.export._crops.adapt.api import adapt_and_compare
+from plausi.export._adapt import adapt_and_compare
 from plausi.monitor import InputError, Monitor, attach
 from plausi.monitor._file import encode
 
@@ -42,9 +42,8 @@ def rates(monitor, data):
 
 
 def compared(data, monitor=toy.monitor, **options):
-    unset = dict.fromkeys(["knowledge", "calibration", "false_reject", "max_risk", "track_pattern", "preprocess"])
     monitor = monitor if isinstance(monitor, Monitor) else Monitor.load(monitor)
-    return adapt_and_compare(toy.model, monitor, data, train=TRAIN, **unset | options)
+    return adapt_and_compare(toy.model, monitor, data, TRAIN, options)
 
 
 @cache
@@ -81,7 +80,7 @@ def test_a_few_rejected_tracks_never_let_pass_what_the_exported_monitor_rejects(
     old, new = judged(toy.monitor, images), judged(on_rejections().monitor, images)
     assert not any(after.accepted and not before.accepted for before, after in zip(old, new, strict=True))
     assert 0.2 < np.mean([verdict.accepted for verdict in new]) < 0.8
-    assert "still rejects all that the exported one does" in on_rejections().cautions()[0]
+    assert "still rejects all that the exported one does" in on_rejections().cautions[0]
 
 
 @pytest.mark.parametrize("result", [adapted, on_rejections])
@@ -98,9 +97,7 @@ def test_a_requested_rate_says_what_it_costs_and_records_no_guarantee():
     made, (before, after) = result.monitor._contents.calibration, result.effects["field"].values()
     assert (made.guarantee, made.reject_rate) == ("none", Monitor.load(toy.monitor)._contents.calibration.reject_rate)
     assert after.false_rejects.share <= 0.2
-    assert (
-        f"{after.errors_accepted.crops} instead of {before.errors_accepted.crops} in the field" in result.cautions()[0]
-    )
+    assert f"{after.errors_accepted.crops} instead of {before.errors_accepted.crops} in the field" in result.cautions[0]
 
 
 @pytest.mark.parametrize("data", [field(), TRAIN], ids=["field", "train"])

@@ -1,19 +1,19 @@
 """What an adaptation changed, for JSON and for a person."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ....data._messages import one_line
-from ....monitor._monitor import Monitor
-from ..._calibration.request import Effect, effect_lines
-from .threshold import FEWEST_TRACKS
+from ..data._messages import one_line, say, warn
+from ..monitor._monitor import Monitor
+from ._calibration.request import Effect, effect_lines
 
 _TITLES = {
     "field": "in the field, on the labelled tracks, each judged by a fit that left it out",
+    "marks": "on the marked boxes, each judged by a fit that left its drive out",
     "home": "at home, on training tracks that this fit left out",
     "home_degraded": "at home, on augmented images of those tracks",
     "calibration": "on the calibration data",
 }
-_PLACES = {"field": "in the field", "home_degraded": "at home", "calibration": "on the calibration data"}
 _LISTED = 20
 
 
@@ -33,12 +33,11 @@ class Adapted(NamedTuple):
     monitor: Monitor
     effects: dict[str, dict[str, Effect]]
     """By the keys of _TITLES: before and after."""
-    doubtful: list[Doubtful]
-    stored_errors: int
-    cautious: bool
+    doubtful: Sequence[Doubtful] = ()
+    stored_errors: int = 0
+    cautious: bool = False
     """Whether the evidence was too thin to accept anything that the exported monitor rejects."""
-    requested: bool
-    """Whether a flag set the threshold."""
+    cautions: Sequence[str] = ()
 
     def as_json(self) -> dict[str, Any]:
         effects = {place: {when: e.as_json() for when, e in pair.items()} for place, pair in self.effects.items()}
@@ -59,20 +58,11 @@ class Adapted(NamedTuple):
             lines += ["  --json lists the rest"] if len(self.doubtful) > _LISTED else []
         return lines
 
-    def cautions(self) -> list[str]:
-        if self.cautious:
-            return [
-                "the field does not show that accepting more is safe, so the monitor still rejects all that the "
-                f"exported one does, and also the errors that it has learned. To lose fewer correct predictions, label "
-                f"about 200 tracks, with at least {FEWEST_TRACKS} correct ones and {FEWEST_TRACKS} errors"
-            ]
-        if not self.requested:
-            return []
-        changes = []
-        for place in filter(self.effects.get, _PLACES):
-            before, after = (effect.errors_accepted.crops for effect in self.effects[place].values())
-            changes.append(f"{after:,} instead of {before:,} {_PLACES[place]}")
-        return [
-            "--false-reject and --max-risk set the threshold for home too, and may accept more errors than before. "
-            f"Errors accepted: {', '.join(changes)}"
-        ]
+    def logged(self) -> Monitor:
+        """Reports to the logger `plausi`, and gives the monitor."""
+        say("\n".join(self.lines()).strip())
+        if self.doubtful:
+            warn(f"doubtful labels: {len(self.doubtful):,}. The first is {self.doubtful[0]}")
+        for caution in self.cautions:
+            warn(caution)
+        return self.monitor
