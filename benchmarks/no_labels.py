@@ -105,7 +105,7 @@ def marks_of(groups: Sequence[list[Event]], reviewer: str) -> tuple[list[Event],
         for event in (event for event in group if event not in odd):
             real = usual != (reviewer == "sloppy" and rng.random() < WRONG)
             kind = ("correct_accept" if event["accepted"] else "false_reject") if real else "new_sign"
-            place = {name: event[name] for name in ("run", "sequence", "overlooked")}
+            place = {name: event[name] for name in ("run", "sequence")}
             marks.append(place | {"mark": kind, "scope": "event"})
             wrong += real != event["real"]
     return marks, f"{len(marks):,} marks, {wrong / len(marks):.0%} wrong"

@@ -22,12 +22,13 @@ from plausi.data._datasets.dataset import open_frames
 from plausi.data._recordings.video import read_video
 from plausi.export._boxes import degrade
 from plausi.export._boxes.gather import Binding
-from plausi.export._boxes.matching import RIGHT, Matching, labels_of, overlaps
+from plausi.export._boxes.matching import RIGHT, Matching, labels_of
 from plausi.export._boxes.visibility import gather_views
 from plausi.export._boxes.visibility_fit import Views, fit_visibility
 from plausi.monitor import Monitor, attach_detector
 from plausi.monitor._boxes.contents import CONFIDENCES, REGIONS
 from plausi.monitor._boxes.judge import Maps, describe_regions
+from plausi.monitor._boxes.overlap import overlaps
 from plausi.monitor._boxes.task import BoxTask, FrameJudge
 from plausi.monitor._format.codes import CAUSES, NO_CLASS
 from plausi.monitor._tracking.sight import BLIND_BELOW, CLEAR_FROM, cause_of, place_of

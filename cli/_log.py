@@ -1,4 +1,4 @@
-"""Replays safety logs, converts them to tables, or turns their reviewed crops into labelled images.
+"""Replays safety logs, converts them to tables, or turns their marks into a data set.
 The exit status is 1 if the logs are incomplete or damaged. What can be read is used all the same.
 
 example: plausi log replay drive/ --threshold -2.5
@@ -13,7 +13,7 @@ from pathlib import Path
 from ..data._messages import counted, one_line
 from ..monitor._format.errors import InputError
 from ..review._integrity import Integrity
-from ..review._replay import Replay, change_in_words, counts_in_words
+from ..review._replay import Replay, change_in_words
 from . import _arguments as shared
 
 
@@ -27,7 +27,7 @@ def _add_marks(parser: argparse.ArgumentParser, required: bool) -> None:
 
 
 def _replay(given: argparse.Namespace) -> Integrity:
-    """Lists the verdicts that change under another threshold, or under another model and monitor on the stored crops.
+    """Lists the verdicts that change under another threshold, or under another model and monitor on the stored images.
     With marks, it says which changes are fixes and which are regressions.
 
     example: plausi log replay drive/ --model new.onnx --monitor new.plausi
@@ -37,7 +37,7 @@ def _replay(given: argparse.Namespace) -> Integrity:
         raise InputError("replay needs one thing to change: give either --threshold, or --model with --monitor")
     replay = Replay(given.logs, given.marks or ())
     if given.model:
-        changes = replay.by_model(given.model, given.monitor, given.preprocess)
+        changes = replay.by_model(given.model, given.monitor, given.preprocess, given.decode)
     else:
         changes = replay.by_threshold(given.threshold)
     if given.json:  # piece by piece, since the changes may be millions
@@ -48,7 +48,7 @@ def _replay(given: argparse.Namespace) -> Integrity:
     else:
         for change in changes:
             print(change_in_words(change))
-        print(counts_in_words(replay.counts))
+        print(replay.counts_in_words())
     return replay.integrity
 
 
@@ -65,7 +65,7 @@ def _table(given: argparse.Namespace) -> Integrity:
 
 
 def _dataset(given: argparse.Namespace) -> Integrity:
-    """Writes the crops of marked events as labelled images with tracks, for `adapt` and `evaluate`.
+    """Writes what was marked as a data set for `adapt`: a classifier's crops, or a detector's frames and boxes as COCO.
 
     example: plausi log dataset drive/ --marks marks.json -o reviewed/
     """
@@ -91,9 +91,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     replay = add(_replay, "show which verdicts would change")
     replay.add_argument("--threshold", type=float, help="the highest score to accept")
-    replay.add_argument("--model", type=Path, help="another classifier, or the same one")
+    replay.add_argument("--model", type=Path, help="another model, or the same one")
     replay.add_argument("--monitor", type=Path, help="a monitor that was exported for it")
     shared.add_preprocess(replay)
+    shared.add_decode(replay)
     _add_marks(replay, required=False)
     shared.add_json(replay)
 
@@ -102,7 +103,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     table.add_argument("--csv", action="store_true", help="write CSV")
     table.add_argument("--scheduler", metavar="ADDRESS", help="convert on this Dask cluster")
 
-    dataset = add(_dataset, "turn marked events into labelled images")
+    dataset = add(_dataset, "turn marked events into a data set")
     _add_marks(dataset, required=True)
     shared.add_output(dataset, "DIR", "a new folder to write")
 

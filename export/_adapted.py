@@ -9,7 +9,7 @@ from ._calibration.request import Effect, effect_lines
 
 _TITLES = {
     "field": "in the field, on the labelled tracks, each judged by a fit that left it out",
-    "marks": "on the marked boxes, each judged by a fit that left its drive out",
+    "marks": "on the marked boxes, each judged by a fit that left its part of the drive out",
     "home": "at home, on training tracks that this fit left out",
     "home_degraded": "at home, on augmented images of those tracks",
     "calibration": "on the calibration data",

@@ -2,24 +2,27 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Iterator, Mapping
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from ..data._images import read_image
+from ..monitor._format.contents import Pixels
+from ..monitor._image.placement import Surroundings
 from ._database import Database, asset
 from ._findings import expected_of, finding
 from ._logs import Logs
 from ._page.render import thumbnail
 from ._page.room import Room
-from ._reading import Place, crops_at
+from ._reading import Place, crops_at, pictures_at
 
 Row = dict[str, Any]
 
 MAX_EVENTS = {False: 4000, True: 1000}  # rejections, accepts
+_MAX_BOX_EVENTS = {False: 2000, True: 2000}  # a box's card brings a larger crop, and most that teach are accepts
 _MAX_THUMBNAILS = 8000
 _MAX_SEQUENCES = 500_000  # shared among the events, by which the page finds the event of a mark
 _TEXT_BYTES, _PICTURE_BYTES = 7_000_000, 15_000_000
@@ -29,7 +32,7 @@ _COPIED = (
     *("object", "verdicts", "rejected", "state", "severity", "oddness", "doubt"),
     *("verdict", "sequence", "wall_us", "stamp", "camera", "track", "box", "frame", "source", "number", "path"),
     *("accepted", "reason", "class_id", "label", "score", "attributes", "clarity", "problem", "confidence", "evidence"),
-    *("subject", "crop", "probability"),
+    *("subject", "crop", "probability", "teaches"),
 )
 
 
@@ -41,9 +44,8 @@ class _Thumbnail(NamedTuple):
     """The mean within the box, from 0 to 255."""
 
 
-def _thumbnail(stored: bytes, box: list[float] | None, side: int) -> _Thumbnail:
+def _thumbnail(pixels: Pixels, box: list[float] | None, side: int) -> _Thumbnail:
     """A detector's crop shows the box in its surroundings, so it gets more pixels, and the box an outline."""
-    pixels = read_image(io.BytesIO(stored))
     if not box:
         return _Thumbnail(thumbnail(pixels, side), [0, 0, 1, 1], round(pixels.mean()))
     side, longest = side * 5 // 3, max(pixels.shape[:2])
@@ -59,14 +61,27 @@ def _thumbnail(stored: bytes, box: list[float] | None, side: int) -> _Thumbnail:
     return _Thumbnail(thumbnail(pixels, side, photo=True), inside, brightness)
 
 
+def _crops(logs: Logs, rows: Mapping[Place, Row]) -> Iterator[tuple[Place, Pixels, list[float] | None]]:
+    """Gives each verdict's crop, and its box in that. A box with no crop of its own is cut from its frame's picture."""
+    for place, stored in crops_at(logs, (place for place, row in rows.items() if row["crop"])):
+        yield place, read_image(io.BytesIO(stored)), rows[place]["crop_box"]
+    of_picture = defaultdict(list)
+    for place in (place for place, row in rows.items() if not row["crop"]):
+        of_picture[Place.of(rows[place]["picture"])].append(place)
+    for picture, stored in pictures_at(logs, of_picture):
+        frame = read_image(io.BytesIO(stored))
+        for place in of_picture[picture]:
+            scale = frame.shape[1] / rows[place]["picture"]["width"]
+            yield place, *Surroundings(frame, [side * scale for side in rows[place]["box"]]).cut()
+
+
 def _thumbnails(logs: Logs, queues: list[list[Row]]) -> dict[Place, _Thumbnail]:
     """Every event's first picture comes before any event's second."""
     turns = (queue[turn] for turn in range(2 * _PICTURES + 1) for queue in queues if turn < len(queue))
-    boxes = {Place.of(row): row["crop_box"] for row in turns}
-    places = list(boxes)[:_MAX_THUMBNAILS]
-    side = 96 if len(places) < 1500 else 64 if len(places) <= 2500 else 48
-    made = {place: _thumbnail(stored, boxes[place], side) for place, stored in crops_at(logs, places)}
-    return {place: made[place] for place in places}
+    rows = dict(islice({Place.of(row): row for row in turns}.items(), _MAX_THUMBNAILS))
+    side = 96 if len(rows) < 1500 else 64 if len(rows) <= 2500 else 48
+    made = {place: _thumbnail(pixels, box, side) for place, pixels, box in _crops(logs, rows)}
+    return {place: made[place] for place in rows}
 
 
 def _card(logs: Logs, row: Row, extent: Row) -> Row:
@@ -93,7 +108,8 @@ def _queues(database: Database, rows: list[Row]) -> list[list[Row]]:
     queues = []
     for row in rows:
         others = [picture for picture in of_object[row["object"]] if picture["sequence"] != row["sequence"]]
-        queues.append([row, *sorted(others, key=lambda other: other["accepted"] != row["accepted"])][not row["crop"] :])
+        own = [row] if row["crop"] or row["picture"] else []
+        queues.append(own + sorted(others, key=lambda other: other["accepted"] != row["accepted"]))
     return queues
 
 
@@ -101,7 +117,7 @@ def _headings(database: Database, logs: Logs) -> dict[str, Row]:
     rows = database.rows("""
         FROM clusters JOIN verdicts ON verdicts.rowid = typical
         WHERE cluster IN (SELECT cluster FROM events JOIN chosen USING (object, accepted))""")
-    copied = ("place", "severity", "label", "predictions", "rejections", "accepts", "recognised")
+    copied = ("place", "severity", "label", "predictions", "rejections", "accepts", "recognised", "lesson")
     return {
         f"{row['cluster']:016x}": {name: row[name] for name in copied} | {"finding": finding(logs, row)} for row in rows
     }
@@ -109,8 +125,8 @@ def _headings(database: Database, logs: Logs) -> dict[str, Row]:
 
 def cards(database: Database, logs: Logs, room: Room, spare: int) -> Row:
     """Gives the `events`, their `clusters`, and the `images` that their `pictures` index. Leaves `spare` bytes."""
-    size = 2 if logs.of_detector else 1  # a box's card brings a larger crop, and a frame with more boxes
-    chosen = (database.rows(asset("chosen.sql"), accepted=kind, most=most // size) for kind, most in MAX_EVENTS.items())
+    limits = _MAX_BOX_EVENTS if logs.of_detector else MAX_EVENTS
+    chosen = (database.rows(asset("chosen.sql"), accepted=kind, most=most) for kind, most in limits.items())
     rows = sorted((row for kind in chosen for row in kind), key=lambda row: row["turn"])
     columns = {"object": "BIGINT", "accepted": "BOOLEAN"}
     database.add_table("chosen", columns, ([row["object"], row["accepted"]] for row in rows))

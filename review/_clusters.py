@@ -27,7 +27,7 @@ from ..monitor._log.records import embedding_text
 from ..monitor._session import Session
 from ._database import Database, asset
 from ._fields import foreign
-from ._findings import expected
+from ._findings import expected, labels_by_class
 from ._logs import Logs
 from ._reading import Place, crops_at
 
@@ -94,6 +94,8 @@ class LookAlikes:
 
 class _Sample(NamedTuple):
     monitor: str | None
+    label: str | None
+    """Of a detector's box."""
     event: int
     embedding: str | None
     """None where it is to be computed from the crop."""
@@ -138,27 +140,28 @@ def _means(logs: Logs, events: list[list[_Sample]], session: Session | None) -> 
     return means
 
 
-def _has_heads(logs: Logs, sample: _Sample) -> bool:
-    """A score without heads has the decoded attribute values for an embedding."""
-    contents = logs.monitors.get(sample.monitor)
-    return (contents.rule.score if contents else logs.files[sample.file].start.get("score")) not in (
-        "distance",
-        "attributes",
-    )
+def _is_centred(logs: Logs, sample: _Sample) -> bool:
+    """Only a classifier's heads are. A score without heads has the decoded attribute values for an embedding."""
+    contents, file = logs.monitors.get(sample.monitor), logs.files[sample.file]
+    score = contents.rule.score if contents else file.start.get("score")
+    return score not in ("distance", "attributes") and not file.of_detector
 
 
 def _placed(database: Database, logs: Logs, sessions: Mapping[str | None, Session]) -> Iterator[tuple[int, int, float]]:
-    """Each event that has an embedding, with its group and its oddness. Two monitors' embeddings do not compare."""
+    """Each event that has an embedding, with its group and its oddness.
+
+    Two monitors' embeddings do not compare. Each label is grouped apart, or its boxes would all look alike.
+    """
     rows = database.stream(asset("samples.sql"), most=_SAMPLES, computable=list(sessions))
     samples = map(_Sample._make, progress(rows, "grouping", "crop"))
-    for monitor, of_monitor in groupby(samples, attrgetter("monitor")):
+    for (monitor, _), of_monitor in groupby(samples, attrgetter("monitor", "label")):
         events, look_alikes = (list(event) for _, event in groupby(of_monitor, attrgetter("event"))), None
         while block := list(islice(events, BLOCK)):
             try:
                 if not (means := _means(logs, block, sessions.get(monitor))):
                     continue
                 embeddings = np.array(list(means.values()))
-                look_alikes = look_alikes or LookAlikes(embeddings, _has_heads(logs, block[0][0]))
+                look_alikes = look_alikes or LookAlikes(embeddings, _is_centred(logs, block[0][0]))
                 groups, oddness = look_alikes.place(embeddings)
             except InputError:
                 raise
@@ -176,12 +179,13 @@ def cluster_events(
 ) -> None:
     """Makes the tables `events` and `clusters`. `severities` are by class name."""
     classes = (
-        (digest, known.ids[row], expected(known, row), severities.get(name, 0))
+        (digest, known.ids[row], expected(known, row), severities.get(name, 0), *labels.get(name, (None, None)))
         for digest, contents in logs.monitors.items()
-        for known in [contents.knowledge]
+        for known, labels in [(contents.knowledge, labels_by_class(contents))]
         for row, name in enumerate(known.names)
     )
     columns = {"monitor": "VARCHAR", "class_id": "BIGINT", "expected": "VARCHAR[]", "severity": "DOUBLE"}
+    columns |= {"own_label": "VARCHAR", "own_limit": "DOUBLE"}
     database.add_table("classes", columns, classes)
     with ExitStack() as stack:
         sessions = _sessions(logs, model, preprocess, stack) if model else {}

@@ -12,6 +12,7 @@ import duckdb
 from ..data._messages import progress
 from ..monitor._format.errors import InputError
 from ..monitor._log.format import FRAME, VERDICT, Topic, encoded
+from ._chains import UNTRACKED, chained
 from ._fields import LARGEST, foreign
 from ._integrity import Integrity, audit
 from ._logs import LogFile, Logs, Monitors
@@ -126,7 +127,7 @@ def scratch_database() -> Iterator[Database]:
 
 
 def load_events(database: Database, logs: Logs) -> Integrity:
-    """Makes the tables `files`, `verdicts`, `frames`, `frame_of`, `members`, `objects` and `shown`."""
+    """Makes the tables `files`, `verdicts`, `frames`, `frame_of`, `in_picture`, `members`, `objects` and `shown`."""
     coverages = database.load(progress(logs.files, "reading", "file"), logs.monitors)
     columns = {"file": "INTEGER", "run": "VARCHAR", "monitor": "VARCHAR", "host": "VARCHAR"}
     columns |= {"threshold": "DOUBLE", "calibrated": "DOUBLE", "live": "BOOLEAN"}
@@ -140,6 +141,8 @@ def load_events(database: Database, logs: Logs) -> Integrity:
             yield index, file.run, file.monitor, host, threshold, rate, file.start.get("live", True)
 
     database.add_table("files", columns, rows())
-    database.connection.execute(asset("events.sql"))
+    database.connection.execute(asset("overlooked.sql"))
     database.connection.execute(asset("frames.sql"))
+    database.add_table("chains", {"verdict": "BIGINT", "chain": "BIGINT"}, chained(database.stream(UNTRACKED)))
+    database.connection.execute(asset("events.sql"))
     return audit(coverages)

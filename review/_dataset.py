@@ -1,14 +1,16 @@
-"""Turns marked events into labelled images: a folder of crops with a manifest."""
+"""Turns marked events into a data set: crops with a manifest, or a detector's frames with COCO annotations."""
 
 import csv
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..data._messages import counted, warn
 from ..monitor._format.errors import InputError
 from ..monitor._format.files import replacing
+from ._coco import PICTURED_FRAMES, write_coco
 from ._database import asset, load_events, scratch_database
 from ._integrity import Integrity
 from ._logs import Logs, open_logs
@@ -50,6 +52,16 @@ def _refuse_errors_without_class(crops: list[dict[str, Any]]) -> None:
         )
 
 
+@contextmanager
+def _filling(folder: Path) -> Iterator[None]:
+    (folder / "images").mkdir(parents=True)
+    try:
+        yield
+    except BaseException:  # or the next try would find the folder in use
+        shutil.rmtree(folder / "images")
+        raise
+
+
 def write_dataset(paths: Sequence[Path], mark_files: Sequence[Path], folder: Path) -> Written:
     marks = read_marks(mark_files)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -59,24 +71,27 @@ def write_dataset(paths: Sequence[Path], mark_files: Sequence[Path], folder: Pat
     with scratch_database() as database:
         integrity = load_events(database, logs)
         label_verdicts(database, marks)
-        crops = database.rows(asset("dataset.sql"))
-        [blind] = database.rows(
-            "SELECT count(*) AS objects FROM (SELECT object FROM labelled GROUP BY object HAVING NOT bool_or(pictured))"
+        crops, boxes = database.rows(asset("dataset.sql")), database.rows(asset("marked_boxes.sql"))
+        frames = database.rows(PICTURED_FRAMES) if boxes else []
+        [(objects,)] = database.stream("SELECT count(DISTINCT object) FROM labelled")
+    kept = {row["object"] for row in boxes or crops}
+    if lost := objects - len(kept):
+        warn(f"left out {counted(lost, 'marked object')} of which the log has no {'whole frame' if boxes else 'crop'}")
+    if boxes:
+        with _filling(folder):
+            return Written(write_coco(logs, frames, boxes, folder), len(frames), len(kept), [], integrity)
+    if logs.of_detector:
+        warn(
+            "the log has no whole frame of any marked box, so the data set holds crops, which `plausi adapt` cannot use"
         )
     _refuse_errors_without_class(crops)
-    if blind["objects"]:
-        warn(f"left out {counted(blind['objects'], 'marked object')} of which the log has no crop")
     if unlabelled := {crop["object"] for crop in crops if crop["true_class"] is None}:
         warn(f"left out {counted(len(unlabelled), 'object')} marked as wrong with no true class")
     labelled = {Place.of(crop): crop for crop in crops if crop["true_class"] is not None}
     if not labelled:
         raise InputError("no mark gives a stored crop a class: mark events that have crops, or give their own logs")
-    (folder / "images").mkdir(parents=True)
-    try:
+    with _filling(folder):
         tracks = _write(logs, labelled, folder)
-    except BaseException:  # or the next try would find the folder in use
-        shutil.rmtree(folder / "images")
-        raise
     names = sorted({crop["name"] for crop in labelled.values() if crop["name"]})
     return Written(folder / _MANIFEST, len(labelled), tracks, names, integrity)
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..monitor._crops.verdict import _phrase
+from ..monitor._file import task_of
+from ..monitor._format.contents import MonitorFile
 from ..monitor._format.knowledge import OTHER, UNCLEAR, Knowledge
 from ._logs import Logs
 
@@ -19,6 +21,12 @@ _REASONS = {
 
 def expected(knowledge: Knowledge, row: int) -> list[str]:
     return [values[choice] for values, choice in zip(knowledge.values, knowledge.choices[row], strict=True)]
+
+
+def labels_by_class(contents: MonitorFile[Any]) -> dict[str, tuple[str, float]]:
+    """For the name of each class that a detector's monitor judges: its label, and that label's limit."""
+    labels = task_of(contents).summary().get("labels", [])
+    return {name: (label["name"], label["limit"]) for label in labels for name in label["classes"]}
 
 
 def expected_of(logs: Logs, verdict: Mapping[str, Any]) -> list[str] | None:

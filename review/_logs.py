@@ -38,8 +38,12 @@ class LogFile:
     """The first bytes, which show whether it is still the same file."""
 
     @property
+    def of_detector(self) -> bool:
+        return self.start.get("task") == "detector"
+
+    @property
     def has_old_scores(self) -> bool:
-        return self.start.get("task") == "detector" and "score_version" not in self.start
+        return self.of_detector and "score_version" not in self.start
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ class Logs:
     @property
     def of_detector(self) -> bool:
         """Whether a detector wrote any of them."""
-        return any(file.start.get("task") == "detector" for file in self.files)
+        return any(file.of_detector for file in self.files)
 
     @property
     def kind(self) -> str:

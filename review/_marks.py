@@ -7,10 +7,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..data._messages import counted, warn
+from ..data._table import fold
+from ..monitor._format.contents import MonitorFile
 from ..monitor._format.errors import InputError
 from ._database import Database, asset
+from ._findings import labels_by_class
 
-_VERSIONS = (1, 2)  # 2 added `name`
+_VERSIONS = (1, 2, 3)  # 2 added `name`, and 3 the negative sequence numbers of overlooked boxes
 _RIGHT = ("false_reject", "correct_accept")
 _MARKS = (*_RIGHT, "correct_reject", "missed_error", "new_sign")
 _NAME = re.compile(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,60}")
@@ -33,12 +36,12 @@ class Mark(NamedTuple):
     """Whether it says only that the event was taken out of its group, and so has no label."""
 
 
-def _is_whole(number: Any) -> bool:
-    return type(number) is int and 0 <= number < 2**53
+def _is_whole(number: Any, least: int = 0) -> bool:
+    return type(number) is int and least <= number < 2**53
 
 
 def _verdict(fields: Any) -> tuple[str, int]:
-    if not (re.fullmatch("[0-9a-f]{16}", fields["run"]) and _is_whole(fields["sequence"])):
+    if not (re.fullmatch("[0-9a-f]{16}", fields["run"]) and _is_whole(fields["sequence"], -(2**53))):
         raise ValueError(fields)
     return fields["run"], fields["sequence"]
 
@@ -67,7 +70,7 @@ def _read(path: Path) -> list[Mark]:
     except (ValueError, KeyError, TypeError, RecursionError):
         raise refusal from None
     if listed is None:
-        raise InputError(f"{path} has marks of version {version}, and this plausi reads 1 and 2: upgrade plausi")
+        raise InputError(f"{path} has marks of version {version}, and this plausi reads 1 to 3: upgrade plausi")
     marks: list[Mark] = []
     try:
         marks.extend(map(_mark, listed))
@@ -82,6 +85,23 @@ def read_marks(paths: Sequence[Path]) -> list[Mark]:
     spellings: dict[str, str] = {}
     marks = (mark for path in paths for mark in _read(path))
     return [mark._replace(name=mark.name and spellings.setdefault(mark.name.lower(), mark.name)) for mark in marks]
+
+
+class BoxLabels:
+    """Reads marks as a detector's monitor takes them: a car and a truck may both be a vehicle."""
+
+    def __init__(self, contents: MonitorFile[Any]) -> None:
+        by_class, knowledge = labels_by_class(contents), contents.knowledge
+        self.of_class = {
+            id: by_class[name][0] for id, name in zip(knowledge.ids, knowledge.names, strict=True) if name in by_class
+        }
+        self._named = {fold(word): label for name, (label, _) in by_class.items() for word in (name, label)}
+
+    def shown(self, true_class: int | None, name: str | None) -> str | None:
+        """The label of what a mark says is in the box. None for background, and for what has no label."""
+        return (
+            self._named.get(fold(name)) if name else self.of_class.get(_NO_CLASS if true_class is None else true_class)
+        )
 
 
 def label_verdicts(database: Database, marks: Sequence[Mark]) -> None:

@@ -59,6 +59,8 @@ class Batch(NamedTuple):
     frames: list[bytes]
     crops: dict[int, bytes]
     """By sequence number, modulo 2^32."""
+    pictures: dict[int, bytes]
+    """By the number of the frame, likewise."""
 
 
 def _batch(chunk: Chunk, coverage: Coverage) -> Batch:
@@ -79,6 +81,7 @@ def _batch(chunk: Chunk, coverage: Coverage) -> Batch:
         verdicts.add(VERDICT, "sequence", found[VERDICT.channel], path),
         frames.add(FRAME, "frame", found[FRAME.channel], path),
         dict(found[CROP.channel]),
+        dict(found[PICTURE.channel]),
     )
 
 

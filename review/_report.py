@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from ..data._table import fold, read_table, whole_number
-from ..monitor._file import task_of
 from ..monitor._format.errors import InputError
 from ..monitor._format.files import require_distinct, require_writable, write_atomically
 from ..monitor._format.knowledge import UNCLEAR, Knowledge
@@ -15,6 +14,7 @@ from ._cards import cards
 from ._clusters import cluster_events
 from ._database import Database, asset, load_events, scratch_database
 from ._drive import health_in_words
+from ._findings import labels_by_class
 from ._logs import Logs, is_log, open_logs
 from ._page.render import render
 from ._page.room import Room
@@ -71,11 +71,10 @@ def _excess(summary: dict[str, Any]) -> str | None:
 def _page(logs: Logs, summary: dict[str, Any], shown: dict[str, Any]) -> bytes:
     knowledges = [contents.knowledge for contents in logs.monitors.values()]
     classes = {name: class_id for known in knowledges for class_id, name in zip(known.ids, known.names, strict=True)}
-    labels = [label for contents in logs.monitors.values() for label in task_of(contents).summary().get("labels", [])]
     runs, words = sorted({file.run for file in logs.files}), WORDS[logs.kind]
     data = shown | {"classes": list(classes.items()), "totals": summary["events"], "words": words._asdict()}
     data["subjects"] = [subject.name for known in knowledges for subject in known.subjects]
-    data["labels"] = [(name, [label["name"], label["limit"]]) for label in labels for name in label["classes"]]
+    data["labels"] = [pair for contents in logs.monitors.values() for pair in labels_by_class(contents).items()]
     data |= {"runs": runs, "id": hashlib.sha256("".join(runs).encode()).hexdigest()[:16], "unclear": UNCLEAR}
     return render(
         asset("review.html"),

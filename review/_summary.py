@@ -32,20 +32,20 @@ class Wording(NamedTuple):
     no_class: str
     groups: str
     groups_hint: str
-    by_look: bool
-    """Whether its events are meant to be grouped by how they look."""
+    of_boxes: bool
+    """Whether a mark says real or phantom, and gives no new name."""
 
 
 WORDS = {
     "classifier": Wording(
         *("crop", "crops", "no class", "Groups to name"),
         "Those that would teach the monitor most come first. Click one, untick its odd members, and press t.",
-        by_look=True,
+        of_boxes=False,
     ),
     "detector": Wording(
-        *("box", "boxes", "background", "Groups of rejections"),
-        "By class and reason. Click one, untick the boxes that differ, and mark the rest.",
-        by_look=False,
+        *("box", "boxes", "background", "Groups to mark"),
+        "Those that would teach the monitor most come first. Click one, untick its odd members, and press r or p.",
+        of_boxes=True,
     ),
 }
 
@@ -60,7 +60,7 @@ def _monitors(database: Database, logs: Logs) -> list[dict[str, Any]]:
     counts = database.rows(f"""
         SELECT monitor, min(file) AS file, any_value(threshold) AS threshold, any_value(calibrated) AS calibrated,
             count(DISTINCT host) AS devices, count(sequence) AS frames, {_REJECT_RATE}
-        FROM files LEFT JOIN verdicts USING (file)
+        FROM files LEFT JOIN reported USING (file)
         GROUP BY monitor ORDER BY frames DESC, monitor LIMIT {_MAX_LISTED}""")
     described = []
     for row in counts:
@@ -70,6 +70,7 @@ def _monitors(database: Database, logs: Logs) -> list[dict[str, Any]]:
             {"sha256": row["monitor"], "model": start.get("model", model)}
             | {"score": contents.rule.score if contents else start.get("score"), "threshold": row["threshold"]}
             | {"promise": task_of(contents).guarantee() if contents else None}
+            | {"caveat": task_of(contents).caveat if contents else None}
             | {"calibrated_reject_rate": row["calibrated"]}
             | {name: row[name] for name in ("frames", "reject_rate", "devices")}
             | {name: start.get(name) for name in ("device", "versions")}
@@ -80,9 +81,9 @@ def _monitors(database: Database, logs: Logs) -> list[dict[str, Any]]:
 def _timeline(database: Database, frames: int) -> list[dict[str, Any]]:
     """Stretches of equally many verdicts, so that days between two drives take no room."""
     bars = database.rows(
-        f"""SELECT min(verdicts.rowid) AS first_frame, min(wall_us) AS start, max(wall_us) AS end, {_RATE},
+        f"""SELECT min(verdict) AS first_frame, min(wall_us) AS start, max(wall_us) AS end, {_RATE},
             avg(calibrated) AS calibrated_reject_rate, min(stamp) AS first_stamp, max(stamp) AS last_stamp
-        FROM verdicts JOIN files USING (file) GROUP BY verdicts.rowid * $bars // $frames ORDER BY first_frame""",
+        FROM reported JOIN files USING (file) GROUP BY verdict * $bars // $frames ORDER BY first_frame""",
         bars=max(1, min(_BARS, frames // _LEAST_BAR)),
         frames=frames,
     )
@@ -102,9 +103,9 @@ def _latency(database: Database) -> dict[str, float] | None:
 
 
 def _clusters(database: Database, logs: Logs) -> list[dict[str, Any]]:
-    """Those that have rejections, the most instructive first."""
+    """Those that have rejections or a lesson, the most instructive first."""
     tops = database.rows(f"""
-        WITH top AS (FROM clusters WHERE rejections > 0 AND place <= {_MAX_LISTED})
+        WITH top AS (FROM clusters WHERE (rejections > 0 OR lesson > 0) AND place <= {_MAX_LISTED})
         FROM top JOIN verdicts ON verdicts.rowid = typical ORDER BY place""")
     return [
         {"id": f"{top['cluster']:016x}", "class_id": top["class_id"], "label": top["label"]}
@@ -118,7 +119,7 @@ def _clusters(database: Database, logs: Logs) -> list[dict[str, Any]]:
 def _tracks(database: Database) -> dict[str, Any]:
     states = database.rows("""
         SELECT track_state, count(*) AS tracks, count(*) FILTER (rejected > 0) AS touched
-        FROM objects WHERE tracked GROUP BY track_state ORDER BY track_state""")
+        FROM objects WHERE tracked AND NOT overlooked GROUP BY track_state ORDER BY track_state""")
     return {
         "count": sum(row["tracks"] for row in states),
         "with_rejections": sum(row["touched"] for row in states),
@@ -129,7 +130,7 @@ def _tracks(database: Database) -> dict[str, Any]:
 def summarise(database: Database, logs: Logs, integrity: Integrity) -> dict[str, Any]:
     [totals] = database.rows(f"""
         SELECT {_RATE}, avg(calibrated) AS calibrated_reject_rate, {_UNRECOGNISED_RATE}, count(crop) AS crops
-        FROM verdicts JOIN files USING (file)""")
+        FROM reported JOIN files USING (file)""")
     [(start, end)] = database.stream(
         "SELECT min(wall_us), max(wall_us) FROM (SELECT wall_us FROM verdicts UNION ALL SELECT wall_us FROM frames)"
     )
@@ -140,9 +141,9 @@ def summarise(database: Database, logs: Logs, integrity: Integrity) -> dict[str,
         SELECT count(*) AS events, count(*) FILTER (pictured) AS pictured
         FROM events WHERE oddness IS NULL AND margin IS NOT NULL""")
     reasons = database.rows(
-        "SELECT reason, count(*) AS frames FROM verdicts GROUP BY reason ORDER BY frames DESC, reason"
+        "SELECT reason, count(*) AS frames FROM reported GROUP BY reason ORDER BY frames DESC, reason"
     )
-    cameras = f"SELECT camera, {_RATE} FROM verdicts GROUP BY camera ORDER BY frames DESC, camera LIMIT {_MAX_LISTED}"
+    cameras = f"SELECT camera, {_RATE} FROM reported GROUP BY camera ORDER BY frames DESC, camera LIMIT {_MAX_LISTED}"
     return {
         "complete": integrity.complete,
         "dropped": integrity.dropped,
@@ -181,7 +182,12 @@ def losses_in_words(summary: dict[str, Any]) -> str:
 def _cluster_in_words(cluster: dict[str, Any]) -> str:
     others = cluster["predictions"] - 1
     predicted = (cluster["label"] or "nothing") + (f" and {counted(others, 'other class')}" if others > 0 else "")
-    return f"{counted(cluster['signs'], 'rejected object')}: predicted {predicted}, {cluster['finding']}"
+    count = (
+        counted(cluster["signs"], "rejected object")
+        if cluster["signs"]
+        else counted(cluster["sampled_accepts"], "object")
+    )
+    return f"{count}: predicted {predicted}, {cluster['finding']}"
 
 
 def summary_lines(summary: dict[str, Any]) -> list[str]:
@@ -210,6 +216,7 @@ def summary_lines(summary: dict[str, Any]) -> list[str]:
         median, tail, most = (milliseconds(latency[name]) for name in ("p50", "p99", "max"))
         rows.append(("latency", f"of a frame: median {median}, p99 {tail}, observed maximum {most}"))
     rows += [("group", _cluster_in_words(cluster)) for cluster in summary["clusters"][:5]]
+    rows += [("note", caveat) for caveat in dict.fromkeys(one["caveat"] for one in summary["monitors"]) if caveat]
     if note := grouping_note(summary):
         rows.append(("note", note))
     return [one_line(f"{name:<10}{text}") for name, text in rows]
@@ -218,7 +225,7 @@ def summary_lines(summary: dict[str, Any]) -> list[str]:
 def grouping_note(summary: dict[str, Any]) -> str | None:
     """Says so where a classifier's events could not be grouped by how they look."""
     plain = summary["without_embedding"]
-    if not (WORDS[summary["task"]].by_look and plain["events"]):
+    if WORDS[summary["task"]].of_boxes or not plain["events"]:
         return None
     note = f"{counted(plain['events'], 'event')} without an embedding: grouped by prediction, not by look"
     return note + (". Give --model to compute embeddings from the crops" if plain["pictured"] else "")

@@ -13,7 +13,7 @@ from ...monitor._format.codes import NO_CLASS
 from ...monitor._format.contents import Calibration, Floats, Indices, Mask
 from ...monitor._format.errors import InputError
 from .._calibration.bounds import CONFIDENCE, Shares
-from .._calibration.request import Effect, Request, by_hand, with_health_of
+from .._calibration.request import DEFAULT_FALSE_REJECT, Effect, Request, by_hand, with_health_of
 from .._calibration.thresholds import aim_for_false_reject, false_reject_bound
 from .._examples import Examples
 from .._held_out import after_the_fit, come_in_runs, unless
@@ -26,7 +26,7 @@ from .teacher import taught
 
 _RESAMPLES = 500
 _NO_LIMIT = 1e30
-_LENIENCE = 0.5  # of the rate, since the model's own labels lack the right boxes that it finds hardest
+_LEAST_LIMIT = -1.0  # by the model's own labels. These log-odds are a chance of 27%.
 _SELF_TEST_BOXES = ((0.1, 0.2, 0.3, 0.5), (0.52, 0.47, 0.03, 0.05), (-0.1, 0.7, 0.4, 0.4), (0.0, 0.0, 1.0, 1.0))
 
 
@@ -63,6 +63,15 @@ def _limited(label: Label, odds: Floats, drives: Indices, rate: float, others: F
         limit = max(limit, float(np.quantile(others, 1 - rate, method="higher")))
     limit = _into_the_gap(limit, odds, phantoms)
     return label._replace(limit=limit, bound=rate if bound <= rate else false_reject_bound(odds > limit, drives))
+
+
+def _lenient(label: Label, odds: Floats, rate: float) -> Label:
+    """The model's own labels lack the right boxes that it finds hardest, so the rate alone would reject too many.
+
+    Unless a higher rate is asked for, a box is also kept unless a phantom is fairly likely.
+    """
+    limit = float(np.quantile(odds[np.isfinite(odds)], 1 - rate, method="higher"))
+    return Label(label.name, limit if rate > DEFAULT_FALSE_REJECT else max(limit, _LEAST_LIMIT))
 
 
 def uncalibrated(boxes: Boxes, contents: BoxFile) -> list[int]:
@@ -117,14 +126,16 @@ def with_limits(
     ]
     unit, doubt = "frames" if frames.tracks is None else "drives", _doubt(boxes, frames)
     if by_model:
-        rate, doubt = _LENIENCE * rate, "its labels came from the model: give labelled drives to `plausi calibrate`"
+        doubt = "its labels came from the model: give labelled drives to `plausi calibrate`"
     for index in (index for index in contents.rule.monitored if index not in kept):
         label = labels[index]
         right, phantom = (mask & (boxes.label == index) for mask in (boxes.right, boxes.phantom))
         others = fitted_odds[index] if fitted_odds else np.zeros(0, np.float32)
-        label = labels[index] = _limited(
-            label, boxes.odds[right], boxes.drive[right], rate, others, boxes.odds[phantom]
-        )
+        if by_model:
+            label = labels[index] = _lenient(label, np.append(boxes.odds[right], others), rate)
+        else:
+            odds, drives = boxes.odds[right], boxes.drive[right]
+            label = labels[index] = _limited(label, odds, drives, rate, others, boxes.odds[phantom])
         lost, caught = (int((boxes.odds[mask] > label.limit).sum()) for mask in (right, phantom))
         counts = f"{lost:,} of {right.sum():,} right boxes and {caught:,} of {phantom.sum():,} phantoms"
         say(f"{label.name}: rejects {counts}" + (", by the model's own labels" if by_model else ""))
@@ -139,7 +150,7 @@ def with_limits(
     elif frames.tracks is None:
         warn("the calibration data has no drives, so its frames are assumed independent, and the guarantee says so")
     contents = replace(contents.with_rule(labels=tuple(labels)), threshold=0.0)
-    if network := contents.rule.probability:
+    if (network := contents.rule.probability) and not by_model:
         known = boxes.where(~boxes.ignored & np.isfinite(boxes.odds) & np.isfinite(boxes.results["probability"]))
         network = corrected(network, known.results["probability"], known.matched)
         contents = with_self_tests(contents.with_rule(probability=network))

@@ -4,8 +4,8 @@ import numpy as np
 
 from ...monitor._boxes.contents import APART, MAX_CANDIDATES
 from ...monitor._boxes.decoding import survivors
+from ...monitor._boxes.overlap import overlaps, shared_areas
 from ...monitor._format.contents import Floats, Indices
-from .matching import overlaps, shared_areas
 
 
 def _clipped(rows: Floats, view: Floats) -> Floats:

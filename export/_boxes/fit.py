@@ -93,7 +93,7 @@ def _training_targets(rows: NDArray[Any], labels: int) -> tuple[NDArray[np.bool_
     return targets, np.hstack([own & clear, 0.5 * own, likeness], dtype=np.float32)
 
 
-def _near(prior: Doubles, signals: Floats, wrong: Mask, penalty: float) -> Doubles:
+def _near(prior: Doubles, signals: Floats, wrong: Mask | Floats, penalty: float) -> Doubles:
     """Coefficients, held near `prior`. The first signal is 1. More confidence never makes a box more suspect."""
     if not len(signals):
         return prior
@@ -102,7 +102,7 @@ def _near(prior: Doubles, signals: Floats, wrong: Mask, penalty: float) -> Doubl
     return prior + logistic(signals[:, 1:], wrong, 1.0, penalty, given, constant_strength=penalty, highest=highest)
 
 
-def by_label(signals: Floats, wrong: Mask, label_of: Indices, labels: int) -> Doubles:
+def by_label(signals: Floats, wrong: Mask | Floats, label_of: Indices, labels: int) -> Doubles:
     """Coefficients for each label, from the rows whose label is not -1.
 
     A label with few boxes stays near those that all labels share, size apart.

@@ -27,7 +27,7 @@ from .._examples import FOLDS, Examples
 from .._fitting.workers import in_parallel
 from .candidates import chosen, neighbours
 from .judging import numbered_frames
-from .matching import NO_MARKS, Matching, Objects, compare, labels_of
+from .matching import NO_MARKS, Matching, Objects, chances_by_model, compare, labels_of
 from .probability import LOWEST, Scenes
 from .table import ROW, BoxTable, Reservoir
 
@@ -140,10 +140,16 @@ class Sampler:
             rows[name] = values
         rows["marked"] = (objects.marks or NO_MARKS).cover(placed, labels).any(axis=1)
         rows["label"], rows["confident"] = labels, boxes[:, 4] >= self.confidence
-        rows["faint"] = boxes[:, 4] < _WEAKER * self.confidence
+        rows["faint"], rows["chance"] = boxes[:, 4] < _WEAKER * self.confidence, rows["matched"]
         rows["neighbours"] = neighbours(boxes, labels, int(rows["confident"].sum()), view)
         # The fit also learns from loose boxes, as not right. Nobody knows that of those in a region.
-        known = np.isfinite(rows["terms"]).all(axis=1) & (rows["right"] | ~rows["ignored"])
+        known = rows["right"] | ~rows["ignored"]
+        if objects.by_model:  # then the probability learns from those too
+            rows["chance"] = chances_by_model(placed, boxes[:, 4], labels, objects) * ~(
+                rows["marked"] & rows["phantom"]
+            )
+            rows["faint"] |= ~known
+        known = (known | objects.by_model) & np.isfinite(rows["terms"]).all(axis=1)
         return rows[known], features[known]
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 from scipy.sparse import csgraph
 
 from ...data._annotations.annotated import Annotation
@@ -13,6 +14,7 @@ from ...data._datasets.dataset import Frames
 from ...data._messages import listed, warn
 from ...data._table import fold
 from ...monitor._boxes.contents import MAX_LABELS, BoxRule
+from ...monitor._boxes.overlap import overlaps, shared_areas
 from ...monitor._boxes.verdict import BACKGROUND_NAME
 from ...monitor._format.codes import NO_CLASS
 from ...monitor._format.contents import Floats, Indices, Mask
@@ -25,6 +27,9 @@ from .._options import Match
 RIGHT, PHANTOM = 0.5, 0.1  # a box is right from this IoU on, and a phantom below that one
 _ON_UNMATCHED = 0.3  # the IoU from which a box may show an object whose label covers no class
 _INSIDE = 0.5  # the share of a box's area from which it lies in a crowd or a region
+# Fitted on three detectors: the log-odds that a box on a model-labelled object is right, from a constant and the log-odds
+# of the object's support and of the box's confidence. Then the chance for a box that has no such object to itself.
+_CHANCE_ODDS, _CHANCE_ALONE = np.array([1.4, 0.35, 0.83]), 0.05
 JOINT = " or "  # between the names of labels that cover the same class, and so count as one
 
 
@@ -210,8 +215,12 @@ class Objects:
     marks: Marks | None = None
     is_open: bool = False
     """Whether the frame may hold further objects, so that only a mark makes a box a phantom."""
-    by_model: bool = False
-    """Whether the model has labelled it."""
+    support: Floats | None = None
+    """Where the model has labelled the frame: each object's mean confidence in other views of it."""
+
+    @property
+    def by_model(self) -> bool:
+        return self.support is not None
 
 
 class BoxTruth(NamedTuple):
@@ -226,20 +235,6 @@ class BoxTruth(NamedTuple):
     """Right and no duplicate. As in COCO, each box in turn takes the free object that it overlaps most."""
     ignored: Mask
     """Not matched, but where nothing counts: in a region, or in a crowd or on a difficult object of its label."""
-
-
-def shared_areas(boxes: Floats, theirs: Floats) -> tuple[Floats, Floats]:
-    """Each box's IoU with each of `theirs`, and the share of its area that lies in that one."""
-    ours = boxes[:, None]
-    near = np.maximum(ours[..., :2], theirs[:, :2])
-    far = np.minimum(ours[..., :2] + ours[..., 2:], theirs[:, :2] + theirs[:, 2:])
-    shared, area = (far - near).clip(0).prod(axis=2), ours[..., 2:].prod(axis=2)
-    return shared / np.maximum(area + theirs[:, 2:].prod(axis=1) - shared, 1e-9), shared / np.maximum(area, 1e-9)
-
-
-def overlaps(boxes: Floats, others: Floats) -> Floats:
-    """Gives each box's IoU with each of the others."""
-    return shared_areas(boxes, others)[0]
 
 
 def one_to_one(iou: Floats, least: float = RIGHT) -> Indices:
@@ -281,6 +276,19 @@ def compare(boxes: Floats, labels: Indices, objects: Objects) -> BoxTruth:
     shows = np.select([right, phantom & (best >= RIGHT), phantom & (best < PHANTOM)], [labels, nearest, NO_CLASS], -1)
     matched = np.isin(np.arange(len(boxes)), one_to_one(fitting * right[:, None]))
     return BoxTruth(overlap, right, phantom, shows, matched, in_region & ~matched)
+
+
+def chances_by_model(boxes: Floats, confidences: Floats, labels: Indices, objects: Objects) -> Floats:
+    """Gives each box's chance of being right and no duplicate, where the model has labelled the frame.
+
+    Its own labels would call nearly every box right, since they share the boxes' faults.
+    """
+    assert objects.support is not None
+    finder = one_to_one(overlaps(boxes, objects.boxes) * (labels[:, None] == objects.labels))
+    found, chances = finder[finder >= 0], np.full(len(boxes), _CHANCE_ALONE, np.float32)
+    odds = special.logit(np.clip([objects.support[finder >= 0], confidences[found]], 0.01, 0.99))
+    chances[found] = special.expit(_CHANCE_ODDS[0] + _CHANCE_ODDS[1:] @ odds)
+    return chances
 
 
 def labels_of(classes: Floats, ids: Sequence[int], label_of: Sequence[int]) -> Indices:

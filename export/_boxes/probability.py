@@ -44,7 +44,7 @@ def _usual_scene(scenes: Scenes) -> tuple[Floats, Floats]:
     return usual, gains / np.float32(np.median(distances).clip(*_MEDIANS))
 
 
-def worth_of(evidence: Doubles, given: Floats, matched: Mask) -> np.float32:
+def worth_of(evidence: Doubles, given: Floats, matched: Floats) -> np.float32:
     """The weight, from 0 to 1, that the network's evidence earns on drives that it was not trained on."""
     if not len(evidence):
         return np.float32(1)
@@ -59,12 +59,12 @@ def fit_probability(
     context = np.hstack([rows["terms"], rows["neighbours"]])
     sizeless = context.copy()
     sizeless[:, FIRST_SIZE_TERM:TERMS] = 0
-    plain = -by_label(sizeless, ~rows["matched"], np.where(rows["augmented"], -1, rows["label"]), labels)
+    plain = -by_label(sizeless, 1 - rows["chance"], np.where(rows["augmented"], -1, rows["label"]), labels)
 
     read = [CONFIDENCE_TERM, *(_SIZE_AND_PLACE if geometry else ()), *range(TERMS, CONTEXT)]
     inputs = np.hstack([features, context[:, read], rows["label"][:, None] == np.arange(labels)], dtype=np.float32)
     fit = ((rows["overlap"] - _LOOSE) / (_TIGHT - _LOOSE)).clip(0, 1)
-    targets = np.column_stack([rows["matched"], fit, ~rows["phantom"]])
+    targets = np.column_stack([rows["chance"], fit, ~rows["phantom"]])
     given = (sizeless * plain[rows["label"]]).sum(axis=1, keepdims=True, dtype=np.float32)
     importance = np.full(targets.shape, (1, 1, 0.5), np.float32)
     chances = np.where(rows["confident"], 1, _CANDIDATES)
@@ -77,7 +77,7 @@ def fit_probability(
         if not (held := rows["fold"] == fold).all():
             evidence[held] = trained(~held)(inputs[held])[:, 0]
     tested = np.isfinite(evidence) & ~rows["augmented"]
-    network, worth = trained(slice(None)), worth_of(evidence[tested], given[tested, 0], rows["matched"][tested])
+    network, worth = trained(slice(None)), worth_of(evidence[tested], given[tested, 0], rows["chance"][tested])
     hidden, some, starts = np.split(network.first, [features.shape[1], -labels])
     weights = np.zeros((CONTEXT, some.shape[1]))
     weights[read] = some

@@ -1,6 +1,5 @@
 """Works out what a detector expects of its input and how its boxes are written, by trying on some frames."""
 
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from itertools import product
@@ -31,6 +30,9 @@ _LEAST_MERIT = 0.03  # of a frame
 _LEAST_TIGHTNESS = 0.4  # of a decoding that no sign in the file supports. The weakest real detector has 0.56.
 _ON_ANCHORS = 0.72  # the same, since anchors that are a fifth too large give an IoU of at most 0.69
 _GEOMETRIES = (CENTRED, TOP_LEFT, STRETCH)
+_SOME_LABELS = "give some labelled frames as --calibration"
+
+Readings = Sequence[tuple[Layout, Knowledge]]
 
 
 def _usual(project: Project, input: Tensor) -> Convention:
@@ -41,7 +43,7 @@ def _usual(project: Project, input: Tensor) -> Convention:
     return Convention("grey" if input.extent[0] == 1 else project.channels, scaling, "id", "linear", project.geometry)
 
 
-def _usual_setups(readings: Sequence[tuple[Layout, Knowledge]], own: Preprocessing, fixed: Overrides) -> list[Setup]:
+def _usual_setups(readings: Readings, own: Preprocessing, fixed: Overrides) -> list[Setup]:
     """Gives each reading with its project's input. Of projects that read alike, those that suit the flags are kept."""
     setups, departures = [], []
     for layout, knowledge in readings:
@@ -95,6 +97,9 @@ class _Search:
         if len(left) == 1:
             return left[0]
         if not self.unknown and (own := [setup for setup in left if setup in usual]):
+            if self._trials.unlabelled and set(own).isdisjoint(ahead := self._trials.unbeaten(left, FRAMES, margin)):
+                flags = [f"{setup.convention.flags()} (agrees with itself more)" for setup in ahead]
+                raise undecided([f"{own[0].convention.flags()} (usual for {own[0].decoding.family})", *flags])
             by_input = [[setup for setup in own if setup.convention == each.convention] for each in own]
             best = list(dict.fromkeys(map(self._trials.likeliest, by_input)))
             return self.decided(best) if self._trials.tightness(best[0]) >= _LEAST_TIGHTNESS else best[0]
@@ -128,18 +133,26 @@ def _require_confirmed(graph: DetectorGraph, trials: Trials, setup: Setup, input
         )
 
 
-def _require_no_guess(graph: DetectorGraph, trials: Trials, setup: Setup, numberings: int) -> None:
+def _without_guesses(graph: DetectorGraph, readings: Readings) -> Readings:
     """Wrong anchors and wrong class numbers agree with themselves as well as the right ones do."""
-    way_out = "give some labelled frames as --calibration"
-    if setup.layout.family.anchors:
+    first: dict[Layout, Knowledge] = {}
+    for layout, knowledge in readings:
+        if not layout.family.anchors:
+            first.setdefault(layout, knowledge)
+    if not first:
         raise InputError(
-            f"{graph.path} needs anchors, which no file holds and only labels can confirm: {way_out}, or the "
+            f"{graph.path} needs anchors, which no file holds and only labels can confirm: {_SOME_LABELS}, or the "
             "model's decoding as --decode FILE.py:FUNCTION"
         )
-    if numberings > 1 and not setup.knowledge.ids[0] and not trials.has_found(setup, 0):
+    return list(first.items())
+
+
+def _require_numbering(graph: DetectorGraph, trials: Trials, setup: Setup, readings: Readings) -> None:
+    is_open = sum(layout == setup.layout for layout, _ in readings) > 1 and not setup.knowledge.ids[0]
+    if is_open and not trials.has_found(setup, 0):
         raise InputError(
             f"{graph.path} never gives the class 0 here, so it may count its classes from 1. If it does, give -k a "
-            f"file with its own numbers. Otherwise {way_out}, or frames that show a {setup.knowledge.names[0]}"
+            f"file with its own numbers. Otherwise {_SOME_LABELS}, or frames that show a {setup.knowledge.names[0]}"
         )
 
 
@@ -156,7 +169,7 @@ def _say_what_is_assumed(setup: Setup) -> None:
 
 def find_decoding(
     graph: DetectorGraph,
-    readings: Sequence[tuple[Layout, Knowledge]],
+    readings: Readings,
     frames: Examples,
     labels: Mapping[str, int],
     fixed: Overrides,
@@ -175,9 +188,9 @@ def find_decoding(
     own = with_geometry(own, _GEOMETRIES) if own.function else own
     order = np.random.default_rng(0).permutation(len(frames))
     frames = frames.where(order[[own.is_open or (own.labels != NO_CLASS).any() for own in frames.labels[order]]])
-    numberings = Counter(layout for layout, _ in readings)
-    if any(objects.is_open for objects in frames.labels):  # nothing can speak for another numbering than the given one
-        readings = list({layout: (layout, knowledge) for layout, knowledge in reversed(readings)}.values())[::-1]
+    offered = readings
+    if any(objects.is_open for objects in frames.labels):
+        readings = _without_guesses(graph, readings)
     outputs = list(dict.fromkeys(output for layout, _ in readings for output in layout.decoding.outputs))
     with closing(open_backend(graph.path, input, graph.flow.batch, [output.tensor for output in outputs])) as backend:
         trials, usual = Trials(backend, outputs, own, frames, labels), _usual_setups(readings, own, fixed)
@@ -194,7 +207,7 @@ def find_decoding(
             raise graph.other_classes(readings[0][1])
         _require_confirmed(graph, trials, setup, "your preprocessing" if own.function else str(setup))
         if trials.unlabelled:
-            _require_no_guess(graph, trials, setup, numberings[setup.layout])
+            _require_numbering(graph, trials, setup, offered)
         # Outputs that several projects write, with an input that is not the assumed project's, are another's.
         search.unknown |= setup.layout.family.shared and not setup.layout.signed and setup not in usual
         _, height, width = input.extent

@@ -26,7 +26,8 @@ from .judging import frames_at
 from .matching import Matching, Objects
 from .teacher import taught
 
-_MOST_FRAMES = 3000  # to fit on, besides those with marks
+_MOST_FRAMES = 3000  # to fit on, besides those of a review
+_MOST_UNMARKED = 300  # frames of a review that have no mark, and that only the model can label
 _HELD_OUT, _HELD_OUT_WITHOUT_GUARANTEE = 0.3, 0.15  # of the drives
 _STRETCHES = 10  # stand in for drives, where those are too few
 _FEWEST_OBJECTS, _FEWEST_HELD_OUT = 40, 5  # that the model is sure of, for a class to become a label by itself
@@ -71,25 +72,34 @@ class Parts(NamedTuple):
         return self._replace(fitting=fitting, held_out=held_out)
 
 
-def _in_stretches(frames: Examples, among: Mask, count: int = _STRETCHES) -> Examples:
-    """Cuts some frames into stretches, which stand in for their drives."""
-    stretches = np.cumsum(among) - 1
-    return replace(frames, tracks=np.where(among, stretches * count // among.sum(), count + frames.units))
+def _in_stretches(frames: Examples, among: Mask, count: int) -> Examples:
+    """Cuts some frames into so many stretches, which stand in for their drives."""
+    stretches = (np.cumsum(among) - 1) * count // max(among.sum(), 1)
+    return replace(frames, tracks=np.where(among, stretches, count + frames.units))
+
+
+def _worth_fitting(frames: Examples) -> Examples:
+    """Keeps every frame that has a mark, and a limited number of the others."""
+    kinds, has_marks = _kinds(frames), np.array([bool(own.marks and len(own.marks.real)) for own in frames.labels])
+    unmarked = frames.where((kinds == ONLY_MARKS) & ~has_marks).some(0 if (kinds == "").any() else _MOST_UNMARKED)
+    others = frames.where(kinds != ONLY_MARKS).some(_MOST_FRAMES)
+    return frames.where(has_marks | np.isin(frames.rows, np.append(unmarked.rows, others.rows)))
 
 
 def _split(frames: Examples, calibration: Examples | None) -> tuple[Examples, Examples]:
-    """A reviewer's marks all go to the fit, unless there is nothing else."""
+    """A reviewer's frames all go to the fit, unless there are no others."""
     kinds, path = _kinds(frames), frames.dataset.path
-    free = kinds != ONLY_MARKS if (kinds != ONLY_MARKS).any() else kinds == ONLY_MARKS
-    is_labelled, drives = bool((kinds == "").all()), len(np.unique(frames.units[free]))
-    if calibration is not None:
-        frames = _in_stretches(frames, free) if drives < 2 else frames  # the fit's folds need several
-    elif not is_labelled:
-        doubt = "not all frames have labels, and the others may show the same drives: give --calibration"
-        frames = replace(_in_stretches(frames, free, 2 * _STRETCHES) if drives < _STRETCHES else frames, doubt=doubt)
-    elif frames.tracks is not None and drives < 3:
+    is_labelled, reviewed = bool((kinds == "").all()), kinds == ONLY_MARKS
+    free = reviewed if reviewed.all() else ~reviewed
+    if not is_labelled:
+        for part in (part for part in (~reviewed, reviewed) if 0 < len(np.unique(frames.units[part])) < _STRETCHES):
+            frames = _in_stretches(frames, part, 2 * _STRETCHES)
+        frames = replace(frames, doubt="some frames lack labels, and may show the same drives: give --calibration")
+    elif calibration is None and frames.tracks is not None and frames.units.max() < 2:
         doubt = f"{path} has under three drives, so parts of one fit and calibrate: give --calibration"
-        frames = replace(_in_stretches(frames, free), doubt=doubt)
+        frames = replace(_in_stretches(frames, free, _STRETCHES), doubt=doubt)
+    elif calibration is not None and frames.units.max() < 1:  # the fit's folds need several
+        frames = _in_stretches(frames, free, _STRETCHES)
 
     def hold_out(frames: Examples) -> Indices:
         units, share = np.unique(frames.units[free]), _HELD_OUT if is_labelled else _HELD_OUT_WITHOUT_GUARANTEE
@@ -98,8 +108,7 @@ def _split(frames: Examples, calibration: Examples | None) -> tuple[Examples, Ex
     fitting, held_out = split(frames, calibration, hold_out)
     if len(np.unique(fitting.units)) < 2:
         raise InputError(f"{path} has too few frames: the fit needs two, and the calibration a third")
-    marked = _kinds(fitting) == ONLY_MARKS
-    fitting = fitting.where(marked | np.isin(fitting.rows, fitting.where(~marked).some(_MOST_FRAMES).rows))
+    fitting = _worth_fitting(fitting)
     say(f"{len(fitting):,} frames of {path} fit the monitor, and {len(held_out):,} others calibrate it")
     return fitting, held_out
 
@@ -117,9 +126,11 @@ def _renumbered(objects: Objects, numbers: Indices) -> Objects:
         return numbers.take(labels, mode="clip")
 
     kept, marks = new(objects.labels) != NO_CLASS, objects.marks
-    difficult = np.broadcast_to(objects.difficult, kept.shape)[kept]
-    some = replace(objects, boxes=objects.boxes[kept], crowd=objects.crowd[kept], difficult=difficult)
-    return replace(some, labels=new(objects.labels[kept]), marks=marks and marks._replace(labels=new(marks.labels)))
+    arrays = {name: getattr(objects, name) for name in ("boxes", "crowd", "difficult", "support")}
+    some = {name: values[kept] for name, values in arrays.items() if values is not None}
+    return replace(
+        objects, **some, labels=new(objects.labels[kept]), marks=marks and marks._replace(labels=new(marks.labels))
+    )
 
 
 def with_common_labels(parts: Parts, matching: Matching) -> tuple[Parts, Matching]:

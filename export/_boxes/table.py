@@ -22,9 +22,10 @@ ROW = np.dtype(
         ("phantom", "?"),
         ("shows", "i8"),  # the label of what is in the box, NO_CLASS for background, or -1 if unclear
         ("matched", "?"),
+        ("chance", "f4"),  # of being matched, which is 0 or 1 where people have labelled the frame
         ("ignored", "?"),
         ("confident", "?"),  # whether the deployed detector would give it. Weaker boxes add examples of phantoms.
-        ("faint", "?"),  # so weak that only the probability learns from it
+        ("faint", "?"),  # so weak, or of so doubtful a label, that only the probability learns from it
         ("augmented", "?"),
         ("marked", "?"),  # by a reviewer
         ("fold", "i8"),  # a drive lies in one fold

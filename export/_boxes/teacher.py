@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...monitor._boxes.decoding import survivors
+from ...monitor._boxes.overlap import overlaps, shared_areas
 from ...monitor._format.contents import Floats, Indices, Mask, Pixels
 from ...monitor._format.knowledge import Knowledge
 from ...monitor._image.placement import in_frame
@@ -15,7 +16,7 @@ from .._examples import Examples
 from .._fitting.workers import in_parallel
 from .gather import Binding, Sampler
 from .judging import numbered_frames
-from .matching import NO_MARKS, RIGHT, Marks, Objects, overlaps, shared_areas
+from .matching import NO_MARKS, RIGHT, Marks, Objects
 
 _ZOOMS, _TILES = (2, 3), 3  # the most tiles at each zoom
 _PLACES = 9  # for a tile, along each axis
@@ -24,6 +25,7 @@ _LOWEST, _PROPOSED = 0.01, 0.05  # the confidence from which a box supports an o
 _HELD = 0.9  # of an object's area, from which a view holds it
 _SUPPORTS, _FUSED, _SAME = 0.3, 0.6, 0.7  # IoUs
 _POSSIBLE, _SURE = 0.04, 0.2  # an object's mean confidence in the views that hold it
+_MARKED = 0.6  # what a reviewer's word counts as
 _EDGE = 2  # pixels, within which a tile's border has cut a box
 
 
@@ -86,7 +88,7 @@ def _proposed(views: list[_View]) -> tuple[Floats, Indices]:
     return np.asarray(weights @ boxes / weights.sum(axis=1, keepdims=True).clip(1e-9), np.float32), labels[first]
 
 
-def _values(boxes: Floats, labels: Indices, views: list[_View]) -> Floats:
+def _support(boxes: Floats, labels: Indices, views: list[_View]) -> Floats:
     """Gives each place's mean confidence, in the views that hold it."""
     total, count = np.zeros((2, len(boxes)), np.float32)
     for view in views:
@@ -96,16 +98,16 @@ def _values(boxes: Floats, labels: Indices, views: list[_View]) -> Floats:
     return np.asarray(total / count.clip(1), np.float32)
 
 
-def with_marks(boxes: Floats, labels: Indices, sure: Mask, marks: Marks) -> Objects:
+def with_marks(boxes: Floats, labels: Indices, support: Floats, marks: Marks) -> Objects:
     """What a reviewer has said overrules the model. The model's box stays for a real object, since it fits better."""
     alike = overlaps(boxes, marks.boxes) * (labels[:, None] == marks.labels)
     confirms = (alike >= RIGHT) & marks.real
     kept = confirms.any(axis=1) | ~((alike >= _SUPPORTS) & ~marks.real).any(axis=1)
     new = np.flatnonzero(marks.real & ~confirms.any(axis=0))
     new = new[survivors(marks.boxes[new], marks.labels[new].astype(np.float64), RIGHT)]
-    doubtful = np.append(~(sure | confirms.any(axis=1))[kept], np.zeros(len(new), np.bool_))
+    support = np.append(np.maximum(support, _MARKED * confirms.any(axis=1))[kept], np.full(len(new), _MARKED))
     boxes, labels = np.vstack([boxes[kept], marks.boxes[new]]), np.append(labels[kept], marks.labels[new])
-    return Objects(boxes, labels, np.zeros_like(doubtful), doubtful, marks=marks, by_model=True)
+    return Objects(boxes, labels, np.zeros(len(labels), np.bool_), support < _SURE, marks=marks, support=support)
 
 
 def _taught(sampler: Sampler, frame: Any, given: Objects, kinds: Indices) -> Objects:
@@ -117,11 +119,11 @@ def _taught(sampler: Sampler, frame: Any, given: Objects, kinds: Indices) -> Obj
     windows = enumerate([whole, *_tiles(plain, view[:2] * view[6:] / (view[4:6] - view[2:4]))])
     others = [seen for turn, window in windows if (seen := _looked_at(sampler, frame, window, turn % 2 == 0))]
     boxes, labels = _proposed([plain, *others])
-    values = _values(boxes, labels, others)
+    support = _support(boxes, labels, others)
     # A van that the tiles call a truck is no phantom where the frame calls it a car.
-    renamed = (overlaps(boxes, boxes) >= _SAME) & (kinds[labels, None] == kinds[labels]) & (values >= _SURE)
-    kept = (values >= _POSSIBLE) | renamed.any(axis=1)
-    return with_marks(boxes[kept], labels[kept], values[kept] >= _SURE, given.marks or NO_MARKS)
+    renamed = (overlaps(boxes, boxes) >= _SAME) & (kinds[labels, None] == kinds[labels]) & (support >= _SURE)
+    kept = (support >= _POSSIBLE) | renamed.any(axis=1)
+    return with_marks(boxes[kept], labels[kept], support[kept], given.marks or NO_MARKS)
 
 
 def taught(binding: Binding, knowledge: Knowledge, frames: Examples, wanted: Mask) -> Examples:

@@ -29,6 +29,7 @@ _SAME_BOX = 0.75  # the IoU from which a box repeats another. No family's NMS le
 _ROUNDING = 0.05  # by which a quantised share may be off
 _FLOOD = 0.9  # of the candidates: no detector is sure of more
 _CUT, _SURE = 0.1, 0.25  # the share of each side that a second opinion does not see, and its least confidence
+_UNLABELLED_FRAMES = 64
 _UNLABELLED_MARGIN = 0.2  # a wrong input can agree with itself a little more than the right one does
 
 
@@ -177,7 +178,13 @@ class Trials:
 
     def race(self, setups: Sequence[Setup], most: int, margin: float) -> list[Setup]:
         """Those that no other setup clearly beats by more than the share `margin`, in their order."""
-        setups, margin = list(dict.fromkeys(setups)), max(margin, _UNLABELLED_MARGIN if self.unlabelled else 0)
+        if self.unlabelled:
+            most, margin = min(most, _UNLABELLED_FRAMES), max(margin, _UNLABELLED_MARGIN)
+        return self.unbeaten(setups, most, margin)
+
+    def unbeaten(self, setups: Sequence[Setup], most: int, margin: float) -> list[Setup]:
+        """As `race`, but with this very margin also where there are no labels."""
+        setups = list(dict.fromkeys(setups))
         for count in range(_ROUND, min(most, len(self._frames)) + _ROUND, _ROUND):
             if len(setups) == 1:
                 break
@@ -190,7 +197,9 @@ class Trials:
         return setups
 
     def leader(self, setups: Sequence[Setup], count: int) -> Setup:
-        return setups[int(self.merits(setups, count).sum(axis=1).argmax())]
+        return setups[
+            int(self.merits(setups, min(count, _UNLABELLED_FRAMES) if self.unlabelled else count).sum(axis=1).argmax())
+        ]
 
     def likeliest(self, setups: Sequence[Setup]) -> Setup:
         """The leader among those with the first one's coding. Some models give their boxes both decoded and raw."""

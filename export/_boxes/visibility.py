@@ -11,6 +11,7 @@ from PIL import Image
 from ...data._messages import say, warn
 from ...monitor._boxes.contents import CONFIDENCES, REGIONS, Visibility
 from ...monitor._boxes.judge import describe_regions, whole_view
+from ...monitor._boxes.overlap import overlaps
 from ...monitor._format.codes import GRID
 from ...monitor._format.contents import Floats, Indices
 from ...monitor._format.tensor import Tensor
@@ -20,7 +21,7 @@ from .._fitting.workers import in_parallel
 from .degrade import KINDS, other_camera
 from .gather import Binding, Reading, Sampler
 from .judging import numbered_frames
-from .matching import RIGHT, overlaps
+from .matching import RIGHT
 from .visibility_fit import NO_KIND, Views, fit_visibility
 
 _SCENES, _HELD_OUT_SCENES = 560, 160

@@ -52,7 +52,7 @@ class Adam:
 
 def logistic(
     signals: NDArray[Any],
-    positive: Mask,
+    positive: Mask | Floats,
     weights: Doubles | float = 1.0,
     strength: float = _PENALTY,
     given: NDArray[Any] | float = 0.0,

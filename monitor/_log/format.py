@@ -121,7 +121,7 @@ DROPPED = Topic(
     {"first_frame": _INTEGER, "frames": _INTEGER},
 )
 END = Topic(5, "/plausi/end", "plausi.End", {"next_sequence": _INTEGER, "last": _FLAG}, {"next_frame": _INTEGER})
-OVERLOOKED_FIELDS = "track", "class_id", "label", "confidence", "probability", "box"
+OVERLOOKED_FIELDS = "track", "class_id", "label", "confidence", "probability", "box", "embedding"
 _OVERLOOKED = {"type": "object", "properties": {name: _OPTIONAL[name] for name in OVERLOOKED_FIELDS}}
 FRAME = Topic(
     6,

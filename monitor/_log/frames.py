@@ -20,6 +20,9 @@ _EVERY = {HEALTH: 30, DOUBTFUL: 12, RANDOM: 30}  # seconds of the drive for each
 _BURST = 300  # seconds of allowance that may be saved up
 _DOUBT_PAUSE = 1.0  # seconds between one camera's doubtful pictures, which would otherwise all look alike
 _RANDOM_PAUSE = 2.0  # seconds on average, while the allowance lasts
+# Recorded frames with no stamp are each another scene, and a detector's marks count only in a picture. So many keep
+# theirs outside the allowance, and then ever fewer, up to three times as many in all.
+_STILLS = 200
 
 _LONGEST_STEP = 10.0  # between stamps. A longer one means another unit, or a clock that was set
 _MOST_LAG = 1.0  # seconds by which a camera's clock may trail the drive's, since frames come in bursts
@@ -67,8 +70,9 @@ class _Camera:
 class Frames:
     """Follows the frames of every camera. Runs on the frame's thread."""
 
-    def __init__(self, live: bool) -> None:
+    def __init__(self, live: bool, of_boxes: bool = False) -> None:
         self._live, self._chance = live, random.Random(0)
+        self._keeps_stills, self._stills = of_boxes and not live, 0
         self._cameras: dict[Hashable, _Camera] = {}
         self._due = dict.fromkeys(_EVERY, -math.inf)  # a token bucket for each kind
         self._offered: str | None = None
@@ -131,6 +135,10 @@ class Frames:
         A box is doubtful if it is rejected, or if its score is at least `near`.
         """
         now, kind, camera = self.elapsed, self._offered, self._cameras[result.camera]
+        if self._keeps_stills and result.stamp is None:
+            self._stills += 1
+            if self._chance.random() < (_STILLS / self._stills) ** 1.5:
+                return HEALTH if kind == HEALTH else RANDOM
         if kind is None or now < self._due[kind]:
             if now < self._due[DOUBTFUL] or now < camera.last_doubt + _DOUBT_PAUSE:
                 return None

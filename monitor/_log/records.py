@@ -113,7 +113,7 @@ def start_fields(
     }
 
 
-def verdict_fields(entry: Entry) -> dict[str, Any]:
+def verdict_fields(entry: Entry, in_picture: bool = False) -> dict[str, Any]:
     verdict, latency, box = entry.verdict, as_number(entry.latency_ns), as_box(entry.box)
     # Fields that repeat together stand together, and those that never repeat come last. That compresses best.
     fields = {
@@ -144,16 +144,19 @@ def verdict_fields(entry: Entry) -> dict[str, Any]:
         "crop_box": entry.crop and entry.crop.box,
     }
     # It would make up most of the log. A track's first crops, which are pending, show what it looks like.
-    if entry.sample or fields["track_state"] == "pending" or (not verdict and entry.track is None):
+    # A detector has far more boxes, so it is kept only for those that a reviewer can see.
+    is_early = fields["track_state"] == "pending" or (not verdict and entry.track is None)
+    if entry.sample or (in_picture if entry.box_space else is_early):
         fields["embedding"] = embedding_text(verdict)
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _overlooked_fields(verdict: Verdict, given: Any) -> dict[str, Any]:
+def _overlooked_fields(verdict: Verdict, given: Any, in_picture: bool) -> dict[str, Any]:
     box = as_box(given)
     fields = verdict._log_fields()
     fields.update(track=as_name(verdict.track_id), class_id=verdict.class_id, label=verdict.label)
     fields["box"] = box and [round(side) for side in box]
+    fields["embedding"] = embedding_text(verdict) if in_picture else None
     return {name: fields[name] for name in OVERLOOKED_FIELDS if fields[name] is not None}
 
 
@@ -181,5 +184,5 @@ def frame_fields(entry: FrameEntry) -> dict[str, Any]:
     }
     if kept := entry.overlooked[:_MAX_OVERLOOKED]:
         fields["box_space"], fields["overlooked_left_out"] = kept[0][2], len(entry.overlooked) - len(kept) or None
-        fields["overlooked"] = [_overlooked_fields(verdict, box) for verdict, box, _ in kept]
+        fields["overlooked"] = [_overlooked_fields(verdict, box, bool(entry.picture)) for verdict, box, _ in kept]
     return {name: value for name, value in fields.items() if value is not None}

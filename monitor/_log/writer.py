@@ -157,7 +157,7 @@ class LogWriter:
     def _reset(self) -> None:
         self._files = self._new_run()
         self._sampler = BoxSampler(limited=True) if self._of_boxes else CropSampler(limited=not self._wait)
-        self._frames, self._weights = Frames(live=not self._wait), Weights()
+        self._frames, self._weights = Frames(not self._wait, self._of_boxes), Weights()
         self._frame: int | None = None  # to which the next verdict belongs
         self._begun: FrameEntry | None = None  # waits for its first verdict
         self._clocks: tuple[int, int] | None = None  # which all the boxes of a frame share
@@ -169,7 +169,7 @@ class LogWriter:
         # The caller changes the first row and the writer the second, so neither needs a lock.
         self._sent = self._frames_sent = self._empty_frames = self._refused = self._crop_bytes_in = 0
         self._written = self._lost = self._crop_bytes_out = 0
-        self._failing = self._said_crops_lack = False
+        self._failing = self._said_crops_lack = self._has_picture = False
         self._unusual = True  # whether `write` has more to do than to hand over
 
     def _start(self) -> None:
@@ -389,6 +389,7 @@ class LogWriter:
             if not self._files.fits(b"".join(shown)):
                 shown, entry = None, entry._replace(picture=None)
                 self._say_crops_lack("they are too large for its cap")
+        self._has_picture = shown is not None
         self._files.add_frame(entry.frame, encoded(frame_fields(entry)), shown, entry.wall_ns)
 
     def _add_verdict(self, entry: Entry) -> None:
@@ -396,7 +397,7 @@ class LogWriter:
         if crop and not self._files.fits(crop):
             crop, entry = None, entry._replace(crop=None)
             self._say_crops_lack("they are too large for its cap")
-        self._files.add(entry.sequence, encoded(verdict_fields(entry)), crop, entry.wall_ns)
+        self._files.add(entry.sequence, encoded(verdict_fields(entry, self._has_picture)), crop, entry.wall_ns)
 
     def _say_crops_lack(self, cause: str) -> None:
         if not self._said_crops_lack:

@@ -126,7 +126,7 @@ const board = {
       const words = [entry && markInWords(entry, event), other && `the file has ${markInWords(other, event)}`].filter(Boolean).join("; ");
       if (card.title === words) continue;
       card.title = words;
-      card.dataset.mark = entry?.mark ?? "";
+      card.dataset.mark = kindOf(entry, event) ?? "";
       card.querySelector(".badge").textContent = badgeOf(event);
       card.querySelector(".dispute").textContent = other ? `file: ${inBrief(other, event)}` : "";
     }
@@ -156,14 +156,14 @@ function cardOf(event) {
     else board.goTo(event);
     grid.focus({ preventScroll: true });
   };
-  const verdict = event.accepted ? "accepted" : event.score === null ? spaced(event.reason) : "rejected";
+  const verdict = event.reason === "ok" ? "accepted" : event.score === null ? spaced(event.reason) : "rejected";
   const card = element(
     "button",
-    { className: event.accepted ? "card accepted" : event.subject ? "card recognised" : "card", tabIndex: -1, ariaPressed: false, onclick },
+    { className: isOverlooked(event) ? "card overlooked" : event.accepted ? "card accepted" : event.subject ? "card recognised" : "card", tabIndex: -1, ariaPressed: false, onclick },
     leadPicture(event),
     element("b", {}, event.label ?? "no prediction"),
     event.number !== null && originOf(event),
-    element("small", {}, event.subject ?? verdict, !data.words.by_look && !event.accepted && event.rejected > 1 && ` ×${grouped(event.rejected)}`),
+    element("small", {}, event.subject ?? verdict, data.words.of_boxes && !event.accepted && event.rejected > 1 && ` ×${grouped(event.rejected)}`),
     element("span", { className: "tick" }),
     element("span", { className: "drop" }, DROPPED),
     element("span", { className: "dispute" }),
@@ -176,7 +176,7 @@ function heading(event, count) {
   if (isSmall(event)) return element("h4", {}, element("span", {}, "Small groups"), count);
   const { label, predictions, finding, rejections } = clusterOf(event);
   const others = predictions > 1 && ` and ${counted(predictions - 1, "other class")}`;
-  const words = element("span", {}, "Predicted ", element("b", {}, label ?? "nothing"), others, rejections > 0 && `, ${finding}`);
+  const words = element("span", {}, "Predicted ", element("b", {}, label ?? "nothing"), others, (rejections > 0 || data.words.of_boxes) && `, ${finding}`);
   return element("h4", {}, element("button", { onclick: () => showCluster(event.cluster) }, "Select"), words, count);
 }
 

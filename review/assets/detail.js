@@ -1,5 +1,6 @@
 // The panel that shows the event at the cursor, and what can be done.
 
+const NO_LESSON = "The log has no whole frame of it, so a mark on it cannot teach the monitor.";
 const GAUGE_REACH = 1.1 * data.events.reduce((most, event) => Math.max(most, Math.abs(margin(event))), 1e-6);
 
 function scoreGauge(event) {
@@ -34,14 +35,14 @@ function attributeTable(event) {
 function facts(event) {
   const known = [
     event.track !== null && `track ${event.track}${event.state ? `, ended ${event.state}` : ""}`,
-    `${grouped(event.rejected)} of ${counted(event.verdicts, data.words.unit)} rejected`,
+    isOverlooked(event) ? counted(event.verdicts, "overlooked box") : `${grouped(event.rejected)} of ${counted(event.verdicts, data.words.unit)} rejected`,
     ...chancesOf(event),
     event.evidence !== null && `strongest evidence: ${spaced(event.evidence)}`,
     event.severity > 0 && `severity ${event.severity}`,
     `${new Date(event.wall_us / 1000).toISOString().slice(0, 23).replace("T", " ")} UTC`,
     event.stamp !== null && `stamp ${event.stamp.toFixed(3)} s`,
     event.box !== null && `box ${event.box.map(Math.round).join(", ")}`,
-    `verdict ${event.sequence} of run ${event.run}`,
+    `${isOverlooked(event) ? "" : `verdict ${event.sequence} of `}run ${event.run}`,
   ];
   return element("p", { className: "facts" }, known.filter(Boolean).map((fact) => element("span", {}, fact)));
 }
@@ -108,9 +109,10 @@ function showDetail(event, marking, selecting) {
         element(
           "div",
           {},
-          element("span", { className: event.accepted ? "good" : "bad" }, event.accepted ? "accepted" : `rejected: ${spaced(event.reason)}`),
+          element("span", { className: event.accepted ? "good" : "bad" }, isOverlooked(event) ? "overlooked" : event.accepted ? "accepted" : `rejected: ${spaced(event.reason)}`),
           element("h3", {}, event.label ?? "no prediction"),
           !event.accepted && element("p", {}, event.problem ?? event.finding),
+          data.words.of_boxes && !event.teaches && element("p", { className: "facts" }, NO_LESSON),
           element("p", { className: "marked" }, state.filter(Boolean).join(". ")),
           element("div", { className: "others" }, event.pictures.slice(1).map(framed)),
         ),

@@ -11,6 +11,8 @@ const chancesOf = (box) => ["probability", "confidence"].map((name) => box[name]
 const tidy = (text) => text.trim().replace(/\s+/g, " ");
 // Equal for spellings that `plausi adapt` takes for one name. Through upper case, "ß" becomes "ss".
 const fold = (text) => tidy(text.normalize("NFKC").replaceAll("_", " ")).toUpperCase().toLowerCase();
+const isOverlooked = ({ sequence }) => sequence < 0;
+const labelOfClass = new Map(data.labels); // a detector's: [name, limit], such as "vehicle" for "car"
 const margin = (event) => (event.score === null || event.threshold === null ? 0 : event.score - event.threshold);
 
 /** The value that occurs most often, and how often. Of equally common ones it is the first. */
@@ -29,7 +31,7 @@ function element(tag, properties = {}, ...children) {
 
 function picture(crop, otherwise = "no crop") {
   if (!crop) return element("span", { className: "no-crop" }, otherwise);
-  const alt = `${crop.label ?? "crop"} ${crop.accepted ? "accepted" : "rejected"}`;
+  const alt = `${crop.label ?? "crop"} ${isOverlooked(crop) ? "overlooked" : crop.accepted ? "accepted" : "rejected"}`;
   return element("img", { loading: "lazy", draggable: false, src: data.images[crop.image], alt });
 }
 

@@ -5,7 +5,6 @@ const NO_FILTERS = { text: "", reason: "", source: "", camera: "", state: "", ma
 const FIELDS = ["view", "order", ...Object.keys(NO_FILTERS)];
 const filters = byId("filters").elements;
 
-const labelOfClass = new Map(data.labels); // a detector's: [name, limit], such as "vehicle" for "car"
 const fullNames = new Set([...data.classes, ...labelOfClass.values()].map(([name]) => fold(name)));
 
 const clusterOf = (event) => data.clusters[event.cluster];
@@ -22,9 +21,11 @@ const isSmall = (event) => sizeInView(clusterOf(event)) < OWN_HEADING;
 
 const SORT_KEYS = {
   cluster(event) {
-    const { rejections, recognised, severity, place } = clusterOf(event);
-    const length = data.words.by_look || event.accepted ? 0 : event.rejected; // a phantom that lasts matters most
-    return [!rejections, recognised, -severity, isSmall(event), place, !event.pictures.length, -length, -(event.oddness ?? margin(event))];
+    const { rejections, lesson, recognised, severity, place } = clusterOf(event);
+    // Among boxes with no look, a phantom that lasts matters most.
+    const length = data.words.of_boxes && !event.accepted && event.oddness === null ? event.rejected : 0;
+    const within = [!event.teaches, !event.pictures.length, -length, -(event.oddness ?? margin(event))];
+    return [!rejections && !lesson, recognised, -severity, isSmall(event), place, ...within];
   },
   score: (event) => [event.accepted, -event.severity, -(event.doubt ?? margin(event))],
   // A detector's score is 0 at its label's own limit. With that limit, the scores of two labels compare.
@@ -51,7 +52,7 @@ function termTest(term) {
 
 function hasMark(event, kind) {
   if (kind === "disputed") return Boolean(disputeOf(event));
-  return kind === "unmarked" ? !marks.of(event) : marks.entry(event)?.mark === kind;
+  return kind === "unmarked" ? !marks.of(event) : kindOf(marks.entry(event), event) === kind;
 }
 
 function filteredEvents() {

@@ -1,3 +1,6 @@
+-- A detector's box of a class that the monitor does not judge is neither accepted nor rejected.
+CREATE MACRO is_rejection(accepted, reason) AS CASE WHEN reason <> 'unmonitored' THEN NOT accepted END;
+
 -- Leads from a row of `verdicts` to a row of `frames`. A verdict whose frame's record is lost has none.
 CREATE VIEW frame_of AS
 SELECT verdicts.rowid AS verdict, framed.id
@@ -12,7 +15,7 @@ WITH totals AS (
     SELECT
         id, count(*) AS verdicts, count(*) FILTER (is_rejection(accepted, reason)) AS rejected,
         least(coalesce(sum(latency_ns), 0), 2 ** 53)::BIGINT AS summed_ns
-    FROM frame_of JOIN verdicts ON verdicts.rowid = verdict GROUP BY id
+    FROM frame_of JOIN verdicts ON verdicts.rowid = verdict WHERE sequence >= 0 GROUP BY id
 ),
 paced AS (
     SELECT
@@ -27,3 +30,10 @@ SELECT
     least(coalesce(to_next, from_last, 0), 2) AS seconds,
     coalesce(verdicts, 0) AS verdicts, coalesce(rejected, 0) AS rejected
 FROM paced LEFT JOIN totals USING (id) ORDER BY id;
+
+-- A detector's boxes in the frames that have a picture. Only marks on these can go into a data set.
+CREATE TABLE in_picture AS
+SELECT verdict, id, {'file': frames.file, 'chunk': frames.chunk, 'sequence': frames.frame, 'width': width} AS picture
+FROM frame_of JOIN frames USING (id) JOIN verdicts ON verdicts.rowid = verdict
+WHERE frames.picture IS NOT NULL AND confidence IS NOT NULL AND verdicts.box_space = 'frame' AND len(box) = 4
+    AND least(box[3], box[4], box[1] + box[3], box[2] + box[4], width - box[1], height - box[2]) > 0;

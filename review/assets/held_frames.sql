@@ -21,15 +21,18 @@ boxed AS (
         sequence, [round(side) FOR side IN box], label, reason, round(confidence, 2), track,
         round(own_probability(probability, confidence), 2)
     ) ORDER BY sequence) AS boxes
-    FROM wanted JOIN in_frame USING (id) JOIN verdicts ON verdicts.rowid = verdict GROUP BY id
+    FROM wanted JOIN in_frame USING (id) JOIN verdicts ON verdicts.rowid = verdict WHERE sequence >= 0 GROUP BY id
 )
 SELECT
     wanted.id, lane, bin, place, own.number, round(start, 3) AS start, own.path, own.width, own.height, wanted.health,
     CASE WHEN wanted.health = cause.health THEN cause.explanation END AS explanation, own.problem,
     round(wanted.visibility, 2) AS visibility, round(wanted.latency_ns / 1e6, 2) AS latency_ms, pictured, image,
     [
-        (NULL, [round(side) FOR side IN one.box], one.label, 'overlooked', round(one.confidence, 2), one.track, round(one.probability, 2))
-        FOR one IN coalesce(record.overlooked, [])
+        (
+            CASE WHEN pictured THEN overlooked_sequence(record.frame, at_place) END, [round(side) FOR side IN one.box], one.label,
+            'overlooked', round(one.confidence, 2), one.track, round(one.probability, 2)
+        )
+        FOR one, at_place IN coalesce(record.overlooked, [])
     ] AS overlooked,
     own.overlooked_left_out, coalesce(boxes, []) AS boxes
 FROM wanted LEFT JOIN boxed USING (id) LEFT JOIN frames AS own USING (id) LEFT JOIN frames AS cause ON cause.id = explained_by

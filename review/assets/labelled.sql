@@ -8,7 +8,7 @@ FROM verdicts JOIN files USING (file) JOIN marks USING (run, sequence) JOIN memb
 -- Every verdict of a marked event. A mark with no scope also covers the object's other event, unless that has its own
 -- mark or was dropped. Of two marks on one event, the later holds.
 CREATE TABLE labelled AS
-SELECT verdict, object, pictured, true_class, name, marked_prediction, whole_object
+SELECT verdict, object, true_class, name, marked_prediction, whole_object
 FROM members JOIN marked USING (object)
 WHERE whole_object OR members.accepted = marked.accepted
 QUALIFY row_number() OVER (PARTITION BY verdict ORDER BY members.accepted = marked.accepted DESC, turn DESC) = 1

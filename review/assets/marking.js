@@ -21,7 +21,7 @@ function markTargets(targets, fieldsFor) {
   if (added.some(({ name }) => name !== null && !NAME.test(name))) return notify("Nothing was changed: a name has at most 60 characters.");
   const truths = [...new Set(added.map((mark, index) => inBrief(mark, targets[index])))];
   const words = `${counted(targets.length, "event")} as ${truths.length > 3 ? `${truths.length} different things` : truths.join(", ")}`;
-  const unlabelled = added.some((mark, index) => truthOf(mark, targets[index]) === null);
+  const unlabelled = added.some((mark, index) => !ownLabel(targets[index]) && truthOf(mark, targets[index]) === null);
   const text = `Marked ${words}${inPlaceOf(targets)}.${unlabelled ? " Wrong is no label: press t or n to give one." : ""}`;
   changeSelected(`marking ${words}`, added);
   board.holdsCursor = false;
@@ -63,6 +63,13 @@ const asPredicted = (event) => asClass(event, event.class_id);
 const asWrong = (event) => asClass(event, null);
 const asNew = (name) => ({ mark: "new_sign", name });
 
+/** What a choice of the picker makes of an event. A box keeps its own class where the choice only confirms its label. */
+function asChosen(event, id, name) {
+  if (!ownLabel(event)) return id === undefined ? asNew(name) : asClass(event, id);
+  if (name === "real" || labelsByName.get(fold(name)) === ownLabel(event)) return asPredicted(event);
+  return id === undefined ? asNew(null) : asClass(event, id);
+}
+
 /** What `c` is called and what it gives each event, or nothing where the verdicts contradict each other. */
 function confirmation(targets) {
   const [subject, count] = commonest(targets.map((event) => event.subject));
@@ -80,16 +87,18 @@ function markActions() {
   const action = (key, name, fieldsFor) => [key, name, () => ifInSight(targets, () => markTargets(targets, fieldsFor))];
   const pick = () => {
     bringIntoSight(targets); // and open in any case, or the letters of the name would be taken for keys
-    pickClass(targets, ({ id, name }) => markTargets(targets, (event) => (id === undefined ? asNew(name) : asClass(event, id))));
+    pickClass(targets, ({ id, name }) => markTargets(targets, (event) => asChosen(event, id, name)));
   };
   const predicted = targets.every((event) => event.class_id !== null);
+  const undoing = ["u", "Unmark", () => ifInSight(targets, () => unmark(targets))];
+  if (targets.every(ownLabel)) return [action("r", "Real", asPredicted), action("p", "Phantom", () => asNew(null)), ["t", "Label…", pick], undoing];
   return [
     ["t", "Class or new name…", pick],
     action("n", data.words.no_class.replace(/^./, (first) => first.toUpperCase()), () => asNew(null)),
     confirmed && action("c", ...confirmed),
     accepts === targets.length && action("m", "Missed error", asWrong),
     accepts < targets.length && predicted && action("f", accepts ? "Predictions are right" : "False reject", asPredicted),
-    ["u", "Unmark", () => ifInSight(targets, () => unmark(targets))],
+    undoing,
   ].filter(Boolean);
 }
 
@@ -97,14 +106,25 @@ const WHY_NOT = {
   c: "both accepts and rejections are selected. Press t to say what they show",
   m: "only an accept can be a missed error. Press t to say what the selection shows",
   f: "only a rejection that has a prediction can be a false reject",
+  r: "only a detector's box can be real or a phantom. Press t to say what the selection shows",
 };
+WHY_NOT.p = WHY_NOT.r;
+const FOR_BOXES = "a box is real or a phantom. Press r or p, or t for another label";
+
+/** A classifier's keys work on boxes too, where they can mean only one thing. */
+function sameForBoxes(key) {
+  const verdicts = new Set(board.targets().map((event) => event.accepted));
+  const confirms = verdicts.size > 1 ? key : verdicts.has(true) ? "r" : "p";
+  return { n: "p", m: "p", f: "r", c: confirms }[key] ?? key;
+}
 
 /** The keys of marks always answer: with the mark, or with the reason why not. */
 function pressMark(key) {
-  const action = markActions().find(([letter]) => letter === key);
+  const ofBoxes = board.targets().every(ownLabel);
+  const action = markActions().find(([letter]) => letter === (ofBoxes ? sameForBoxes(key) : key));
   if (action) action[2]();
   else if (key === "t" && board.cursor) pickClass([], () => notify("Nothing was changed: no card is selected."));
-  else notify(`Nothing was changed: ${board.selected.size ? WHY_NOT[key] : "no card is selected"}.`);
+  else notify(`Nothing was changed: ${board.selected.size ? (ofBoxes ? FOR_BOXES : WHY_NOT[key]) : "no card is selected"}.`);
 }
 
 function undo(redo = false) {

@@ -1,8 +1,9 @@
 // The reviewer's marks. The saved file is what counts. The browser keeps a draft, with one entry for each
 // mark, so that two tabs never overwrite each other's work. _marks.py checks a file in the same way.
 
-const MARKS_VERSIONS = [1, 2];
+const MARKS_VERSIONS = [1, 2, 3]; // only a file with a mark on an overlooked box needs 3
 const MARK_KINDS = ["correct_reject", "false_reject", "correct_accept", "missed_error", "new_sign"];
+const BOX_MARK_KINDS = ["real", "phantom", "other_label"];
 const DROPPED = "dropped"; // kept like a mark, but it says only that the event was taken out of its group, and has no label
 const RIGHT_KINDS = ["false_reject", "correct_accept"];
 const NAME = /^[^\p{Cc}\p{Cs}]{1,60}$/u;
@@ -24,7 +25,7 @@ function checkedMark({ run, sequence, mark, true_class = null, name = null, scop
   const whole = (number) => Number.isSafeInteger(number) && number >= 0;
   const text = (value, pattern) => typeof value === "string" && pattern.test(value) && tidy(value) !== "";
   const wellNamed = name === null || (mark === "new_sign" && text(name, NAME));
-  const known = text(run, /^[0-9a-f]{16}$/) && whole(sequence) && kinds.includes(mark) && [undefined, "event"].includes(scope);
+  const known = text(run, /^[0-9a-f]{16}$/) && Number.isSafeInteger(sequence) && kinds.includes(mark) && [undefined, "event"].includes(scope);
   if (!(known && wellNamed && (true_class === null || whole(true_class)))) throw new TypeError("malformed");
   return { run, sequence, mark, true_class, name: name && tidy(name), scope };
 }
@@ -156,7 +157,7 @@ const marks = {
     const entries = this.inOrder().map((entry) => checkedMark(entry));
     const given = entries.filter(({ mark }) => mark !== DROPPED);
     const dropped = entries.filter((entry) => entry.mark === DROPPED && holds(entry)).map(({ run, sequence }) => ({ run, sequence }));
-    return JSON.stringify({ plausi_marks: MARKS_VERSIONS.at(-1), marks: given, dropped }, null, 1);
+    return JSON.stringify({ plausi_marks: entries.some(isOverlooked) ? 3 : 2, marks: given, dropped }, null, 1);
   },
 
   countAsSaved() {
@@ -211,11 +212,31 @@ function truthOf(mark, event) {
   return id === null ? null : (classNames.get(id) ?? `class ${id}`);
 }
 
-const inBrief = (mark, event) => (mark.mark === DROPPED ? DROPPED : (truthOf(mark, event) ?? "wrong"));
+const labelsByName = new Map(data.labels.flatMap(([name, [label]]) => [name, label].map((word) => [fold(word), label])));
+const ownLabel = (event) => labelsByName.get(fold(event?.label ?? ""));
+
+/** What a mark makes of a detector's box: real, a phantom, or an object of another label. _marks.py reads it alike. */
+function boxTruth(mark, event) {
+  const label = labelsByName.get(fold(truthOf(mark, event) ?? ""));
+  return label === undefined ? "phantom" : label === ownLabel(event) ? "real" : label;
+}
+
+function inBrief(mark, event) {
+  if (mark.mark === DROPPED) return DROPPED;
+  return ownLabel(event) ? boxTruth(mark, event) : (truthOf(mark, event) ?? "wrong");
+}
+
+/** The kind of a mark, as the filter and the colours know it. */
+function kindOf(mark, event) {
+  if (!mark || mark.mark === DROPPED || !ownLabel(event)) return mark?.mark;
+  return BOX_MARK_KINDS.find((kind) => kind === boxTruth(mark, event)) ?? "other_label";
+}
+
 const badgeOf = (event) => (marks.of(event) ? inBrief(marks.of(event), event) : "");
 const isOpen = (event) => !marks.entry(event);
 
 function markInWords(mark, event) {
+  if (ownLabel(event)) return inBrief(mark, event);
   const truth = truthOf(mark, event);
   if (mark.mark === "new_sign") return mark.name ? `new: ${truth}` : truth;
   return spaced(mark.mark) + (truth ? `: ${truth}` : "");

@@ -21,23 +21,37 @@ function knownNames(targets) {
   return [...subjects, ...data.classes.map(([name, id]) => ({ name, id, note: `#${id}` }))];
 }
 
+/** What a detector's box can be. A label goes by its first class, and any class that has no label means a phantom. */
+function boxChoices() {
+  const ids = new Map(data.classes);
+  const labels = new Map(data.labels.toReversed().map(([name, [label]]) => [label, ids.get(name)]));
+  const classes = data.classes.filter(([name]) => !labels.has(name));
+  return [
+    ...[...labels].reverse().map(([name, id]) => ({ name, id, note: "label" })),
+    { name: "real", note: "of its own label" },
+    ...["phantom", "background"].map((name) => ({ name, note: "no object of its label" })),
+    ...classes.map(([name, id]) => ({ name, id, note: labelOfClass.get(name)?.[0] ?? "not monitored: marks a phantom" })),
+  ];
+}
+
 /**
  * Choices are {name, id, note}, with no id for a subject. Enter takes the first, which is the name as typed. Only
  * "#7" and a bare number, as in "30" for "speed limit 30", stand for a class.
  */
-function choicesFor(typed, known) {
+function choicesFor(typed, known, takesNew) {
   const query = fold(typed);
   const exact = known.filter(({ name }) => fold(name) === query).sort((a, b) => (b.name === tidy(typed)) - (a.name === tidy(typed)));
   if (/^#\d*$/.test(query)) return [...exact, ...known.filter(({ id }) => `#${id}` === query)];
   const numbered = known.filter(({ name, id }) => /^\d+$/.test(query) && id !== undefined && fold(name).split(" ").includes(query));
   const meant = numbered.sort((a, b) => a.name.length - b.name.length).slice(0, 1);
-  const fresh = query && !exact.length ? [{ name: tidy(typed), note: "add as a new name" }] : [];
+  const fresh = takesNew && query && !exact.length ? [{ name: tidy(typed), note: "add as a new name" }] : [];
   return [...new Set([...exact, ...meant, ...fresh, ...known.filter(({ name }) => nameFits(name, query))])].slice(0, MAX_CHOICES);
 }
 
 /** Calls back with a choice for the events `targets`, unless the reviewer cancels. */
 function pickClass(targets, then) {
-  const known = knownNames(targets);
+  const ofBoxes = targets.length > 0 && targets.every(ownLabel);
+  const known = ofBoxes ? boxChoices() : knownNames(targets);
   const dialog = byId("picker");
   const form = dialog.firstElementChild;
   const { text } = form.elements;
@@ -59,8 +73,8 @@ function pickClass(targets, then) {
       element("small", {}, choice.note),
     );
   text.oninput = () => {
-    choices = choicesFor(text.value, known);
-    byId("choices").replaceChildren(...choices.map(row));
+    choices = choicesFor(text.value, known, !ofBoxes);
+    byId("choices").replaceChildren(...choices.map(row), ofBoxes && !choices.length ? "No label or class has this name." : "");
     highlight(fold(text.value) ? 0 : -1);
   };
   text.onkeydown = (press) => {
@@ -73,7 +87,8 @@ function pickClass(targets, then) {
     submit.preventDefault();
     if (choices[current]) choose(choices[current]);
   };
-  byId("picker-title").textContent = `Class or new name of ${counted(targets.length, "event")}`;
+  byId("picker-title").textContent = `${ofBoxes ? "Label" : "Class or new name"} of ${counted(targets.length, "event")}`;
+  text.placeholder = ofBoxes ? "A label, a class, real or phantom" : "A class, #id, or a new name";
   text.value = "";
   grid.focus({ preventScroll: true }); // where the focus returns at once, so that no key is lost
   dialog.showModal();

@@ -4,5 +4,5 @@ WITH wanted AS (
     FROM members WHERE pictured AND object IN (SELECT object FROM chosen)
 ),
 spread AS (SELECT object, max(verdict) AS verdict FROM wanted GROUP BY object, accepted, stretch)
-SELECT object, accepted, file, chunk, sequence, label, crop_box
-FROM spread JOIN verdicts ON verdicts.rowid = verdict ORDER BY verdict;
+SELECT object, accepted, file, chunk, sequence, label, crop, crop_box, box, picture
+FROM spread LEFT JOIN in_picture USING (verdict) JOIN verdicts ON verdicts.rowid = verdict ORDER BY verdict;

@@ -134,7 +134,7 @@ const KEYS = new Map([
   ["v", viewCursor],
   ["b", brighten],
   ["escape", escape],
-  ...[..."tncmfu"].map((key) => [key, () => pressMark(key)]),
+  ...[..."rptncmfu"].map((key) => [key, () => pressMark(key)]),
 ]);
 
 /** What a key does, or nothing where the browser should have it. */
@@ -184,7 +184,7 @@ for (const { tile, events } of tiles) {
   const spread = Array.from({ length: shown }, (_, index) => crops[Math.floor(((index + 0.5) * crops.length) / shown)]);
   tile.querySelector(".strip").append(...spread.map((crop) => picture(crop)));
   tile.onclick = () => {
-    jumpTo({ view: filters.view.value === "rejections" ? "rejections" : "all", order: "cluster" });
+    jumpTo({ view: filters.view.value === "rejections" && events.some((event) => !event.accepted) ? "rejections" : "all", order: "cluster" });
     if (board.events.some((event) => event.cluster === tile.dataset.cluster)) showCluster(tile.dataset.cluster);
     else notify(events.length ? "The filter of marks hides all events of this group." : "The page has no room for this group.");
   };
@@ -195,7 +195,7 @@ byId("more-clusters")?.addEventListener("click", ({ target }) => {
   target.ariaExpanded = all;
 });
 
-filters.mark.append(...MARK_KINDS.map((kind) => new Option(kind === "new_sign" ? "no class or new name" : spaced(kind), kind)));
+filters.mark.append(...(data.labels.length ? BOX_MARK_KINDS : MARK_KINDS).map((kind) => new Option(kind === "new_sign" ? "no class or new name" : spaced(kind), kind)));
 byId("filters").oninput = ({ target }) => {
   if (target.type === "file") return;
   const keepsOrder = target.name !== "view" || filters.order.value !== usualOrder(shownView);

@@ -1,10 +1,11 @@
 -- A few verdicts of each event that have an embedding, or else a crop from which one can be computed.
 WITH picked AS (
     SELECT shown.verdict AS event, members.verdict
-    FROM members JOIN shown USING (object, accepted) WHERE embedded OR pictured
+    FROM members JOIN shown USING (object, accepted) WHERE embedded OR members.pictured
     QUALIFY row_number() OVER (PARTITION BY shown.verdict ORDER BY embedded DESC, hash(members.verdict)) <= $most
 )
-SELECT monitor, event, embedding, file, chunk, sequence
+SELECT files.monitor, own_label, event, embedding, file, chunk, sequence
 FROM picked JOIN verdicts ON verdicts.rowid = verdict JOIN files USING (file)
-WHERE embedding IS NOT NULL OR list_contains($computable::VARCHAR[], monitor)
-ORDER BY monitor, event, sequence;
+LEFT JOIN classes ON classes.monitor = files.monitor AND classes.class_id = verdicts.class_id
+WHERE embedding IS NOT NULL OR list_contains($computable::VARCHAR[], files.monitor)
+ORDER BY files.monitor, own_label, event, sequence;

@@ -22,7 +22,7 @@ WITH counts AS (
     SELECT
         id, min(verdict) AS first_verdict, count(*) AS listed, count(is_rejection(accepted, reason)) AS judged, count(subject) AS recognised,
         count(*) FILTER (is_rejection(accepted, reason)) AS rejections, sum(latency_ns)::DOUBLE AS spent
-    FROM in_frame JOIN verdicts ON verdicts.rowid = verdict GROUP BY id
+    FROM in_frame JOIN verdicts ON verdicts.rowid = verdict WHERE sequence >= 0 GROUP BY id
 ),
 united AS (
     SELECT

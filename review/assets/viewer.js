@@ -2,7 +2,7 @@
 
 const BOX_FIELDS = ["sequence", "box", "label", "reason", "confidence", "track", "probability"]; // held_frames.sql
 const MAX_GAIN = 8;
-const OVERLOOKED = "The detector was too unsure to report this box, but it may be real. It has no crop and no card.";
+const OVERLOOKED = "The detector was too unsure to report this box, but it may be real. This page has no card for it.";
 const cropByKey = new Map(data.events.flatMap(({ run, pictures }) => pictures.map((crop) => [keyOf({ run, ...crop }), crop])));
 const viewed = { lane: undefined, frame: undefined, boxes: [], chosen: undefined, size: [1, 1], zoomed: false, strip: undefined };
 let gain = 1;
