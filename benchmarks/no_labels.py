@@ -15,14 +15,16 @@ usage: python benchmarks/no_labels.py frames|videos|hours|marks MONITORS [--tuni
 """
 
 import json
+import pickle
 import re
 import shutil
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from detectors import GRADED, MATCH, MODELS, ROAD, Row, error_ratio, monitor_of, plausi
@@ -30,7 +32,10 @@ from system import tracks
 
 from plausi.bench._boxes.evaluation import score_boxes
 from plausi.data._datasets.dataset import open_frames
+from plausi.export import adapt
+from plausi.export._boxes import teacher
 from plausi.export._boxes.matching import Matching, compare
+from plausi.export._examples import fingerprint
 from plausi.monitor import Monitor
 
 ACTIONS, LOOKED_AT, WRONG = 100, 16, 0.05
@@ -124,13 +129,27 @@ def field_of(model: str, folder: Path, reviewer: str) -> Path:
     return field
 
 
+def remembering(cache: Path) -> Callable[..., Any]:
+    """The model's labels of a frame are the same in every adaptation, and take most of its time."""
+    objects_in = teacher.objects_in
+    cache.mkdir(parents=True, exist_ok=True)
+
+    def remembered(sampler: Any, frame: Any, kinds: Any) -> Any:
+        if not (path := cache / f"{fingerprint(frame):x}").exists():
+            path.write_bytes(pickle.dumps(objects_in(sampler, frame, kinds)))
+        return pickle.loads(path.read_bytes())
+
+    return remembered
+
+
 def marks(model: str, folder: Path, tuning: bool) -> Iterator[Row]:
     reviews = [(model, reviewer) for reviewer in ("careful", "quick", "sloppy")]
     for logged, reviewer in dict.fromkeys([*reviews, (GRADED[0], "careful")]):
         field, stem = field_of(logged, folder, reviewer), Path(model).stem
         if not (path := field.parent / f"{reviewer}-{stem}.plausi").exists():
             before = folder / f"frames/{stem}.plausi"
-            print(plausi("adapt", MODELS / model, before, field, "--train", unlabelled(folder), "-o", path))
+            with patch.object(teacher, "objects_in", remembering(folder / f"cache/{stem}")):
+                adapt(MODELS / model, before, field, train=unlabelled(folder)).save(path)
         yield {"marks": f"{reviewer}, on the log of {logged}"} | scores(model, Monitor.load(path), tuning)
 
 

@@ -18,10 +18,10 @@ from ..monitor._format.errors import InputError
 from ..monitor._format.preprocessing import Function
 from ..monitor._monitor import as_monitor, new_monitor
 from ..monitor._task import Decoder
-from ._adapt import adapt_and_compare
 from ._boxes.export import fit_detector
 from ._boxes.graph import describe_detector, read_detector_graph
 from ._calibration.request import Request
+from ._crops.adapt.api import adapt_classifier
 from ._crops.export import fit_monitor, log_tradeoff
 from ._crops.fit.tradeoff import Tradeoff
 from ._knowledge.sheet import read_knowledge
@@ -128,9 +128,10 @@ def export_reporting(
     options, names = _options(flags), flags["knowledge"]
     names = os.fspath(names) if isinstance(names, os.PathLike) else names
     graph = read_detector_graph(model, options.size)
-    record = flags_of(options) | {"identity": identity_of(model, graph.external), "knowledge": names is not None}
+    record = flags_of(options) | identity_of(model, graph.external)
     options = replace(options, extra=(section_of(record),))
     if earlier:
+        names = earlier.knowledge(record["names"]) if names is None else names
         overrides = earlier.overrides(options.overrides, graph.flow.input)
         options = replace(options, overrides=overrides, needs_marks=bool(earlier.settings.get("marks")))
     given = {**flags, "model": None}
@@ -148,14 +149,14 @@ def export_reporting(
     monitor = new_monitor(fit_monitor(model, train, knowledge, options, report))
     if not fields:
         return monitor
-    again = {name: flags[name] for name in ("track_pattern", "preprocess")}
-    again |= earlier.adapt_flags(flags) if earlier else {}
-    return adapt_and_compare(model, monitor, fields[0], train, again).logged()
+    options = earlier.for_adapting(options) if earlier else replace(options, request=Request(), calibration=None)
+    return adapt_classifier(
+        model, monitor, fields[0], [train], options, earlier and earlier.contents.knowledge
+    ).logged()
 
 
 def _has_frames(source: Data) -> bool:
-    is_path = isinstance(source, str | os.PathLike)
-    return (is_path and is_footage(Path(source))) or isinstance(list_data(source, "fit"), Annotated)
+    return is_footage(source) or isinstance(list_data(source, "fit"), Annotated)
 
 
 def describe_model(path: Path, size: tuple[int, int] | None, head: str | None) -> tuple[dict[str, Any], list[str]]:

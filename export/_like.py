@@ -1,6 +1,6 @@
 """`export --like`: what a retrained model's monitor takes over from an earlier one."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,9 +9,11 @@ from ..data._messages import say, warn
 from ..monitor._backend.model_file import model_digest
 from ..monitor._format.contents import MonitorFile
 from ..monitor._format.errors import InputError
+from ..monitor._format.knowledge import Knowledge
 from ..monitor._format.tensor import Tensor
 from ._calibration.request import Request
 from ._model.identity import identity_of
+from ._options import Options
 from ._preprocessing.conventions import Overrides, Scaling
 from ._settings import FLAGS, Settings, settings_of
 
@@ -29,9 +31,9 @@ class Earlier(NamedTuple):
     def rebound(self, model: Path, given: Collection[str]) -> MonitorFile[Any]:
         """The same monitor, for a model that computes the same. `given` are the other keywords that were given."""
         own = self.contents.model
-        if self.settings.get("identity") != identity_of(model, own.external):
+        if any(self.settings.get(key, "") != digest for key, digest in identity_of(model, own.external).items()):
             raise InputError(
-                f"{model} differs from the earlier model in more than its metadata: give DATA for a new fit"
+                f"{model} differs from the earlier model in its graph, weights or classes: give DATA for a new fit"
             )
         for name in given:
             raise InputError(f"--{name.replace('_', '-')} needs a new fit: give DATA, or leave it out")
@@ -42,10 +44,16 @@ class Earlier(NamedTuple):
         """The keywords to take over, where those that are `given` win."""
         given = {*given, *(() if set(given).isdisjoint(Request._fields) else Request._fields)}
         flags = {name: value for name, value in self.settings.items() if name in FLAGS}
-        flags |= {"knowledge": replace(self.contents.knowledge, subjects=())} if self.settings.get("knowledge") else {}
         for flag in self.settings.get("calibrated_with", ()):
             warn(f"the earlier monitor was calibrated with {flag}, which does not carry over: run `plausi calibrate`")
         return {name: value for name, value in flags.items() if name not in given}
+
+    def knowledge(self, names: str) -> Knowledge | None:
+        """`names` is the digest of the class names that the new model states."""
+        if names and self.settings.get("names", names) != names:
+            say("this model names other classes than the earlier one, so their attributes do not carry over")
+            return None
+        return replace(self.contents.knowledge, subjects=())
 
     def overrides(self, given: Overrides, input: Tensor) -> Overrides:
         """The node prepares its images as before, unless the model takes another input or the flags say otherwise."""
@@ -67,9 +75,10 @@ class Earlier(NamedTuple):
             equalise_order=given.equalise_order or before.equalise or None,
         )
 
-    def adapt_flags(self, flags: Mapping[str, Any]) -> Settings:
-        """The keywords with which a classifier's earlier monitor was adapted. `flags` are the new export's."""
+    def for_adapting(self, options: Options) -> Options:
+        """The options with which a classifier's earlier monitor was adapted, from those of the new export."""
         adapted = self.settings.get("adapted", {})
-        calibration = flags["calibration"] if adapted.get("calibration") else None
-        request = {name: adapted.get(name) for name in Request._fields}
-        return request | {"calibration": calibration, "knowledge": self.contents.knowledge}
+        request = Request.checked(*map(adapted.get, Request._fields))
+        return replace(
+            options, request=request, calibration=options.calibration if adapted.get("calibration") else None
+        )

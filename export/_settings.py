@@ -25,7 +25,7 @@ FLAGS: dict[str, tuple[Any, type]] = {
     **dict.fromkeys(("tap", "size"), (None, list)),
     **{"score": ("fused", str), "weights": ("int8", str), "geometry": (True, bool), "match": (None, dict)},
 }
-_OTHERS = {"identity": str, "knowledge": bool, "marks": bool, "adapted": dict, "calibrated_with": list}
+_OTHERS = {"identity": str, "names": str, "marks": bool, "adapted": dict, "calibrated_with": list}
 
 
 def request_of(request: Request) -> Settings:
@@ -50,6 +50,7 @@ def flags_of(options: Options) -> Settings:
 def section_of(settings: Mapping[str, Any]) -> tuple[bytes, bytes]:
     out = Writer()
     kept = {name: value for name, value in settings.items() if (value != FLAGS[name][0] if name in FLAGS else value)}
+    out.numbers(min(round(1024 * kept.pop("budget", 0)), 2**32 - 1))  # a field, so that it does not change the size
     out.text(json.dumps(kept, sort_keys=True, separators=(",", ":")))
     return _TAG, bytes(out.data)
 
@@ -60,7 +61,8 @@ def settings_of(contents: MonitorFile[Any]) -> Settings | None:
         return None
     types = {name: kind for name, (_, kind) in FLAGS.items()} | _OTHERS
     try:
-        settings = dict(json.loads(Reader(body, _TAG).text()))
+        budget = (data := Reader(body, _TAG)).number()
+        settings = dict(json.loads(data.text())) | ({"budget": budget / 1024} if budget else {})
         if all(isinstance(value, types.get(name, object)) for name, value in settings.items()):
             return settings
     except (ValueError, TypeError, RecursionError):

@@ -33,6 +33,7 @@ from ._reading import Place, crops_at
 
 BLOCK = 3000  # events. Their distances take 100 MiB.
 _REACH = 0.33  # the mean cosine distance up to which two groups are one
+_BOX_REACH = 0.6  # wider, since many marks, some of them wrong, teach more than a few right ones
 _CENTRING = 0.9  # not 1, or a log of one kind of object would be grouped by its noise
 _MAX_OPEN = 4000  # groups that later blocks can join. The largest stay open.
 _SAMPLES = 4  # crops of an event, whose embeddings are averaged
@@ -45,11 +46,11 @@ class Placed(NamedTuple):
     """The mean cosine distance from the members of the group."""
 
 
-def _linked(units: Floats) -> Indices:
+def _linked(units: Floats, reach: float) -> Indices:
     if len(units) < 2:
         return np.zeros(len(units), np.int64)
     distances = np.maximum(1 - squareform(units @ units.T, checks=False), 0)
-    return np.asarray(fcluster(linkage(distances, "average"), _REACH, "distance") - 1, np.int64)
+    return np.asarray(fcluster(linkage(distances, "average"), reach, "distance") - 1, np.int64)
 
 
 class LookAlikes:
@@ -58,11 +59,12 @@ class LookAlikes:
     An event joins the nearest group of the earlier blocks if that is within reach. The others found new groups.
     """
 
-    def __init__(self, first: Floats, centred: bool = True) -> None:
+    def __init__(self, first: Floats, centred: bool = True, reach: float = _REACH) -> None:
         """`first` is a block of embeddings, whose spread sets the scale of each dimension.
 
         Those that are not `centred` on the training data all point much the same way, so most of their mean is removed.
         """
+        self._reach = reach
         self._origin = 0 if centred else _CENTRING * first.mean(axis=0)
         spread = np.sqrt(np.mean((first - self._origin) ** 2, axis=0))
         self._scale = 1 / np.maximum(spread, 0.1 * spread.mean() + 1e-30)
@@ -74,8 +76,8 @@ class LookAlikes:
         rows = np.full(len(units), -1)
         if known:
             similarity = units @ (self._sums / self._counts[:, None]).T
-            rows = np.where(1 - similarity.max(axis=1) <= _REACH, similarity.argmax(axis=1), -1)
-        rows[rows < 0] = known + _linked(units[rows < 0])
+            rows = np.where(1 - similarity.max(axis=1) <= self._reach, similarity.argmax(axis=1), -1)
+        rows[rows < 0] = known + _linked(units[rows < 0], self._reach)
         self._add(units, rows)
         oddness = 1 - np.einsum("ij,ij->i", units, self._sums[rows]) / self._counts[rows]
         placed = Placed(self._numbers[rows], oddness)
@@ -154,14 +156,15 @@ def _placed(database: Database, logs: Logs, sessions: Mapping[str | None, Sessio
     """
     rows = database.stream(asset("samples.sql"), most=_SAMPLES, computable=list(sessions))
     samples = map(_Sample._make, progress(rows, "grouping", "crop"))
-    for (monitor, _), of_monitor in groupby(samples, attrgetter("monitor", "label")):
+    for (monitor, label), of_monitor in groupby(samples, attrgetter("monitor", "label")):
         events, look_alikes = (list(event) for _, event in groupby(of_monitor, attrgetter("event"))), None
+        reach = _REACH if label is None else _BOX_REACH
         while block := list(islice(events, BLOCK)):
             try:
                 if not (means := _means(logs, block, sessions.get(monitor))):
                     continue
                 embeddings = np.array(list(means.values()))
-                look_alikes = look_alikes or LookAlikes(embeddings, _is_centred(logs, block[0][0]))
+                look_alikes = look_alikes or LookAlikes(embeddings, _is_centred(logs, block[0][0]), reach)
                 groups, oddness = look_alikes.place(embeddings)
             except InputError:
                 raise

@@ -1,5 +1,6 @@
 """Frames for a detector's fit from several sources: data sets, and a bounded sample of videos, bags and folders."""
 
+import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -33,8 +34,9 @@ class _Source(NamedTuple):
     images: Dataset | None = None
 
 
-def is_footage(path: Path) -> bool:
-    return path.exists() and (is_video(path) or is_bag(path))
+def is_footage(data: object) -> bool:
+    """Whether it is the path of a video or a bag."""
+    return isinstance(data, str | os.PathLike) and (path := Path(data)).exists() and (is_video(path) or is_bag(path))
 
 
 def _images(listing: Listing, track_pattern: str | None) -> _Source:
@@ -76,11 +78,11 @@ def _spread(count: int, length: int) -> list[int]:
 
 
 def _of_video(path: Path, count: int) -> list[str]:
-    """Takes keyframes where there are enough, since any other frame needs those before it decoded."""
+    """Takes keyframes where there are plenty, since any other frame needs those before it decoded."""
     from .._clips import Clip
 
     length, _, _, stamps, keys = Clip(path).index
-    if len(keys) < count:
+    if len(keys) < 2 * count:
         return [f"{path}[{number}]" for number in _spread(count, length)]
     numbers = np.searchsorted(stamps, [keys[index] for index in _spread(count, len(keys))])
     return [f"{path}[{number}]" for number in np.unique(numbers.clip(max=length - 1))]
@@ -90,7 +92,7 @@ def _of_bag(source: _Source, count: int, topic: str | None, scratch: Path) -> li
     """A bag can only be read from its start, so its frames are kept as files."""
     from .bag import read_bag
 
-    folder, files, problems = Path(tempfile.mkdtemp(prefix=f"{source.path.name}-", dir=scratch)), [], []
+    folder, files, problems = Path(tempfile.mkdtemp(prefix=f"{source.path.name}-", dir=scratch)), list[str](), []
     captures = read_bag(source.path, topic, None, None, True, set(_spread(count, source.length)))
     for capture in progress(captures, "sampling", "frame", count):
         if isinstance(pixels := capture.observations[0].pixels, Unreadable):
@@ -120,7 +122,7 @@ def _joined(parts: Sequence[Frames]) -> Frames:
     """The drives of each part stay apart. A part that names none is one drive."""
     if len(parts) == 1:
         return parts[0]
-    files, sizes, drives, kinds = [], {}, list[int](), list[str]()
+    files, sizes, drives, kinds = [], dict[str, tuple[int, int]](), list[int](), list[str]()
     for part in parts:
         own, tracks = part.images.files, part.images.tracks
         assert own is not None

@@ -26,7 +26,7 @@ from .teacher import taught
 
 _RESAMPLES = 500
 _NO_LIMIT = 1e30
-_LEAST_LIMIT = -1.0  # by the model's own labels. These log-odds are a chance of 27%.
+_LEAST_LIMIT, _MOST_LIMIT = -1.0, 2.0  # by the model's own labels: a phantom's chance is then 27% or 88%
 _SELF_TEST_BOXES = ((0.1, 0.2, 0.3, 0.5), (0.52, 0.47, 0.03, 0.05), (-0.1, 0.7, 0.4, 0.4), (0.0, 0.0, 1.0, 1.0))
 
 
@@ -66,12 +66,13 @@ def _limited(label: Label, odds: Floats, drives: Indices, rate: float, others: F
 
 
 def _lenient(label: Label, odds: Floats, rate: float) -> Label:
-    """The model's own labels lack the right boxes that it finds hardest, so the rate alone would reject too many.
+    """The model's own labels are wrong both ways, so the rate alone decides only where the user has asked for it.
 
-    Unless a higher rate is asked for, a box is also kept unless a phantom is fairly likely.
+    They lack the right boxes that the model finds hardest, and they hold the phantoms that it always sees.
     """
     limit = float(np.quantile(odds[np.isfinite(odds)], 1 - rate, method="higher"))
-    return Label(label.name, limit if rate > DEFAULT_FALSE_REJECT else max(limit, _LEAST_LIMIT))
+    limit = limit if rate > DEFAULT_FALSE_REJECT else max(limit, _LEAST_LIMIT)
+    return Label(label.name, limit if rate < DEFAULT_FALSE_REJECT else min(limit, _MOST_LIMIT))
 
 
 def uncalibrated(boxes: Boxes, contents: BoxFile) -> list[int]:
@@ -132,7 +133,8 @@ def with_limits(
         right, phantom = (mask & (boxes.label == index) for mask in (boxes.right, boxes.phantom))
         others = fitted_odds[index] if fitted_odds else np.zeros(0, np.float32)
         if by_model:
-            label = labels[index] = _lenient(label, np.append(boxes.odds[right], others), rate)
+            # The fit has more boxes, and a reviewer's marks have corrected their labels.
+            label = labels[index] = _lenient(label, others if len(others) else boxes.odds[right], rate)
         else:
             odds, drives = boxes.odds[right], boxes.drive[right]
             label = labels[index] = _limited(label, odds, drives, rate, others, boxes.odds[phantom])

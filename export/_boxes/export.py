@@ -31,6 +31,7 @@ from .graph import DetectorGraph, read_detector_graph
 from .judging import judge_frames
 from .maps import candidate_maps, for_visibility, harmless_maps
 from .matching import match_labels
+from .overrule import overruled
 from .probability import fit_probability
 from .readings import free_size, readings_of
 from .search import find_decoding
@@ -77,13 +78,12 @@ def _fitted(
         chosen = list(usable) if options.taps else choose_maps(table, usable, input, ranked[0])
         sight = min(chosen, key=ranked.index)
         say(f"{len(table.rows):,} boxes of the frames and their augmentations chose {len(chosen)} of {len(maps)} taps")
-    features, taps, every, strong = (
-        table.features(chosen),
-        [maps[at] for at in chosen],
-        table.rows,
-        ~table.rows["faint"],
-    )
+    features, every, taps = table.features(chosen), table.rows, [maps[index] for index in chosen]
     del table  # up to 560 MiB
+    if (dropped := overruled(features, every)).any():
+        say(f"the marks overrule the model's own labels of {dropped.sum():,} boxes that look like marked ones")
+        features, every = features[~dropped], every[~dropped]
+    strong = ~every["faint"]
     rows, centre = every[strong], features[strong].mean(axis=0)
     fit = fit_rule(features[strong], rows, len(labels), geometry=options.geometry)
     chance = fit_probability(

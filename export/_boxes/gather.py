@@ -148,7 +148,7 @@ class Sampler:
             rows["chance"] = chances_by_model(placed, boxes[:, 4], labels, objects) * ~(
                 rows["marked"] & rows["phantom"]
             )
-            rows["faint"] |= ~known
+            rows["faint"], rows["by_model"] = rows["faint"] | ~known, True
         known = (known | objects.by_model) & np.isfinite(rows["terms"]).all(axis=1)
         return rows[known], features[known]
 

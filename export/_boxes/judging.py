@@ -134,6 +134,6 @@ def judge_frames(model: Path, contents: BoxFile, frames: Examples) -> Boxes:
 def frames_at(source: object, track_pattern: str | None, purpose: Purpose = "fit") -> Frames:
     if not isinstance(source, str | Path):
         raise InputError(f"a detector needs frames with boxes: give the path of {FORMATS}")
-    if is_footage(Path(source)):
+    if is_footage(source):
         raise InputError(f"{source} has no labels, and the model's own are no truth to {purpose} by: give {FORMATS}")
     return open_frames(Path(source), track_pattern, purpose)

@@ -27,8 +27,8 @@ from .._options import Match
 RIGHT, PHANTOM = 0.5, 0.1  # a box is right from this IoU on, and a phantom below that one
 _ON_UNMATCHED = 0.3  # the IoU from which a box may show an object whose label covers no class
 _INSIDE = 0.5  # the share of a box's area from which it lies in a crowd or a region
-# Fitted on three detectors: the log-odds that a box on a model-labelled object is right, from a constant and the log-odds
-# of the object's support and of the box's confidence. Then the chance for a box that has no such object to itself.
+# Fitted on three detectors: the log-odds that a box on a model-labelled object is right, from a constant, the object's
+# support and the box's confidence. Then the chance for a box that has no such object to itself.
 _CHANCE_ODDS, _CHANCE_ALONE = np.array([1.4, 0.35, 0.83]), 0.05
 JOINT = " or "  # between the names of labels that cover the same class, and so count as one
 

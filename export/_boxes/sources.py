@@ -27,7 +27,7 @@ from .matching import Matching, Objects
 from .teacher import taught
 
 _MOST_FRAMES = 3000  # to fit on, besides those of a review
-_MOST_UNMARKED = 300  # frames of a review that have no mark, and that only the model can label
+_MOST_UNMARKED = 100  # frames of a review that have no mark, and that only the model can label
 _HELD_OUT, _HELD_OUT_WITHOUT_GUARANTEE = 0.3, 0.15  # of the drives
 _STRETCHES = 10  # stand in for drives, where those are too few
 _FEWEST_OBJECTS, _FEWEST_HELD_OUT = 40, 5  # that the model is sure of, for a class to become a label by itself

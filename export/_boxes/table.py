@@ -28,6 +28,7 @@ ROW = np.dtype(
         ("faint", "?"),  # so weak, or of so doubtful a label, that only the probability learns from it
         ("augmented", "?"),
         ("marked", "?"),  # by a reviewer
+        ("by_model", "?"),  # whether the model has labelled its frame
         ("fold", "i8"),  # a drive lies in one fold
     ]
 )

@@ -110,11 +110,14 @@ def with_marks(boxes: Floats, labels: Indices, support: Floats, marks: Marks) ->
     return Objects(boxes, labels, np.zeros(len(labels), np.bool_), support < _SURE, marks=marks, support=support)
 
 
-def _taught(sampler: Sampler, frame: Any, given: Objects, kinds: Indices) -> Objects:
-    """A box on nothing that the other views support is a phantom. Where they are unsure, it counts neither way."""
+def objects_in(sampler: Sampler, frame: Any, kinds: Indices) -> tuple[Floats, Indices, Floats] | None:
+    """Gives the box, the label and the support of each possible object, or None for a frame that is bad input.
+
+    `kinds` has one number for all labels whose classes have the same attributes.
+    """
     whole = np.array([0, 0, *frame.shape[1::-1]], np.float32) if isinstance(frame, np.ndarray) else None
     if whole is None or (plain := _looked_at(sampler, frame, whole, mirrored=False)) is None:
-        return given
+        return None
     view = sampler.view_of(frame)
     windows = enumerate([whole, *_tiles(plain, view[:2] * view[6:] / (view[4:6] - view[2:4]))])
     others = [seen for turn, window in windows if (seen := _looked_at(sampler, frame, window, turn % 2 == 0))]
@@ -123,7 +126,7 @@ def _taught(sampler: Sampler, frame: Any, given: Objects, kinds: Indices) -> Obj
     # A van that the tiles call a truck is no phantom where the frame calls it a car.
     renamed = (overlaps(boxes, boxes) >= _SAME) & (kinds[labels, None] == kinds[labels]) & (support >= _SURE)
     kept = (support >= _POSSIBLE) | renamed.any(axis=1)
-    return with_marks(boxes[kept], labels[kept], support[kept], given.marks or NO_MARKS)
+    return boxes[kept], labels[kept], support[kept]
 
 
 def taught(binding: Binding, knowledge: Knowledge, frames: Examples, wanted: Mask) -> Examples:
@@ -136,7 +139,8 @@ def taught(binding: Binding, knowledge: Knowledge, frames: Examples, wanted: Mas
     kinds = np.unique(rows, axis=0, return_inverse=True)[1].ravel()
 
     def work(sampler: Sampler, job: tuple[int, Any]) -> Objects:
-        return _taught(sampler, job[1], some.labels[job[0]], kinds)
+        given, found = some.labels[job[0]], objects_in(sampler, job[1], kinds)
+        return with_marks(*found, given.marks or NO_MARKS) if found else given
 
     labels[wanted] = list(in_parallel(partial(Sampler, binding, [], _LOWEST), work, numbered_frames(some, "labelling")))
     return replace(frames, labels=labels)

@@ -1,6 +1,7 @@
 """Tries ways to feed a detector and to read its outputs on some frames, and compares how well they do."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from ...monitor._image.prepare import Fill, Unreadable, filler
 from .._examples import Examples
 from .._preprocessing.conventions import MOST_DIFFERING, Convention
 from .layouts import Layout
-from .matching import PHANTOM, Objects, compare, labels_of
+from .matching import PHANTOM, BoxTruth, Objects, compare, labels_of
 
 FRAMES = 32  # the most to try, for a family that plausi knows
 _FRAMES_IF_CLOSE = 480
@@ -29,6 +30,7 @@ _SAME_BOX = 0.75  # the IoU from which a box repeats another. No family's NMS le
 _ROUNDING = 0.05  # by which a quantised share may be off
 _FLOOD = 0.9  # of the candidates: no detector is sure of more
 _CUT, _SURE = 0.1, 0.25  # the share of each side that a second opinion does not see, and its least confidence
+_ASIDE = 0.125  # of the frame
 _UNLABELLED_FRAMES = 64
 _UNLABELLED_MARGIN = 0.2  # a wrong input can agree with itself a little more than the right one does
 
@@ -117,8 +119,12 @@ class Trials:
             placed = in_frame(boxes, view)
         return boxes, Objects(placed, labels, np.zeros(len(labels), np.bool_))
 
-    def _second_opinions(self, readers: Sequence[Setup], fill: Fill, frame: Pixels) -> dict[Setup, Objects]:
+    def _second_opinions(
+        self, readers: Sequence[Setup], fill: Fill, frame: Pixels | Unreadable
+    ) -> dict[Setup, Objects]:
         """What each setup is sure of in the mirrored middle of a frame. A wrong one does not agree with itself."""
+        if isinstance(frame, Unreadable):
+            return {}
         top, left = (int(_CUT * side) for side in frame.shape[:2])
         part = np.ascontiguousarray(frame[top : len(frame) - top, left : frame.shape[1] - left][:, ::-1])
         if fill(part):
@@ -143,8 +149,17 @@ class Trials:
         self._classes.setdefault(setup, set()).update(boxes[boxes[:, 4] >= _SURE, 5].tolist())
         found = compare(own.boxes, own.labels, objects)
         self._overlaps.setdefault(setup, []).extend(found.overlap[found.overlap >= PHANTOM][:_BEST_BOXES])
-        right = found.right & (boxes[:, 4] <= 1.01) & survivors(boxes, boxes[:, 5].astype(np.float64), _SAME_BOX)
-        return float((found.overlap * right * right.cumsum() / np.arange(1, len(right) + 1)).sum())
+        counts = (boxes[:, 4] <= 1.01) & survivors(boxes, boxes[:, 5].astype(np.float64), _SAME_BOX)
+
+        def worth(found: BoxTruth) -> float:
+            right = found.right & counts
+            return float((found.overlap * right * right.cumsum() / np.arange(1, len(right) + 1)).sum())
+
+        if not self.unlabelled:
+            return worth(found)
+        # A flood of boxes agrees with any second opinion, also with one that has been moved aside.
+        aside = objects.boxes + np.array([shape[1], shape[0], 0, 0], np.float32) * _ASIDE
+        return max(worth(found) - worth(compare(own.boxes, own.labels, replace(objects, boxes=aside))), 0)
 
     def merits(self, setups: Sequence[Setup], count: int) -> NDArray[Any]:
         """setups x the first `count` frames."""
@@ -156,9 +171,8 @@ class Trials:
             done, fill = min(len(self._merits[setup]) for setup in readers), filler(preprocessing, self._backend.input)
             for position in range(len(self._frames))[done:count]:
                 (frame,) = self._frames.dataset.read([self._frames.rows[position]])
-                is_read = not isinstance(frame, Unreadable)
-                opinions = self._second_opinions(readers, fill, frame) if self.unlabelled and is_read else {}
-                shape = frame.shape[:2] if is_read and not fill(frame) else ()
+                opinions = self._second_opinions(readers, fill, frame) if self.unlabelled else {}
+                shape = () if isinstance(frame, Unreadable) or fill(frame) else frame.shape[:2]
                 if shape:
                     self._backend.run()
                     self.shapes.add(shape)

@@ -1,7 +1,6 @@
 """The export of a classifier from end to end: from a model and labelled images to a monitor's contents."""
 
 import math
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -132,7 +131,7 @@ def fit_monitor(
     report: Callable[[Tradeoff], None] = log_tradeoff,
 ) -> CropFile:
     """Fits a classifier's monitor. Without `knowledge`, the data gives the classes, and attributes are learned."""
-    if isinstance(source, str | os.PathLike) and is_footage(Path(source)):
+    if is_footage(source):
         raise InputError(f"{source} has no labels: {NEEDS_LABELS}")
     dataset = with_match(open_dataset(source, options.track_pattern), options.match)
     graph = graph_for(model, dataset, len(knowledge.ids) if knowledge else None, options)

@@ -55,11 +55,14 @@ def _tflite_parts(data: bytes) -> Iterator[Any]:
             yield from (_options(data, operator.BuiltinOptions()), operator.CustomOptionsAsNumpy())
 
 
-def identity_of(path: Path, external: Sequence[str]) -> str:
-    """The names of the classes count too, since a monitor may have taken its own from them."""
-    model, digest = read_model(path), hashlib.sha256(repr(class_names(path)).encode())
+def identity_of(path: Path, external: Sequence[str]) -> dict[str, str]:
+    """Gives the digest, and another of the class names that the model states, since a monitor may have taken those."""
+    model, digest, names = read_model(path), hashlib.sha256(), class_names(path)
     parts = _tflite_parts(model.data) if model.format == "tflite" else _onnx_parts(model.data)
     for part in (*parts, *read_weights(path, external).values()):
         raw = part if isinstance(part, bytes) else part.tobytes() if hasattr(part, "tobytes") else repr(part).encode()
         digest.update(struct.pack("<Q", len(raw)) + raw)
-    return digest.hexdigest()
+    return {
+        "identity": digest.hexdigest(),
+        "names": hashlib.sha256(repr(names).encode()).hexdigest()[:16] if names else "",
+    }

@@ -43,7 +43,7 @@ BOX_RESULT = np.dtype(
         *((name, "<f4") for name in ("x", "y", "width", "height", "confidence", "probability")),
         ("evidence", "<u2"),
         ("problem", "<u2"),
-        ("look", "i1", (MAX_UNITS,)),  # the direction of the hidden units, by which a review groups boxes
+        ("look", "i1", (MAX_UNITS,)),  # by which a review groups boxes
     ]
 )
 

@@ -70,6 +70,7 @@ PROBLEMS = (
 _FINE, _NOT_FINITE, _NO_CONFIDENCE, _NO_SUCH_CLASS, _OUTSIDE, BAD_MAPS, _TOO_MANY, _NO_MEMORY = range(len(PROBLEMS))
 IN_MODEL = (_NOT_FINITE, BAD_MAPS)  # the problems that show a failure of the model
 
+_HALF = MAX_UNITS // 2  # of a look
 _LEAST_CONFIDENCE = 1e-3
 _LEAST_SIDE = 1e-3  # of the input's
 
@@ -139,16 +140,32 @@ def _decide(result: Any, label: int, background: int, odds: Any, limit: Any, thr
 
 
 @part
-def _look(rule: Any, features: Any, units: Any, result: Any) -> None:
-    """Fills `units` with the hidden layer's, before its ReLU. The result keeps their direction."""
+def _direction(values: Any, count: int, result: Any, start: int) -> None:
     short_loops()
-    hidden, largest = at(LINEAR, rule.hidden, 0), np.float32(0)
-    call(hidden.apply, (hidden, features, 1.0, units))
-    for unit in range(rule.units):
-        largest = higher(largest, abs(units[unit]))
+    largest = np.float32(0)
+    for index in range(count):
+        largest = higher(largest, abs(values[index]))
     if largest > 0 and math.isfinite(largest):
-        for unit in range(rule.units):
-            result.look[unit] = np.int8(units[unit] / largest * 127)
+        for index in range(count):
+            result.look[start + index] = np.int8(values[index] / largest * 127)
+
+
+@part
+def _look(rule: Any, features: Any, units: Any, result: Any) -> None:
+    """Fills `units` with the hidden layer's, before its ReLU. The result's look gets some of those, and a sketch.
+
+    The units know only what the fit needed. The sketch folds all features, so it also shows what the fit has missed.
+    """
+    short_loops()
+    fill(units, _HALF, 0)
+    for start in range(0, rule.features, _HALF):
+        sign = np.float32(-1 if start // _HALF % 2 else 1)
+        for index in range(min(_HALF, rule.features - start)):
+            units[index] += sign * features[start + index]
+    _direction(units, _HALF, result, 0)
+    hidden = at(LINEAR, rule.hidden, 0)
+    call(hidden.apply, (hidden, features, 1.0, units))
+    _direction(units, min(rule.units, _HALF), result, _HALF)
 
 
 @part

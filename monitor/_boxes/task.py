@@ -89,7 +89,7 @@ class BoxTask(Task[BoxRule]):
     @property
     def caveat(self) -> str | None:
         if self.contents.rule.model_labelled or self.contents.calibration.model_labelled:
-            return "the monitor's labels came from the model, so it does not know errors that the model always makes"
+            return "the monitor's labels came from the model, so it may miss errors that the model always makes"
         return None
 
     def _covered(self, label: int) -> list[str]:

@@ -46,7 +46,8 @@ class FitReached(Exception):
 def rows_to_fit(road, monkeypatch):
     """Runs an export up to the table of boxes."""
 
-    def stop(binding, knowledge, maps, table, scenes, options):
+    def stop(*arguments, gather=export.gather):
+        table, _ = gather(*arguments)
         raise FitReached(table.rows[table.rows["confident"] & ~table.rows["augmented"]])
 
     def rows(**flags):
@@ -54,7 +55,7 @@ def rows_to_fit(road, monkeypatch):
             road.export(**flags, scale="0-1", channels="rgb", fit="letterbox")
         return reached.value.args[0]
 
-    monkeypatch.setattr(export, "_fitted", stop)
+    monkeypatch.setattr(export, "gather", stop)
     return rows
 
 

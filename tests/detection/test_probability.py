@@ -226,7 +226,7 @@ def test_the_maps_count_only_as_far_as_they_help_on_other_drives(carries_over, l
     rng, rows, thing = np.random.default_rng(0), np.zeros(1600, ROW), np.arange(1600) // 50
     looks = rng.normal(size=(32, 40))
     rows["terms"][:, :2], rows["confident"], rows["fold"] = 1, True, thing // 4 % 4
-    rows["matched"] = thing % 2 == 0
+    rows["matched"] = rows["chance"] = thing % 2 == 0
     rows["phantom"], rows["overlap"] = ~rows["matched"], rows["matched"]
     features = np.float32(looks[thing] + rng.normal(0, 0.1, (1600, 40)))
     if carries_over:

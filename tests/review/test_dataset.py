@@ -117,7 +117,7 @@ def test_a_marked_box_is_written_with_its_place_in_the_crop(tmp_path, plausi):
         ("[1]", "not a file of marks"),
         ('{"plausi_marks": 1, "marks": [{"run": "a", "sequence": "1", "mark": "new_sign"}]}', "not a file of marks"),
         ('{"plausi_marks": 2, "marks": [], "dropped": [{"run": "a", "sequence": 1}]}', "not a file of marks"),
-        ('{"plausi_marks": 3}', "upgrade"),
+        ('{"plausi_marks": 4}', "upgrade"),
         ('{"plausi_marks": 1, "marks": []}', "no mark gives a stored crop a class"),
     ],
 )

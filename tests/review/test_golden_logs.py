@@ -57,7 +57,9 @@ def test_overlooked_boxes_are_shown_with_their_frame_and_are_no_verdicts(plausi,
     shutil.copy(GOLDEN.with_name("v1-log-overlooked.mcap"), tmp_path)
     summary, page = reviewed(tmp_path)
     assert (summary["frames"], summary["reject_rate"], summary["events"]["rejections"]) == (4, 0.5, 1)
-    assert {(card["accepted"], card["probability"], card["expected"]) for card in page["events"]} == {
+    assert {card["reason"] for card in page["events"] if card["sequence"] < 0} == {"overlooked"}
+    reported = [card for card in page["events"] if card["sequence"] >= 0]
+    assert {(card["accepted"], card["probability"], card["expected"]) for card in reported} == {
         (False, 0.0625, None),
         (True, 0.9312, None),
     }

@@ -64,11 +64,11 @@ def test_marks_separate_fixes_from_regressions(tmp_path, plausi, threshold, effe
     assert (lines[0].endswith(f": a {effects[0]}"), f"fixes: {fixes}" in lines[-1]) == (True, True)
 
 
-def test_a_detectors_log_is_replayed_by_threshold_only(tmp_path, toy, plausi):
+def test_a_detectors_log_is_replayed_by_threshold_and_by_no_classifier(tmp_path, toy, plausi):
     log = boxes(tmp_path)
     assert replayed(plausi, log, "--threshold", 99)["now_accepted"] == 2
     status, _, err = plausi("log", "replay", log, "--model", toy.model, "--monitor", toy.monitor)
-    assert (status, "whole frames" in err) == (2, True)
+    assert (status, "a detector's logs" in err) == (2, True)
 
 
 @pytest.mark.parametrize(

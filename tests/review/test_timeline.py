@@ -88,7 +88,7 @@ def test_a_page_keeps_to_its_size_and_gives_up_the_healthy_lanes_first(tmp_path,
 
 
 def test_a_full_page_keeps_a_detectors_tracks_before_its_single_boxes(tmp_path, monkeypatch):
-    monkeypatch.setitem(_cards.MAX_EVENTS, False, 4)
+    monkeypatch.setitem(_cards._MAX_BOX_EVENTS, False, 2)
     box = dict.fromkeys(["attributes", "clarity"]) | {"confidence": 0.4, "reason": "background"}
     written(tmp_path, [rejected(**box, track=track) for track in [*[None] * 10, "a", "b"] * 3], task="detector")
     summary, data = reviewed(tmp_path)

@@ -16,6 +16,8 @@ from plausi.export._crops.fit.table import SampleTable
 from plausi.export._fitting.linear import auroc
 from plausi.monitor import InputError, attach
 from plausi.monitor._crops.batch import unit_length
+from plausi.monitor._crops.section import TAGS
+from plausi.monitor._format.fields import split_sections
 from plausi.monitor._format.tensor import Tensor
 
 
@@ -39,7 +41,9 @@ def test_the_table_gives_the_file_s_size_and_a_budget_of_that_size_changes_nothi
     assert second["missed_area"] < first["missed_area"]
     assert (facts["bytes"], facts["budget"], facts["tradeoff"]["narrowed"]) == (len(free), None, None)
     assert second["bytes"] == len(free)
-    assert run("--weights", weights, "--budget", len(free) / 1024)[1] == free
+    exact, known = run("--weights", weights, "--budget", len(free) / 1024)[1], (*TAGS, b"used")
+    assert len(exact) == len(free)
+    assert split_sections(exact, known) | {b"made": None} == split_sections(free, known) | {b"made": None}
     assert len(run("--weights", weights, "--budget", (len(free) - 1) / 1024)[1]) < len(free)
 
 
