@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 import onnxruntime
 import pytest
-import toy_detector
+import toy_video
 from toy_logs import good, messages
 
 from plausi.cli._main import _parser_for
@@ -91,17 +91,12 @@ def test_the_readmes_guard_example_runs(toy, plausi, tmp_path, monkeypatch):
 
 def test_the_readmes_detector_example_runs_from_the_export_on(plausi, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    for name, value in {"SIDE": 96, "CELLS": 12, "HEIGHT": 144, "WIDTH": 192}.items():  # more cells than classes
-        monkeypatch.setattr(toy_detector, name, value)
-    toy_detector.write_model("yolox.onnx", "yolox", bgr=True, divisor=1, coco=True)
-    for name, drives in ("train", range(8)), ("held-out", range(100, 106)):
-        toy_detector.write_drives(tmp_path, name, drives)
+    toy_video.write_model("yolox.onnx", coco=True)
+    toy_video.video("drive.mp4", range(12))
     [command] = blocks("README.md", "console")
     outcome = plausi(*shlex.split(command)[2:])
     assert outcome.status == 0, outcome.err
-    frame = toy_detector.scene(7, ["vehicle", "lamp"])[0][..., ::-1]
+    frame = toy_video.scene(70, ["car", "lamp"])[0][..., ::-1]
     exec(blocks("README.md", "py")[1], {"attach_detector": attach_detector, "frame": frame})
-    assert sorted(re.findall(r"(?m)^\([\d., ]+\) (car \w+)", capsys.readouterr().out)) == [
-        "car accepted",
-        "car rejected",
-    ]
+    printed = capsys.readouterr().out
+    assert sorted(re.findall(r"(?m)^\([\d., ]+\) (car \w+)", printed)) == ["car accepted", "car rejected"]

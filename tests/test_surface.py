@@ -126,8 +126,14 @@ SIGNATURES_1_2 = {
     "normalised=False)",
     "export.calibrate": "(model, monitor, data=None, *, match=None)",
     "bench.evaluate": "(model, monitor, data, *, match=None)",
+    "export.export": "(model, data, *, topic=None, like=None)",
+    "export.adapt": "(model, monitor, field, *, train, decode=None, topic=None)",
 }
 ARGUMENTS_1_2 = {command: f"{ARGUMENTS_1_1[command]} --match" for command in ("calibrate", "evaluate")}
+ARGUMENTS_1_2 |= {
+    command: f"{ARGUMENTS_1_1[command]} {added}"
+    for command, added in {"export": "--like --topic", "adapt": "--decode --topic", "log replay": "--decode"}.items()
+}
 
 PACKAGES = ("monitor", "data", "ros", "export", "bench", "review", "cli")
 

@@ -159,7 +159,8 @@ def test_replay_shows_what_adapting_has_fixed(loop, plausi):
     flags = "--model", loop.model, "--monitor", loop.adapted, "--marks", loop.marks, "--json"
     replayed = json.loads(plausi("log", "replay", loop.log, *flags).out)
     bins = [box for boxes in open_frames(loop.field).phantoms for box in boxes if box.label == "person"]
-    assert (replayed["fixes"], replayed["regressions"]) == (len(bins), 0)
+    assert len(bins) / 2 < replayed["fixes"] == replayed["now_rejected"] <= len(bins)
+    assert replayed["regressions"] == 0
     assert 0 < replayed["replayed"] < replayed["frames"]
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from monitors import with_fields
 
+from plausi.export._settings import settings_of
 from plausi.monitor import InputError, Monitor, attach
 from plausi.monitor._boxes.section import TAGS as DETECTOR_TAGS
 from plausi.monitor._crops.section import TAGS
@@ -90,6 +91,13 @@ def test_the_first_release_refuses_only_what_would_change_its_verdicts(toy):
             split_sections(encode(exported.with_rule(**changed)), known)
 
 
+def test_a_model_labelled_monitor_keeps_its_settings_and_says_what_it_is(toy):
+    """It has the sections self and made. Loading runs its self-tests."""
+    contents = Monitor.load(toy.GOLDEN / "v1-model-labelled.plausi")._contents
+    assert (contents.rule.model_labelled, contents.calibration.model_labelled) == (True, True)
+    assert settings_of(contents) | {"identity": ""} == {"identity": "", "match": {"vehicle": ["car"]}, "tap": ["deep"]}
+
+
 def test_each_section_is_in_a_golden_file(toy):
-    files, tags = [path.read_bytes() for path in toy.GOLDEN.glob("*.plausi")], (*TAGS, *DETECTOR_TAGS, b"used")
+    files, tags = [path.read_bytes() for path in toy.GOLDEN.glob("*.plausi")], (*TAGS, *DETECTOR_TAGS, b"used", b"made")
     assert set().union(*(split_sections(data, tags) for data in files)) == set(tags)
