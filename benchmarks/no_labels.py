@@ -34,7 +34,8 @@ from plausi.bench._boxes.evaluation import score_boxes
 from plausi.data._datasets.dataset import open_frames
 from plausi.export import adapt
 from plausi.export._boxes import teacher
-from plausi.export._boxes.matching import Matching, compare
+from plausi.export._boxes.matching import Matching
+from plausi.export._boxes.truth import compare
 from plausi.export._examples import fingerprint
 from plausi.monitor import Monitor
 

@@ -25,7 +25,8 @@ from plausi.bench._boxes.found import Found, finders, likeness, to_find
 from plausi.bench._boxes.tracks import USUAL_START, drives_of, followed, totals
 from plausi.data._datasets.dataset import Frames, open_frames
 from plausi.export._boxes.judging import numbered_frames, records_of, result_of
-from plausi.export._boxes.matching import Matching, Objects, compare, labels_of
+from plausi.export._boxes.matching import Matching, labels_of
+from plausi.export._boxes.truth import Objects, compare
 from plausi.export._fitting.workers import in_parallel
 from plausi.monitor import Monitor
 from plausi.monitor._boxes.decoding import finder_of

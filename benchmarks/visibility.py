@@ -22,7 +22,8 @@ from plausi.data._datasets.dataset import open_frames
 from plausi.data._recordings.video import read_video
 from plausi.export._boxes import degrade
 from plausi.export._boxes.gather import Binding
-from plausi.export._boxes.matching import RIGHT, Matching, labels_of
+from plausi.export._boxes.matching import Matching, labels_of
+from plausi.export._boxes.truth import RIGHT
 from plausi.export._boxes.visibility import gather_views
 from plausi.export._boxes.visibility_fit import Views, fit_visibility
 from plausi.monitor import Monitor, attach_detector

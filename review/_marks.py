@@ -40,13 +40,15 @@ def _is_whole(number: Any, least: int = 0) -> bool:
     return type(number) is int and least <= number < 2**53
 
 
-def _verdict(fields: Any) -> tuple[str, int]:
-    if not (re.fullmatch("[0-9a-f]{16}", fields["run"]) and _is_whole(fields["sequence"], -(2**53))):
+def _verdict(fields: Any, version: int) -> tuple[str, int]:
+    if not (
+        re.fullmatch("[0-9a-f]{16}", fields["run"]) and _is_whole(fields["sequence"], -(2**53) if version > 2 else 0)
+    ):
         raise ValueError(fields)
     return fields["run"], fields["sequence"]
 
 
-def _mark(fields: Any) -> Mark:
+def _mark(fields: Any, version: int) -> Mark:
     kind, true_class, name = fields["mark"], fields.get("true_class"), fields.get("name")
     well_named = name is None or (kind == "new_sign" and _NAME.fullmatch(name) and name.strip())
     well_scoped = fields.get("scope", "event") == "event"
@@ -54,7 +56,7 @@ def _mark(fields: Any) -> Mark:
         raise ValueError(fields)
     true_class = _NO_CLASS if kind == "new_sign" else true_class
     name = name and " ".join(name.split())
-    return Mark(*_verdict(fields), kind in _RIGHT, true_class, name, whole_object="scope" not in fields)
+    return Mark(*_verdict(fields, version), kind in _RIGHT, true_class, name, whole_object="scope" not in fields)
 
 
 def _read(path: Path) -> list[Mark]:
@@ -73,8 +75,8 @@ def _read(path: Path) -> list[Mark]:
         raise InputError(f"{path} has marks of version {version}, and this plausi reads 1 to 3: upgrade plausi")
     marks: list[Mark] = []
     try:
-        marks.extend(map(_mark, listed))
-        marks.extend(Mark(*_verdict(fields), False, None, None, dropped=True) for fields in dropped)
+        marks.extend(_mark(fields, version) for fields in listed)
+        marks.extend(Mark(*_verdict(fields, version), False, None, None, dropped=True) for fields in dropped)
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is not a file of marks, since mark {len(marks) + 1} is malformed: {advice}") from None
     return marks

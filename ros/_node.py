@@ -165,6 +165,8 @@ class _Wiring:
         kind = CompressedImage if settings.compressed or topic.endswith("/compressed") else Image
         node.create_subscription(kind, settings.topic, self._on_image, qos)
         node.create_timer(1.0, self._diagnose)
+        if caveat := monitor._task.caveat:
+            node.get_logger().warning(caveat)
         node.get_logger().info(f"waiting for {kind.__name__} on {topic}{', in shadow mode' if settings.shadow else ''}")
 
     def _on_image(self, image: Any) -> None:

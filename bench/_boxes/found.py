@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...export._boxes.judging import places
-from ...export._boxes.matching import RIGHT, Objects, one_to_one
+from ...export._boxes.truth import RIGHT, Objects, one_to_one
 from ...monitor._boxes.overlap import overlaps
 from ...monitor._format.codes import NO_CLASS, OK, OVERLOOKED, UNMONITORED
 from ...monitor._format.contents import Floats, Indices, Mask

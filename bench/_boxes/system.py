@@ -7,7 +7,8 @@ import numpy as np
 from ...data._datasets.dataset import Frames
 from ...data._messages import counted
 from ...data._table import fold
-from ...export._boxes.matching import Matching, Objects, compare
+from ...export._boxes.matching import Matching
+from ...export._boxes.truth import Objects, compare
 from ...export._calibration.bounds import Shares
 from ...monitor._format.codes import NO_CLASS
 from ...monitor._format.contents import Doubles, Indices

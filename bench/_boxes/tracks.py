@@ -8,7 +8,7 @@ import numpy as np
 from ...data._datasets.dataset import Frames
 from ...data._messages import counted, progress
 from ...data._table import real_number
-from ...export._boxes.matching import Objects, compare
+from ...export._boxes.truth import Objects, compare
 from ...export._calibration.bounds import Shares
 from ...monitor._format.codes import NO_CLASS
 from ...monitor._format.contents import Indices

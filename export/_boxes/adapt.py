@@ -57,6 +57,8 @@ def adapt_detector(
         before.rule,
         Request(options.request.false_reject or (settings_of(before) or {}).get("false_reject")),
     )
+    if (settings_of(before) or {}).get("marks"):
+        warn("this fit replaces the monitor's earlier marks: make sure that the field has the marks of all drives")
     given = frames_at(field, options.track_pattern)
     if not any(given.boxes + given.phantoms):
         raise InputError(f"{given.images.path} has no box to learn from: give what `plausi log dataset` wrote")

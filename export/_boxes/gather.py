@@ -27,9 +27,10 @@ from .._examples import FOLDS, Examples
 from .._fitting.workers import in_parallel
 from .candidates import chosen, neighbours
 from .judging import numbered_frames
-from .matching import NO_MARKS, Matching, Objects, chances_by_model, compare, labels_of
+from .matching import Matching, labels_of
 from .probability import LOWEST, Scenes
 from .table import ROW, BoxTable, Reservoir
+from .truth import NO_MARKS, Objects, chances_by_model, compare
 
 _GREY = (114, 114, 114)
 _WEAKER = 0.25  # of the confidence threshold: the score is fitted on boxes down to this

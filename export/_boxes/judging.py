@@ -27,7 +27,7 @@ from ...monitor._session import Session
 from ...monitor._verdict import FrameResult, Verdict
 from .._examples import Examples
 from .._fitting.workers import in_parallel
-from .matching import compare
+from .truth import compare
 
 _NAMED = 5  # frames that get a warning each
 _CHANCE = 0.25  # photos whose boxes fit better when turned, for each one that is better as it is

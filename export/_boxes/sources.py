@@ -23,8 +23,9 @@ from .._held_out import beside_the_fit, fingerprints_of
 from .._options import Options
 from .gather import Binding
 from .judging import frames_at
-from .matching import Matching, Objects
+from .matching import Matching
 from .teacher import taught
+from .truth import Objects
 
 _MOST_FRAMES = 3000  # to fit on, besides those of a review
 _MOST_UNMARKED = 100  # frames of a review that have no mark, and that only the model can label

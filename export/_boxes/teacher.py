@@ -16,7 +16,7 @@ from .._examples import Examples
 from .._fitting.workers import in_parallel
 from .gather import Binding, Sampler
 from .judging import numbered_frames
-from .matching import NO_MARKS, RIGHT, Marks, Objects
+from .truth import NO_MARKS, RIGHT, Marks, Objects
 
 _ZOOMS, _TILES = (2, 3), 3  # the most tiles at each zoom
 _PLACES = 9  # for a tile, along each axis

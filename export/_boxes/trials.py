@@ -19,7 +19,8 @@ from ...monitor._image.prepare import Fill, Unreadable, filler
 from .._examples import Examples
 from .._preprocessing.conventions import MOST_DIFFERING, Convention
 from .layouts import Layout
-from .matching import PHANTOM, BoxTruth, Objects, compare, labels_of
+from .matching import labels_of
+from .truth import PHANTOM, BoxTruth, Objects, compare
 
 FRAMES = 32  # the most to try, for a family that plausi knows
 _FRAMES_IF_CLOSE = 480

@@ -21,7 +21,7 @@ from .._fitting.workers import in_parallel
 from .degrade import KINDS, other_camera
 from .gather import Binding, Reading, Sampler
 from .judging import numbered_frames
-from .matching import RIGHT
+from .truth import RIGHT
 from .visibility_fit import NO_KIND, Views, fit_visibility
 
 _SCENES, _HELD_OUT_SCENES = 560, 160

@@ -43,6 +43,7 @@ function parseMarks(text) {
   if (!isFile) throw new Error("that is not a file of marks");
   return [...saved.marks, ...(saved.dropped ?? [])].map((fields, index) => {
     try {
+      if (isOverlooked(fields) && saved.plausi_marks < 3) throw new TypeError("malformed");
       if (index < saved.marks.length) return checkedMark(fields, MARK_KINDS);
       return checkedMark({ run: fields.run, sequence: fields.sequence, mark: DROPPED });
     } catch {

@@ -14,7 +14,7 @@ from plausi.export._boxes import table
 from plausi.export._boxes.calibrate import _into_the_gap
 from plausi.export._boxes.classes import numberings, read_classes
 from plausi.export._boxes.gather import augmented
-from plausi.export._boxes.matching import Objects, compare
+from plausi.export._boxes.truth import Objects, compare
 from plausi.monitor import InputError, Monitor, attach_detector
 from plausi.monitor._format.codes import NO_CLASS
 

@@ -9,7 +9,7 @@ from toy_layouts import coco, renamed, yolo
 from plausi.bench import evaluate
 from plausi.export import calibrate
 from plausi.export._boxes import export
-from plausi.export._boxes.matching import Objects, compare
+from plausi.export._boxes.truth import Objects, compare
 from plausi.monitor import InputError
 
 

@@ -16,8 +16,8 @@ from plausi.cli._main import main
 from plausi.data._datasets.dataset import open_frames
 from plausi.export import adapt, calibrate, export
 from plausi.export._boxes import table
-from plausi.export._boxes.matching import NO_MARKS, Marks, Objects, compare
 from plausi.export._boxes.teacher import with_marks
+from plausi.export._boxes.truth import NO_MARKS, Marks, Objects, compare
 from plausi.monitor import InputError, Monitor, attach_detector
 
 SCENES = range(24)

@@ -106,16 +106,18 @@ def test_a_frame_without_a_picture_says_so_and_the_step_to_a_picture_takes_that_
 def test_overlooked_boxes_stand_apart_in_their_frame_and_each_box_has_its_probability(visit, tmp_path):
     shutil.copy(GOLDEN.with_name("v1-log-overlooked.mcap"), tmp_path)
     page = visit(page_of(tmp_path))
+    page.locator(".card:not(.accepted, .overlooked)").click()
     expect(page.locator("#detail .facts")).to_contain_text("probability 0.06")
+    page.evaluate("scrollTo(0, 0)")
     click_at(page, 0.25)
     expect(page.locator("#frame-facts span")).to_contain_text(["2 boxes, 1 rejected", "2 overlooked"])
     expect(page.locator("#boxes .accepted")).to_contain_text("probability 0.93")
     page.locator(".outline.overlooked").last.click()
-    press(page, "ArrowUp", "z", "Enter")
+    press(page, "ArrowUp", "z")
     expect(page.locator("#boxes [aria-current=true] > *")).to_have_text(
         ["person", "overlooked", "probability 0.60 · confidence 0.03 · track 7"]
     )
-    expect(page.locator("#enlarged")).to_contain_text("too unsure")
+    expect(page.locator("#enlarged img")).to_have_attribute("alt", "person overlooked")
     press(page, "ArrowRight")
     expect(page.locator(".outline.overlooked")).to_have_count(8)
     expect(page.locator("#frame-facts")).to_contain_text("10 overlooked, of which the log has the likeliest 8")
@@ -152,15 +154,21 @@ def test_the_keyboard_leads_from_the_timeline_to_a_frame_and_back_and_marks_noth
 
 def test_a_card_leads_to_its_frame_and_a_box_to_its_card(page):
     at_events(page).select_option("[name=order]", "time")
-    page.locator(".card:not(.accepted)", has_text="drive.mp4 #7").first.click()
-    expect(page.locator("#frame-link > b")).to_have_text("drive.mp4, frame 7")
+    card = page.locator(".card:not(.accepted)").first
+    card.click()
+    number = int(card.locator(".origin").inner_text().rpartition("#")[2])
+    expect(page.locator("#frame-link > b")).to_have_text(f"drive.mp4, frame {number}")
     press(page, "v")
-    expect_frame(page, 7)
+    expect_frame(page, number)
     expect(page.locator(".outline[aria-current=true]")).to_have_class("outline rejected")
-    press(page, "ArrowRight")
+    page.locator(".outline.accepted").last.click()
+    press(page, "Enter")
+    expect(page.locator(".card[aria-current]")).to_have_class(re.compile("accepted"))
+    page.locator(".card[aria-current]").click()
+    press(page, "v", "ArrowRight")
     page.locator(".outline.rejected").last.click()
     press(page, "Enter")
-    expect(page.locator(".card[aria-current] .origin")).to_have_text("drive.mp4 #8")
+    expect(page.locator(".card[aria-current]")).to_contain_text("rejected ×30")  # it stays in its place
 
 
 def test_the_cards_of_one_frame_are_linked_and_a_bar_counts_only_judged_boxes(visit, tmp_path):

@@ -8,6 +8,7 @@ import pytest
 from review_logs import reviewed
 from toy_logs import GOLDEN, messages
 
+from plausi.data._datasets.dataset import open_frames
 from plausi.monitor._log.format import TOPICS
 
 
@@ -66,3 +67,15 @@ def test_overlooked_boxes_are_shown_with_their_frame_and_are_no_verdicts(plausi,
     assert [(len(overlooked), left_out) for *_, overlooked, left_out, _ in page["frames"]] == [(2, None), (8, 2)]
     replayed = json.loads(plausi("log", "replay", tmp_path, "--threshold", "99", "--json").out)
     assert [change["probability"] for change in replayed["changes"]] == [0.0625] * 2
+
+
+def test_marks_of_version_3_give_overlooked_boxes_a_label(plausi, tmp_path):
+    log, marks = GOLDEN.with_name("v1-log-looks.mcap"), GOLDEN.with_name("v3-marks.json")
+    assert plausi("log", "dataset", log, "--marks", marks, "-o", tmp_path).status == 0
+    frames = open_frames(tmp_path)
+    assert sorted((box.label, *box.box[:2]) for box in frames.boxes[0]) == [
+        ("person", 88, 8),
+        ("vehicle", 8, 8),
+        ("vehicle", 72, 56),
+    ]
+    assert [(box.label, *box.box[:2]) for box in frames.phantoms[0]] == [("vehicle", 24, 56)]

@@ -299,3 +299,17 @@ def test_the_smallest_cap_leaves_out_the_picture_and_keeps_the_frame(tmp_path, t
     found = messages(tmp_path)
     assert (column(found["frame"], "picture"), found["picture"], found["annotations"]) == ([None], [], [])
     assert "leaving pictures out" in caplog.text
+
+
+def test_a_detectors_recorded_stills_keep_more_pictures_but_not_without_bound():
+    def kept(count, **kind):
+        frames, result, pictures = Frames(**kind), FrameResult(), 0
+        result.camera = result.stamp = None
+        for index in range(count):
+            frames.begin(index, result, None, ("ok", None), 0, 0, index * 10**7)
+            pictures += frames.picture_kind(result, 0) is not None
+        return pictures
+
+    assert kept(200, live=False, of_boxes=True) == 200
+    assert 500 < kept(20_000, live=False, of_boxes=True) < 650
+    assert max(kept(200, live=True, of_boxes=True), kept(200, live=False)) < 12
