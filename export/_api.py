@@ -106,12 +106,9 @@ def _options(flags: Mapping[str, Any]) -> Options:
 
 def _given(flags: Mapping[str, Any]) -> list[str]:
     """Names the keywords of `export` that are not at their defaults."""
-    defaults = {
-        name: value for name, value in (export.__kwdefaults__ or {}).items() if name not in ("like", "progress")
-    }
-    return [
-        name for name, usual in defaults.items() if (flags[name] is not None if usual is None else flags[name] != usual)
-    ]
+    own = (export.__kwdefaults__ or {}).items()
+    changed = (name for name, usual in own if flags[name] is not None and (usual is None or flags[name] != usual))
+    return [name for name in changed if name not in ("like", "progress")]
 
 
 def export_reporting(
@@ -149,10 +146,8 @@ def export_reporting(
     monitor = new_monitor(fit_monitor(model, train, knowledge, options, report))
     if not fields:
         return monitor
-    options = earlier.for_adapting(options) if earlier else replace(options, request=Request(), calibration=None)
-    return adapt_classifier(
-        model, monitor, fields[0], [train], options, earlier and earlier.contents.knowledge
-    ).logged()
+    options, subjects = (earlier.for_adapting(options), earlier.contents.knowledge) if earlier else (options, None)
+    return adapt_classifier(model, monitor, fields[0], [train], options, subjects).logged()
 
 
 def _has_frames(source: Data) -> bool:

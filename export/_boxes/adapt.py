@@ -53,31 +53,26 @@ def adapt_detector(
     if knowledge is not None:
         raise InputError("-k describes a classifier's new subjects, and a detector's monitor learns none: leave it out")
     before = monitor._task.with_functions(options.overrides.function, options.decode)
-    rule, request = (
-        before.rule,
-        Request(options.request.false_reject or (settings_of(before) or {}).get("false_reject")),
-    )
-    if (settings_of(before) or {}).get("marks"):
+    rule, settings = before.rule, settings_of(before) or {}
+    request = Request(options.request.false_reject or settings.get("false_reject"))
+    if settings.get("marks"):
         warn("this fit replaces the monitor's earlier marks: make sure that the field has the marks of all drives")
     given = frames_at(field, options.track_pattern)
     if not any(given.boxes + given.phantoms):
         raise InputError(f"{given.images.path} has no box to learn from: give what `plausi log dataset` wrote")
-    binding, sight = Binding.of(model, before), rule.probability or rule.visibility
+    binding, network = Binding.of(model, before), rule.probability or rule.visibility
+    sight = network.tap if network else 0
     options = replace(options, request=request, geometry=rule.uses_geometry, int8=rule.hidden.weights.dtype == np.int8)
     with open_sources([*train, field], options.track_pattern, options.topic) as frames:
         others = calibration_of(options)
         matching = _matching(before, options.match, [frames, *([others] if others else [])])
         parts = parts_of(frames, others, matching).taught(binding, before.knowledge)
-        fitted = fit_and_calibrate(
-            binding, before.knowledge, [*rule.tensors], parts, options, sight.tap if sight else 0
-        )
+        fitted = fit_and_calibrate(binding, before.knowledge, [*rule.tensors], parts, options, sight)
     after = with_settings(with_self_tests(fitted.contents.with_rule(visibility=rule.visibility)), request_of(request))
     effects = {}
     if fitted.rows["marked"].any():
-        effects["marks"] = {
-            "before": effect_of(before, judge_frames(model, before, matching.examples(given))),
-            "after": _on_marks(fitted),
-        }
+        marked = judge_frames(model, before, matching.examples(given))
+        effects["marks"] = {"before": effect_of(before, marked), "after": _on_marks(fitted)}
     if options.calibration is not None and not after.calibration.model_labelled:
         monitors = {"before": before, "after": after}
         judged = {when: (own, judge_frames(model, own, parts.held_out)) for when, own in monitors.items()}

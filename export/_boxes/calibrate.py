@@ -205,9 +205,8 @@ def recalibrate(
             raise InputError(f"{lack}, so that label cannot be calibrated: add frames that show it, under that name")
         warn(f"{lack}, so that label keeps its limit and has no guarantee")
     if threshold is None:
-        after = with_limits(
-            after, boxes.where(is_open[boxes.frame] | ~np.isin(boxes.label, missing)), whole, request.rate
-        )
+        labelled = is_open[boxes.frame] | ~np.isin(boxes.label, missing)
+        after = with_limits(after, boxes.where(labelled), whole, request.rate)
     else:
         after = replace(after, calibration=_measured(after, boxes, frames))
     if frames.dataset.is_from_a_review:  # whose frames the log chose for their rejections

@@ -1,5 +1,6 @@
 """From labels, marks and frames that have neither, to the frames that fit a monitor and those that calibrate it."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -36,9 +37,8 @@ _FEWEST_OBJECTS, _FEWEST_HELD_OUT = 40, 5  # that the model is sure of, for a cl
 
 @contextmanager
 def open_sources(sources: Sequence[object], track_pattern: str | None, topic: str | None) -> Iterator[Frames]:
-    if not (paths := [Path(source) for source in sources if isinstance(source, str | Path)]) or len(paths) < len(
-        sources
-    ):
+    paths = [Path(source) for source in sources if isinstance(source, str | os.PathLike)]
+    if len(paths) < len(sources):
         raise InputError(f"a detector needs files: give the path of a video, a bag, a folder of frames or {FORMATS}")
     with open_footage(paths, track_pattern, topic) as frames:
         yield frames

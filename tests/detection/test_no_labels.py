@@ -95,6 +95,16 @@ def test_labelled_drives_then_give_a_guarantee(loop, tmp_path):
     assert CAVEAT in calibrated._task.caveat
 
 
+def test_labelled_calibration_frames_give_the_labels_and_a_guarantee(loop, tmp_path):
+    monitor = export(loop.model, loop.video, knowledge=loop.names, calibration=labelled(tmp_path), **LETTERBOX)
+    assert ("is at most" in monitor._task.guarantee(), CAVEAT in monitor._task.caveat) == (True, True)
+
+
+def test_marked_frames_alone_make_a_monitor(loop):
+    monitor = export(loop.model, loop.field, knowledge=loop.names)
+    assert (accepted(loop.model, monitor)["lamp"], monitor._task.guarantee()) == (0, f"none: the {CAVEAT}")
+
+
 def test_the_gate_takes_neither_the_models_labels_nor_marks_as_truth(loop, plausi):
     with pytest.raises(InputError, match="the model's own are no truth"):
         evaluate(loop.model, loop.monitor, loop.video)
