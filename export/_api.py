@@ -106,9 +106,8 @@ def _options(flags: Mapping[str, Any]) -> Options:
 
 def _given(flags: Mapping[str, Any]) -> list[str]:
     """Names the keywords of `export` that are not at their defaults."""
-    own = (export.__kwdefaults__ or {}).items()
-    changed = (name for name, usual in own if flags[name] is not None and (usual is None or flags[name] != usual))
-    return [name for name in changed if name not in ("like", "progress")]
+    own = {name: usual for name, usual in (export.__kwdefaults__ or {}).items() if name not in ("like", "progress")}
+    return [name for name, usual in own.items() if flags[name] is not None and (usual is None or flags[name] != usual)]
 
 
 def export_reporting(
