@@ -27,6 +27,8 @@ _ANNOTATIONS = "annotations.json"
 
 def _categories(labels: BoxLabels, box: Row) -> Iterator[str]:
     """A box that shows something else is a phantom of its own label, and perhaps also an object of another."""
+    if not labels.covers(box["marked_prediction"], box["class_id"]):
+        return
     own, shown = labels.of_class.get(box["class_id"]), labels.shown(box["true_class"], box["name"])
     if shown is not None:
         yield shown

@@ -99,6 +99,10 @@ class BoxLabels:
         }
         self._named = {fold(word): label for name, (label, _) in by_class.items() for word in (name, label)}
 
+    def covers(self, marked_prediction: int, class_id: int) -> bool:
+        """A track may change its label. A card that showed a phantom truck says nothing of the track's cars."""
+        return self.of_class.get(marked_prediction) == self.of_class.get(class_id)
+
     def shown(self, true_class: int | None, name: str | None) -> str | None:
         """The label of what a mark says is in the box. None for background, and for what has no label."""
         return (

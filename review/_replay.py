@@ -72,6 +72,8 @@ def _truths(logs: Logs, mark_files: Sequence[Path]) -> dict[tuple[str, int], _Tr
         labels, truths = {digest: BoxLabels(contents) for digest, contents in logs.monitors.items()}, {}
         for run, sequence, true_class, prediction, name, class_id, monitor in rows:
             own = labels[monitor].of_class.get(class_id) if monitor in labels else None
+            if own and not labels[monitor].covers(prediction, class_id):
+                continue
             is_real = labels[monitor].shown(true_class, name) == own if own else None
             truths[run, sequence] = _Truth(true_class, prediction, is_real)
         return truths

@@ -2,11 +2,15 @@ import csv
 import json
 
 import numpy as np
+import onnxruntime
 import pytest
-from review_logs import accepted, boxes, marks_file, rejected, run_of, written
-from toy_logs import GOLDEN, drive, scripted
+import toy_detector
+from review_logs import accepted, boxes, marks_file, rejected, reviewed, run_of, written
+from toy_logs import DETECTOR, GOLDEN, drive, scripted
 
-from plausi.data._datasets.dataset import open_dataset
+from plausi.data._datasets.dataset import open_dataset, open_frames
+from plausi.monitor import Guard
+from plausi.monitor._backend.model_file import with_onnx_outputs
 
 
 def rows_of(plausi, log, folder, *marks):
@@ -125,3 +129,21 @@ def test_unusable_marks_are_refused_and_nothing_is_written(tmp_path, plausi, tex
     (tmp_path / "marks.json").write_text(text)
     status, _, err = plausi("log", "dataset", GOLDEN, "--marks", tmp_path / "marks.json", "-o", tmp_path / "data")
     assert (status, words in err, (tmp_path / "data").exists()) == (2, True, False)
+
+
+def test_a_track_that_changes_its_label_has_one_card_and_its_mark_stays_with_that_label(tmp_path, plausi):
+    with Guard(DETECTOR[1]) as guard:
+        tapped = with_onnx_outputs(DETECTOR[0].read_bytes(), dict.fromkeys(guard.outputs, ""))
+    session = onnxruntime.InferenceSession(tapped)
+    with Guard(DETECTOR[1], log=tmp_path / "log") as guard:
+        for number, (kind, class_id) in enumerate([("vehicle", 0), ("person", 1)]):
+            frame, [(_, (x, y, _, _))] = toy_detector.scene(0, [kind])
+            maps = session.run(guard.outputs, {"image": toy_detector.letterbox(frame)})
+            box = [[x / 2, y / 2 + 8, 16, 16]]
+            assert guard.boxes(box, [0.9], [class_id], *maps, frame=frame, tracks=[7], stamp=2.0 * number)[0]
+    summary, page = reviewed(tmp_path / "log")
+    [card] = page["events"]
+    assert (summary["drive"]["pictures"], card["teaches"]) == (2, 2)
+    marks = marks_file(tmp_path / "marks.json", card["run"], (card["sequence"], "new_sign", None))
+    assert plausi("log", "dataset", tmp_path / "log", "--marks", marks, "-o", tmp_path / "field").status == 0
+    assert sum(map(len, open_frames(tmp_path / "field").phantoms)) == 1
