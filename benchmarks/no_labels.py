@@ -17,7 +17,6 @@ usage: python benchmarks/no_labels.py frames|videos|hours|marks MONITORS [--tuni
 import json
 import pickle
 import re
-import shutil
 import sys
 import tempfile
 from collections import defaultdict
@@ -26,6 +25,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import av
 import numpy as np
 from detectors import GRADED, MATCH, MODELS, ROAD, Row, error_ratio, monitor_of, plausi
 from system import tracks
@@ -80,10 +80,22 @@ def videos(model: str, folder: Path, tuning: bool) -> Iterator[Row]:
     yield [*tracks(model, monitor_of(model, folder / "videos", VIDEOS), folder / "cache", tuning)][-1]
 
 
+def _looped(video: Path, copy: Path, times: int) -> None:
+    with av.open(str(copy), "w") as out:
+        for turn in range(times):
+            with av.open(str(video)) as given:
+                stream = given.streams.video[0]
+                own = out.streams.video[0] if turn else out.add_stream_from_template(stream)
+                for packet in (packet for packet in given.demux(stream) if packet.size):
+                    packet.pts, packet.dts = (at + turn * stream.duration for at in (packet.pts, packet.dts))
+                    packet.stream = own
+                    out.mux(packet)
+
+
 def hours(model: str, folder: Path, tuning: bool) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as copies:
-        for number, video in enumerate(10 * VIDEOS):
-            shutil.copy(video, f"{copies}/{number}.mp4")
+        for number, video in enumerate(VIDEOS):
+            _looped(video, Path(copies, f"{number}.mp4"), 10)
         yield {"ten times the video": plausi("export", MODELS / model, copies, "-k", "coco", "-o", f"{copies}/out")}
 
 
