@@ -102,7 +102,9 @@ def _measured(contents: BoxFile, boxes: Boxes, frames: Examples) -> Calibration:
     )
 
 
-def _doubt(boxes: Boxes, frames: Examples) -> str | None:
+def _doubt(boxes: Boxes, frames: Examples, by_model: bool) -> str | None:
+    if by_model:
+        return "its labels came from the model: give labelled drives to `plausi calibrate`"
     if frames.tracks is None:
         right = boxes.where(boxes.right & np.isfinite(boxes.odds))
         pairs, pair = np.unique(np.c_[right.label, right.frame], axis=0, return_inverse=True)
@@ -125,9 +127,7 @@ def with_limits(
         Label(label.name, label.limit + contents.threshold) if index in kept else Label(label.name, -_NO_LIMIT, 0.0)
         for index, label in enumerate(contents.rule.labels)
     ]
-    unit, doubt = "frames" if frames.tracks is None else "drives", _doubt(boxes, frames)
-    if by_model:
-        doubt = "its labels came from the model: give labelled drives to `plausi calibrate`"
+    unit, doubt = "frames" if frames.tracks is None else "drives", _doubt(boxes, frames, by_model)
     for index in (index for index in contents.rule.monitored if index not in kept):
         label = labels[index]
         right, phantom = (mask & (boxes.label == index) for mask in (boxes.right, boxes.phantom))
@@ -211,6 +211,6 @@ def recalibrate(
         after = replace(after, calibration=_measured(after, boxes, frames))
     if frames.dataset.is_from_a_review:  # whose frames the log chose for their rejections
         after = replace(after, calibration=with_health_of(before.calibration, after.calibration))
-    known = compared(before, frames, found)  # by what people have labelled
+    known = compared(before, frames, found) if is_open.any() else boxes  # by what people have labelled
     known = known.where(~np.isin(known.label, missing))
     return after, {"before": effect_of(before, known), "after": effect_of(after, known)}

@@ -98,7 +98,6 @@ def _objects(
         np.array([box.difficult for box in found], np.bool_),
         np.array([box.otherwise for box in found], np.float32) if found and found[0].otherwise else None,
         Marks(boxes[named], labels[named], real[named]) if is_open else None,
-        is_open,
     )
 
 
@@ -142,7 +141,10 @@ def match_labels(frames: Frames, knowledge: Knowledge, match: Match, others: Fra
         joined = {fold(name) for classes in stated.values() if len(classes) > 1 for name in classes}
         own = [name for name in knowledge.names if fold(name) not in joined and name != BACKGROUND_NAME]
         named, used = [*named, *own, *stated], asked | set(map(fold, own))
-    labels = [name for place, name in enumerate(named) if fold(name) not in map(fold, named[:place])]
+    spellings: dict[str, str] = {}
+    for name in named:
+        spellings.setdefault(fold(name), name)
+    labels = list(spellings.values())
     keys = list(map(fold, knowledge.names))
     covers = np.array([np.isin(keys, [fold(name), *map(fold, name.split(JOINT))]) for name in labels], np.bool_)
     covers = covers.reshape(len(labels), len(keys))

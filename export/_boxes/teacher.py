@@ -16,12 +16,13 @@ from .._examples import Examples
 from .._fitting.workers import in_parallel
 from .gather import Binding, Sampler
 from .judging import numbered_frames
+from .probability import LOWEST
 from .truth import NO_MARKS, RIGHT, Marks, Objects
 
 _ZOOMS, _TILES = (2, 3), 3  # the most tiles at each zoom
 _PLACES = 9  # for a tile, along each axis
 _AGAIN = 0.25  # the worth of seeing a box once more at the same zoom
-_LOWEST, _PROPOSED = 0.01, 0.05  # the confidence from which a box supports an object, and from which it proposes one
+_PROPOSED = 0.05  # the confidence from which a box proposes an object. Any candidate may support one.
 _HELD = 0.9  # of an object's area, from which a view holds it
 _SUPPORTS, _FUSED, _SAME = 0.3, 0.6, 0.7  # IoUs
 _POSSIBLE, _SURE = 0.04, 0.2  # an object's mean confidence in the views that hold it
@@ -142,5 +143,5 @@ def taught(binding: Binding, knowledge: Knowledge, frames: Examples, wanted: Mas
         given, found = some.labels[job[0]], objects_in(sampler, job[1], kinds)
         return with_marks(*found, given.marks or NO_MARKS) if found else given
 
-    labels[wanted] = list(in_parallel(partial(Sampler, binding, [], _LOWEST), work, numbered_frames(some, "labelling")))
+    labels[wanted] = list(in_parallel(partial(Sampler, binding, [], LOWEST), work, numbered_frames(some, "labelling")))
     return replace(frames, labels=labels)

@@ -48,14 +48,18 @@ class Objects:
     otherwise: Floats | None = None
     """The boxes if the labelling tool treated the photo's EXIF orientation the other way."""
     marks: Marks | None = None
-    is_open: bool = False
-    """Whether the frame may hold further objects, so that only a mark makes a box a phantom."""
+    """None where people have labelled every object."""
     support: Floats | None = None
     """Where the model has labelled the frame: each object's mean confidence in other views of it."""
 
     @property
     def by_model(self) -> bool:
         return self.support is not None
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the frame may hold further objects, so that only a mark makes a box a phantom."""
+        return self.marks is not None and not self.by_model
 
 
 class BoxTruth(NamedTuple):

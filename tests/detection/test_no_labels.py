@@ -212,7 +212,7 @@ def boxes(*lefts):
 
 def test_what_nobody_has_marked_is_unknown():
     marks, labels = Marks(boxes(0, 20), np.zeros(2, int), np.array([True, False])), np.array([0, 0, 1, 0])
-    objects = Objects(boxes(0), np.zeros(1, int), np.zeros(1, bool), marks=marks, is_open=True)
+    objects = Objects(boxes(0), np.zeros(1, int), np.zeros(1, bool), marks=marks)
     found = compare(boxes(0, 20, 20, 40), labels, objects)
     assert found.right.tolist() == [True, False, False, False]
     assert found.phantom.tolist() == [False, True, False, False]
