@@ -23,7 +23,7 @@ from ._latency.board import allowed_cpus, conditions, describe_board, memory_mib
 from ._latency.crops import frames_of
 from ._latency.paced import TimedFrames, count_misses, pace, soak
 from ._latency.rig import Rig
-from ._latency.start import measure_start
+from ._latency.start import measure_bare_start, measure_start
 from ._latency.timing import (
     PERCENTILES,
     Clock,
@@ -136,6 +136,7 @@ def _measure(model: Path, path: Path, settings: Settings, log: str | None, clock
     date, before = datetime.now(timezone.utc).isoformat(timespec="seconds"), conditions()
     origins = {name: function.origin for name, function in functions.items()}
     start = measure_start(model, path, settings.runtime, settings.cold, rig.first_size, origins)
+    start = start | {"bare": measure_bare_start(model, monitor._contents.model, settings.runtime)}
 
     with rig.open() as attached:
         keyed, image_seconds = _judge_all(rig, attached, images, clock)

@@ -85,8 +85,7 @@ def judge(model: Path, monitors: list[CropFile], samples: Iterable[Sample]) -> t
             scores = as_logits(scores, monitors[0].rule.probabilities)
             softmax.append(-log_odds(scores, backend.tensors[0].argmax()[None])[0])
             for contents, plan, made in zip(monitors, plans, verdicts, strict=True):
-                plan.judge()
-                made.append(CropVerdict(plan.record.tobytes(), contents.knowledge))
+                made.append(CropVerdict(plan.judge(), contents.knowledge))
     return np.array(truth), np.array(softmax), verdicts
 
 

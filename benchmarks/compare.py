@@ -17,7 +17,6 @@ import numpy as np
 import torch
 from _dropout import MonteCarloDropout
 from _timing import let_blas_run_freely, microseconds, plain_numpy
-from numba import njit
 from scipy.linalg.blas import sgemv
 
 from plausi.bench._crops.baselines import NearestNeighbours
@@ -28,24 +27,14 @@ from plausi.export._examples import Sample
 from plausi.monitor import Monitor
 from plausi.monitor._backend.onnx import open_session
 from plausi.monitor._crops.contents import CropFile
-from plausi.monitor._crops.plan import Plan, buffer_for
 from plausi.monitor._crops.self_test import run_self_tests
 from plausi.monitor._file import encode
 from plausi.monitor._format.codes import SKETCH
 from plausi.monitor._format.contents import Floats
-from plausi.monitor._jit.lanes import LANES
-from plausi.monitor._jit.linear import LINEAR
-from plausi.monitor._jit.memory import at, call, records, start_of
 from plausi.monitor._session import Session
 
 FRAMES = 100
 CLASSIFIER, NUMPY = "The classifier, `session.run`", "The paper's check in five lines of NumPy"
-
-
-@njit  # type: ignore[untyped-decorator]
-def project(address: int, features: Floats, out: Floats) -> None:
-    linear = at(LINEAR, address, 0)
-    call(linear.apply, (linear, start_of(features), 1.0, start_of(out)))
 
 
 def distance_monitor(fused: CropFile) -> Monitor:
@@ -85,9 +74,7 @@ def main(model: Path, path: Path) -> None:
 
     knowledge, autoencoder = contents.knowledge, contents.rule.autoencoder
     weights = np.ascontiguousarray((autoencoder.weights * autoencoder.scale).T)
-    plan = Plan(contents, [buffer_for(tensor) for tensor in contents.tensors])
-    address = plan._keep(records(LINEAR, plan._linear(autoencoder)))
-    out = np.zeros(len(weights) + LANES, np.float32)
+    out = np.zeros(len(weights), np.float32)
     bare, name = open_session(model, model.read_bytes()), contents.model.preprocessing.input.name
     softmax, mahalanobis = detectors(features, labels)
     last = [frame[:2] for frame in frames]
@@ -97,9 +84,8 @@ def main(model: Path, path: Path) -> None:
             "plausi: `Monitor.check`, fused": (fused.check, frames),
             "plausi: `Monitor.check`, distance": (distance_monitor(contents).check, last),
             NUMPY: (plain_numpy(weights, knowledge.prototypes(), knowledge.offsets), last),
-            "plausi: the projection alone": (project, [(address, np.pad(f, (0, LANES)), out) for _, f in last]),
-            "BLAS `sgemv` on that matrix, by NumPy": (np.dot, [(weights, f, out[: len(weights)]) for _, f in last]),
-            "BLAS `sgemv` on that matrix, by SciPy": (
+            "BLAS `sgemv` on its projection, by NumPy": (np.dot, [(weights, f, out) for _, f in last]),
+            "BLAS `sgemv` on its projection, by SciPy": (
                 sgemv,
                 [(1.0, np.asfortranarray(weights), f) for _, f in last[:1]],
             ),

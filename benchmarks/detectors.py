@@ -139,7 +139,7 @@ def speed(model: str, monitor: Monitor) -> Iterator[Row]:
                 lane(frames[first - 1])
                 times[name] += [_timed(lane, frame)[0] for frame in frames[first : first + _TURN]]
         for turn, frame in product(range(3), frames):  # each is timed in the cold caches that the model leaves
-            session.fill(frame)
+            session.fill([frame])
             times["model"].append(_timed(session.backend.run)[0])
             decoding, found = _timed(judge.decode, frame)
             rows, view = found.boxes, monitor._task_as(BoxTask).view(frame)

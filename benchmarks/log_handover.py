@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from plausi.monitor import FrameResult, Monitor
+from plausi.monitor import Monitor
 from plausi.monitor._pipeline import Pipeline
 from plausi.monitor._session import Session
 
@@ -34,11 +34,11 @@ def measure(model: Path, monitor: Monitor, data: str, seconds: int) -> str:
                 time.sleep(-time.monotonic() % (1 / RATE))
                 stamp = time.time()
             crop, track = images[row], index // (RATE * SLOTS) * SLOTS + index % SLOTS
-            session.fill(crop)
+            session.fill([crop])
             started = clock()
             session.backend.run()
             ran = clock()
-            result = FrameResult(session.check(crop))
+            result = session.check([crop])
             result.stamp, result.camera, result._pixel_sample = stamp, "front", None
             found = pipeline._watch.add(result, [track], time.monotonic())
             checked = clock()

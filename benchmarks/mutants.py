@@ -16,11 +16,17 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 TARGETS = {
     "crops": (
-        ["monitor/_crops/rule.py", "monitor/_crops/fused.py", "monitor/_jit/bind.py"],
-        [f"tests/monitor/{name}" for name in ("format/test_golden.py", "kernel", "test_check.py", "test_attach.py")],
+        ["monitor/_crops/kernel/rule.py", "monitor/_crops/kernel/fused.py", "monitor/_jit/kernel/python.py"],
+        [
+            *(
+                f"tests/monitor/{name}"
+                for name in ("format/test_golden.py", "kernel", "test_check.py", "test_attach.py")
+            ),
+            "--ignore=tests/monitor/kernel/test_start.py",  # which notices any change of the source
+        ],
     ),
     "boxes": (
-        ["monitor/_boxes/rule.py", "monitor/_boxes/probability.py"],
+        ["monitor/_boxes/kernel/rule.py", "monitor/_boxes/kernel/probability.py"],
         [f"tests/detection/test_{name}.py" for name in ("rule", "probability", "detector")],
     ),
     "tracking": (
@@ -85,7 +91,7 @@ def mutants(source: str) -> Iterator[tuple[int, str, str]]:
 
 def passes(folder: Path, tests: list[str]) -> bool:
     command = [sys.executable, "-B", "-m", "pytest", "-xq", "-p", "no:cacheprovider", *tests]
-    environment = os.environ | {"PYTHONPATH": str(folder), "NUMBA_OPT": "0", "NUMBA_CACHE_DIR": str(folder / "numba")}
+    environment = os.environ | {"PYTHONPATH": str(folder), "NUMBA_CACHE_DIR": str(folder / "numba")}
     try:
         return not subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, timeout=PATIENCE).returncode
     except subprocess.TimeoutExpired:

@@ -1,59 +1,44 @@
-"""A first start against a warm one, a warm one against its floor, and memory over a million frames.
+"""The CPU time and the memory of a start beside a bare node's, a first start, and memory over a million frames.
 
-The floor is timed for ONNX models with a float input.
+The bare node has only NumPy and the runtime. The control is a second one.
 
 usage: python benchmarks/start.py MODEL MONITOR [--starts 15] [--frames 1000000]
 """
 
 import argparse
-import os
-import subprocess
 import sys
-import time
 from collections import Counter
-from collections.abc import Sequence
 from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 
 from plausi.bench._latency.board import describe_board, memory_mib
 from plausi.bench._latency.crops import drawn_crops
+from plausi.bench._latency.start import measure_bare_start, measure_start
 from plausi.bench._latency.text import figure, machine_name
-from plausi.monitor import attach
+from plausi.bench._measure import rig_for
+from plausi.monitor import Monitor, attach
 
 STEPS = 10
 
 
-def seconds_until_ready(script: str, files: Sequence[Path], **environment: str) -> float:
-    """From before the interpreter starts to the script's first line. Its exit is not counted."""
-    command = [sys.executable, str(Path(__file__).with_name(script)), *map(str, files)]
-    start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | environment) as child:
-        if not child.stdout or child.stdout.readline().strip() != b"ready":
-            sys.exit(f"{script} failed")
-        return time.perf_counter() - start
+def report_start(model: Path, path: Path, starts: int) -> None:
+    monitor = Monitor.load(path)
+    size = rig_for(model, monitor).first_size
 
+    def one_round() -> dict[str, dict[str, float]]:
+        bare, control = (measure_bare_start(model, monitor._contents.model, {}) for _ in range(2))
+        return {"bare": bare, "monitored": measure_start(model, path, {}, False, size), "control": control}
 
-def one_round(model: Path, monitor: Path) -> dict[str, float]:
-    with TemporaryDirectory() as cache:
-        took = {
-            name: seconds_until_ready("start_monitored.py", [model, monitor], NUMBA_CACHE_DIR=cache)
-            for name in ("first", "warm", "control")
-        }
-    if model.suffix == ".onnx":
-        took["floor"] = seconds_until_ready("start_floor.py", [model], ORT_DISABLE_TELEMETRY="1")
-    return took
-
-
-def report_start(model: Path, monitor: Path, starts: int) -> None:
-    rounds = [one_round(model, monitor) for _ in range(starts + 1)][1:]  # the first fills the disk's cache
-    for name in rounds[0]:
-        seconds, ratios = [row[name] for row in rounds], [row[name] / row["warm"] for row in rounds]
-        print(
-            f"{name:8} median {median(seconds):.3f} s; median ratio to the warm start {median(ratios):.2f} "
-            f"({min(ratios):.2f} to {max(ratios):.2f}, {starts} starts)"
-        )
+    rounds = [one_round() for _ in range(starts + 1)][1:]  # the first fills the caches
+    for key in "cpu_s", "peak_memory_mib":
+        for name in rounds[0]:
+            values, ratios = [row[name][key] for row in rounds], [row[name][key] / row["bare"][key] for row in rounds]
+            print(
+                f"{key:16} {name:10} median {median(values):.3f}; median ratio to bare {median(ratios):.2f} "
+                f"({min(ratios):.2f} to {max(ratios):.2f}, {starts} starts)"
+            )
+    print(f"a first start compiles for {measure_start(model, path, {}, True, size)['compile_s']:.1f} s")
 
 
 def report_memory(model: Path, monitor: Path, frames: int) -> None:

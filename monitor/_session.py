@@ -1,7 +1,7 @@
 """A model, its preprocessing and its monitor, wired together through fixed buffers."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from ._format.probe import differing_tensor, probe_image
 from ._image.frame import warm_up
 from ._image.prepare import prepared, probe_input
 from ._task import Decoder
-from ._verdict import FrameResult, Problem, Verdict
+from ._verdict import FrameResult, Problem
 
 MOST_CROPS = 16  # in one run of a model whose batch axis is free; on a CPU, more are no quicker
 _MOST_VALUES = 8 * 3 * 224 * 224  # in the inputs of one run, because the runtime's memory grows with them
@@ -101,46 +101,49 @@ class Session:
         if self.rows > 1 and (reason := why_not_together(backend, tensors, *trial_inputs(preprocessing))):
             logging.getLogger("plausi").warning("%s runs on one crop at a time, because %s", path, reason)
             self.rows = 1
-        self._fills = task.fillers(list(backend.inputs[: self.rows]), frames_are_bgr)
-        self._checks = task.judges(backend, self.rows)
-        self.fill, self.check, self._warned = self._fills[0], self._checks[0], False
+        self.fill, self.check = task.filler(backend.inputs[: self.rows], frames_are_bgr), task.judge_for(backend)
+        self._warned = False
         # So that the first image is as quick as the rest.
         with refusing(path, "the decoding"):
-            self.check(probe_image(*preprocessing.input.extent[1:]))
+            self.check([probe_image(*preprocessing.input.extent[1:])])
         warm_up()
 
     def judge(self, images: Sequence[Any]) -> FrameResult[Any]:
         """Judges a classifier's crops in order, or a detector's one frame. No image makes it raise."""
-        if len(images) != 1:
-            result: FrameResult[Any] = FrameResult()
-            for at in range(0, len(images), self.rows):
-                result += self._together(images[at : at + self.rows])
-            return result
+        if not 0 < (count := len(images)) <= self.rows:
+            return self._in_parts(images, self.rows)
         try:
-            if problem := self.fill(images[0]):
-                return self.task.rejection(BAD_INPUT, Problem(problem))
-            self.backend.run()
-            return self.check(images[0])
+            if problems := self.fill(images):
+                return self._around(problems, images)
+            if count == 1:
+                self.backend.run()
+            else:
+                self.backend.run(count)
+            return self.check(images)
         except Exception as error:
-            return self.task.rejection(FAULT, Problem(f"the model or the monitor failed ({_cause(error)})", True))
-
-    def _together(self, images: Sequence[Any]) -> list[Verdict]:
-        """Judges up to `rows` images in one run."""
-        if len(images) == 1:
-            return self.judge(images)
-        try:
-            # The row of a bad crop keeps what it held, which its neighbours do not notice.
-            problems = [fill(image) for fill, image in zip(self._fills, images)]  # noqa: B905  # there may be more rows
-            if not all(problems):
-                self.backend.run(len(images))
-            verdicts: list[Verdict] = []
-            for problem, check, image in zip(problems, self._checks, images):  # noqa: B905
-                verdicts += self.task.rejection(BAD_INPUT, Problem(problem)) if problem else check(image)
-            return verdicts
-        except Exception as error:  # which may be one crop's fault, and must not become its neighbours'
-            if not self._warned:
+            if count == 1:
+                return self.task.rejection(FAULT, Problem(f"the model or the monitor failed ({_cause(error)})", True))
+            if not self._warned:  # It may be one crop's fault, and must not become its neighbours'.
                 self._warned = True
                 logging.getLogger("plausi").warning(
                     "a batch failed (%s), so each of its crops runs alone", _cause(error)
                 )
-            return [verdict for image in images for verdict in self.judge([image])]
+            return self._in_parts(images, 1)
+
+    def _in_parts(self, images: Sequence[Any], size: int) -> FrameResult[Any]:
+        result: FrameResult[Any] = FrameResult()
+        for at in range(0, len(images), size):
+            result += self.judge(images[at : at + size])
+        return result
+
+    def _around(self, problems: Mapping[int, str], images: Sequence[Any]) -> FrameResult[Any]:
+        """Rejects the images that have a problem. Their rows keep what they held, which the others do not notice."""
+        rejections = {row: self.task.rejection(BAD_INPUT, Problem(text)) for row, text in problems.items()}
+        if len(images) == 1:
+            return rejections[0]
+        if len(problems) < len(images):
+            self.backend.run(len(images))
+        result = self.check(images)
+        for row, (rejection,) in rejections.items():
+            result[row] = rejection
+        return result

@@ -16,10 +16,10 @@ from ._format.preprocessing import Function, shortened
 from ._format.probe import differing_tensor
 from ._format.tensor import Tensor
 from ._image.function import bound
-from ._image.prepare import Fill, fillers
+from ._image.prepare import BatchFill, batch_filler
 from ._verdict import FrameResult, Problem
 
-Judge = Callable[[Any], FrameResult[Any]]  # from the image that the model has just run on to its verdicts
+Judge = Callable[[Sequence[Any]], FrameResult[Any]]  # from the images that the model has just run on to its verdicts
 Decoder = Callable[..., Any]  # the user's own decoding of a detector's outputs
 
 
@@ -165,12 +165,12 @@ class Task(ABC, Generic[AnyRule]):
     def outputs(self) -> list[Tensor]:
         """The model's own outputs. A session fetches them before the rule's tensors."""
 
-    def fillers(self, targets: Sequence[NDArray[Any]], bgr: bool) -> list[Fill]:
-        return fillers(self.contents.model.preprocessing, targets, bgr, self.image)
+    def filler(self, inputs: NDArray[Any], bgr: bool) -> BatchFill:
+        return batch_filler(self.contents.model.preprocessing, inputs, bgr, self.image)
 
     @abstractmethod
-    def judges(self, backend: Backend, rows: int) -> Sequence[Judge]:
-        """Gives a function for each row of the backend's batch, which judges what the latest run left there."""
+    def judge_for(self, backend: Backend) -> Judge:
+        """Gives a function that judges what the backend's latest run made of some images."""
 
     @abstractmethod
     def rejection(self, reason: int, problem: Problem) -> FrameResult[Any]:

@@ -1,5 +1,6 @@
 """Random monitors of any size, and the kernel's twin in NumPy."""
 
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from plausi.monitor._format.contents import Calibration, Linear, Model, MonitorF
 from plausi.monitor._format.knowledge import Knowledge, Subject
 from plausi.monitor._format.preprocessing import Preprocessing
 from plausi.monitor._format.tensor import Tensor
+from plausi.monitor._jit import steps
 
 
 def random_contents(seed=0, *, score="fused", classes=7, sizes=(3, 2, 4), width=70, dtype="float32", int8=True):
@@ -169,3 +171,11 @@ def twin(contents, logits, *raw):
     return Twin(
         row, score + (contents.rule.offsets[row] if contents.rule.offsets else 0), distance, groups, outputs, matches
     )
+
+
+@contextmanager
+def loading_nothing():
+    """Fails if a step is asked for inside it, even one that an earlier test has loaded."""
+    before = steps._loaded.cache_info()
+    yield
+    assert steps._loaded.cache_info() == before

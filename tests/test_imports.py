@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from plausi.monitor._jit.stamp import SOURCES
+
 ROOT = Path(__file__).parents[1]
 MAY_IMPORT = {
     "monitor": set(),
@@ -150,3 +152,14 @@ def test_every_package_is_installed(graph):
     listed = {line.strip() for line in (ROOT / "setup.cfg").read_text(encoding="utf-8").splitlines()}
     folders = {path.parent.relative_to(ROOT) for package in MAY_IMPORT for path in (ROOT / package).rglob("*.py")}
     assert {".".join(["plausi", *folder.parts]) for folder in folders} - listed == set()
+
+
+def test_only_kernels_import_numba_and_the_stamp_covers_all_that_they_import(graph):
+    stamped = {path for pattern in SOURCES for path in (ROOT / "monitor").glob(pattern)}
+    for module, edges in graph.items():
+        paths = [ROOT.joinpath(*name.split(".")[1:]).with_suffix(".py") for name in (module, *edges)]
+        if ".kernel." in module:
+            assert set(paths) <= stamped, module
+        elif paths[0].exists():
+            assert not any(".kernel" in edge for edge in edges), module
+            assert not re.search(r"(import|from) (numba|llvmlite)\b", paths[0].read_text(encoding="utf-8")), module

@@ -20,7 +20,6 @@ from ...export._fitting.workers import in_parallel
 from ...export._match import flag, ignored_by, read_match
 from ...export._options import Match
 from ...export._used import refuse_used
-from ...monitor._boxes import rule
 from ...monitor._boxes.contents import BoxFile
 from ...monitor._boxes.judge import Maps, describe
 from ...monitor._boxes.task import BoxTask, FrameJudge
@@ -30,7 +29,6 @@ from ...monitor._format.contents import Doubles, Indices, Mask, Pixels
 from ...monitor._format.errors import InputError
 from ...monitor._image.placement import Surroundings, view_of
 from ...monitor._image.prepare import Unreadable
-from ...monitor._jit.compile import compiled
 from ...monitor._session import Session
 from ...monitor._tracking.sight import is_unfamiliar
 from .._evaluation.gate import slices_of
@@ -134,7 +132,6 @@ class Examined(NamedTuple):
 
 def score_boxes(model: Path, contents: BoxFile, frames: Frames, matching: Matching | None = None) -> Examined:
     examples = (matching or Matching.of(contents.rule)).examples(frames)
-    compiled(rule.describe, rule.DESCRIBE)  # before several threads want it at once
     jobs = numbered_frames(examples, "evaluating")
     seen = list(in_parallel(partial(Session, model, contents), partial(_see, frames, examples), jobs))
     problems = [one.problem for one in seen if isinstance(one, Unreadable)]

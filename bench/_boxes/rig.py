@@ -26,7 +26,7 @@ _STAGES = "preprocess", "detector", "decode", "check"
 def bare_detector(path: Path, contents: BoxFile, **runtime: Any) -> Callable[[Sequence[Pixels]], Floats]:
     """A function from a list of one frame to its boxes. Both sides decode with the same code."""
     model, preprocessing = contents.model, contents.model.preprocessing
-    run, batch, _ = open_bare(
+    run, batch, *_ = open_bare(
         path, model, [output.tensor for output in contents.rule.decoding.outputs], model.batch, **runtime
     )
     find, prepare = finder_of(contents), preparer(preprocessing)
@@ -75,7 +75,7 @@ class DetectorRig(Rig):
             session.judge([frame])
         for frame in islice(frames_from(images, 0), count):
             start = now()
-            problem = session.fill(frame)
+            problem = session.fill([frame])
             filled = now()
             samples["preprocess"].append(filled - start)
             if problem:

@@ -46,8 +46,7 @@ class PaperScore:
 
     def check(self) -> float:
         """The score of the last tensors."""
-        self._plan.judge()
-        score = CropVerdict(self._plan.record.tobytes(), self._knowledge).score
+        score = CropVerdict(self._plan.judge(), self._knowledge).score
         return np.inf if score is None else score
 
 

@@ -42,7 +42,7 @@ def bare_classifier(path: Path, contents: CropFile, crops: int, **runtime: Any) 
     A model that has no such scores among its outputs has decided already, and its first output is given as it is.
     """
     model = contents.model
-    prepare, (run, batch, has_scores) = preparer(model.preprocessing), _open_widest(path, model, crops, runtime)
+    prepare, (run, batch, has_scores, _) = preparer(model.preprocessing), _open_widest(path, model, crops, runtime)
     decided = model.output.single or not has_scores
 
     def classify(frame: Sequence[Pixels]) -> Any:
@@ -96,7 +96,7 @@ class ClassifierRig(Rig):
             session.judge([crop])
         for number, crop in enumerate(islice(frames_from(images, 0), count * self.crops)):
             start = now()
-            problem = fill(crop)
+            problem = fill([crop])
             filled = now()
             samples["preprocess"].append(filled - start)
             if problem:
@@ -104,7 +104,7 @@ class ClassifierRig(Rig):
             start = now()
             run()
             ran = now()
-            (verdict,) = check(crop)
+            (verdict,) = check([crop])
             checked = now()
             if log:
                 result, boxes = FrameResult([verdict]), [(0, 0, *crop.shape[1::-1])]

@@ -112,7 +112,7 @@ class Scorer:
         session.judge([probe := probe_image(*self._contents.model.preprocessing.input.extent[1:])])
         calls: dict[str, Callable[[], object]] = {
             "classifier": session.backend.run,
-            MONITOR: partial(session.check, probe),
+            MONITOR: partial(session.check, [probe]),
         }
         for name, paper in self._paper.items():
             paper(session.backend.tensors)

@@ -20,6 +20,8 @@ class Bare(NamedTuple):
     batch: int
     gives_wanted: bool
     """False where the wanted tensor is hidden, as behind a TopK or one sigmoid. `run` then gives all outputs."""
+    feed: dict[Any, NDArray[Any]]
+    """Values for all the model's inputs, by name or by slot."""
 
 
 def open_bare(
@@ -39,9 +41,11 @@ def open_bare(
         shape = feed[input.name].shape
         own, names = [output.name for output in session.get_outputs()], [tensor.name for tensor in wanted]
         names = names if (found := set(names) <= set(own)) else own
-        return Bare(
-            lambda x: session.run(names, {**feed, input.name: x if len(shape) == 4 else x.reshape(shape)}), batch, found
-        )
+
+        def run_session(inputs: NDArray[Any]) -> Any:
+            return session.run(names, {**feed, input.name: inputs if len(shape) == 4 else inputs.reshape(shape)})
+
+        return Bare(run_session, batch, found, feed)
 
     interpreter = open_interpreter(path, data, input, batch, threads=threads, delegates=delegates or ())
     shape = interpreter.get_tensor(input.slot).shape
@@ -53,7 +57,8 @@ def open_bare(
         interpreter.invoke()
         return [read_output(interpreter, slot) for slot in slots]
 
-    return Bare(run, batch, found)
+    inputs = {item["index"]: np.zeros(item["shape"], item["dtype"]) for item in interpreter.get_input_details()}
+    return Bare(run, batch, found, {slot: interpreter.get_tensor(slot) if x.size else x for slot, x in inputs.items()})
 
 
 def padded(inputs: NDArray[Any], batch: int) -> NDArray[Any]:

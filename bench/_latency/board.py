@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 _PACKAGES = "plausi", "numpy", "numba", "pillow", "onnxruntime", "onnxruntime-gpu", "ai-edge-litert", "tflite-runtime"
+_ARM_PARTS = {"0xd03": "Cortex-A53", "0xd05": "Cortex-A55", "0xd07": "Cortex-A57", "0xd08": "Cortex-A72"}
+_ARM_PARTS |= {"0xd0b": "Cortex-A76", "0xd42": "Cortex-A78AE"}
 _ROOT = Path("/")
 _CPUS = "sys/devices/system/cpu"
 
@@ -84,15 +86,19 @@ def _version(package: str) -> str | None:
         return None
 
 
-def describe_board(root: Path = _ROOT) -> dict[str, Any]:
-    from llvmlite.binding import get_host_cpu_name  # late, so that measuring the start can time its import
+def _arm_cores(cpuinfo: str) -> str:
+    """ARM's cpuinfo has numbers where x86's has a name."""
+    parts = dict.fromkeys(re.findall(r"^CPU part\s*: (\w+)", cpuinfo, re.MULTILINE))
+    return " and ".join(_ARM_PARTS.get(part, f"ARM part {part}") for part in parts)
 
+
+def describe_board(root: Path = _ROOT) -> dict[str, Any]:
     cpuinfo, tree, cpus = _read(root / "proc/cpuinfo"), root / "proc/device-tree", allowed_cpus()
     governors = {_read(root / _CPUS / f"cpu{cpu}/cpufreq/scaling_governor") for cpu in cpus} - {""}
     guest = "hypervisor" in (_field(cpuinfo, "flags") or "").split() or "dummy-virt" in _read(tree / "compatible")
     return {
         "model": _read(tree / "model") or None,
-        "cpu": _field(cpuinfo, "model name") or get_host_cpu_name(),
+        "cpu": _field(cpuinfo, "model name") or _arm_cores(cpuinfo) or platform.machine(),
         "machine": platform.machine(),
         "system": f"{platform.system()} {platform.release()}",
         "cores": os.cpu_count(),

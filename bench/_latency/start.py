@@ -1,20 +1,30 @@
-"""Times a start, from the import to the first verdict, in a process of its own.
+"""Times a start, up to the first verdict, in a process of its own. `nodes.py` is what that process runs."""
 
-That process runs this module, so nothing at the top may import NumPy, numba or the monitor.
-"""
-
-import json
+import ast
 import os
-import runpy
+import pickle
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from .board import memory_mib
+from ...monitor._format.contents import Model
+from ...monitor._format.errors import InputError
+from . import nodes
+from .bare import open_bare
+
+
+def _run(node: str, model: Path, *arguments: Any, **environment: str) -> dict[str, Any]:
+    command, request = [sys.executable, "-m", nodes.__name__], pickle.dumps((node, str(model), *arguments))
+    child = subprocess.run(command, input=request, env=os.environ | environment, capture_output=True, check=False)
+    if child.returncode:
+        lines = child.stderr.decode(errors="replace").strip().splitlines()
+        raise InputError(
+            lines[-1] if lines else f"loading {model} ended with status {child.returncode}: check the memory"
+        )
+    return dict(ast.literal_eval(child.stdout.splitlines()[-1].decode()))
 
 
 def measure_start(
@@ -24,63 +34,19 @@ def measure_start(
     cold: bool,
     size: tuple[int, int],
     functions: Mapping[str, str] | None = None,
-) -> dict[str, float | None]:
+) -> dict[str, Any]:
     """`settings` go to `attach`, and so do `functions`, each given as FILE.py:FUNCTION. `size` is the image's.
 
     A `cold` start has an empty compile cache; the real cache is left alone.
     """
-    from ...monitor._format.errors import InputError
-
-    command = [sys.executable, "-m", __name__, str(model), str(monitor), json.dumps([settings, size, functions or {}])]
+    arguments = str(monitor), settings, size, dict(functions or {})
+    if not cold:
+        return _run("monitored", model, *arguments)
     with tempfile.TemporaryDirectory() as empty:
-        environment = os.environ | ({"NUMBA_CACHE_DIR": empty} if cold else {})
-        child = subprocess.run(command, env=environment, capture_output=True, text=True, errors="replace", check=False)
-    if child.returncode:
-        lines = child.stderr.strip().splitlines()
-        raise InputError(
-            lines[-1] if lines else f"loading {model} ended with status {child.returncode}: check the memory"
-        )
-    return dict(json.loads(child.stdout.splitlines()[-1]))
+        return _run("monitored", model, *arguments, NUMBA_CACHE_DIR=empty)
 
 
-def _function(origin: str) -> Any:
-    file, _, name = origin.rpartition(":")
-    sys.path.append(str(Path(file).absolute().parent))
-    return runpy.run_path(file)[name]
-
-
-def _start(
-    model: str, path: str, settings: dict[str, Any], size: list[int], functions: dict[str, str]
-) -> dict[str, float | None]:
-    began = time.perf_counter()
-    from numba.core import event
-
-    from ...monitor import InputError, Monitor
-    from ...monitor._attached import attach_any
-    from ...monitor._format.probe import probe_image
-
-    imported = time.perf_counter()
-    settings |= {name: _function(origin) for name, origin in functions.items()}
-    loading = time.perf_counter()  # the user's own imports are not plausi's cost
-    compiling: list[float] = []
-    try:
-        with event.install_timer("numba:compile", compiling.append):
-            attached = attach_any(Path(model), Monitor.load(path), **settings)
-    except InputError as error:
-        sys.exit(str(error))
-    loaded, image = time.perf_counter(), probe_image(*size)
-    with attached:
-        before = time.perf_counter()
-        attached._judge_images([image], [None], [None], None, None, None, None)
-        first_frame = time.perf_counter() - before
-    return {
-        "import_s": imported - began,
-        "compile_s": sum(compiling),
-        "load_s": loaded - loading - sum(compiling),
-        "first_frame_us": first_frame * 1e6,
-        "peak_memory_mib": memory_mib("VmHWM"),
-    }
-
-
-if __name__ == "__main__":
-    print(json.dumps(_start(sys.argv[1], sys.argv[2], *json.loads(sys.argv[3]))))
+def measure_bare_start(path: Path, model: Model, settings: dict[str, Any]) -> dict[str, Any]:
+    """The same for a node that has only NumPy and the runtime, and runs the unchanged model once."""
+    feed = open_bare(path, model, [], model.batch, **settings).feed
+    return _run(model.format, path, feed, settings, ORT_DISABLE_TELEMETRY="1")

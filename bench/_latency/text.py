@@ -78,8 +78,16 @@ def _head(result: Result) -> Iterator[str]:
     compiling = f"compile {start['compile_s']:.1f} s" if start["compile_s"] else "compile cached"
     yield (
         f"start     import {start['import_s']:.2f} s, {compiling}, load {start['load_s']:.2f} s, "
-        f"first frame {start['first_frame_us']:,.0f} us, peak memory {figure(start['peak_memory_mib'], 0)} MiB"
+        f"first frame {start['first_frame_us']:,.0f} us"
     )
+
+
+def _start(start: Result) -> Iterator[str]:
+    yield ""
+    yield _row("a new process", "bare", "monitored", "ratio")
+    for name, key, digits in ("CPU to the first result, s", "cpu_s", 2), ("peak memory, MiB", "peak_memory_mib", 0):
+        bare, own = start["bare"][key], start[key]
+        yield _row(f"  {name}", figure(bare, digits), figure(own, digits), figure(own and bare and own / bare, 2))
 
 
 def _histogram(result: Result) -> Iterator[str]:
@@ -144,6 +152,7 @@ def _foot(result: Result) -> Iterator[str]:
 def result_lines(result: Result) -> Iterator[str]:
     settings, ratios = result["settings"], result["ratios"]
     yield from _head(result)
+    yield from _start(result["start"])
     yield from _times(f"{frames_title(result)}, us", result["frame"])
     yield from _ratio_lines({name: row for name, row in ratios.items() if name.endswith("bare")})
     yield from _times(f"stages of one {unit(result)}, us", result["stages"])

@@ -15,7 +15,7 @@ from ...data._messages import warn
 from ...monitor._backend.loader import open_backend
 from ...monitor._boxes.contents import BoxFile
 from ...monitor._boxes.decoding import box_finder
-from ...monitor._boxes.judge import Maps, compile_describers, describe, describe_scene
+from ...monitor._boxes.judge import Maps, describe, describe_scene
 from ...monitor._boxes.layout import Decoding
 from ...monitor._format.codes import NO_CLASS
 from ...monitor._format.contents import Floats, Indices, Model, Pixels
@@ -105,7 +105,6 @@ class Sampler:
         self._outputs, self.maps, self.confidence = len(outputs), maps, decoding.confidence
         self._fill = filler(model.preprocessing, self.backend.input)
         self._find = box_finder(decoding, *self.input.extent[1:], lowest=lowest)
-        compile_describers()  # before several threads want them at once
 
     def view_of(self, frame: Pixels) -> Floats:
         return view_of(self._binding.model.preprocessing, *frame.shape[:2])

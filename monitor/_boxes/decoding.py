@@ -1,23 +1,19 @@
 """From a detector's outputs to its boxes, in steps that all families share."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
 from numpy.typing import NDArray
 
 from .._format.codes import NO_CLASS
 from .._format.contents import Floats, Mask
 from .._format.errors import InputError
 from .._format.probe import noise
-from .._jit.compile import compiled
-from .._jit.lanes import higher, short_loops
-from .._jit.memory import ahead, start_of
 from .._task import Decoder
 from .contents import MAX_BOXES, BoxFile
 from .layout import CUSTOM, DECODER_FINGERPRINT, Columns, Decoding, Level, Output
+from .steps import SUPPRESS
 
 Raw = Sequence[NDArray[Any]]
 
@@ -34,43 +30,14 @@ class Found(NamedTuple):
     """Those under the detector's confidence, with no NMS."""
 
 
-def suppress(boxes: Any, groups: Any, most_overlap: float, kept: Any, keep: Any) -> None:
-    """Marks in `keep` the boxes to keep, given as x, y, width, height from the most confident down.
-
-    Groups do not compete. Only the first `len(kept)` that are kept suppress others, which bounds the time for a broken
-    model.
-    """
-    short_loops()
-    count = 0
-    for index in range(boxes.shape[0]):
-        a, alone = ahead(start_of(boxes), index * boxes.shape[1]), True
-        for slot in range(count):
-            if groups[kept[slot]] == groups[index]:
-                b = ahead(start_of(boxes), kept[slot] * boxes.shape[1])
-                wide = higher(min(a[0] + a[2], b[0] + b[2]) - higher(a[0], b[0]), 0.0)
-                tall = higher(min(a[1] + a[3], b[1] + b[3]) - higher(a[1], b[1]), 0.0)
-                if wide * tall > most_overlap * (a[2] * a[3] + b[2] * b[3] - wide * tall):
-                    alone = False
-                    break
-        keep[index] = alone
-        if alone and count < kept.shape[0]:
-            kept[count] = index
-            count += 1
-
-
-SUPPRESS = types.void(types.float32[:, ::1], types.float64[::1], types.float64, types.int64[::1], types.boolean[::1])
-
-
 def survivors(rows: Floats, groups: NDArray[np.float64], most_overlap: float) -> Mask:
     """Says which of the rows NMS keeps. They begin with a box, and the most confident comes first."""
+    if rows.shape[1] < 4 or len(groups) != len(rows):
+        raise ValueError("each row needs a box and a group")
+    boxes, groups = np.ascontiguousarray(rows, np.float32), np.ascontiguousarray(groups, np.float64)
     keep = np.empty(len(rows), np.bool_)
-    _suppressor()(rows, groups, most_overlap, np.empty(MAX_BOXES, np.int64), keep)
+    SUPPRESS.function(boxes, *rows.shape, groups, most_overlap, np.empty(MAX_BOXES, np.int64), keep)
     return keep
-
-
-@cache
-def _suppressor() -> Any:
-    return compiled(suppress, SUPPRESS)
 
 
 def stacked(boxes: Any, confidences: Any, classes: Any) -> Floats:

@@ -12,14 +12,12 @@ from .._format.contents import Floats
 from .._format.probe import SELF_TEST_TOLERANCE, generated
 from .._format.tensor import Tensor
 from .._jit.arena import Arena
-from .._jit.bind import headers_are_as_expected
-from .._jit.compile import compiled
 from .._jit.linear import LINEAR
-from .._jit.memory import records
 from .._verdict import FrameResult, Problem
-from . import probability, rule, visibility
+from . import steps
 from .contents import (
     BOX_RESULT,
+    CONFIDENCES,
     MAX_CANDIDATES,
     MAX_SIGHT_CHANNELS,
     MAX_UNITS,
@@ -31,13 +29,13 @@ from .contents import (
     Visibility,
 )
 from .decoding import NO_ROWS
-from .sampling import MAP_TYPES, averager, sampler, summer
 from .section import validate
+from .steps import MAP_TYPES
 from .verdict import BoxVerdict, failed_frame, with_problem
 
 RECORD = np.dtype((np.void, BOX_RESULT.itemsize))
 _PROBLEM = BOX_RESULT.itemsize - MAX_UNITS - BOX_RESULT["problem"].itemsize  # its offset in a record
-_PROBLEMS = [None] + [Problem(text, code in rule.IN_MODEL) for code, text in enumerate(rule.PROBLEMS) if text]
+_PROBLEMS = [None] + [Problem(text, code in steps.IN_MODEL) for code, text in enumerate(steps.PROBLEMS) if text]
 _LAYERS = "local", "overall", "mix", "kept"
 _PROBABILITY = attrgetter("probability")
 _NO_SIGHT = np.zeros(0, np.float32)
@@ -57,10 +55,11 @@ def readable(tensor: Tensor, given: Any) -> NDArray[Any]:
     return values if values.flags.c_contiguous and values.flags.aligned else values.copy()
 
 
-def _source(tensor: Tensor, dtype: np.dtype[Any], address: int = 0) -> tuple[int, ...]:
-    """The first fields of a MAP, without those that `bind` needs. Floats count as real values."""
-    variant, is_real = (_TYPE_NAMES[dtype], tensor.layout == "chw"), dtype.kind == "f"
-    return address, averager(*variant), summer(*variant), 0 if is_real else tensor.zero_point, *tensor.extent, is_real
+def _source(tensor: Tensor, dtype: np.dtype[Any]) -> tuple[int, ...]:
+    """The fields of a MAP before its BINDING. Floats count as real values."""
+    variant, is_real = (_TYPE_NAMES[dtype], tensor.layout), dtype.kind == "f"
+    readers = steps.AVERAGE.address(*variant), steps.SUMS.address(*variant)
+    return *readers, 0 if is_real else tensor.zero_point, *tensor.extent, is_real
 
 
 class Maps:
@@ -68,8 +67,8 @@ class Maps:
 
     def __init__(self, tensors: Sequence[Tensor], arrays: Sequence[Any]) -> None:
         self._arrays = [readable(tensor, given) for tensor, given in zip(tensors, arrays, strict=True)]
-        sources = (_source(t, a.dtype, a.ctypes.data) for t, a in zip(tensors, self._arrays, strict=True))
-        self.table = np.array([(*source, 0, 0, 0, 0) for source in sources], np.int64).ravel()
+        pairs = zip(tensors, self._arrays, strict=True)
+        self.table = np.array([(*_source(t, a.dtype), a.ctypes.data, 0, 0, 0) for t, a in pairs], np.int64)
         self.channels = sum(tensor.extent[0] for tensor in tensors)
         self.copied = any(a is not given for a, given in zip(self._arrays, arrays, strict=True))
 
@@ -93,7 +92,7 @@ def all_rejected(rows: Floats, contents: BoxFile, problem: Problem) -> FrameResu
     if not len(rows):
         return failed_frame(BAD_INPUT, contents, problem)
     records, ids = np.zeros(len(rows), BOX_RESULT), np.array(contents.knowledge.ids, np.float64)
-    records["reason"], records["problem"] = BAD_INPUT, rule.BAD_MAPS
+    records["reason"], records["problem"] = BAD_INPUT, steps.BAD_MAPS
     records["predicted"] = np.where(np.isin(rows[:, 5], ids), ids.searchsorted(rows[:, 5]), NO_CLASS)
     for name, column in zip(("x", "y", "width", "height", "confidence"), rows.T, strict=False):
         records[name] = column
@@ -106,35 +105,36 @@ def describe(rows: Floats, maps: Maps, view: Floats) -> tuple[Floats, Floats]:
     """The features and the terms that the rule sees of each box. NaN where it cannot judge one."""
     features = np.full((len(rows), maps.channels), np.nan, np.float32)
     terms = np.full((len(rows), TERMS), np.nan, np.float32)
-    compiled(rule.describe, rule.DESCRIBE)(*sampler(), maps.table, view, rows, features, terms)
+    sampler = steps.SAMPLE.address(), steps.NORMALISE.address()
+    given = maps.table, len(maps.table), _plain(view), _plain(rows, 6), len(rows)
+    steps.DESCRIBE_BOXES.function(*sampler, *given, features, maps.channels, terms)
     return features, terms
 
 
 def describe_regions(tensor: Tensor, maps: Maps, view: Floats) -> Floats:
     """The features that the estimate of visibility sees of each region. `maps` holds the one tensor."""
-    features = np.empty((REGIONS, 2 * min(tensor.extent[0], MAX_SIGHT_CHANNELS)), np.float32)
-    read, spare = visibility.steps()["read"], np.empty(2 * tensor.extent[2], np.float32)
-    compiled(visibility.describe, visibility.DESCRIBE)(read, maps.table, tensor.scale, view, features, spare)
+    channels, read = min(tensor.extent[0], MAX_SIGHT_CHANNELS), steps.NETWORK_STEPS["read"].address()
+    features, spare = np.empty((REGIONS, 2 * channels), np.float32), np.empty(2 * tensor.extent[2], np.float32)
+    steps.DESCRIBE_REGIONS.function(read, maps.table, channels, tensor.scale, _plain(view), features, spare)
     return features
 
 
 def describe_scene(tensors: Sequence[Tensor], maps: Maps) -> list[Floats]:
     """The means by which each map would show how familiar the scene is."""
-    means, found = probability.steps()["means"], []
+    means, found = steps.PROBABILITY_STEPS["means"].address(), []
     for index, tensor in enumerate(tensors):
         channels = min(tensor.extent[0], MAX_SIGHT_CHANNELS)
         out = np.empty(2 * GRID * channels + 2 * tensor.extent[2], np.float32)
-        compiled(probability.describe, probability.DESCRIBE)(means, maps.table, index, channels, tensor.scale, out)
+        steps.DESCRIBE_SCENE.function(means, maps.table, index, channels, tensor.scale, out)
         found.append(out[:channels].copy())
     return found
 
 
-def compile_describers() -> None:
-    compiled(probability.describe, probability.DESCRIBE)
-    probability.steps()
-    compiled(rule.describe, rule.DESCRIBE)
-    compiled(visibility.describe, visibility.DESCRIBE)
-    visibility.steps()
+def _plain(values: Floats, columns: int = 8) -> Floats:
+    """Rows of boxes, or a view, as the kernel reads them."""
+    if values.shape[-1] < columns:
+        raise ValueError(f"the kernel needs {columns} columns, not {values.shape[-1]}")
+    return np.ascontiguousarray(values if values.shape[-1] == columns else values[..., :columns], np.float32)
 
 
 class BoxJudge(Arena):
@@ -144,16 +144,13 @@ class BoxJudge(Arena):
         validate(contents)
         super().__init__()
         self.contents, self._view = contents, whole_view(contents.model.preprocessing.input)
-        # Every argument is made here, so the kernel is called without numba's slow test of their types.
-        kernel: Any = compiled(rule.judge, rule.JUDGE)
-        self._kernel, self._rule, own = kernel.get_overload(rule.JUDGE), self._lay_out(contents), []
+        self._kernel, self._rule, own = steps.JUDGE.function, self._lay_out(contents), []
         for tensor in contents.tensors:
             dtype = np.dtype(tensor.dtype if tensor.dtype in MAP_TYPES else np.float32)
-            own += [*_source(tensor, dtype), id(np.ndarray), id(dtype), 3, self._place(tensor.shape, np.int64)]
+            own.append([*_source(tensor, dtype), 0, ord(dtype.char), 3, self._place(tensor.shape, np.int64)])
             for floats in ("float32", "float16"):  # which a node may give for any map
                 _source(tensor, np.dtype(floats))
         self._own = np.array(own, np.int64)
-        self._in_place = headers_are_as_expected()
 
     def _lay_out(self, contents: BoxFile) -> int:
         heads = contents.rule.heads
@@ -161,44 +158,43 @@ class BoxJudge(Arena):
             "classes": len(contents.knowledge.ids),
             "labels": len(contents.rule.labels),
             "maps": len(contents.tensors),
-            "scratch": visibility.scratch_floats(max(tensor.extent[2] for tensor in contents.tensors)),
+            "scratch": steps.MAP_ROWS_AT + 2 * max(tensor.extent[2] for tensor in contents.tensors),
             **dict(zip(("features", "units"), contents.rule.hidden.weights.shape, strict=True)),
-            **dict(zip(("sample", "normalise"), sampler(), strict=True)),
-            "hidden": self._keep(records(LINEAR, self._linear(contents.rule.hidden))),
+            "sample": steps.SAMPLE.address(),
+            "normalise": steps.NORMALISE.address(),
+            "hidden": self._keep(LINEAR.array(self._linear(contents.rule.hidden))),
             "ids": self._place(contents.knowledge.ids, np.float64),
             "label_of": self._place(contents.rule.label_of, np.int64),
             "heads": self._place(np.vstack([heads.weights * heads.scale, heads.bias]).T, np.float32),
             "odds": self._place(contents.rule.odds, np.float32),
             "limits": self._place([label.limit for label in contents.rule.labels], np.float32),
+            "confidences": self._place(CONFIDENCES, np.float32),
             "threshold": contents.threshold,
             "network": self._lay_out_network(contents.rule.visibility) if contents.rule.visibility else 0,
             "probability": self._lay_out_probability(contents.rule.probability) if contents.rule.probability else 0,
         }
-        return self._keep(records(rule.RULE, fields))
+        return self._keep(steps.RULE.array(fields))
 
     def _lay_out_network(self, network: Visibility) -> int:
         fields = {
             "tap": network.tap,
             "channels": network.channels,
             "units": len(network.local.bias),
-            **visibility.steps(),
-            **{name: self._keep(records(LINEAR, self._linear(getattr(network, name)))) for name in _LAYERS},
+            **{name: step.address() for name, step in steps.NETWORK_STEPS.items()},
+            **{name: self._keep(LINEAR.array(self._linear(getattr(network, name)))) for name in _LAYERS},
             "places": self._place(network.places, np.float32),
             "shares": self._place(network.shares, np.float32),
             "scale": self.contents.tensors[network.tap].scale,
         }
-        return self._keep(records(visibility.NETWORK, fields))
+        return self._keep(steps.NETWORK.array(fields))
 
     def _lay_out_probability(self, network: Probability) -> int:
         fields = {
             "tap": network.tap,
             "channels": len(network.usual),
             "units": len(network.hidden.bias),
-            **probability.steps(),
-            **{
-                name: self._keep(records(LINEAR, self._linear(getattr(network, name))))
-                for name in ("hidden", "context")
-            },
+            **{name: step.address() for name, step in steps.PROBABILITY_STEPS.items()},
+            **{name: self._keep(LINEAR.array(self._linear(getattr(network, name)))) for name in ("hidden", "context")},
             **{
                 name: self._place(getattr(network, name), np.float32)
                 for name in ("usual", "gains", "starts", "out", "plain")
@@ -206,19 +202,20 @@ class BoxJudge(Arena):
             "scale": self.contents.tensors[network.tap].scale,
             "least": network.least,
         }
-        return self._keep(records(probability.PROBABILITY, fields))
+        return self._keep(steps.PROBABILITY.array(fields))
 
     def _run(
         self, maps: Given, rows: Floats, candidates: Floats, view: Floats, seen: Floats, sight: Floats
     ) -> tuple[NDArray[Any], float]:
         """Gives the records and the familiarity. A node's own arrays are read in place if they can be, or it raises."""
         results = np.zeros(len(rows) + min(len(candidates), MAX_CANDIDATES), RECORD)
-        given = view, np.ascontiguousarray(rows, np.float32), candidates, results, seen, sight
+        boxes = _plain(rows, 6), len(rows), _plain(candidates, 6), len(candidates)
+        given = _plain(view), *boxes, results, _plain(seen), sight, len(sight)
         if isinstance(maps, tuple):
-            if self._in_place and (familiarity := self._kernel(self._rule, self._own, id(maps), *given)) >= 0:
+            if maps and (familiarity := self._kernel(self._rule, self._own, maps, *given)) >= 0:
                 return results, familiarity
             maps = Maps(self.contents.tensors, maps)
-        return results, self._kernel(self._rule, maps.table, 0, *given)
+        return results, self._kernel(self._rule, maps.table, (), *given)
 
     def results(self, maps: Given, rows: Floats) -> NDArray[Any]:
         """The records alone, for `rows` as `stacked` gives them."""

@@ -15,7 +15,7 @@ from .._format.preprocessing import Function
 from .._format.tensor import Tensor
 from .._image.frame import Frame, emptiness, size_of, warm_up, why_no_frame
 from .._image.placement import Surroundings, in_frame, view_of
-from .._image.prepare import Fill
+from .._image.prepare import BatchFill
 from .._task import Decoder, Judge, Task
 from .._verdict import FrameResult, Problem
 from . import section
@@ -60,8 +60,8 @@ class FrameJudge:
         maps = Maps(self._contents.tensors, self.arrays) if self._maps.copied else self._maps
         return self._kernel.frame(maps, found.boxes, self._view_of(*size_of(frame)), True, found.candidates)
 
-    def __call__(self, frame: Any) -> FrameResult[BoxVerdict]:
-        return self.check(self.decode(frame), frame)
+    def __call__(self, frames: Sequence[Any]) -> FrameResult[BoxVerdict]:
+        return self.check(self.decode(frames[0]), frames[0])
 
 
 class BoxTask(Task[BoxRule]):
@@ -245,17 +245,14 @@ class BoxTask(Task[BoxRule]):
     def outputs(self) -> list[Tensor]:
         return [output.tensor for output in self.contents.rule.decoding.outputs]
 
-    def fillers(self, targets: Sequence[NDArray[Any]], bgr: bool) -> list[Fill]:
-        """They take a `Frame` too."""
+    def filler(self, inputs: NDArray[Any], bgr: bool) -> BatchFill:
+        """It takes a `Frame` too."""
+        fill, order = super().filler(inputs, bgr), -1 if bgr else 1
+        return lambda frames: fill([frames[0].cut()[..., ::order]] if isinstance(frames[0], Frame) else frames)
 
-        def fill_frame(fill: Fill, frame: Any) -> str | None:
-            return fill(frame.cut()[..., :: -1 if bgr else 1] if isinstance(frame, Frame) else frame)
-
-        return [partial(fill_frame, fill) for fill in super().fillers(targets, bgr)]
-
-    def judges(self, backend: Backend, rows: int) -> list[Judge]:
+    def judge_for(self, backend: Backend) -> Judge:
         """A detector runs on one frame at a time."""
-        return [FrameJudge(self, backend)]
+        return FrameJudge(self, backend)
 
     def rejection(self, reason: int, problem: Problem) -> FrameResult[BoxVerdict]:
         return failed_frame(reason, self.contents, problem)

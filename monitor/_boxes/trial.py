@@ -15,7 +15,7 @@ from .._format.codes import BAD_INPUT, OK
 from .._format.contents import Floats
 from .contents import BOX_RESULT
 from .forms import FORMATS, SPACES, BoxForm
-from .rule import IN_MODEL
+from .steps import IN_MODEL
 
 # A reading gains the confidence of each box that looks like its label, and loses more for one that is impossible.
 _PENALTY = 3

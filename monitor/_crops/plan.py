@@ -15,19 +15,15 @@ from .._format.contents import Floats, Linear
 from .._format.knowledge import Knowledge
 from .._format.tensor import Tensor
 from .._jit.arena import Arena, aligned
-from .._jit.compile import compiled
-from .._jit.linear import LINEAR, NATIVE_TYPES, SOURCE, TERMS_AT_ONCE, reader
-from .._jit.memory import records
-from . import rule
-from .adapted import ADAPTATION, adapted_scorer
+from .._jit.linear import LINEAR, NATIVE_TYPES, READ, SOURCE, TERMS_AT_ONCE
 from .contents import FIELD_SIGNALS, FIRST_SIGNAL, SIGNALS, Adaptation, CropFile, Head, Pooling
-from .fused import fuser
+from .steps import ADAPT, ADAPTATION, DECIDE, FUSE, JUDGE_ARRAYS, JUDGE_ROWS, PLAN
 from .validation import validate
 
 
-def buffer_for(tensor: Tensor) -> NDArray[Any]:
-    """Room for a tensor's raw values, in a type that the kernel reads."""
-    return aligned(tensor.size, tensor.dtype if tensor.dtype in NATIVE_TYPES else np.float32)
+def buffer_for(tensor: Tensor, rows: int = 1) -> NDArray[Any]:
+    """Flat room for a tensor's raw values, in a type that the kernel reads."""
+    return aligned(rows * tensor.size, tensor.dtype if tensor.dtype in NATIVE_TYPES else np.float32)
 
 
 def _templates(head: Head) -> Floats:
@@ -37,11 +33,14 @@ def _templates(head: Head) -> Floats:
 
 
 class Plan(Arena):
-    """`judge()` reads the buffers and fills `record`. One thread at a time.
+    """Judges the tensors in its buffers. One thread at a time.
 
-    After `allow_arrays`, `kernel(address, id(arrays))` reads a tuple of arrays instead, and returns whether it could.
-    `buffers` are those of `contents.tensors`. The prediction is the argmax of `output`, if given, else of the logits.
+    `buffers` are those of `contents.tensors`: flat, or with a flat row for each crop of a batch. The prediction is the
+    argmax of `output`, if given, else of the logits.
     """
+
+    judge_rows: Callable[[int], list[bytes]]
+    """Gives the record of each of so many rows."""
 
     def __init__(self, contents: CropFile, buffers: Sequence[NDArray[Any]], output: NDArray[Any] | None = None) -> None:
         validate(contents)
@@ -52,8 +51,7 @@ class Plan(Arena):
         taps = [Pooling.whole(contents.rule.logits), *contents.rule.taps]
         sources = [self._source(tap, buffer) for tap, buffer in zip(taps, buffers, strict=True)]
         chooser = sources[0] if output is None else self._source(Pooling.whole(contents.model.output), output)
-        self._sources = records(SOURCE, chooser, *sources)
-        self._buffers_like = [output if output is not None else buffers[0], *buffers]
+        rows = min(len(np.atleast_2d(buffer)) for buffer in (*buffers, output) if buffer is not None)
         adaptation = fusion.adaptation if fusion else None
         linears: list[Linear | None] = [contents.rule.autoencoder]
         if fusion:
@@ -71,62 +69,60 @@ class Plan(Arena):
             "values": values,
             "probabilities": contents.rule.probabilities,
             "taps": len(contents.rule.taps),
+            "rows": rows,
             "order": self._place(contents.rule.order, np.uint16),
             "starts": self._place(knowledge.offsets, np.int64),
             "prototypes": self._place(np.add(knowledge.choices, knowledge.offsets[:-1]), np.uint16),
-            "sources": self._keep(self._sources),
-            "linears": self._keep(records(LINEAR, *(self._linear(linear) if linear else {} for linear in linears))),
+            "sources": self._keep(SOURCE.array(chooser, *sources)),
+            "linears": self._keep(LINEAR.array(*(self._linear(linear) if linear else {} for linear in linears))),
             "coefficients": self._place(fusion.coefficients if fusion else [], np.float32),
             "templates": self._place(np.concatenate([[], *map(_templates, heads)]), np.float32),
             "offsets": self._place(contents.rule.offsets or np.zeros(len(knowledge.ids)), np.float32),
             "adaptation": self._adaptation(adaptation, knowledge) if adaptation else 0,
-            "fuse": fuser() if fusion else 0,
+            "decide": DECIDE.address(),
+            "fuse": FUSE.address() if fusion else 0,
             **{name: self._place(np.zeros(room), np.float32) for name in ("features", "by_class", "embeddings")},
             "signals": self._place(np.zeros(FIRST_SIGNAL + (SIGNALS + 1) * len(heads)), np.float32),
             "levels": self._place(np.full(values, -np.inf), np.float32),
             "seen": self._place(np.zeros(groups), np.int64),
             "result": result.ctypes.data,
+            "result_bytes": result.nbytes,
             "outputs": body,
             "others": body + 4 * outputs,
             "reading": body + 4 * (outputs + groups),
             "threshold": contents.threshold,
         }
-        self._fields = records(rule.PLAN, fields)
-        self.address = self._keep(self._fields)
-        kernel: Any = compiled(rule.judge, rule.SIGNATURE)
-        self.kernel = kernel.get_overload(rule.SIGNATURE)  # two integers need no dispatch
-        self.judge = partial(self.kernel, self.address, 0)
-        self.judge.kept = self._kept, result  # type: ignore[attr-defined]  # so `judge` may outlive the plan
-        self.record = result.data.cast("B")
+        self._kept.append(result)
+        self._address = self._keep(PLAN.array(fields))
+        self.judge_rows = self._bound(JUDGE_ROWS.function)
 
-    def allow_arrays(self, allowed: bool = True) -> None:
-        self._fields["bind"] = rule.binder() if allowed else 0
+    def _bound(self, entry: Callable[..., Any]) -> Callable[..., Any]:
+        bound = partial(entry, self._address)
+        bound.kept = self._kept  # type: ignore[attr-defined]  # so it may outlive the plan
+        return bound
 
-    def judge_of(self, buffers: Sequence[NDArray[Any]], output: NDArray[Any]) -> Callable[[], object]:
-        """A `judge` for other buffers of the same kind, such as a batch's next row. It shares all else."""
-        sources, fields = self._sources.copy(), self._fields.copy()
-        for source, buffer, own in zip(sources, [output, *buffers], self._buffers_like, strict=True):
-            if (buffer.shape, buffer.dtype) != (own.shape, own.dtype) or not buffer.flags.c_contiguous:
-                raise ValueError("the buffer is not like the plan's own")
-            source["buffer"] = buffer.ctypes.data
-        fields["sources"] = sources.ctypes.data
-        judge = partial(self.kernel, fields.ctypes.data, 0)
-        judge.kept = self.judge, sources, fields, output, *buffers  # type: ignore[attr-defined]
-        return judge
+    def judge(self) -> bytes:
+        """Gives the record of the first row."""
+        return self.judge_rows(1)[0]
+
+    def judge_of_arrays(self) -> Callable[[tuple[Any, ...]], bytes]:
+        """Gives a function from the logits and the taps to their record. That is empty unless they are plain arrays."""
+        return self._bound(JUDGE_ARRAYS.function)
 
     def _source(self, tap: Pooling, buffer: NDArray[Any]) -> dict[str, float]:
-        if buffer.shape != (tap.tensor.size,) or buffer.dtype.name not in NATIVE_TYPES or not buffer.flags.c_contiguous:
+        fits = buffer.ndim <= 2 and buffer.shape[-1] == tap.tensor.size and buffer.flags.c_contiguous
+        if not fits or buffer.dtype.name not in NATIVE_TYPES:
             raise ValueError(f"the buffer does not fit {tap.tensor}")
         # Floats given for 16-bit integers are real values, which the buffer's type would take for raw ones.
         direct = np.dtype(tap.tensor.dtype).kind == buffer.dtype.kind
         return {
-            "read": reader(buffer.dtype.name),
-            "count": buffer.size,
+            "read": READ.address(buffer.dtype.name),
+            "count": tap.tensor.size,
             "width": tap.width,
             "terms": len(tap.window),
             "buffer": buffer.ctypes.data,
-            "array_type": id(np.ndarray),
-            "dtype": id(np.dtype(buffer.dtype.name)) if direct else 0,
+            "stride": tap.tensor.size * buffer.itemsize,
+            "format": ord(buffer.dtype.char) if direct else 0,
             "rank": len(tap.tensor.shape),
             "shape": self._place(tap.tensor.shape, np.int64),
             "corners": self._place(tap.corners, np.uint16),
@@ -138,7 +134,7 @@ class Plan(Arena):
     def _adaptation(self, adaptation: Adaptation, knowledge: Knowledge) -> int:
         rows, reaches, matches = adaptation.marked
         fields = {
-            "score": adapted_scorer(),
+            "score": ADAPT.address(),
             "classes": len(knowledge.ids),
             "subjects": len(knowledge.subjects),
             **{name: self._place(np.zeros(len(adaptation.matcher.bias)), np.float32) for name in ("matches", "gaps")},
@@ -152,4 +148,4 @@ class Plan(Arena):
             "marked_matches": self._place(matches, np.float32),
             "least_match": adaptation.least_match,
         }
-        return self._keep(records(ADAPTATION, fields))
+        return self._keep(ADAPTATION.array(fields))

@@ -2,21 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
-
-from numpy.typing import NDArray
 
 from .._format.codes import PACKED_RESULT, UNJUDGED
 from .._format.probe import SELF_TEST_TOLERANCE, generated
-from .._format.tensor import Tensor
-from .._jit.bind import headers_are_as_expected
 from .contents import CropFile, SelfTest
 from .plan import Plan, buffer_for
-
-
-def _fill(buffers: Sequence[NDArray[Any]], seed: int) -> None:
-    for index, buffer in enumerate(buffers):
-        buffer[:] = generated(seed + index, len(buffer), buffer.dtype)
 
 
 def run_self_tests(contents: CropFile, seeds: Sequence[int]) -> tuple[SelfTest, ...]:
@@ -24,25 +14,11 @@ def run_self_tests(contents: CropFile, seeds: Sequence[int]) -> tuple[SelfTest, 
     buffers = [buffer_for(tensor) for tensor in contents.tensors]
     plan, results = Plan(contents.with_rule(offsets=()), buffers), []
     for seed in seeds:
-        _fill(buffers, seed)
-        plan.judge()
-        reason, _, predicted, _, score, distance = PACKED_RESULT.unpack_from(plan.record)
+        for index, buffer in enumerate(buffers):
+            buffer[:] = generated(seed + index, len(buffer), buffer.dtype)
+        reason, _, predicted, _, score, distance = PACKED_RESULT.unpack_from(plan.judge())
         results.append(SelfTest(seed, predicted, *((0.0, 0.0) if reason in UNJUDGED else (score, distance))))
     return tuple(results)
-
-
-def reads_in_place(plan: Plan, buffers: Sequence[NDArray[Any]], tensors: Sequence[Tensor]) -> bool:
-    """Whether the kernel makes the same of the caller's own arrays as of copies in the plan's `buffers`."""
-    if not headers_are_as_expected():
-        return False
-    _fill(buffers, 0)
-    plan.judge()
-    due = plan.record.tobytes()
-    arrays = tuple(buffer.reshape(tensor.shape).copy() for buffer, tensor in zip(buffers, tensors, strict=True))
-    for buffer in buffers:
-        buffer.fill(0)
-    plan.judge()  # so that the record no longer holds the result
-    return not plan.kernel(plan.address, id(arrays)) or plan.record.tobytes() == due
 
 
 def passes_self_tests(contents: CropFile) -> bool:

@@ -1,6 +1,5 @@
 """A classifier's task: one verdict for each crop, from the logits and the taps."""
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import Any, ClassVar
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._backend.base import Backend
-from .._format.codes import BAD_INPUT, RESULT_FIELDS
+from .._format.codes import BAD_INPUT, PACKED_HEAD
 from .._format.preprocessing import shortened
 from .._format.tensor import Tensor
 from .._image.frame import emptiness
@@ -19,10 +18,10 @@ from .._verdict import FrameResult, Problem, Verdict
 from . import section, validation
 from .contents import CropFile, CropRule
 from .plan import Plan, buffer_for
-from .self_test import passes_self_tests, reads_in_place
+from .self_test import passes_self_tests
 from .verdict import CropVerdict
 
-_REASON, _PREDICTED = map(RESULT_FIELDS.index, ("reason", "predicted"))
+_head_of = PACKED_HEAD.unpack_from
 _allocate = object.__new__  # a verdict's constructor would add a tenth to a check
 
 
@@ -55,11 +54,7 @@ class _Workspace(Plan):
         self._tensors = contents.tensors
         self._buffers = [buffer_for(tensor) for tensor in contents.tensors]
         super().__init__(contents, self._buffers)
-        self.allow_arrays()
-        if not reads_in_place(self, self._buffers, self._tensors):
-            logging.getLogger("plausi").warning("arrays have an unknown memory layout here, so each check copies them")
-            self.allow_arrays(False)
-        self.calls = self.kernel, self.address, self.record.tobytes, self.record.cast("H")
+        self.judge_arrays = self.judge_of_arrays()
 
     def copy_in(self, arrays: Sequence[Any]) -> None:
         """Copies arrays of another type, shape or stride, which the kernel cannot read where they lie."""
@@ -144,16 +139,15 @@ class CropTask(Task[CropRule]):
         except IndexError:  # every workspace is in another thread's use
             workspace = _Workspace(self.contents)
         try:
-            kernel, address, record, codes = workspace.calls
-            if not kernel(address, id(arrays)):
+            if not (record := workspace.judge_arrays(arrays)):
                 self.require_count(arrays)
                 try:
                     workspace.copy_in(arrays)
                 except Exception as error:  # whatever the arrays are, or raise when they are read
                     return CropVerdict.unjudged(BAD_INPUT, self.contents.knowledge, Problem(str(error), in_model=True))
-                workspace.judge()
+                record = workspace.judge()
             verdict = _allocate(CropVerdict)
-            verdict._record, verdict._reason, verdict._row = record(), codes[_REASON], codes[_PREDICTED]
+            verdict._record, (verdict._reason, verdict._row) = record, _head_of(record)
             verdict._knowledge, verdict._problem = self.contents.knowledge, None
             return verdict
         finally:
@@ -169,36 +163,30 @@ class CropTask(Task[CropRule]):
     def outputs(self) -> list[Tensor]:
         return [self.contents.model.output]
 
-    def judges(self, backend: Backend, rows: int) -> list[Judge]:
-        tensors, knowledge = [*self.outputs, *self.contents.tensors], self.contents.knowledge
-        # The kernel reads a copy of a tensor of another type, and of a single logit, which it needs behind a 0.
-        copies = {i: buffer_for(t) for i, t in enumerate(tensors) if t.dtype not in NATIVE_TYPES or t.single}
-        for index, copy in copies.items():
-            copy[0] = tensors[index].zero_point
+    def judge_for(self, backend: Backend) -> Judge:
+        knowledge, buffers, copies = self.contents.knowledge, list(backend.batches), []
+        for index, tensor in enumerate([*self.outputs, *self.contents.tensors]):
+            # The kernel reads a copy of a tensor of another type, and of a single logit, which it needs behind a 0.
+            if tensor.dtype not in NATIVE_TYPES or tensor.single:
+                raw = buffers[index]
+                buffers[index] = copy = buffer_for(tensor, len(raw)).reshape(len(raw), -1)
+                copy[:, 0] = tensor.zero_point
+                copies.append((copy[:, int(tensor.single) :], raw))
+        judge_rows = Plan(self.contents, buffers[1:], buffers[0]).judge_rows
 
-        def buffers(row: int) -> tuple[list[NDArray[Any]], NDArray[Any]]:
-            output, *others = (copies.get(index, values[row]) for index, values in enumerate(backend.batches))
-            return others, output
-
-        plan = Plan(self.contents, *buffers(0))
-        record, codes = plan.record.tobytes, plan.record.cast("H")
-
-        def checker(row: int) -> Judge:
-            judge = plan.judge_of(*buffers(row))
-            conversions = [(copy[int(tensors[i].single) :], backend.batches[i][row]) for i, copy in copies.items()]
-
-            def check(_: Any) -> FrameResult[Verdict]:
-                for converted, raw in conversions:
-                    converted[...] = raw
-                judge()
+        def judge(crops: Sequence[Any]) -> FrameResult[Verdict]:
+            count = len(crops)
+            result: FrameResult[Verdict] = FrameResult()
+            for copy, raw in copies:
+                copy[:count] = raw[:count]
+            for record in judge_rows(count):
                 verdict = _allocate(CropVerdict)
-                verdict._record, verdict._reason, verdict._row = record(), codes[_REASON], codes[_PREDICTED]
+                verdict._record, (verdict._reason, verdict._row) = record, _head_of(record)
                 verdict._knowledge, verdict._problem = knowledge, None
-                return FrameResult((verdict,))
+                result.append(verdict)
+            return result
 
-            return check
-
-        return [checker(row) for row in range(rows)]
+        return judge
 
     def rejection(self, reason: int, problem: Problem) -> FrameResult[Verdict]:
         return FrameResult([CropVerdict.unjudged(reason, self.contents.knowledge, problem)])

@@ -11,7 +11,7 @@ from .._format.codes import MAX_PIXELS
 from .._format.contents import Pixels
 from .._format.errors import InputError
 from .prepare import Unreadable, is_blank
-from .yuv import converter
+from .steps import CONVERT, YUV
 
 # Bytes for each pixel, and which of them are red, green and blue.
 _PACKED = {
@@ -21,24 +21,52 @@ _PACKED = {
     "bgra": (4, slice(2, None, -1)),
     "grey": (1, slice(0, 1)),
 }
-_TWO_PLANES = {"nv12": (0, 1), "nv21": (1, 0)}  # where U and V lie in each pair of the second plane
+_PLANAR = "nv12", "nv21", "i420"
 _INTERLEAVED = {"yuyv": (0, 1, 3), "uyvy": (1, 0, 2)}  # where Y, U and V first occur in the four bytes of two pixels
-_ALIASES = {"gray": "grey", "mono": "grey", "yuy2": "yuyv"}
-FORMATS = (*_PACKED, *_TWO_PLANES, *_INTERLEAVED)
+_ALIASES = {"gray": "grey", "mono": "grey", "yuy2": "yuyv", "yuv420": "i420", "yuv420p": "i420", "yu12": "i420"}
+FORMATS = (*_PACKED, *_PLANAR, *_INTERLEAVED)
 _SAMPLES = 24  # of a pixel sample, along each side
 _BLOCKS = 16  # along each side of a frame
 _LEAST_DETAIL, _CLEAR_DETAIL = 5.0, 30.0  # levels. The second is for a sample so sparse that noise still shows.
 
 
+def _weights(red: float, blue: float, is_full: bool) -> tuple[int, ...]:
+    """The last fields of a YUV, from the shares of red and blue in a standard's luminance."""
+    gain, chroma = (1, 1) if is_full else (255 / 219, 255 / 224)
+    red_v, blue_u, green = 2 * (1 - red) * chroma, 2 * (1 - blue) * chroma, 1 - red - blue
+    weights = gain, red_v, -blue_u * blue / green, -red_v * red / green, blue_u
+    return 0 if is_full else 16, *(round(weight * 2**20) for weight in weights)
+
+
+_COLOURS = {
+    "bt601": (16, 1220542, 1673527, -409993, -852492, 2116026),  # rounded as in OpenCV, for its very pixels
+    "bt709": _weights(0.2126, 0.0722, is_full=False),
+    "bt601-full": _weights(0.299, 0.114, is_full=True),
+    "bt709-full": _weights(0.2126, 0.0722, is_full=True),
+}
+
+
 class Frame:
     """A view of a camera's buffer. Nothing is copied or converted until a box is cut from it."""
 
-    __slots__ = ("_data", "_layout", "_pixels", "_rows", "format", "height", "width")
+    __slots__ = ("_data", "_keywords", "_layout", "_pixels", "_rows", "format", "height", "width")
 
-    def __init__(self, buffer: Any, format: str, width: int, height: int, stride: int | None = None) -> None:
+    def __init__(
+        self,
+        buffer: Any,
+        format: str,
+        width: int,
+        height: int,
+        stride: int | None = None,
+        *,
+        offsets: Sequence[int] | None = None,
+        colours: str = "bt601",
+    ) -> None:
         """`buffer` is bytes, a uint8 array or the like. `stride` is the bytes from one row to the next, if padded.
 
-        `format` is rgb, bgr, rgba, bgra, grey, nv12, nv21, yuyv or uyvy. Raises InputError if the buffer does not fit.
+        `format` is rgb, bgr, rgba, bgra, grey, nv12, nv21, i420, yuyv or uyvy. `offsets` are the bytes at which the
+        planes after the first begin, if they are padded. `colours` is the standard of a YUV frame: bt601 or bt709, with
+        "-full" for levels from 0 to 255. Raises InputError if the buffer does not fit.
         """
         name = str(format).lower().removesuffix("8")
         self.format = name = _ALIASES.get(name, name)
@@ -47,33 +75,41 @@ class Frame:
         self.width, self.height = width, height = _whole("width", width), _whole("height", height)
         if width * height > MAX_PIXELS:
             raise InputError(f"the frame is {width} x {height}: give one of at most {MAX_PIXELS:,} pixels")
-        planar = name in _TWO_PLANES
+        planar = name in _PLANAR
         if name not in _PACKED and (width % 2 or (planar and height % 2)):
             raise InputError(f"the {name} frame is {width} x {height}: its colour needs an even size")
         depth = _PACKED[name][0] if name in _PACKED else 1 if planar else 2
-        count, length = height * 3 // 2 if planar else height, width * depth
+        length = width * depth
         step = length if stride is None else _whole("stride", stride)
-        self._data = data = _bytes_of(buffer)
+        self._data, offsets = (data := _bytes_of(buffer)), None if offsets is None else _offsets(offsets)
+        self._keywords: dict[str, Any] = {"offsets": offsets, "colours": colours}
+        if planar:
+            layout, least = _planes(name, width, height, step, offsets)
+        elif offsets is None:
+            layout, least = (*_INTERLEAVED.get(name, (0, 0, 0)), 2, 4, step, step, 0), step * (height - 1) + length
+        else:
+            raise InputError(f"a {name} frame has only one plane: leave out offsets")
         # Spare bytes are a sign of padded rows, or of a gap between the planes, and either would shift the pixels.
-        most = step * count if planar or stride is None else data.size
-        if step < length or not step * (count - 1) + length <= data.size <= most:
+        is_described = offsets is not None if planar else stride is not None
+        if step < length or data.size < least or (not is_described and data.size > step * height * (2 + planar) // 2):
             raise InputError(
                 f"{data.size:,} bytes with a stride of {step:,} are not a {width} x {height} {name} frame: "
-                "check the format, the size and the stride"
+                "check the format, the size and the stride" + (", or give the planes' offsets" if planar else "")
             )
         if not _is_shaped_for(shape := getattr(buffer, "shape", ()), step, 4 if name in _INTERLEAVED else depth, depth):
             raise InputError(
                 f"an array of shape {tuple(shape)} is not a {width} x {height} {name} frame with a stride of {step:,}: "
                 "check the format, and give the width before the height"
             )
+        if (weights := _COLOURS.get(str(colours).lower())) is None:
+            raise InputError(f"the colours are {colours!r}: give one of {', '.join(_COLOURS)}")
         self._rows: Pixels = np.ndarray((height, width, depth), np.uint8, data, strides=(step, depth, 1))
         self._pixels: Pixels | None = None
         if name in _PACKED:
             pixels = self._rows[..., _PACKED[name][1]]
             self._pixels = np.broadcast_to(pixels, (height, width, 3)) if name == "grey" else pixels
         else:
-            starts = (0, *(step * height + at for at in _TWO_PLANES[name])) if planar else _INTERLEAVED[name]
-            self._layout = np.array([*starts, depth, step, planar], np.int64)
+            self._layout = np.array((*layout, *weights), YUV.dtype).tobytes()
 
     def __repr__(self) -> str:
         return f"<Frame {self.format} {self.width} x {self.height}>"
@@ -87,7 +123,7 @@ class Frame:
 
     def _copy(self) -> "Frame":
         """Gives the same picture in a buffer of its own."""
-        return Frame(self._data.copy(), self.format, self.width, self.height, self._rows.strides[0])
+        return Frame(self._data.copy(), self.format, self.width, self.height, self._rows.strides[0], **self._keywords)
 
     def _region(self, rows: slice, columns: slice) -> Pixels:
         """Cuts out whole rows and columns, as `cut` does for a box."""
@@ -98,7 +134,7 @@ class Frame:
             raise ValueError("a region's slices take no step")
         odd, wide = left % 2, max(right - left, 0)  # two pixels share their colour
         out = np.empty((max(bottom - top, 0), (odd + wide + 1) // 2 * 2, 3), np.uint8)
-        converter()(self._data, self._layout, top, left - odd, out)
+        CONVERT.function(self._data, self._layout, top, left - odd, *out.shape[:2], out)
         return out[:, odd : odd + wide]
 
 
@@ -106,6 +142,28 @@ def _whole(name: str, given: Any) -> int:
     if not hasattr(given, "__index__") or operator.index(given) < 1:
         raise InputError(f"the frame's {name} is {given!r}: give a whole number of 1 or more")
     return operator.index(given)
+
+
+def _offsets(given: Any) -> list[int]:
+    return [_whole("offset", offset) for offset in (given if isinstance(given, Iterable) else [given])]
+
+
+def _planes(
+    name: str, width: int, height: int, step: int, offsets: Sequence[int] | None
+) -> tuple[tuple[int, ...], int]:
+    """Gives the first fields of a planar frame's YUV, and the bytes up to its last value."""
+    planes, chroma_step, length = (2, step // 2, width // 2) if name == "i420" else (1, step, width)
+    if planes * chroma_step != step:
+        raise InputError(f"the stride of an i420 frame is {step:,}: give an even one, since U and V have half of it")
+    size = chroma_step * height // 2
+    starts = [step * height + plane * size for plane in range(planes)] if offsets is None else offsets
+    if len(starts) != planes or min(starts) < step * height or max(starts) - min(starts) < (planes - 1) * size:
+        raise InputError(
+            f"the offsets {list(starts)} do not fit a {width} x {height} {name} frame with a stride of {step:,}: "
+            f"give the byte at which {'U and V each begin' if planes == 2 else 'the second plane begins'}"
+        )
+    u_at, v_at = starts if planes == 2 else (starts[0] + (name == "nv21"), starts[0] + (name == "nv12"))
+    return (0, u_at, v_at, 1, 2 // planes, step, chroma_step, 1), max(starts) + size - chroma_step + length
 
 
 def _is_shaped_for(shape: Sequence[int], step: int, *groups: int) -> bool:
@@ -124,7 +182,7 @@ def _bytes_of(buffer: Any) -> Pixels:
     if data.dtype != np.uint8:
         raise InputError(f"the frame's buffer holds {data.dtype}: give bytes or a uint8 array")
     flat = np.ascontiguousarray(data).reshape(-1)
-    flat.flags.writeable = False  # of this view alone, so that the kernel meets one type of array
+    flat.flags.writeable = False  # of this view alone, so that no crop can change the camera's buffer
     return flat
 
 

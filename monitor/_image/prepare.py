@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,11 @@ from .._format.errors import InputError
 from .._format.preprocessing import EQUALISE_ORDERS, Function, Preprocessing
 from .._format.probe import probe_image
 from .._format.tensor import Tensor
-from .._jit.compile import compiled
-from .._jit.memory import records
-from . import kernel
-from .levels import grey_steps, look_up_step, quickest
-from .recipe import BLANK, NO_MEMORY, PLACEMENT, RECIPE
-from .resizes import resize_fields
+from . import steps
+from .steps import NO_MEMORY, RECIPE
 
 Fill = Callable[[Any], str | None]
+BatchFill = Callable[[Sequence[Any]], dict[int, str] | None]
 
 _RESIZE_FIRST, _GREY_FIRST, _EQUALISE_FIRST = EQUALISE_ORDERS.values()
 _NO_MEMORY = "there is no memory left to resize the {}"
@@ -37,55 +35,63 @@ class Unreadable:
     problem: str
 
 
-def _recipe(preprocessing: Preprocessing, frames_are_bgr: bool) -> tuple[NDArray[Any], ...]:
-    """A RECIPE whose placement is that of a stretch, and then the arrays that it points to."""
-    (channels, height, width), order = preprocessing.input.extent, preprocessing.equalise
-    table, histogram = np.ascontiguousarray(preprocessing.table()), np.zeros(256, np.int64)
+def _resize_fields(resize: str) -> dict[str, int]:
+    if resize in ("nearest", "linear"):
+        return {"resize": (steps.NEAREST if resize == "nearest" else steps.LINEAR).address()}
+    reach = 2 if resize == "cubic" else 1
+    return {"resize": steps.ANTIALIAS.address(), "filter": steps.FILTER.address(resize), "reach": reach}
+
+
+def _quickest(layout: str, table: NDArray[Any], swapped: bool, gain: float) -> str:
+    """The kind of look-up that gives exactly the table's values in this layout."""
+    if layout == "chw" and table.dtype == np.float32 and (table == np.float32(np.arange(256) * gain)).all():
+        return "scaled"
+    if layout == "hwc" and table.itemsize == 1 and not swapped:
+        shifts = table.view(np.uint8) - np.arange(256, dtype=np.uint8)
+        return "shifted" if (shifts == shifts[0, 0]).all() else layout
+    return layout
+
+
+def _level_fields(preprocessing: Preprocessing, table: NDArray[Any], frames_are_bgr: bool) -> dict[str, Any]:
+    """The fields of a RECIPE that turn pixels into input values."""
+    is_grey, order = preprocessing.input.extent[0] == 1, preprocessing.equalise
     swapped, gain = preprocessing.bgr != frames_are_bgr, 1 / preprocessing.divisor
-    layout = "grey" if channels == 1 else quickest(preprocessing.input.layout, table, swapped, gain)
-    fields = {
-        **{"rows": height, "columns": width, "height": height, "width": width},
-        **resize_fields(preprocessing.resize),
-        **(grey_steps(before=order >= _GREY_FIRST) if channels == 1 else {}),
+    layout = "grey" if is_grey else _quickest(preprocessing.input.layout, table, swapped, gain)
+    return {
+        "before": steps.GREY_BEFORE.address() if is_grey and order >= _GREY_FIRST else 0,
+        "after": steps.GREY_AFTER.address() if is_grey else 0,
+        "look_up": steps.LOOK_UP.address(layout, 8 * table.itemsize),
         "pad_value": preprocessing.geometry.pad_value,
         "red": 2 * frames_are_bgr,
         "table": table.ctypes.data,
         "swapped": swapped,
         "gain": gain,
-        "look_up": look_up_step(layout, 8 * table.itemsize),
         "equalise_before": order == _EQUALISE_FIRST,
         "equalise_after": order in (_RESIZE_FIRST, _GREY_FIRST),
         "like_opencv": order != 0,
-        "histogram": histogram.ctypes.data,
     }
-    return records(RECIPE, fields), table, histogram
 
 
 def filler(preprocessing: Preprocessing, target: NDArray[Any], frames_are_bgr: bool = False) -> Fill:
     """A function that writes a colour or grey crop into `target`, or else returns what is wrong with the crop."""
-    return fillers(preprocessing, [target], frames_are_bgr)[0]
+    fill = batch_filler(preprocessing, target[None], frames_are_bgr)
+    return lambda crop: problems[0] if (problems := fill((crop,))) else None
 
 
-def fillers(
-    preprocessing: Preprocessing, targets: Sequence[NDArray[Any]], frames_are_bgr: bool = False, noun: str = "crop"
-) -> list[Fill]:
-    """A `filler` for each target. They share their tables, so only one thread at a time may use them.
+def batch_filler(
+    preprocessing: Preprocessing, inputs: NDArray[Any], frames_are_bgr: bool = False, noun: str = "crop"
+) -> BatchFill:
+    """A function that writes crops into the first rows of `inputs`. It returns what is wrong with any, by row.
 
-    `noun` is what their messages call an image.
+    Only one thread at a time may use it. `noun` is what its messages call an image.
     """
     input = preprocessing.input
-    for target in targets:
-        if (target.size, target.dtype.name) != (input.size, input.dtype) or not target.flags.c_contiguous:
-            raise ValueError(f"the input buffer does not fit {input}")
+    if (inputs[0].size, inputs.dtype.name) != (input.size, input.dtype) or not inputs.flags.c_contiguous:
+        raise ValueError(f"the input buffer does not fit {input}")
     if function := preprocessing.function:
-        return [_through_function(function, input, target.reshape(-1), frames_are_bgr, noun) for target in targets]
+        return _through_function(function, input, inputs.reshape(len(inputs), -1), frames_are_bgr, noun)
     require_function(preprocessing)
-    fills = _through_kernel(preprocessing, targets, frames_are_bgr, noun)
-    # numba looks into a kind of array when it first meets one, which takes milliseconds.
-    block = np.zeros((2, 2, 3), np.uint8)
-    for crop in (block, block[::-1], np.broadcast_to(block, block.shape), np.broadcast_to(block[0], block.shape)):
-        fills[0](crop)
-    return fills
+    return _through_kernel(preprocessing, inputs, frames_are_bgr, noun)
 
 
 def require_function(preprocessing: Preprocessing) -> None:
@@ -96,40 +102,43 @@ def require_function(preprocessing: Preprocessing) -> None:
         )
 
 
-def _through_kernel(
-    preprocessing: Preprocessing, targets: Sequence[NDArray[Any]], frames_are_bgr: bool, noun: str
-) -> list[Fill]:
-    prepare, kept = compiled(kernel.prepare, kernel.SIGNATURE), _recipe(preprocessing, frames_are_bgr)
-    geometry, recipe, placed = preprocessing.geometry, kept[0].ctypes.data, kept[0].view(np.int64)[: len(PLACEMENT)]
-    cuts = geometry.fit == "crop" and geometry.cut_first
-    places = geometry.fit != "stretch" and not cuts
+def _through_kernel(preprocessing: Preprocessing, inputs: NDArray[Any], frames_are_bgr: bool, noun: str) -> BatchFill:
+    (_, height, width), geometry = preprocessing.input.extent, preprocessing.geometry
+    table, histogram = np.ascontiguousarray(preprocessing.table()), np.zeros(256, np.int64)
+    placements, outcomes = np.tile([height, width, 0, 0], (len(inputs), 1)), np.zeros(len(inputs), np.int64)
+    fields = {
+        **{"height": height, "width": width, "array_type": id(np.ndarray)},
+        **{"inputs": inputs.ctypes.data, "input_bytes": inputs[0].nbytes, "batch": len(inputs)},
+        **{"histogram": histogram.ctypes.data, "placements": placements.ctypes.data, "outcomes": outcomes.ctypes.data},
+        **_resize_fields(preprocessing.resize),
+        **_level_fields(preprocessing, table, frames_are_bgr),
+    }
+    recipe, stretches = RECIPE.array(fields), geometry.fit == "stretch"
+    prepare, address = steps.PREPARE.function, recipe.ctypes.data
 
     @lru_cache(1024)
     def placement(tall: int, wide: int) -> NDArray[np.int64]:
         return np.array(preprocessing.placement(tall, wide), np.int64).clip(-_LONGEST // 2, _LONGEST)
 
-    def filler_of(target: NDArray[Any]) -> Fill:
-        out = target.ctypes.data
+    def placed(row: int, crop: Any) -> Any:
+        """Gives what the kernel is to see of a crop, and tells it where that goes."""
+        if not (isinstance(crop, np.ndarray) and crop.ndim > 1 and crop.size):
+            return crop
+        if geometry.fit == "crop" and geometry.cut_first:
+            return crop[preprocessing.middle(*crop.shape[:2])]
+        placements[row] = placement(*crop.shape[:2])
+        return crop
 
-        def fill(crop: Any) -> str | None:
-            try:
-                pixels = crop if crop.ndim == 3 and crop.shape[2] == 3 else _in_colour(crop)
-                if places and pixels.size:
-                    placed[:] = placement(*pixels.shape[:2])
-                elif cuts:
-                    pixels = pixels[preprocessing.middle(*pixels.shape[:2])]
-                if not (outcome := prepare(pixels, recipe, out)):
-                    return None
-            except Exception:  # such as numba's, which has no signature for it
-                outcome = BLANK
-            return _what_is_wrong(crop, noun) or (_NO_MEMORY if outcome == NO_MEMORY else "the {} is blank").format(
-                noun
-            )
+    def problem(crop: Any, outcome: int) -> str:
+        return _what_is_wrong(crop, noun) or (_NO_MEMORY if outcome == NO_MEMORY else "the {} is blank").format(noun)
 
-        fill.kept = target, kept  # type: ignore[attr-defined]  # the kernel has only their addresses
-        return fill
+    def fill(crops: Sequence[Any]) -> dict[int, str] | None:
+        if not prepare(address, crops if stretches else list(starmap(placed, enumerate(crops)))):
+            return None
+        return {row: problem(crop, outcomes[row]) for row, crop in enumerate(crops) if outcomes[row]}
 
-    return list(map(filler_of, targets))
+    fill.kept = inputs, recipe, table, histogram  # type: ignore[attr-defined]  # the kernel has only their addresses
+    return fill
 
 
 def is_blank(pixels: NDArray[Any]) -> bool:
@@ -149,14 +158,17 @@ def _in_colour(crop: Pixels) -> Pixels:
     return np.broadcast_to(crop[..., None] if crop.ndim == 2 else crop, (*crop.shape[:2], 3))
 
 
-def _through_function(function: Function, input: Tensor, out: NDArray[Any], frames_are_bgr: bool, noun: str) -> Fill:
-    def fill(crop: Any) -> str | None:
-        if problem := _what_is_wrong(crop, noun):
-            return problem
-        if is_blank(crop):
-            return f"the {noun} is blank"
-        out[:] = made_by(function, input, _in_colour(crop)[..., :: -1 if frames_are_bgr else 1])
-        return None
+def _through_function(
+    function: Function, input: Tensor, rows: NDArray[Any], frames_are_bgr: bool, noun: str
+) -> BatchFill:
+    def fill(crops: Sequence[Any]) -> dict[int, str] | None:
+        problems = {}
+        for row, crop in enumerate(crops):
+            if problem := _what_is_wrong(crop, noun) or (is_blank(crop) and f"the {noun} is blank"):
+                problems[row] = problem
+            else:
+                rows[row] = made_by(function, input, _in_colour(crop)[..., :: -1 if frames_are_bgr else 1])
+        return problems or None
 
     return fill
 
@@ -201,20 +213,22 @@ def probe_input(preprocessing: Preprocessing) -> NDArray[Any]:
 
 
 def resized(crop: Pixels, height: int, width: int, resize: str = "antialias") -> Pixels:
-    out = np.empty((height, width, 3), np.uint8)
-    recipe = _stretching(resize).copy()
-    recipe[: len(PLACEMENT) + 2] = height, width, 0, 0, height, width
-    outcome = compiled(kernel.prepare, kernel.SIGNATURE)(_in_colour(crop), recipe.ctypes.data, out.ctypes.data)
-    if outcome == NO_MEMORY:
-        raise MemoryError(_NO_MEMORY.format("crop"))
-    if outcome:
+    out, words = np.empty((height, width, 3), np.uint8), np.array([height, width, 0, 0, 0], np.int64)
+    recipe, at = _stretching(resize, height, width).copy(), words.ctypes.data
+    recipe["inputs"], recipe["placements"], recipe["outcomes"] = out.ctypes.data, at, at + words[:-1].nbytes
+    if steps.PREPARE.function(recipe.ctypes.data, (crop,)):
+        if words[-1] == NO_MEMORY:
+            raise MemoryError(_NO_MEMORY.format("crop"))
+        if problem := _what_is_wrong(crop, "crop"):
+            raise ValueError(problem)
         out[:] = crop[0, 0]
     return out
 
 
-@lru_cache
-def _stretching(resize: str) -> NDArray[np.int64]:
-    return records(RECIPE, resize_fields(resize)).view(np.int64)
+@lru_cache(64)
+def _stretching(resize: str, height: int, width: int) -> NDArray[Any]:
+    fields = {"height": height, "width": width, "batch": 1, "array_type": id(np.ndarray)}
+    return RECIPE.array(fields | _resize_fields(resize))
 
 
 def shrunk(crop: Pixels, most: int) -> Pixels:

@@ -1,1 +1,1 @@
-"""What every numba kernel is built from: compiling, the cache, memory and linear maps."""
+"""Machine code: how it is compiled, kept and loaded, and the memory and linear maps that every kernel shares."""

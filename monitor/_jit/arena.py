@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._format.contents import Linear
-from .lanes import LANES
-from .linear import applier
+from .linear import LANES, applier
 
 _CACHE_LINE = 64
 

@@ -1,103 +1,32 @@
-"""The kernel's heavy steps: reading a tensor as pooled features, and applying a linear map."""
+"""The structs of the kernels' heavy steps: reading a tensor as pooled features, and applying a linear map."""
 
-import math
-from collections.abc import Callable
-from typing import Any
+from itertools import product
 
-import numpy as np
-from numba import types
+from .steps import FLOATS, SHORTS, Step, Struct
 
-from .compile import part, step
-from .lanes import LANES, add_scaled, dot, equal_bits, higher, lowest_bit, no_lanes, short_loops, store, top
-from .memory import FLOATS, SHORTS, ahead, at, record
-
+LANES = 64  # the most that one operation reads or writes past the end of a row
 NATIVE_TYPES = ("float32", "int8", "uint8")  # in the order of their codes
 WEIGHT_TYPES = ("int8", "float32")
 WIDTHS = (48, 64, 80)  # the lanes of a map's sums. A second pass for the last few outputs would double the time.
 TERMS_AT_ONCE = 3  # of a pooling window, after its first
 
-SOURCE = record(
+# The fields by which a struct tells which of the caller's arrays can be read where they lie. `format` is the letter of
+# the buffer protocol for their type, and `raw` gets the address of their values.
+BINDING = "raw", "format", "rank", "shape"
+SOURCE = Struct(
+    *BINDING,
     *("read", "count", "width", "terms"),
-    *("raw", "buffer"),  # `raw` is where this frame's values lie: `buffer`, or the caller's array
-    *("array_type", "dtype", "rank", "shape"),  # of an array that can be read where it lies
+    *("buffer", "stride"),  # where the plan's own rows lie, and the bytes from one to the next
     corners=SHORTS,
     window=SHORTS,
-    scale=types.float32,
-    zero=types.float32,
+    scale="float32",
+    zero="float32",
 )
-LINEAR = record("apply", "weights", "inputs", "outputs", scale=FLOATS, bias=FLOATS)
+LINEAR = Struct("apply", "weights", "inputs", "outputs", scale=FLOATS, bias=FLOATS)
 
-
-@part
-def highest(values: Any, count: int) -> int:
-    """The position of the first of the highest, as NumPy's argmax."""
-    best, first, bits = top(values, count), -LANES, 0
-    while not bits and first + LANES < count:
-        first += LANES
-        bits = equal_bits(ahead(values, first), best)
-    return first + lowest_bit(bits) if bits and first + lowest_bit(bits) < count else 0
-
-
-def _read(dtype: str) -> Callable[..., float]:
-    kind, floats = getattr(types, dtype), dtype == "float32"
-
-    def read(source: Any, out: Any) -> float:
-        """Writes a tensor's features to `out` as real values. Returns their sum of squares, or NaN."""
-        raw, width, corners, window = at(kind, source.raw, 0), source.width, source.corners, source.window
-        zero, scale = source.zero, source.scale
-        if source.terms == 0:
-            for i in range(width):
-                out[i] = (np.float32(raw[i]) - zero) * scale
-            return dot(out, out, width)  # type: ignore[no-any-return]
-        if floats:  # A cell would hide NaN. Some versions of LLVM optimise a sum of `value * 0` away, so: by the bits.
-            bits, largest = at(types.int32, source.raw, 0), np.int32(0)
-            for i in range(source.count):
-                largest = higher(np.int32(bits[i] & 0x7FFFFFFF), largest)
-            if largest >= 0x7F800000:
-                return math.nan
-        first = ahead(raw, window[0])
-        for i in range(width):
-            out[i] = (np.float32(first[corners[i]]) - zero) * scale
-        for term in range(1, source.terms, TERMS_AT_ONCE):
-            a, b, c = ahead(raw, window[term]), ahead(raw, window[term + 1]), ahead(raw, window[term + 2])
-            for i in range(width):
-                cell = corners[i]
-                out[i] = higher((np.float32(higher(higher(a[cell], b[cell]), c[cell])) - zero) * scale, out[i])
-        return dot(out, out, width)  # type: ignore[no-any-return]
-
-    return read
-
-
-def _apply(dtype: str, lanes: int) -> Callable[..., float]:
-    kind = getattr(types, dtype)
-
-    def apply(linear: Any, x: Any, gain: float, out: Any) -> float:
-        """out = gain * scale * (x @ weights) + bias. Every array needs LANES spare items at its end.
-
-        Visits only the inputs that are not zero: after a ReLU, most are.
-        """
-        short_loops()
-        inputs, outputs, weights = linear.inputs, linear.outputs, linear.weights
-        for column in range(0, outputs, lanes):
-            total = no_lanes(lanes)
-            for first in range(0, inputs, LANES):
-                bits = ~equal_bits(ahead(x, first), 0)
-                if inputs - first < LANES:
-                    bits &= (1 << (inputs - first)) - 1
-                while bits:
-                    i = first + lowest_bit(bits)
-                    total = add_scaled(total, at(kind, weights, i * outputs + column), x[i])
-                    bits &= bits - 1
-            store(total, gain, ahead(linear.scale, column), ahead(linear.bias, column), ahead(out, column))
-        return 0.0
-
-    return apply
-
-
-def reader(dtype: str) -> int:
-    return step(_read, types.float64(SOURCE, FLOATS), dtype)
+READ = Step(__package__, "linear.reader", product(NATIVE_TYPES))
+APPLY = Step(__package__, "linear.applier", product(WEIGHT_TYPES, WIDTHS))
 
 
 def applier(dtype: str, outputs: int) -> int:
-    lanes = next((width for width in WIDTHS if outputs <= width), LANES)
-    return step(_apply, types.float64(LINEAR, FLOATS, types.float64, FLOATS), dtype, lanes)
+    return APPLY.address(dtype, next((width for width in WIDTHS if outputs <= width), LANES))

@@ -17,7 +17,8 @@ from plausi.monitor._backend.onnx import OnnxBackend
 from plausi.monitor._log.writer import LogWriter
 
 MS = 1_000_000
-START = {"import_s": 1.0, "compile_s": 0, "load_s": 0.5, "first_frame_us": 900.0, "peak_memory_mib": 150.0}
+START = {"import_s": 1.0, "compile_s": 0, "load_s": 0.5, "first_frame_us": 900.0, "peak_memory_mib": 60.0}
+START |= {"cpu_s": 0.3, "bare": {"cpu_s": 0.2, "peak_memory_mib": 50.0}}
 
 
 class World:
@@ -39,6 +40,7 @@ def slow(monkeypatch):
     world = World()
     monkeypatch.setattr(_latency, "Clock", lambda: Clock(world.now, world.sleep))
     monkeypatch.setattr(_latency, "measure_start", lambda *_: START)
+    monkeypatch.setattr(_latency, "measure_bare_start", lambda *_: START["bare"])
 
     def add_cost(kind, name, cost):
         method = getattr(kind, name)
@@ -197,6 +199,11 @@ def test_a_failing_model_is_not_passed_off_as_a_fast_one(bench, slow):
     assert "ZeroDivisionError" in outcome.err
 
 
+def test_the_start_and_the_memory_stand_beside_the_bare_nodes(bench):
+    rows = [" ".join(line.split()) for line in bench().out.splitlines()]
+    assert {"CPU to the first result, s 0.20 0.30 1.50", "peak memory, MiB 50 60 1.20"} <= set(rows)
+
+
 def test_an_emulated_run_says_so(bench, monkeypatch):
     monkeypatch.setattr("plausi.bench._latency.board.is_emulated", lambda *_: True)
     assert "EMULATED: these times say nothing about a real board" in bench().out
@@ -213,6 +220,7 @@ def test_the_plot_shows_every_run(bench, tmp_path):
 def test_it_runs_with_no_data_and_the_real_clock(plausi, toy):
     result = json.loads(plausi("bench", toy.tflite, toy.tflite_monitor, "--frames", 30, "--json").out)
     assert result["start"].keys() == START.keys()
+    assert result["start"]["bare"].keys() == START["bare"].keys()
     assert [row["count"] for row in result["frame"].values()] == [30, 30, 30]
     assert len(result["verdicts"]) == sum(result["reasons"].values()) > 100
 

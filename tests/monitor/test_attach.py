@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from numba.core import event
+from monitors import loading_nothing
 from PIL import Image
 
 from plausi.monitor import Frame, InputError, attach
@@ -66,11 +66,10 @@ def test_right_predictions_are_accepted_and_unknown_things_are_not(classifier, t
     ],
 )
 def test_a_bad_crop_is_rejected_with_its_cause_and_compiles_nothing(classifier, crop, cause):
-    with event.install_recorder("numba:compile") as compilations:
+    with loading_nothing():
         verdict = classifier(crop)
     assert (verdict.reason, verdict.accepted, verdict.class_id, verdict.score) == ("bad_input", False, None, None)
     assert cause in verdict.explain()
-    assert not compilations.buffer
 
 
 def test_a_backend_exception_is_a_fault_and_the_next_frame_is_judged(classifier, toy, monkeypatch):

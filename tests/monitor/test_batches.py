@@ -5,7 +5,7 @@ import logging
 import numpy as np
 import pytest
 import toy_models
-from numba.core import event
+from monitors import loading_nothing
 from PIL import Image
 from toy_models import Onnx
 
@@ -52,10 +52,10 @@ def assert_as_alone(classifier, crops):
     [(0, []), (1, [1]), (8, [8]), (MOST_CROPS, [MOST_CROPS]), (2 * MOST_CROPS + 1, [MOST_CROPS] * 2 + [1])],
 )
 def test_a_free_batch_axis_takes_all_crops_at_once_up_to_a_limit(toy, count, runs):
-    with attach(toy.model, toy.monitor) as classifier, event.install_recorder("numba:compile") as compilations:
+    with attach(toy.model, toy.monitor) as classifier, loading_nothing():
         counts, crops = counting_runs(classifier), toy.images(40)[0][:count]
         assert len(classifier.batch(crops)) == count
-        assert (counts, compilations.buffer) == (runs, [])
+        assert counts == runs
         if count:
             assert_as_alone(classifier, crops)
 

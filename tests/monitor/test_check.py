@@ -3,8 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from monitors import loaded, random_contents, random_frame
-from numba.core import event
+from monitors import loaded, loading_nothing, random_contents, random_frame
 
 from plausi.monitor import InputError, Monitor
 from plausi.monitor._backend.loader import open_backend
@@ -109,9 +108,8 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_any_form_of_array_gives_the_same_verdict_and_compiles_nothing(lenient, frame, form):
-    with event.install_recorder("numba:compile") as compilations:
+    with loading_nothing():
         assert lenient.check(*map(FORMS[form], frame)) == lenient.check(*frame)
-    assert not compilations.buffer
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8", "uint8"])

@@ -42,8 +42,8 @@ TESTS = {
         "backend/test_checked_model.py::test_writing_over_external_weights_changes_no_verdict",
     ],
     "The compile cache is damaged, or is empty and read-only": [
-        "kernel/test_start.py::test_a_damaged_cache_is_never_run_and_heals",
-        "kernel/test_start.py::test_a_kernel_compiles_where_nothing_can_be_written_and_says_so",
+        "kernel/test_start.py::test_a_damaged_or_foreign_file_is_never_run_and_heals",
+        "kernel/test_start.py::test_a_first_start_needs_no_c_compiler_and_no_disk_and_ignores_the_nodes_settings_for_numba",
     ],
     "A crop is empty, of one colour, too large, or of a wrong shape or type": [
         "test_attach.py::test_a_bad_crop_is_rejected_with_its_cause_and_compiles_nothing",

@@ -37,6 +37,61 @@ def test_a_box_has_the_pixels_that_opencv_makes_of_the_whole_frame(format, paddi
     np.testing.assert_array_equal(cut(frame, [(1, 3, 9, 8)], bgr=True)[0], rgb[3:11, 1:10, ::-1])
 
 
+def padded_planes(format, rows, stride):
+    """Gives OpenCV's form of a planar frame, the same frame with spare rows and columns, and its offsets."""
+    tight = noise(HEIGHT * 3 // 2, WIDTH)
+    chroma = tight[HEIGHT:].reshape(2, HEIGHT // 2, -1) if format == "i420" else [tight[HEIGHT:]]
+    planes = [(tight[:HEIGHT], rows, stride), *((plane, rows // 2, stride // len(chroma)) for plane in chroma)]
+    parts = [
+        np.pad(plane, ((0, tall - len(plane)), (0, wide - plane.shape[1]))).ravel() for plane, tall, wide in planes
+    ]
+    return tight, np.concatenate(parts), np.cumsum([part.size for part in parts[:-1]])
+
+
+@pytest.mark.parametrize(("rows", "stride"), [(HEIGHT, WIDTH), (HEIGHT, 96), (HEIGHT + 8, 96)])
+@pytest.mark.parametrize("format", ["nv12", "nv21", "i420"])
+def test_padded_planes_are_found_by_their_offsets_and_never_guessed(format, rows, stride):
+    tight, buffer, offsets = padded_planes(format, rows, stride)
+    rgb = cv2.cvtColor(tight, getattr(cv2, f"COLOR_YUV2RGB_{format.upper()}"))
+    frame = Frame(buffer.reshape(-1, stride), format, WIDTH, HEIGHT, stride, offsets=offsets)
+    for box in (0, 0, WIDTH, HEIGHT), (3, 5, 9, 8), (33, 1, 37, 47):
+        np.testing.assert_array_equal(frame._copy().cut(box), cut(rgb, [box])[0])
+    if rows == HEIGHT:
+        np.testing.assert_array_equal(Frame(buffer, format, WIDTH, HEIGHT, stride).cut(), rgb)
+    else:
+        with pytest.raises(InputError, match="give the planes' offsets"):
+            Frame(buffer, format, WIDTH, HEIGHT, stride)
+
+
+@pytest.mark.parametrize(
+    ("format", "keywords", "cause"),
+    [
+        ("nv12", {"offsets": [15]}, "the second plane begins"),
+        ("nv12", {"offsets": [25]}, "32 bytes"),
+        ("nv12", {"offsets": [16.0]}, "offset is 16.0"),
+        ("i420", {"offsets": [16]}, "U and V each begin"),
+        ("i420", {"offsets": [16, 19]}, "U and V each begin"),
+        ("i420", {"offsets": [29, 16]}, "32 bytes"),
+        ("yuyv", {"offsets": [16]}, "only one plane"),
+        ("yuyv", {"colours": "srgb"}, "give one of bt601"),
+    ],
+)
+def test_offsets_that_overlap_or_leave_the_buffer_are_refused(format, keywords, cause):
+    with pytest.raises(InputError, match=cause):
+        Frame(bytes(32), format, 4, 4, **keywords)
+
+
+@pytest.mark.parametrize("colours", ["bt601", "bt709", "bt601-full", "BT709-full"])
+def test_each_standard_gives_the_colours_that_ffmpeg_gives(colours):
+    av = pytest.importorskip("av")
+    standard, is_full = {"bt601": "ITU601", "bt709": "ITU709"}[colours[:5].lower()], colours.endswith("full")
+    for y, u, v in np.random.default_rng(0).integers(16, 236, (40, 3)):
+        flat = np.repeat(np.uint8([y, u, v]), [256, 64, 64]).reshape(24, 16)
+        source = av.VideoFrame.from_ndarray(flat, format="yuvj420p" if is_full else "yuv420p")
+        due = source.to_ndarray(format="rgb24", src_colorspace=standard)
+        np.testing.assert_allclose(Frame(flat, "YUV420", 16, 16, colours=colours).cut(), due.astype(int), atol=3)
+
+
 def test_a_box_is_rounded_and_clipped():
     image = noise(HEIGHT, WIDTH, 3)
     for given in image, Frame(image, "rgb", WIDTH, HEIGHT):
@@ -55,7 +110,8 @@ def test_a_bad_box_spoils_only_its_own_crop(box):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ((bytes(24), "i420", 4, 4), "give one of rgb"),
+        ((bytes(24), "p010", 4, 4), "give one of rgb"),
+        ((bytes(30), "i420", 4, 4, 5), "give an even one"),
         ((bytes(23), "nv12", 4, 4), "23 bytes with a stride of 4"),
         ((bytes(28), "nv12", 4, 4, 4), "28 bytes"),
         ((bytes(64), "rgb", 4, 4), "check the format, the size and the stride"),

@@ -1,8 +1,6 @@
-"""Nothing reaches the kernel unchecked: neither contents, nor array headers, nor stale machine code."""
+"""Nothing reaches the kernel unchecked: neither contents, nor arguments, nor stale machine code."""
 
-import os
 import shutil
-import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -14,8 +12,9 @@ from monitors import loaded, random_contents, random_frame, with_fields
 import plausi.monitor
 from plausi.monitor import InputError
 from plausi.monitor._crops.plan import Plan, buffer_for
+from plausi.monitor._crops.steps import JUDGE_ROWS
 from plausi.monitor._format.contents import Linear
-from plausi.monitor._jit import bind
+from plausi.monitor._jit import stamp
 
 
 def linear(inputs, outputs, dtype=np.float32):
@@ -64,40 +63,33 @@ def test_a_plan_refuses_contents_that_would_lead_the_kernel_out_of_bounds(fault)
         Plan(with_fields(contents, **FAULTS[fault](contents)), buffers)
 
 
-@pytest.mark.parametrize(("name", "shift"), [("_TYPE_AT", -8), ("_ITEMS_AT", -8), ("_LENGTH_AT", 8), ("_PLAIN", 1)])
-def test_arrays_are_copied_where_their_headers_are_not_as_expected(monkeypatch, caplog, name, shift):
+@pytest.mark.parametrize("arguments", [(), (0,), (0, 1, 2), ("text", 1), (0, None)])
+def test_an_entry_refuses_other_arguments_before_it_reads_any_memory(arguments):
+    with pytest.raises(TypeError):
+        JUDGE_ROWS.function(*arguments)
+
+
+def test_a_plan_judges_no_more_rows_than_its_buffers_have():
+    contents, random = random_contents(), np.random.default_rng(0)
+    frames = [random_frame(contents, random) for _ in range(3)]
+    plan = Plan(contents, [np.stack(tensors).reshape(3, -1) for tensors in zip(*frames, strict=True)])
+    assert plan.judge_rows(5) == [loaded(contents).check(*frame)._record for frame in frames]
+
+
+def test_a_check_keeps_no_reference_to_an_array():
     contents = random_contents()
-    frame, usual = random_frame(contents, np.random.default_rng(0)), loaded(contents)
-    assert not caplog.text
-
-    monkeypatch.setattr(bind, name, getattr(bind, name) + shift)
-    monitor = loaded(contents)
-    assert "each check copies" in caplog.text
-    assert monitor.check(*frame) == usual.check(*frame)
-    np.testing.assert_array_equal(monitor._task._workspaces[0]._buffers[1], frame[1])
+    monitor, frame = loaded(contents), random_frame(contents, np.random.default_rng(0))
+    odd = (frame[0].astype(np.float64), frame[1][:-1], frame[2][:, ::-1])
+    before = list(map(sys.getrefcount, (*frame, *odd)))
+    assert monitor.check(*frame).score is not None
+    assert monitor.check(*odd).score is None
+    assert list(map(sys.getrefcount, (*frame, *odd))) == before
 
 
-def test_an_edited_part_in_another_folder_is_compiled_again(tmp_path):
-    for folder in "package/kernels", "package/shared":
-        (tmp_path / folder).mkdir(parents=True)
-    for name in "compile.py", "cache.py":
-        shutil.copy(Path(plausi.monitor.__file__).parent / "_jit" / name, tmp_path / "package/kernels")
-    (tmp_path / "package/kernels/entry.py").write_text(
-        "from . import (\n    step,\n)\ndef run(x):\n    return step.scaled(x)"
-    )
-    (tmp_path / "package/kernels/step.py").write_text(
-        "from ..shared.codes import FACTOR\nfrom .compile import part\n@part\ndef scaled(x):\n    return FACTOR * x"
-    )
-    code = """
-import numba
-from package.kernels import compile, entry
-kernel = compile.compiled(entry.run, numba.int64(numba.int64))
-print(kernel(7), sum(kernel.stats.cache_hits.values()))
-"""
-
-    def result_and_hits(factor):
-        (tmp_path / "package/shared/codes.py").write_text(f"FACTOR = {factor}")
-        environment = {"PATH": os.environ["PATH"], "PYTHONDONTWRITEBYTECODE": "1"}
-        return subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment, text=True).split()
-
-    assert [result_and_hits(factor) for factor in (2, 2, 3)] == [["14", "0"], ["14", "1"], ["21", "0"]]
+def test_an_edited_constant_changes_the_stamp(tmp_path, monkeypatch):
+    shutil.copytree(Path(plausi.monitor.__file__).parent, tmp_path / "copy", ignore=shutil.ignore_patterns("*.kernel"))
+    monkeypatch.setattr(stamp, "__file__", str(tmp_path / "copy/_jit/stamp.py"))
+    before = stamp.source_stamp.__wrapped__()
+    with (tmp_path / "copy/_format/codes.py").open("a") as codes:
+        codes.write("GRID = 5")
+    assert before == stamp.source_stamp() != stamp.source_stamp.__wrapped__()

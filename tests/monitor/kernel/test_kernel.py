@@ -3,12 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from monitors import loaded, random_contents, random_frame, twin, with_fields
-from numba.core import runtime
 
 from plausi.monitor._crops.plan import Plan
+from plausi.monitor._crops.steps import ADAPT, DECIDE, FUSE
 from plausi.monitor._crops.verdict import CropVerdict
 from plausi.monitor._format.contents import Linear
 from plausi.monitor._format.knowledge import Knowledge
+from plausi.monitor._jit.cache import machine_code
+from plausi.monitor._jit.linear import APPLY, READ
 
 SHAPES = [
     {},
@@ -61,8 +63,7 @@ def test_probabilities_are_scored_as_their_logits():
 
 def judged_with_output(contents, output, frame):
     plan = Plan(contents, [raw.ravel() for raw in frame], output)
-    plan.judge()
-    return CropVerdict(bytes(plan.record), contents.knowledge)
+    return CropVerdict(plan.judge(), contents.knowledge)
 
 
 def test_the_output_predicts_and_the_logits_behind_it_score():
@@ -107,17 +108,10 @@ def test_a_score_on_the_threshold_is_accepted_and_the_next_is_not(score):
     assert not loaded(contents, threshold=float(np.nextafter(edge, np.float32(-np.inf)))).check(*frame).accepted
 
 
-def test_the_kernel_allocates_nothing():
-    contents = random_contents()
-    plan = Plan(contents, [raw.ravel() for raw in random_frame(contents, np.random.default_rng(0))])
-    runtime._nrt_python.memsys_enable_stats()
-    try:
-        before = runtime.rtsys.get_allocation_stats().alloc
-        plan.judge()
-        assert runtime.rtsys.get_allocation_stats().alloc == before
-    finally:
-        runtime._nrt_python.memsys_disable_stats()
-    assert CropVerdict(bytes(plan.record), contents.knowledge).score is not None
+@pytest.mark.parametrize("step", [DECIDE, FUSE, ADAPT, READ, APPLY])
+def test_the_rule_calls_nothing_that_allocates(step):
+    for name in step.names.values():
+        assert set(machine_code(name).imports) <= {"exp", "expf", "log", "logf", "log1p", "memcpy", "memset"}
 
 
 SIGNS = Knowledge(

@@ -117,9 +117,9 @@ def as_frame(rgb, format):
             "bgra": np.dstack([rgb[..., ::-1], full]),
         },
         **{"grey": grey, "yuyv": np.dstack([grey, half]), "uyvy": np.dstack([half, grey])},
-        **dict.fromkeys(("nv12", "nv21"), np.r_[grey, half[::2]]),
+        **dict.fromkeys(("nv12", "nv21", "i420"), np.r_[grey, half[::2]]),
     }[format]
-    padded = np.pad(rows.reshape(len(rows), -1), ((0, 0), (0, 8)))
+    padded = np.pad(rows.reshape(len(rows), -1), ((0, 0), (0, 8)), constant_values=128 * (format == "i420"))
     return Frame(padded, format, width, height, padded.shape[1]), padded
 
 

@@ -10,24 +10,14 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import types
 
-from .._format.codes import NO_CLASS
-from .._jit.compile import part, step
-from .._jit.lanes import dot, higher, short_loops, top
-from .._jit.linear import highest
-from .._jit.memory import FLOATS, INTEGERS, ahead, record
-from .contents import EXPORTED_SCORE, FIELD_MATCH, FLOOR, MARKED_SCORE, OTHER_MATCHES, OWN_MATCH, UNKNOWN_MATCH
-
-ADAPTATION = record(
-    *("score", "classes", "subjects", "used", "marked"),
-    "subject",  # the result: the number of the named subject that matches best of all, and well enough, or NO_CLASS
-    **dict.fromkeys(("ids", "marked_rows"), INTEGERS),
-    **dict.fromkeys(("signals", "coefficients", "marked_reaches", "marked_matches"), FLOATS),
-    matches=FLOATS,  # with each class, each named subject, unnamed subjects, and the field
-    gaps=FLOATS,
-    least_match=types.float32,
-)
+from ..._format.codes import NO_CLASS
+from ..._jit.kernel.compile import part, step
+from ..._jit.kernel.lanes import dot, higher, short_loops, top
+from ..._jit.kernel.linear import highest
+from ..._jit.kernel.memory import ahead
+from ..contents import EXPORTED_SCORE, FIELD_MATCH, FLOOR, MARKED_SCORE, OTHER_MATCHES, OWN_MATCH, UNKNOWN_MATCH
+from ..steps import ADAPTATION
 
 
 @part
@@ -43,7 +33,8 @@ def _is_marked(adaptation: Any, count: int, predicted: int) -> bool:
     return False
 
 
-def _score(adaptation: Any, exported: float, predicted: int) -> float:
+@step(ADAPTATION, "float64", "int64")
+def adapt(adaptation: Any, exported: float, predicted: int) -> float:
     """Gives the adapted score from `adaptation.matches`, or NaN if a signal is not finite."""
     short_loops()
     matches, signals, classes = adaptation.matches, adaptation.signals, adaptation.classes
@@ -67,7 +58,3 @@ def _score(adaptation: Any, exported: float, predicted: int) -> float:
         return math.nan
     score = exported + (error - exported) / (1 + np.exp(-higher(in_field, np.float32(-30))))
     return higher(MARKED_SCORE, score) if _is_marked(adaptation, last + 1, predicted) else score  # type: ignore[no-any-return]
-
-
-def adapted_scorer() -> int:
-    return step(_score, types.float64(ADAPTATION, types.float64, types.int64))

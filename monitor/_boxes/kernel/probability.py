@@ -9,28 +9,19 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from .._format.codes import GRID
-from .._jit.compile import part, step
-from .._jit.lanes import LANES, clamp, dot, higher, short_loops
-from .._jit.linear import LINEAR
-from .._jit.memory import FLOATS, ahead, at, call, fill, record, start_of
-from .contents import APART, CONTEXT, FAMILIAR, FOREIGN, MAX_UNITS, NEIGHBOURS, TERMS
-from .sampling import MAP
+from ..._format.codes import GRID
+from ..._jit.kernel.compile import part, step
+from ..._jit.kernel.lanes import clamp, dot, higher, short_loops
+from ..._jit.kernel.memory import address_of, ahead, at, call, fill, on_stack
+from ..._jit.kernel.python import entry
+from ..._jit.linear import LANES, LINEAR
+from ..._jit.steps import FLOATS, INTEGERS, Struct
+from ..contents import APART, CONTEXT, FAMILIAR, FOREIGN, MAX_UNITS, NEIGHBOURS, TERMS
+from ..steps import MAP, PROBABILITY
+from .sampling import SPAN_WORDS
 
-PROBABILITY = record(
-    *("tap", "channels", "units"),
-    *("means", "familiarity", "estimate"),  # the three steps below
-    *("hidden", "context"),  # each a LINEAR
-    usual=FLOATS,
-    gains=FLOATS,
-    starts=FLOATS,
-    out=FLOATS,
-    plain=FLOATS,
-    scale=types.float32,  # of the map
-    least=types.float32,
-)
 # A box that can be judged, with its corners in shares of the input. `slot` is the index of its result.
-PLACED = record("slot", "label", **dict.fromkeys(("left", "top", "right", "bottom", "confidence"), types.float64))
+PLACED = Struct("slot", "label", **dict.fromkeys(("left", "top", "right", "bottom", "confidence"), "float64"))
 
 
 @part
@@ -66,11 +57,12 @@ def _neighbours(placed: int, reported: int, index: int, out: Any) -> None:
         shared, own, theirs = _areas(box, other)
         if other.label == box.label and comes_first and shared > 0:
             overlap = shared / (own + theirs - shared)
-            for way, value in enumerate((overlap, shared / own, shared / theirs, overlap * other.confidence)):
-                out[way] = higher(out[way], np.float32(value))
+            out[0], out[1] = higher(out[0], overlap), higher(out[1], shared / own)
+            out[2], out[3] = higher(out[2], shared / theirs), higher(out[3], overlap * other.confidence)
 
 
-def _estimate(
+@step(PROBABILITY, *["int64"] * 3, "float64", *[FLOATS] * 3)
+def estimate(
     network: Any, placed: int, reported: int, index: int, trust: float, features: Any, terms: Any, spare: Any
 ) -> float:
     """The probability of one of the PLACED, of which the first ones are `reported` by the model. It may be NaN."""
@@ -86,10 +78,12 @@ def _estimate(
     return 1 / (1 + math.exp(-dot(ahead(network.plain, label * CONTEXT), terms, CONTEXT) - trust * evidence))
 
 
-def _means(source: Any, channels: int, scale: float, out: Any) -> float:
+@step(MAP, "int64", "float64", FLOATS)
+def means(source: Any, channels: int, scale: float, out: Any) -> float:
     """Writes each channel's mean over the whole map. `out` also serves as the space that the sums need."""
-    rows, nothing = (np.int64(0), source.height), (np.int64(0), np.int64(0))
-    spans = ((np.int64(0), source.width), nothing, nothing, nothing)
+    rows, spans = (np.int64(0), source.height), on_stack(types.int64, SPAN_WORDS)
+    fill(spans, SPAN_WORDS, 0)
+    spans[1] = source.width  # one region is the whole row
     call(source.sums, (source, channels, rows, spans, out, ahead(out, 2 * GRID * channels)))
     gain = np.float32((1 if source.is_real else scale) / (source.height * source.width))
     for channel in range(channels):
@@ -97,7 +91,8 @@ def _means(source: Any, channels: int, scale: float, out: Any) -> float:
     return 0.0
 
 
-def _familiarity(network: Any, maps: int, spare: Any) -> float:
+@step(PROBABILITY, "int64", FLOATS)
+def familiarity(network: Any, maps: int, spare: Any) -> float:
     """1 for a scene like those of the fit, down to 0 for a foreign one or for one that is not finite."""
     call(network.means, (at(MAP, maps, network.tap), network.channels, np.float64(network.scale), spare))
     squares = 0.0
@@ -107,18 +102,7 @@ def _familiarity(network: Any, maps: int, spare: Any) -> float:
     return clamp((FOREIGN - distance) / (FOREIGN - FAMILIAR), 0, 1) if math.isfinite(distance) else 0.0
 
 
-def steps() -> dict[str, int]:
-    """The fields of a PROBABILITY that hold them."""
-    return {
-        "means": step(_means, types.float64(MAP, types.int64, types.float64, FLOATS)),
-        "familiarity": step(_familiarity, types.float64(PROBABILITY, types.int64, FLOATS)),
-        "estimate": step(_estimate, types.float64(PROBABILITY, *[types.int64] * 3, types.float64, *[FLOATS] * 3)),
-    }
-
-
-def describe(means: int, table: Any, index: int, channels: int, scale: float, out: Any) -> None:
-    """What the familiarity sees of one map of the table, for the fit."""
-    call(means, (at(MAP, np.int64(table.ctypes.data), index), channels, scale, start_of(out)))
-
-
-DESCRIBE = types.void(types.int64, types.int64[::1], types.int64, types.int64, types.float64, types.float32[::1])
+@entry("float64", "int64", INTEGERS, "int64", "int64", "float64", FLOATS)
+def describe(means: int, table: Any, index: int, channels: int, scale: float, out: Any) -> Any:
+    """Writes what the familiarity sees of one map of the table, for the fit."""
+    return call(means, (at(MAP, address_of(table), index), channels, scale, out))

@@ -5,16 +5,16 @@ in training. Only the part of the resized crop that falls inside the input is co
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba import types
 
-from .._jit.compile import part, step
-from .._jit.lanes import clamp, higher, short_loops
-from .._jit.memory import ahead, allocate, at, call, copy, release
-from .recipe import NO_MEMORY, READY, STEP
+from ..._jit.kernel.compile import Source, part, step
+from ..._jit.kernel.lanes import clamp, higher, short_loops
+from ..._jit.kernel.memory import ahead, allocate, at, call, copy, release
+from ..._jit.steps import BYTES
+from ..steps import NO_MEMORY, READY, RECIPE
 from .weigh import blend_pixels, blend_rows, weigh_pixels, weigh_rows
 
 _SPARE = 64  # bytes behind a row, for the operations of `weigh`
@@ -33,7 +33,8 @@ def copy_row(recipe: Any, row: int, left: Any, count: int, out: Any) -> None:
         out[3 * x], out[3 * x + 1], out[3 * x + 2] = pixel[0], pixel[channel_step], pixel[2 * channel_step]
 
 
-def _nearest(recipe: Any, out: Any) -> float:
+@step(RECIPE, BYTES)
+def nearest(recipe: Any, out: Any) -> float:
     """The pixel under each output pixel's centre."""
     short_loops()
     for y in range(recipe.shown_rows):
@@ -56,7 +57,8 @@ def _between(index: int, source: int, target: int) -> tuple[int, Any]:
     return before, np.int64(np.rint((centre - np.float32(before)) * np.float32(2048)))
 
 
-def _linear(recipe: Any, out: Any) -> float:
+@step(RECIPE, BYTES)
+def linear(recipe: Any, out: Any) -> float:
     """OpenCV's INTER_LINEAR: two neighbours each way, with no antialiasing."""
     short_loops()
     tall, wide, width, pixel_step, step = (
@@ -101,9 +103,10 @@ def _linear(recipe: Any, out: Any) -> float:
     return READY
 
 
-def _filter(kind: str) -> Callable[..., float]:
+def filter_of(kind: str) -> Source:
     cubic = kind == "cubic"
 
+    @step("float64", *["int64"] * 4, "int32*")
     def weigh(scale: float, source: int, start: int, count: int, room: int, taps: Any) -> float:
         """Writes `room` words for each output pixel: its first source pixel, their count, and weights of 2**22."""
         short_loops()
@@ -130,7 +133,8 @@ def _bell(offset: float, cubic: bool) -> float:
     return (1.5 * t - 2.5) * t * t + 1 if t < 1 else (((t - 5) * t + 8) * t - 4) * -0.5 if t < 2 else 0.0
 
 
-def _antialias(recipe: Any, out: Any) -> float:
+@step(RECIPE, BYTES)
+def antialias(recipe: Any, out: Any) -> float:
     """Pillow 12's BILINEAR or BICUBIC: across, then down, with a filter that widens as the image shrinks."""
     short_loops()
     height, width = recipe.shown_rows, recipe.shown_columns
@@ -160,15 +164,3 @@ def _antialias(recipe: Any, out: Any) -> float:
         weigh_rows(rows, ahead(taps, 2), taps[1], 3 * width, ahead(out, 3 * y * recipe.width))
     release(memory)
     return READY
-
-
-def resize_fields(resize: str) -> dict[str, int]:
-    """Gives the fields of a recipe that choose this resize."""
-    if resize in ("nearest", "linear"):
-        return {"resize": step(_nearest if resize == "nearest" else _linear, STEP)}
-    signature = types.float64(types.float64, *[types.int64] * 4, types.CPointer(types.int32))
-    return {
-        "resize": step(_antialias, STEP),
-        "filter": step(_filter, signature, resize),
-        "reach": 1 + (resize == "cubic"),
-    }

@@ -14,7 +14,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-LANES = 64  # the most that one operation reads or writes past the end of a row
+from ..linear import LANES
+
 PIECE = 16
 _FLOATS, _INDICES = ir.VectorType(ir.FloatType(), PIECE), ir.VectorType(cgutils.int32_t, PIECE)
 
@@ -31,10 +32,14 @@ class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, lanes, ir.ArrayType(_FLOATS, lanes.pieces))
 
 
-def vector(builder: Any, pointer: Any, start: Any = 0, count: int = PIECE) -> Any:
-    """The address of `pointer[start : start + count]`."""
+def words(count: int, bits: int = 32) -> Any:
+    return ir.VectorType(ir.IntType(bits), count)
+
+
+def vector(builder: Any, pointer: Any, start: Any = 0, kind: Any = _FLOATS) -> Any:
+    """The address of the vector that begins at `pointer[start]`."""
     first = builder.gep(pointer, [cgutils.intp_t(start) if isinstance(start, int) else start])
-    return builder.bitcast(first, ir.VectorType(pointer.type.pointee, count).as_pointer())
+    return builder.bitcast(first, kind.as_pointer())
 
 
 def spread(builder: Any, value: Any, count: int = PIECE) -> Any:
@@ -56,8 +61,9 @@ def add_scaled(_: Any, lanes: Any, row: Any, factor: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         total, factors = values[0], spread(builder, values[2])
         for piece in range(lanes.pieces):
-            terms = builder.load(vector(builder, values[1], piece * PIECE), align=1)
-            terms = builder.sitofp(terms, _FLOATS) if row.dtype == types.int8 else terms
+            kind = words(PIECE, 8) if row.dtype == types.int8 else _FLOATS
+            terms = builder.load(vector(builder, values[1], piece * PIECE, kind), align=1)
+            terms = terms if kind is _FLOATS else builder.sitofp(terms, _FLOATS)
             product = builder.fmul(terms, factors, flags=["contract"])
             added = builder.fadd(builder.extract_value(total, piece), product, flags=["contract"])
             total = builder.insert_value(total, added, piece)
@@ -85,7 +91,7 @@ def equal_bits(_: Any, row: Any, value: Any) -> Any:
     """One bit for each of `row[:LANES]`, set where it equals `value`."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        numbers = builder.load(vector(builder, values[0], 0, LANES), align=4)
+        numbers = builder.load(vector(builder, values[0], 0, ir.VectorType(ir.FloatType(), LANES)), align=4)
         equal = builder.fcmp_ordered("==", numbers, spread(builder, values[1], LANES))
         return builder.bitcast(equal, ir.IntType(LANES))
 

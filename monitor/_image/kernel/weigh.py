@@ -7,29 +7,25 @@ it, and so does a pixel that they write.
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .._jit.lanes import spread, vector
+from ..._jit.kernel.lanes import spread, vector, words
 
 _PIXEL, _PIECE = 4, 32  # levels
 
 
-def words(count: int, bits: int = 32) -> Any:
-    return ir.VectorType(ir.IntType(bits), count)
-
-
-def _load(builder: Any, pointer: Any, start: Any, count: int) -> Any:
+def _load(builder: Any, pointer: Any, start: Any, count: int, bits: int = 8) -> Any:
     """Loads the values as int32. None of them is negative."""
-    return builder.zext(builder.load(vector(builder, pointer, start, count), align=1), words(count))
+    return builder.zext(builder.load(vector(builder, pointer, start, words(count, bits)), align=1), words(count))
 
 
 def _levels(builder: Any, total: Any) -> Any:
     """Bytes, from sums out of 2**22."""
-    sums = total.type.pointee
-    level = builder.ashr(builder.load(total), sums(22))
+    level = builder.load(total)
+    sums = level.type
+    level = builder.ashr(level, sums(22))
     for beyond, limit in ("<", sums(0)), (">", sums(255)):
         level = builder.select(builder.icmp_signed(beyond, level, limit), limit, level)
     return builder.trunc(level, words(sums.count, 8))
@@ -47,7 +43,7 @@ def _fill_row(builder: Any, out: Any, count: Any, piece_at: Callable[[Any], Any]
     target, last = builder.select(short, spare, out), builder.select(short, count.type(0), builder.sub(count, size))
     with cgutils.for_range_slice(builder, count.type(0), count, size) as (start, _):
         first = builder.select(builder.icmp_signed("<", start, last), start, last)
-        builder.store(piece_at(first), vector(builder, target, first, _PIECE), align=1)
+        builder.store(piece_at(first), vector(builder, target, first, words(_PIECE, 8)), align=1)
     with builder.if_then(short):
         cgutils.raw_memcpy(builder, out, spare, count, 1)
 
@@ -61,7 +57,7 @@ def weigh_pixels(_: Any, pixels: Any, weights: Any, count: Any, out: Any) -> Any
         with cgutils.for_range(builder, values[2]) as loop:
             pixel = _load(builder, values[0], builder.mul(loop.index, loop.index.type(3)), _PIXEL)
             _add(builder, total, pixel, values[1], loop.index)
-        builder.store(_levels(builder, total), vector(builder, values[3], 0, _PIXEL), align=1)
+        builder.store(_levels(builder, total), vector(builder, values[3], 0, words(_PIXEL, 8)), align=1)
 
     return types.void(pixels, weights, types.intp, out), generate
 
@@ -98,7 +94,8 @@ def blend_pixels(_: Any, left: Any, right: Any, share: Any, out: Any) -> Any:
         sums, (first, second) = words(_PIXEL), (_load(builder, pixel, 0, _PIXEL) for pixel in values[:2])
         step = builder.mul(builder.sub(second, first), spread(builder, values[2], _PIXEL))
         total = builder.ashr(builder.add(builder.shl(first, sums(11)), step), sums(4))
-        builder.store(builder.trunc(total, words(_PIXEL, 16)), vector(builder, values[3], 0, _PIXEL), align=2)
+        shorts = words(_PIXEL, 16)
+        builder.store(builder.trunc(total, shorts), vector(builder, values[3], 0, shorts), align=2)
 
     return types.void(left, right, types.int32, out), generate
 
@@ -115,7 +112,7 @@ def blend_rows(_: Any, above: Any, below: Any, share: Any, length: Any, out: Any
             total = shorts(2)
             for row, share in zip(values[:2], shares, strict=True):
                 weight = builder.zext(spread(builder, share, _PIECE), sums)
-                product = builder.mul(_load(builder, row, start, _PIECE), weight)
+                product = builder.mul(_load(builder, row, start, _PIECE, 16), weight)
                 total = builder.add(total, builder.trunc(builder.lshr(product, sums(16)), shorts))
             return builder.trunc(builder.lshr(total, shorts(2)), words(_PIECE, 8))
 

@@ -7,15 +7,13 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import types
 
-from .._jit.compile import part, step
-from .._jit.lanes import dot, higher, short_loops, top
-from .._jit.linear import LINEAR, SOURCE
-from .._jit.memory import ahead, at, call, copy
-from .adapted import ADAPTATION
-from .contents import DISTANCE_SIGNAL, FIRST_SIGNAL, FLOOR, LEAST_PROBABILITY, SIGNALS, SOFTMAX_SIGNAL
-from .rule import DECODER, FIRST_HEAD, FIRST_TAP, MATCHER, NOVELTY, PLAN
+from ..._jit.kernel.compile import part, step
+from ..._jit.kernel.lanes import dot, higher, short_loops, top
+from ..._jit.kernel.memory import ahead, at, call, copy
+from ..._jit.linear import LINEAR, SOURCE
+from ..contents import DISTANCE_SIGNAL, FIRST_SIGNAL, FLOOR, LEAST_PROBABILITY, SIGNALS, SOFTMAX_SIGNAL
+from ..steps import ADAPTATION, DECODER, FIRST_HEAD, FIRST_TAP, MATCHER, NOVELTY, PLAN
 
 
 @part
@@ -37,7 +35,8 @@ def _floored_log(distance: float) -> Any:
     return np.log(np.float32(higher(0.0, distance) + FLOOR))
 
 
-def _fuse(plan: Any, chosen: int, distance: float, squares: float) -> float:
+@step(PLAN, "int64", "float64", "float64")
+def fuse(plan: Any, chosen: int, distance: float, squares: float) -> float:
     """Gives the fused score, or NaN for bad tensors.
 
     `plan.by_class` holds the logits, and `plan.features` the first tap's features, whose sum of squares is given.
@@ -86,7 +85,3 @@ def _fuse(plan: Any, chosen: int, distance: float, squares: float) -> float:
     adaptation, matcher = at(ADAPTATION, plan.adaptation, 0), at(LINEAR, plan.linears, MATCHER)
     call(matcher.apply, (matcher, plan.outputs, 1.0, adaptation.matches))
     return call(adaptation.score, (adaptation, score, predicted))  # type: ignore[no-any-return]
-
-
-def fuser() -> int:
-    return step(_fuse, types.float64(PLAN, types.int64, types.float64, types.float64))

@@ -1,21 +1,15 @@
 """The steps that change a pixel's levels: to grey, through histogram equalisation, and to the model's input values."""
 
-from collections.abc import Callable
-from itertools import product
 from typing import Any
 
 import numpy as np
 from numba import types
-from numpy.typing import NDArray
 
-from .._jit.compile import part, step
-from .._jit.lanes import clamp, short_loops
-from .._jit.memory import BYTES, ahead, at, fill
-from .recipe import READY, RECIPE, STEP
-
-# Each layout of an input, with the bits of a value. The last two need no table, and so run on vectors: "shifted" is hwc
-# that adds one number to each byte, and "scaled" is chw that multiplies each level by one number.
-LOOK_UPS = *product(("grey", "chw", "hwc"), (8, 16, 32, 64)), ("shifted", 8), ("scaled", 32)
+from ..._jit.kernel.compile import Source, part, step
+from ..._jit.kernel.lanes import clamp, short_loops
+from ..._jit.kernel.memory import ahead, at, fill
+from ..._jit.steps import BYTES
+from ..steps import READY, RECIPE
 
 
 @part
@@ -45,7 +39,8 @@ def _equalise(grey: Any, count: int, levels: Any) -> None:
         grey[i] = levels[grey[i]]
 
 
-def _grey_before(recipe: Any, out: Any) -> float:
+@step(RECIPE, BYTES)
+def grey_before(recipe: Any, out: Any) -> float:
     """Writes the crop in grey at its own size, and makes that the crop."""
     short_loops()
     wide, pixel_step, green = recipe.wide, recipe.pixel_step, recipe.channel_step
@@ -61,7 +56,8 @@ def _grey_before(recipe: Any, out: Any) -> float:
     return READY
 
 
-def _grey_after(recipe: Any, pixels: Any) -> float:
+@step(RECIPE, BYTES)
+def grey_after(recipe: Any, pixels: Any) -> float:
     """Leaves the grey levels at the start of the input's pixels."""
     short_loops()
     count, red, like_opencv = recipe.height * recipe.width, recipe.red, recipe.like_opencv
@@ -72,7 +68,7 @@ def _grey_after(recipe: Any, pixels: Any) -> float:
     return READY
 
 
-def _look_up(layout: str, bits: int) -> Callable[..., float]:
+def look_up(layout: str, bits: int) -> Source:
     kind = getattr(types, f"uint{bits}")
 
     def shifted(recipe: Any, pixels: Any, address: int) -> float:
@@ -110,23 +106,5 @@ def _look_up(layout: str, bits: int) -> Callable[..., float]:
         return READY
 
     planar = layout == "chw"
-    return {"shifted": shifted, "scaled": scaled, "grey": grey}.get(layout, colour)
-
-
-def grey_steps(before: bool) -> dict[str, int]:
-    """Gives the fields of a recipe that turn a crop grey."""
-    return {"after": step(_grey_after, STEP), "before": step(_grey_before, STEP) if before else 0}
-
-
-def look_up_step(layout: str, bits: int) -> int:
-    return step(_look_up, types.float64(RECIPE, BYTES, types.int64), layout, bits)
-
-
-def quickest(layout: str, table: NDArray[Any], swapped: bool, gain: float) -> str:
-    """The kind of look-up that gives exactly the table's values in this layout."""
-    if layout == "chw" and table.dtype == np.float32 and (table == np.float32(np.arange(256) * gain)).all():
-        return "scaled"
-    if layout == "hwc" and table.itemsize == 1 and not swapped:
-        shifts = table.view(np.uint8) - np.arange(256, dtype=np.uint8)
-        return "shifted" if (shifts == shifts[0, 0]).all() else layout
-    return layout
+    chosen = {"shifted": shifted, "scaled": scaled, "grey": grey}.get(layout, colour)
+    return step(RECIPE, BYTES, "int64")(chosen)

@@ -1,23 +1,19 @@
 """The steps that read a box's or a region's features from the maps. They trust every size and address in a MAP."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba import types
 
-from .._format.codes import GRID
-from .._jit.compile import part, step
-from .._jit.lanes import clamp, short_loops
-from .._jit.memory import FLOATS, ahead, at, call, fill, record
+from ..._format.codes import GRID
+from ..._jit.kernel.compile import Source, part, step
+from ..._jit.kernel.lanes import clamp, short_loops
+from ..._jit.kernel.memory import ahead, at, call, fill
+from ..._jit.steps import FLOATS, INTEGERS
+from ..steps import MAP
 
-MAP_TYPES = ("float32", "int8", "uint8", "float16")
-MAP = record(
-    *("raw", "average", "sums", "zero_point", "channels", "height", "width"),
-    "is_real",  # or else its values still need the tensor's scale
-    *("array_type", "dtype", "rank", "shape"),  # for `bind`, to find a map among the caller's own arrays
-)
+SPAN_WORDS = 2 * GRID  # the first column of each region in a row, and the one after its last
 _CELLS = types.Tuple([types.UniTuple(types.int64, 4), types.UniTuple(types.float32, 4)])  # rows or columns, and shares
 
 
@@ -34,7 +30,8 @@ def _vector_loops() -> None:
     """Leaves the loops to LLVM."""
 
 
-def _average(dtype: str, planar: bool) -> Callable[..., float]:
+def averager(dtype: str, layout: str) -> Source:
+    planar = layout == "chw"
     kind, real = (types.uint16, _half) if dtype == "float16" else (getattr(types, dtype), np.float32)
     # Gathering a vector from planes is slower than single loads, unless each value also has to be decoded.
     loops = short_loops if planar and dtype != "float16" else _vector_loops
@@ -45,6 +42,7 @@ def _average(dtype: str, planar: bool) -> Callable[..., float]:
         near = shares[0] * real(row[a * each]) + shares[1] * real(row[b * each])
         return near + shares[2] * real(row[c * each]) + shares[3] * real(row[d * each])
 
+    @step(MAP, _CELLS, _CELLS, FLOATS)
     def average(source: Any, rows: Any, columns: Any, out: Any) -> float:
         """Weighs the 16 cells of each channel. No load waits for another, which hides the time of cache misses."""
         loops()
@@ -64,7 +62,7 @@ def _average(dtype: str, planar: bool) -> Callable[..., float]:
     return average
 
 
-def _sums(dtype: str, planar: bool) -> Callable[..., float]:
+def summer(dtype: str, layout: str) -> Source:
     """For each region along some rows, the step writes the sum of each channel, and then the sums of the squares."""
     kind, real = (types.uint16, _half) if dtype == "float16" else (getattr(types, dtype), np.float32)
 
@@ -85,7 +83,7 @@ def _sums(dtype: str, planar: bool) -> Callable[..., float]:
                 add_with_squares(line, zero, width, spare)
             for region in range(GRID):
                 total = square = np.float32(0)
-                for column in range(*spans[region]):
+                for column in range(spans[2 * region], spans[2 * region + 1]):
                     total, square = total + spare[column], square + spare[width + column]
                 out[2 * region * channels + channel], out[(2 * region + 1) * channels + channel] = total, square
         return 0.0
@@ -94,15 +92,17 @@ def _sums(dtype: str, planar: bool) -> Callable[..., float]:
         fill(out, 2 * GRID * channels, 0)
         for row in range(*rows):
             for region in range(GRID):
-                for column in range(*spans[region]):
+                for column in range(spans[2 * region], spans[2 * region + 1]):
                     cell = at(kind, source.raw, (row * source.width + column) * source.channels)
                     add_with_squares(cell, np.float32(source.zero_point), channels, ahead(out, 2 * region * channels))
         return 0.0
 
-    return of_planes if planar else of_cells
+    as_step = step(MAP, "int64", types.UniTuple(types.int64, 2), INTEGERS, FLOATS, FLOATS)
+    return as_step(of_planes if layout == "chw" else of_cells)
 
 
-def _normalise(features: Any, count: int, zero_point: int) -> Any:
+@step(FLOATS, "int64", "int64")
+def normalise(features: Any, count: int, zero_point: int) -> Any:
     """Scales the features to unit length, and returns 1 if that could be done."""
     squares, zero = np.float32(0), np.float32(zero_point)
     for channel in range(count):
@@ -129,7 +129,8 @@ def _cells(low: float, high: float, size: int) -> tuple[Any, Any]:
     return (a, b, c, d), (np.float32(0.5) - near, near, np.float32(0.5) - far, far)
 
 
-def _sample(maps: int, count: int, normalise: int, corners: Any, out: Any) -> float:
+@step("int64", "int64", "int64", types.UniTuple(types.float64, 4), FLOATS)
+def sample(maps: int, count: int, normalise: int, corners: Any, out: Any) -> float:
     """Each map's mean over four points inside the box, at unit length, end to end. 0 if one cannot be used."""
     short_loops()
     (left, top, right, bottom), usable = corners, 1.0
@@ -139,18 +140,3 @@ def _sample(maps: int, count: int, normalise: int, corners: Any, out: Any) -> fl
         usable *= call(normalise, (out, source.channels, source.zero_point))
         out = ahead(out, source.channels)
     return usable
-
-
-def averager(dtype: str, planar: bool) -> int:
-    return step(_average, types.float64(MAP, _CELLS, _CELLS, FLOATS), dtype, planar)
-
-
-def summer(dtype: str, planar: bool) -> int:
-    span = types.UniTuple(types.int64, 2)
-    return step(_sums, types.float64(MAP, types.int64, span, types.UniTuple(span, GRID), FLOATS, FLOATS), dtype, planar)
-
-
-def sampler() -> tuple[int, int]:
-    """The step to call, and the one to hand to it."""
-    signature = types.float64(*[types.int64] * 3, types.UniTuple(types.float64, 4), FLOATS)
-    return step(_sample, signature), step(_normalise, types.float64(FLOATS, types.int64, types.int64))

@@ -1,10 +1,8 @@
 """The decision rule: one kernel, from raw tensors to a verdict's record, that allocates nothing.
 
-    distance = 1 - cos(autoencoder(features), prototype of the predicted class)
-    score    = the distance, the number of attributes that differ, or the fused score of `fused.py`
-    accepted = score + offset of the predicted class <= threshold
-
-The kernel is handed the address of a PLAN, since numba charges for each array that it is passed.
+distance = 1 - cos(autoencoder(features), prototype of the predicted class)
+score    = the distance, the number of attributes that differ, or the fused score of `fused.py`
+accepted = score + offset of the predicted class <= threshold
 """
 
 import math
@@ -12,10 +10,9 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba import types
 
-from .._format import codes
-from .._format.codes import (
+from ..._format import codes
+from ..._format.codes import (
     ATTRIBUTES,
     BAD_INPUT,
     FUSED,
@@ -26,29 +23,14 @@ from .._format.codes import (
     OTHER_CLASS,
     UNKNOWN_SUBJECT,
 )
-from .._jit.bind import bind
-from .._jit.compile import part, step
-from .._jit.lanes import dot, short_loops
-from .._jit.linear import LINEAR, SOURCE, highest
-from .._jit.memory import FLOATS, INTEGERS, SHORTS, ahead, at, call, record
-from .adapted import ADAPTATION
+from ..._jit.kernel.compile import part, step
+from ..._jit.kernel.lanes import dot, short_loops
+from ..._jit.kernel.linear import highest
+from ..._jit.kernel.memory import ahead, at, call
+from ..._jit.linear import LINEAR, SOURCE
+from ..steps import ADAPTATION, AUTOENCODER, FIRST_TAP, LOGITS, OUTPUT, PLAN
 
-OUTPUT, LOGITS, FIRST_TAP = range(3)  # in the plan's sources
-AUTOENCODER, DECODER, NOVELTY, MATCHER, FIRST_HEAD = range(5)  # in its linear maps, where each head has two
-
-PLAN = record(  # through which the rule finds a monitor's numbers and its room to work in
-    *("score", "classes", "groups", "values", "probabilities", "taps"),
-    *("sources", "linears", "adaptation", "fuse", "bind", "result"),
-    **dict.fromkeys(("order", "prototypes"), SHORTS),
-    **dict.fromkeys(("starts", "seen"), INTEGERS),
-    **dict.fromkeys(("coefficients", "templates", "offsets"), FLOATS),
-    **dict.fromkeys(("features", "by_class", "embeddings", "signals", "levels"), FLOATS),
-    **dict.fromkeys(("outputs", "others", "reading"), FLOATS),  # the parts of the record that follow `result`
-    threshold=types.float32,
-)
 RESULT = numba.from_dtype(codes.RESULT)
-SIGNATURE = types.boolean(types.int64, types.int64)
-_SOURCE_BYTES = SOURCE.size
 
 
 @part
@@ -132,27 +114,8 @@ def _decide(plan: Any) -> None:
         result.reason = INVALID_ATTRIBUTES if result.other == NO_CLASS else OTHER_CLASS
 
 
-def _point_at(plan: Any, arrays: int) -> float:
+@step(PLAN)
+def decide(plan: Any) -> float:
     short_loops()
-    fitting = bind(SOURCE, plan.sources + _SOURCE_BYTES, 1 + plan.taps, arrays)
-    at(SOURCE, plan.sources, OUTPUT).raw = at(SOURCE, plan.sources, LOGITS).raw
-    return fitting
-
-
-def binder() -> int:
-    """The step that lets a plan read the caller's arrays."""
-    return step(_point_at, types.float64(PLAN, types.int64))
-
-
-def judge(address: int, arrays: int) -> bool:
-    """Reads the plan's buffers if `arrays` is 0, or else the tuple with that id. False if it cannot read those."""
-    short_loops()
-    plan = at(PLAN, address, 0)
-    if arrays == 0:
-        for index in range(FIRST_TAP + plan.taps):
-            source = at(SOURCE, plan.sources, index)
-            source.raw = source.buffer
-    elif not (plan.bind and call(plan.bind, (plan, arrays))):
-        return False
     _decide(plan)
-    return True
+    return 0.0

@@ -5,15 +5,26 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from .._format.codes import MAX_PIXELS
-from .._format.contents import Pixels
-from .._jit.compile import part
-from .._jit.lanes import clamp, higher, short_loops
-from .._jit.memory import ahead, allocate, at, call, fill, release, start_of
-from .recipe import BLANK, NO_MEMORY, READY, RECIPE, TOO_LARGE
+from ..._format.codes import MAX_PIXELS
+from ..._jit.kernel.compile import part
+from ..._jit.kernel.lanes import clamp, higher, short_loops
+from ..._jit.kernel.memory import ahead, allocate, at, call, fill, on_stack, release
+from ..._jit.kernel.python import (
+    OBJECT,
+    STRIDED,
+    VIEW,
+    close_view,
+    entry,
+    is_instance,
+    item_of,
+    length_of,
+    let_go,
+    open_view,
+)
+from ..steps import BLANK, NO_MEMORY, READY, RECIPE, UNREADABLE
 from .resizes import copy_row
 
-SIGNATURE = types.int64(types.Array(types.uint8, 3, "A", readonly=True), types.int64, types.int64)
+_UINT8 = ord("B")
 
 
 @part
@@ -43,19 +54,11 @@ def _place(recipe: Any, pixels: Any) -> Any:
     return READY
 
 
-def prepare(crop: Pixels, address: int, out: int) -> Any:
-    """Fills the model's input at `out` from a crop with any strides, by the RECIPE at `address`.
-
-    Returns READY, or why not. Without a look-up, the input is the pixels themselves.
-    """
-    short_loops()
-    recipe, target = at(RECIPE, address, 0), at(types.uint8, out, 0)
-    recipe.crop, (recipe.tall, recipe.wide, channels) = start_of(crop), crop.shape
-    recipe.row_step, recipe.pixel_step, recipe.channel_step = crop.strides
-    area, size = recipe.tall * recipe.wide, 3 * recipe.height * recipe.width
-    if area > MAX_PIXELS:
-        return TOO_LARGE
-    if channels != 3 or _is_blank(recipe):
+@part
+def _prepare(recipe: Any, out: int) -> Any:
+    """Fills the input at `out`, and returns READY or why not. Without a look-up, the input is the pixels themselves."""
+    target, area, size = at(types.uint8, out, 0), recipe.tall * recipe.wide, 3 * recipe.height * recipe.width
+    if _is_blank(recipe):
         return BLANK
     sized = (recipe.tall == recipe.rows == recipe.height) & (recipe.wide == recipe.columns == recipe.width)
     packed = (recipe.row_step == 3 * recipe.wide) & (recipe.pixel_step == 3) & (recipe.channel_step == 1)
@@ -74,3 +77,33 @@ def prepare(crop: Pixels, address: int, out: int) -> Any:
         call(recipe.look_up, (recipe, pixels, out))
     release(memory)
     return outcome
+
+
+@part
+def _take(recipe: Any, view: Any) -> bool:
+    """Points the recipe at a colour or grey crop with any strides. False if the array is neither."""
+    channels = 1 if view.ndim == 2 else view.shape[2] if view.ndim == 3 else 0
+    if channels != 1 and channels != 3:
+        return False
+    recipe.crop, recipe.tall, recipe.wide = at(types.uint8, view.buf, 0), view.shape[0], view.shape[1]
+    recipe.row_step, recipe.pixel_step = view.strides[0], view.strides[1]
+    recipe.channel_step = view.strides[2] if channels == 3 else 0
+    return 0 < recipe.tall * recipe.wide <= MAX_PIXELS  # type: ignore[no-any-return]
+
+
+@entry("int64", "int64", OBJECT)
+def prepare(address: int, crops: int) -> int:
+    """Fills an input and an outcome of the RECIPE for each item of a list. Gives the number of those that failed."""
+    short_loops()
+    recipe, view, failures = at(RECIPE, address, 0), on_stack(VIEW, 1), 0
+    for row in range(min(length_of(crops), recipe.batch)):
+        crop, outcome, placed = item_of(crops, row), UNREADABLE, ahead(recipe.placements, 4 * row)
+        recipe.rows, recipe.columns, recipe.top, recipe.left = placed[0], placed[1], placed[2], placed[3]
+        if is_instance(crop, recipe.array_type) == 1 and open_view(crop, view, STRIDED, _UINT8):
+            if _take(recipe, view):
+                outcome = _prepare(recipe, recipe.inputs + row * recipe.input_bytes)
+            close_view(view)
+        let_go(crop)
+        recipe.outcomes[row] = outcome
+        failures += outcome != READY
+    return failures

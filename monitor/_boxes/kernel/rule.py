@@ -10,7 +10,7 @@ import numba
 import numpy as np
 from numba import types
 
-from .._format.codes import (
+from ..._format.codes import (
     BACKGROUND,
     BAD_INPUT,
     IMPLAUSIBLE_SIZE,
@@ -21,12 +21,13 @@ from .._format.codes import (
     OVERLOOKED,
     UNMONITORED,
 )
-from .._jit.bind import bind
-from .._jit.compile import part
-from .._jit.lanes import LANES, clamp, dot, higher, short_loops
-from .._jit.linear import LINEAR
-from .._jit.memory import FLOATS, INTEGERS, ahead, allocate, at, call, copy, fill, record, release, start_of
-from .contents import (
+from ..._jit.kernel.compile import part
+from ..._jit.kernel.lanes import clamp, dot, higher, short_loops
+from ..._jit.kernel.memory import address_of, ahead, allocate, at, call, copy, fill, release
+from ..._jit.kernel.python import OBJECT, bind, entry, length_of
+from ..._jit.linear import LANES, LINEAR
+from ..._jit.steps import BYTES, FLOATS, INTEGERS
+from ..contents import (
     APPEARANCE,
     BOX_RESULT,
     CONFIDENCE,
@@ -35,42 +36,30 @@ from .contents import (
     FIRST_SIZE_TERM,
     LEAST_TRUST,
     MAX_BOXES,
+    MAX_CANDIDATES,
     MAX_UNITS,
     SIZE,
     TERMS,
 )
-from .probability import PLACED, PROBABILITY, is_apart
-from .sampling import MAP
-from .visibility import NETWORK
-
-RULE = record(
-    *("classes", "labels", "maps", "features", "units", "scratch"),  # how many
-    *("hidden", "sample", "normalise"),  # a LINEAR, and two steps
-    "network",  # a NETWORK for the visibility, or 0
-    "probability",  # a PROBABILITY, or 0
-    ids=types.CPointer(types.float64),  # ascending
-    label_of=INTEGERS,
-    heads=FLOATS,  # for each head: its weights, then its bias
-    odds=FLOATS,  # TERMS for each label
-    limits=FLOATS,
-    threshold=types.float32,
+from ..steps import (
+    BAD_MAPS,
+    FINE,
+    MAP,
+    NETWORK,
+    NO_CONFIDENCE,
+    NO_MEMORY,
+    NO_SUCH_CLASS,
+    NOT_FINITE,
+    OUTSIDE,
+    PROBABILITY,
+    RULE,
+    TOO_MANY,
 )
-_MAP_WORDS, _PLACED_BYTES = MAP.size // 8, PLACED.size
-# What can be wrong with a box, by code.
-PROBLEMS = (
-    "",
-    "its box or its confidence holds NaN or infinity",
-    "its confidence is outside 0 to 1",
-    "its class is not one of the model's",
-    "its box is empty or lies outside the frame",
-    "the model's feature maps hold NaN, infinity or only zeros at its place",
-    f"the frame has more than {MAX_BOXES:,} boxes, and the rest are not judged",
-    "there is no memory left to judge it",
-)
-_FINE, _NOT_FINITE, _NO_CONFIDENCE, _NO_SUCH_CLASS, _OUTSIDE, BAD_MAPS, _TOO_MANY, _NO_MEMORY = range(len(PROBLEMS))
-IN_MODEL = (_NOT_FINITE, BAD_MAPS)  # the problems that show a failure of the model
+from .probability import PLACED, is_apart
 
-_HALF = MAX_UNITS // 2  # of a look
+_RESULT = numba.from_dtype(BOX_RESULT)
+_MAP_WORDS, _PLACED_BYTES = MAP.dtype.itemsize // 8, PLACED.dtype.itemsize
+_LOOK_AT, _HALF = BOX_RESULT.itemsize - MAX_UNITS, MAX_UNITS // 2  # a look ends the record
 _LEAST_CONFIDENCE = 1e-3
 _LEAST_SIDE = 1e-3  # of the input's
 
@@ -116,12 +105,12 @@ def _problem(box: Any, view: Any, known: bool) -> int:
     x, y, width, height, confidence = box[0], box[1], box[2], box[3], box[4]
     inside = x < view[4] and y < view[5] and x + width > view[2] and y + height > view[3]
     if not math.isfinite(np.float64(x) + y + width + height + confidence):
-        return _NOT_FINITE
+        return NOT_FINITE
     if not known:
-        return _NO_SUCH_CLASS
+        return NO_SUCH_CLASS
     if not 0 <= confidence <= 1.01:  # a quantised 1 may be a step higher
-        return _NO_CONFIDENCE
-    return _FINE if inside and width > 0 and height > 0 else _OUTSIDE
+        return NO_CONFIDENCE
+    return FINE if inside and width > 0 and height > 0 else OUTSIDE
 
 
 @part
@@ -140,14 +129,14 @@ def _decide(result: Any, label: int, background: int, odds: Any, limit: Any, thr
 
 
 @part
-def _direction(values: Any, count: int, result: Any, start: int) -> None:
+def _direction(values: Any, count: int, out: Any) -> None:
     short_loops()
     largest = np.float32(0)
     for index in range(count):
         largest = higher(largest, abs(values[index]))
     if largest > 0 and math.isfinite(largest):
         for index in range(count):
-            result.look[start + index] = np.int8(values[index] / largest * 127)
+            out[index] = np.int8(values[index] / largest * 127)
 
 
 @part
@@ -157,15 +146,16 @@ def _look(rule: Any, features: Any, units: Any, result: Any) -> None:
     The units know only what the fit needed. The sketch folds all features, so it also shows what the fit has missed.
     """
     short_loops()
+    look = at(types.int8, address_of(result), _LOOK_AT)
     fill(units, _HALF, 0)
     for start in range(0, rule.features, _HALF):
         sign = np.float32(-1 if start // _HALF % 2 else 1)
         for index in range(min(_HALF, rule.features - start)):
             units[index] += sign * features[start + index]
-    _direction(units, _HALF, result, 0)
+    _direction(units, _HALF, look)
     hidden = at(LINEAR, rule.hidden, 0)
     call(hidden.apply, (hidden, features, 1.0, units))
-    _direction(units, min(rule.units, _HALF), result, _HALF)
+    _direction(units, min(rule.units, _HALF), ahead(look, _HALF))
 
 
 @part
@@ -189,7 +179,7 @@ def _weigh(rule: Any, label: int, units: Any, terms: Any, trust: Any, result: An
     result.evidence = (
         CONFIDENCE if confidence >= higher(appearance, size) else APPEARANCE if appearance >= size else SIZE
     )
-    result.problem, result.log_odds = _FINE, total
+    result.problem, result.log_odds = FINE, total
     _decide(result, label, rule.labels, total, rule.limits[label], rule.threshold)
 
 
@@ -203,36 +193,36 @@ def _row_of(rule: Any, class_id: Any) -> int:
 
 
 @part
-def _count(counts: Any, confidence: Any) -> None:
+def _count(rule: Any, counts: Any, confidence: Any) -> None:
     for index in range(len(CONFIDENCES)):
-        counts[index] += confidence >= np.float32(CONFIDENCES[index])
+        counts[index] += confidence >= rule.confidences[index]
 
 
 @part
-def _place(rule: Any, view: Any, boxes: Any, candidates: Any, results: Any, placed: int) -> tuple[int, int]:
+def _place(rule: Any, view: Any, rows: Any, room: Any, placed: int) -> tuple[int, int]:
     """Starts each result, and lists what can be judged at `placed`. Gives how many are boxes, and how many in all."""
     short_loops()
-    given, reported, count = boxes.shape[0], 0, 0
-    for index in range(given + candidates.shape[0]):
+    (boxes, given, candidates, weak), (results, slots), reported, count = rows, room, 0, 0
+    for index in range(given + weak):
         is_candidate, slot = index >= given, min(index, given) + count - reported
-        if slot == results.shape[0]:
+        if slot == slots:
             break
         row = index - given if is_candidate else index
-        box, result = ahead(start_of(candidates) if is_candidate else start_of(boxes), 6 * row), results[slot]
+        box, result = ahead(candidates if is_candidate else boxes, 6 * row), at(_RESULT, results, slot)
         result.reason, result.predicted, result.other = BAD_INPUT, _row_of(rule, box[5]), NO_CLASS
         result.x, result.width = _in_frame(box[0], box[2], view[2], view[4], view[6])
         result.y, result.height = _in_frame(box[1], box[3], view[3], view[5], view[7])
         result.confidence = result.probability = box[4]
         result.problem = _problem(box, view, result.predicted != NO_CLASS)
         if index >= MAX_BOXES and not is_candidate:
-            result.problem = _TOO_MANY
+            result.problem = TOO_MANY
         if result.problem:
             continue
         if rule.label_of[result.predicted] == NO_CLASS:
             result.reason = UNMONITORED
             continue
         if not placed:
-            result.problem = _NO_MEMORY
+            result.problem = NO_MEMORY
             continue
         own = at(PLACED, placed, count)
         own.slot, own.label, own.confidence = slot, rule.label_of[result.predicted], box[4]
@@ -243,43 +233,55 @@ def _place(rule: Any, view: Any, boxes: Any, candidates: Any, results: Any, plac
     return reported, count
 
 
+@entry("float64", "int64", INTEGERS, OBJECT, FLOATS, FLOATS, "int64", FLOATS, "int64", BYTES, FLOATS, FLOATS, "int64")
 def judge(
-    address: int, table: Any, arrays: int, frame: Any, boxes: Any, candidates: Any, results: Any, seen: Any, sight: Any
+    address: int,
+    table: Any,
+    arrays: int,
+    frame: Any,
+    boxes: Any,
+    given: int,
+    candidates: Any,
+    weak: int,
+    records: Any,
+    seen: Any,
+    sight: Any,
+    sight_size: int,
 ) -> float:
     """Fills a result for each box by the RULE at `address`. It is bad input until every test has passed.
 
-    `table` holds a MAP for each feature map. Unless `arrays` is 0, it is the id of a tuple that holds those maps. A box
+    `table` holds a MAP for each feature map. Unless the tuple `arrays` is empty, it holds those maps. A box
     is x, y, width, height, confidence and class. `frame` is the view: the input's width and height, the frame's corners
     in it, and the frame's own width and height.
 
-    The results after those of the boxes are for `candidates`, which come the most confident first. Unless `sight` is
+    Up to MAX_CANDIDATES more records are for `candidates`, which come the most confident first. Unless `sight` is
     empty, it gets the estimate of visibility for the view `seen`, or zeros if there can be none.
 
     Returns the scene's familiarity, or -1 if the arrays cannot be read where they lie.
     """
     short_loops()
-    rule = at(RULE, address, 0)
-    head = 8 * rule.maps * _MAP_WORDS + _PLACED_BYTES * results.shape[0]
+    rule, results, slots = at(RULE, address, 0), address_of(records), given + min(weak, MAX_CANDIDATES)
+    head = 8 * rule.maps * _MAP_WORDS + _PLACED_BYTES * slots
     maps = allocate(head + 4 * (rule.scratch + rule.features + MAX_UNITS + CONTEXT + 2 * LANES))
     placed, scratch = maps + 8 * rule.maps * _MAP_WORDS if maps else 0, at(types.float32, maps + head, 0)
     features, network = ahead(scratch, rule.scratch), at(PROBABILITY, rule.probability, 0)
     units, terms = ahead(features, rule.features), ahead(features, rule.features + MAX_UNITS + LANES)
     familiarity = 1.0 if maps else 0.0
     if maps:
-        copy(start_of(table), rule.maps * _MAP_WORDS, at(types.int64, maps, 0))
-        if arrays and not bind(MAP, maps, rule.maps, arrays):
+        copy(table, rule.maps * _MAP_WORDS, at(types.int64, maps, 0))
+        if length_of(arrays) and not bind(MAP, maps, rule.maps, arrays):
             release(maps)
             return -1.0
         if rule.probability:
             familiarity = call(network.familiarity, (network, maps, scratch))
         fill(scratch, len(CONFIDENCES), 0)
     trust = LEAST_TRUST + (1 - LEAST_TRUST) * familiarity
-    reported, count = _place(rule, start_of(frame), boxes, candidates, results, placed)
+    reported, count = _place(rule, frame, (boxes, given, candidates, weak), (results, slots), placed)
     for index in range(count):
         box = at(PLACED, placed, index)
-        corners, result = (box.left, box.top, box.right, box.bottom), results[box.slot]
+        corners, result = (box.left, box.top, box.right, box.bottom), at(_RESULT, results, box.slot)
         if index < reported:
-            _count(scratch, box.confidence)
+            _count(rule, scratch, box.confidence)
         if not call(rule.sample, (maps, rule.maps, rule.normalise, corners, features)):
             continue
         _terms(corners, box.confidence, terms)
@@ -292,29 +294,35 @@ def judge(
                 network.estimate, (network, placed, reported, index, trust, features, terms, spare)
             )
             if index >= reported and result.probability >= network.least:
-                result.reason, result.problem = OVERLOOKED, _FINE
+                result.reason, result.problem = OVERLOOKED, FINE
                 _look(rule, features, units, result)
-    if sight.shape[0]:
-        visibility, out = at(NETWORK, rule.network, 0), start_of(sight)
-        if not (maps and call(visibility.estimate, (visibility, maps, start_of(seen), scratch, out))):
-            fill(out, sight.shape[0], 0)
+    if sight_size:
+        visibility = at(NETWORK, rule.network, 0)
+        if not (maps and call(visibility.estimate, (visibility, maps, seen, scratch, sight))):
+            fill(sight, sight_size, 0)
     release(maps)
     return familiarity
 
 
-def describe(sample: int, normalise: int, table: Any, frame: Any, boxes: Any, features: Any, terms: Any) -> None:
-    """What `judge` sees of each box, for the fit. It leaves out a box that it could not judge."""
+@entry("int64", "int64", "int64", INTEGERS, "int64", FLOATS, FLOATS, "int64", FLOATS, "int64", FLOATS)
+def describe(
+    sample: int,
+    normalise: int,
+    table: Any,
+    maps: int,
+    view: Any,
+    boxes: Any,
+    count: int,
+    features: Any,
+    channels: int,
+    terms: Any,
+) -> int:
+    """Writes what `judge` sees of each box, for the fit. It leaves out a box that it could not judge."""
     short_loops()
-    maps, count, view = np.int64(table.ctypes.data), table.shape[0] // _MAP_WORDS, start_of(frame)
-    for index in range(boxes.shape[0]):
-        box = ahead(start_of(boxes), index * boxes.shape[1])
+    for index in range(count):
+        box = ahead(boxes, 6 * index)
         if not _problem(box, view, True):
             corners = _corners(box, view)
-            call(sample, (maps, count, normalise, corners, ahead(start_of(features), index * features.shape[1])))
-            _terms(corners, box[4], ahead(start_of(terms), index * TERMS))
-
-
-_WORDS, _ROW, _TABLE = types.int64[::1], types.float32[::1], types.float32[:, ::1]
-_RESULTS = numba.from_dtype(BOX_RESULT)[::1]
-JUDGE = types.float64(types.int64, _WORDS, types.int64, _ROW, _TABLE, _TABLE, _RESULTS, _ROW, _ROW)
-DESCRIBE = types.void(types.int64, types.int64, _WORDS, _ROW, _TABLE, _TABLE, _TABLE)
+            call(sample, (address_of(table), maps, normalise, corners, ahead(features, index * channels)))
+            _terms(corners, box[4], ahead(terms, index * TERMS))
+    return 0

@@ -1,0 +1,17 @@
+"""Tells which source a piece of machine code was compiled from."""
+
+import hashlib
+from functools import cache
+from pathlib import Path
+
+# The kernels, and every file that they take a constant from. A test keeps this list whole.
+SOURCES = "*/kernel/*.py", "*/steps.py", "*/contents.py", "_format/codes.py", "_jit/cache.py", "_jit/linear.py"
+# Their digest, for an install that has only .pyc files. A test keeps it up to date.
+RELEASED = "eb9838866d55c37079b6320217f6bac6635de9b8ec321b46d4353ec44e0ea0d7"
+
+
+@cache
+def source_stamp() -> str:
+    package = Path(__file__).parents[1]
+    sources = [path.read_bytes() for pattern in SOURCES for path in sorted(package.glob(pattern))]
+    return hashlib.sha256(b"".join(sources)).hexdigest() if sources else RELEASED
