@@ -66,7 +66,7 @@ class Attached(Front, ABC):
         return self._pipeline.condition(camera)
 
     def _release(self) -> None:
-        self._session.backend.close()
+        self._session.close()
 
 
 class Classifier(Attached):

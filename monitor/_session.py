@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,6 +59,10 @@ def run_probe(path: Path, backend: Backend, preprocessing: Preprocessing) -> Non
 
 def _cause(error: Exception) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())}"
+
+
+def _closed(_: Sequence[Any]) -> NoReturn:
+    raise ValueError("the model is closed")
 
 
 class Session:
@@ -129,6 +133,11 @@ class Session:
                     "a batch failed (%s), so each of its crops runs alone", _cause(error)
                 )
             return self._in_parts(images, 1)
+
+    def close(self) -> None:
+        """Frees the model. `fill` and `check` may hold its memory too."""
+        self.backend.close()
+        self.fill = self.check = _closed
 
     def _in_parts(self, images: Sequence[Any], size: int) -> FrameResult[Any]:
         result: FrameResult[Any] = FrameResult()

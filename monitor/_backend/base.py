@@ -18,7 +18,7 @@ from .._jit.arena import aligned
 class Backend(ABC):
     """Runs a model on one crop, or on a batch of them. Not thread-safe.
 
-    The arrays keep their addresses for as long as the backend lives, also after `close`. Only a tensor that `varies`
+    The arrays keep their addresses until `close`, and stay readable after it. Only a tensor that `varies`
     differs: each run puts a new flat array of all its rows into `tensors`, and its entry in `batches` is empty.
     """
 

@@ -2,7 +2,7 @@
 
 import ctypes
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -18,6 +18,12 @@ from .held import held_input
 from .model_file import with_outputs
 
 _STDERR = 2
+# With only these operators, every shape follows from the input's shape, so no run moves a tensor.
+_FIXED_SHAPES = frozenset(
+    """ADD AVERAGE_POOL_2D CONCATENATION CONV_2D DELEGATE DEPTHWISE_CONV_2D DEQUANTIZE FULLY_CONNECTED HARD_SWISH
+    LEAKY_RELU LOGISTIC MAX_POOL_2D MEAN MUL PAD QUANTIZE RELU RELU6 RESHAPE RESIZE_NEAREST_NEIGHBOR SOFTMAX
+    STRIDED_SLICE SUB TRANSPOSE""".split()  # noqa: SIM905
+)
 _own_process = ContextVar("plausi owns stderr", default=False)
 
 
@@ -46,7 +52,7 @@ def open_interpreter(
             experimental_delegates=loaded,
             experimental_op_resolver_type=resolvers.AUTO if optimise else resolvers.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
         )
-        if loaded and not _is_delegated(interpreter):
+        if loaded and "DELEGATE" not in _operators(interpreter):
             raise InputError(
                 f"no delegate takes a node of {path}, so the model would run on the CPU: "
                 "check that the delegate supports the model's operators and types, or leave it out"
@@ -79,10 +85,18 @@ def read_output(interpreter: Any, slot: int) -> NDArray[Any]:
         raise
 
 
-def _is_delegated(interpreter: Any) -> bool:
-    """Whether a delegate has taken a node. The built-in XNNPACK takes none until tensors are allocated."""
+def _operators(interpreter: Any) -> set[str]:
+    """The names of its nodes, with DELEGATE once one has taken any. XNNPACK takes none until tensors are allocated."""
     graph = interpreter._interpreter  # no public call lists the nodes
-    return any(graph.NodeName(index) == "DELEGATE" for index in range(graph.NumNodes()))
+    return {graph.NodeName(index) for index in range(graph.NumNodes())}
+
+
+def _in_place(interpreter: Any, slot: int) -> NDArray[Any]:
+    """The tensor's own memory. The interpreter refuses to run while one of its own views is alive."""
+    view = interpreter.tensor(slot)()
+    memory = (ctypes.c_char * view.nbytes).from_address(view.ctypes.data)
+    memory.owner = interpreter  # type: ignore[attr-defined]
+    return np.frombuffer(memory, view.dtype)
 
 
 def _import_runtime(path: Path) -> Any:
@@ -131,7 +145,7 @@ def _quiet_stderr() -> Iterator[None]:
 
 
 class TfliteBackend(Backend):
-    """Copies in and out, because the interpreter may move its arena, and refuses to run while it is viewed.
+    """Its arrays are the interpreter's own memory where that cannot move. Otherwise each run copies in and out.
 
     A free batch axis stays at 1. Another size makes the interpreter allocate again and a delegate compile again, and
     on a CPU a batch is no quicker.
@@ -156,22 +170,37 @@ class TfliteBackend(Backend):
             buffers = {slot: buffers_for(tensor, batch, samples[slot], batch) for slot, tensor in distinct.items()}
         inputs.fill(0)
         self._interpreter = interpreter
-        self._fed, self._view_input = inputs.reshape(samples[input.slot].shape), interpreter.tensor(input.slot)
-        fixed = [slot for slot, tensor in distinct.items() if not tensor.varies]
-        self._copies = [(buffers[slot][0].reshape(samples[slot].shape), interpreter.tensor(slot)) for slot in fixed]
         self._varying = [(at, tensor.slot) for at, tensor in enumerate(tensors) if tensor.varies]
+        self._copies: list[tuple[NDArray[Any], Callable[[], NDArray[Any]]]] = []
+        self._view_input: Callable[[], NDArray[Any]] | None = None
+        # A second input could hold a size, and a delegate may keep tensors in memory of its own.
+        stays = _operators(interpreter) <= _FIXED_SHAPES and len(interpreter.get_input_details()) == 1
+        if stays and not delegates and not any(tensor.single or tensor.varies for tensor in tensors):
+            inputs = _in_place(interpreter, input.slot)
+            for slot, tensor in distinct.items():
+                values = _in_place(interpreter, slot)
+                buffers[slot] = values.reshape(batch, -1), values[: tensor.size]
+        else:
+            self._fed, self._view_input = inputs.reshape(samples[input.slot].shape), interpreter.tensor(input.slot)
+            fixed = [slot for slot, tensor in distinct.items() if not tensor.varies]
+            self._copies = [(buffers[s][0].reshape(samples[s].shape), interpreter.tensor(s)) for s in fixed]
         self.inputs, self.batches = inputs.reshape(batch, *input.shape), [buffers[tensor.slot][0] for tensor in tensors]
         self.input, self.tensors = self.inputs[0], [buffers[tensor.slot][1] for tensor in tensors]
 
     def run(self, count: int = 1) -> None:
+        if self._view_input is None:
+            self._interpreter.invoke()
+            return
         self._view_input()[...] = self._fed
         self._interpreter.invoke()
         for buffer, view in self._copies:
             buffer[...] = view()
-        if self._varying:
-            for at, slot in self._varying:
-                self.tensors[at] = read_output(self._interpreter, slot).ravel()
+        for at, slot in self._varying:
+            self.tensors[at] = read_output(self._interpreter, slot).ravel()
 
     def close(self) -> None:
+        """Arrays that lie in the interpreter keep it alive, so they become copies."""
+        self.inputs, self.input = self.inputs.copy(), self.input.copy()
+        self.batches, self.tensors = list(map(np.copy, self.batches)), list(map(np.copy, self.tensors))
         self._copies = []
         self._interpreter = self._view_input = None

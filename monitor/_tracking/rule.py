@@ -70,14 +70,16 @@ class Evidence:
         self.verdict = PENDING
 
     def add(self, verdict: Verdict, rule: TrackRule) -> None:
-        if verdict._reason == OVERLOOKED:  # which keeps the track alive, but speaks neither for nor against it
+        reason = verdict._reason
+        if reason == OVERLOOKED:  # which keeps the track alive, but speaks neither for nor against it
             return
         self.frames += 1
-        if verdict._reason == OK:
+        if reason == OK:
             self.accepts += 1
             self.misses = 0
             class_id = verdict._knowledge.ids[verdict._row]
-            if class_id == self.class_id or verdict._vote == self.leader:
+            vote = self.leader if class_id == self.class_id else verdict._vote
+            if vote == self.leader:
                 lead = self.lead + 1
                 self.lead, self.class_id = lead if lead < rule.most else rule.most, class_id
                 if class_id != self.verdict.class_id:
@@ -90,9 +92,9 @@ class Evidence:
             if self.lead >= rule.dissent:
                 self.lead, self.streak = self.lead - rule.dissent, 0
             else:
-                self.leader, self.class_id, self.lead, self.streak = verdict._vote, class_id, 1, 1
+                self.leader, self.class_id, self.lead, self.streak = vote, class_id, 1, 1
             self._withdraw()
-        elif verdict._reason == UNMONITORED:
+        elif reason == UNMONITORED:
             self.lead, self.streak = max(self.lead - rule.dissent, 0), 0
             self.verdict = _shared("unmonitored", verdict.class_id, verdict.label)
             return
@@ -108,5 +110,5 @@ class Evidence:
 
     def _withdraw(self) -> None:
         """Stops reporting a class. A rejected track stays rejected."""
-        if self.verdict:
+        if self.verdict.class_id is not None:
             self.verdict = PENDING

@@ -11,28 +11,33 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from llvmlite.binding import get_host_cpu_name
 
 from plausi.bench._latency.against import TOLERANCE
-from plausi.monitor import Monitor
-from plausi.monitor._jit.cache import folders
-from plausi.monitor._jit.lanes import LANES
-from plausi.monitor._jit.linear import WEIGHT_TYPES, applier
+from plausi.bench._latency.board import describe_board
+from plausi.monitor import Monitor, attach_detector
+from plausi.monitor._jit.cache import machine_code
+from plausi.monitor._jit.linear import APPLY, LANES, WEIGHT_TYPES
 
 RECORDED = Path(os.environ["PLAUSI_RECORDED"])
 
 
 def test_this_is_a_cortex_a53():
-    assert (platform.machine(), get_host_cpu_name()) == ("aarch64", "cortex-a53")
+    assert (platform.machine(), describe_board()["cpu"]) == ("aarch64", "Cortex-A53")
 
 
 @pytest.mark.parametrize("weights", WEIGHT_TYPES)
 def test_the_projection_multiplies_and_adds_with_neon(tmp_path, weights):
-    """numba shows no assembly for a cached kernel, so this disassembles the object in the cache."""
-    applier(weights, LANES)
-    (cached,) = (path.read_bytes() for path in folders()[0].glob(f"*-_apply-{weights}-{LANES}.*.kernel"))
-    (tmp_path / "apply.o").write_bytes(cached[cached.index(b"\x7fELF") :])
-    command = ["aarch64-linux-gnu-objdump", "--disassemble", "--no-show-raw-insn", tmp_path / "apply.o"]
+    (tmp_path / "apply").write_bytes(machine_code(APPLY.names[weights, LANES]).image)
+    command = [
+        "aarch64-linux-gnu-objdump",
+        "-D",
+        "-b",
+        "binary",
+        "-m",
+        "aarch64",
+        "--no-show-raw-insn",
+        tmp_path / "apply",
+    ]
     assembly = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     blocks = re.split(r"\t(?:b|b\.\w+|bl|blr|[ct]bn?z|ret)\s", assembly)
     loops = [block for block in blocks if "rbit" in block]  # which finds the next input that is not zero
@@ -40,13 +45,14 @@ def test_the_projection_multiplies_and_adds_with_neon(tmp_path, weights):
     assert {"int8" if "scvtf" in block else "float32" for block in wide} == {weights}
 
 
-def test_after_plausi_compile_a_start_from_a_read_only_disk_compiles_nothing(tmp_path, toy):
-    """.ci/arm has run that command. Here the compiler itself is broken, and nothing is written."""
-    cache = shutil.copytree(RECORDED / "cache", tmp_path / "cache")
-    before = {path: path.stat().st_mtime_ns for path in [cache, *cache.rglob("*")]}
+def test_a_start_from_the_shipped_machine_code_compiles_nothing(tmp_path, toy):
+    """.ci/arm has made that code on x86. Here numba cannot be imported, and nothing is written."""
+    kernels = shutil.copytree(RECORDED / "kernels", tmp_path / "kernels")
+    before = {path: path.stat().st_mtime_ns for path in [kernels, *kernels.rglob("*")]}
     code = """
-import sys, numpy, numba.core.compiler
-numba.core.compiler.compile_extra = None
+import sys
+sys.modules.update(numba=None, llvmlite=None)
+import numpy
 from plausi.monitor import attach
 print(attach(sys.argv[1], sys.argv[2])(numpy.load(sys.argv[3])["images"][0]).reason)
 """
@@ -56,10 +62,32 @@ print(attach(sys.argv[1], sys.argv[2])(numpy.load(sys.argv[3])["images"][0]).rea
         environment = os.environ | {"NUMBA_CACHE_DIR": str(folder)}
         return subprocess.run(command, env=environment, capture_output=True, text=True)
 
-    done = start(cache)
+    done = start(kernels)
     assert (done.stdout, done.stderr) == ("ok\n", "")
-    assert {path: path.stat().st_mtime_ns for path in [cache, *cache.rglob("*")]} == before
-    assert "not callable" in start(tmp_path / "empty").stderr
+    assert {path: path.stat().st_mtime_ns for path in [kernels, *kernels.rglob("*")]} == before
+    assert "there is no numba to compile it" in start(tmp_path / "empty").stderr
+
+
+def test_the_board_can_compile_a_step_itself(tmp_path, monkeypatch):
+    name = APPLY.names["int8", LANES]
+    shipped = machine_code(name)
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    assert machine_code(name) == shipped
+    assert [path.name for path in tmp_path.rglob("*.kernel")] == [f"{name}.aarch64.kernel"]
+
+
+@pytest.mark.parametrize("name", [path.stem for path in sorted(RECORDED.glob("detectors/*.npz"))] or ["none recorded"])
+def test_a_detectors_verdicts_equal_those_of_x86(name):
+    due = np.load(RECORDED / f"detectors/{name}.npz")
+    with attach_detector(due["model"].item(), due["monitor"].item()) as detector:
+        results = [detector(frame) for frame in due["frames"]]
+    verdicts = [verdict for result in results for verdict in result]
+    assert {"ok"} < set(due["reason"])
+    assert [verdict.reason for verdict in verdicts] == due["reason"].tolist()
+    np.testing.assert_allclose(
+        [(*v.box, v.score or 0, v.probability) for v in verdicts], due["figures"], atol=TOLERANCE
+    )
+    np.testing.assert_allclose([result.visibility or 0 for result in results], due["visibility"], atol=TOLERANCE)
 
 
 @pytest.mark.parametrize("name", [path.name for path in sorted(RECORDED.glob("*.plausi"))] or ["nothing recorded"])

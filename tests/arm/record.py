@@ -1,8 +1,9 @@
-"""Records a classifier's tensors and this machine's verdicts on them, for on_arm.py to judge again.
+"""Records this machine's verdicts, for on_arm.py to judge again.
 
-The frames are the drawn crops and, if $PLAUSI_DATA is set, real ones.
+A classifier's are on the tensors of drawn crops and, if $PLAUSI_DATA is set, of real ones. Those of the golden
+detectors are on drawn frames.
 
-usage: python tests/arm/record.py FOLDER MODEL MONITOR [MODEL MONITOR ...]
+usage: PYTHONPATH=tests python tests/arm/record.py FOLDER MODEL MONITOR [MODEL MONITOR ...]
 """
 
 import os
@@ -11,9 +12,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import toy
+import toy_detector
 
 from plausi.bench._latency.crops import drawn_crops, read_crops
-from plausi.monitor import Monitor, attach
+from plausi.monitor import Monitor, attach, attach_detector
 
 
 def record(folder, model, path, crops):
@@ -29,6 +32,21 @@ def record(folder, model, path, crops):
     shutil.copyfile(path, folder / path.name)
 
 
+def record_detector(folder, model, monitor):
+    frames = [scene(seed)[0] for seed in range(10) for scene in (toy_detector.scene, toy_detector.dusk)]
+    with attach_detector(model, monitor) as detector:
+        results = [detector(frame) for frame in frames]
+    verdicts = [verdict for result in results for verdict in result]
+    folder.mkdir(exist_ok=True)
+    np.savez(
+        folder / monitor.stem,
+        **{"model": str(model), "monitor": str(monitor), "frames": frames},
+        reason=[verdict.reason for verdict in verdicts],
+        figures=[(*verdict.box, verdict.score or 0, verdict.probability) for verdict in verdicts],
+        visibility=[result.visibility or 0 for result in results],
+    )
+
+
 if __name__ == "__main__":
     folder, *files = map(Path, sys.argv[1:])
     crops = drawn_crops()
@@ -37,3 +55,5 @@ if __name__ == "__main__":
     folder.mkdir(parents=True, exist_ok=True)
     for model, monitor in zip(files[::2], files[1::2], strict=True):
         record(folder, model, monitor, crops)
+    for name in "detector", "visibility", "probability":
+        record_detector(folder / "detectors", toy.GOLDEN / "v1-detector.onnx", toy.GOLDEN / f"v1-{name}.plausi")

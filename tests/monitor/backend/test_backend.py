@@ -5,14 +5,16 @@ import importlib
 import importlib.util
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from plausi.monitor._backend import tflite
 from plausi.monitor._backend.loader import open_backend
-from plausi.monitor._backend.tflite import _is_delegated, without_banner
+from plausi.monitor._backend.tflite import _operators, without_banner
 from plausi.monitor._format.errors import InputError
 from plausi.monitor._format.tensor import Tensor
 
@@ -188,9 +190,27 @@ def test_a_delegate_that_takes_no_node_is_refused():
 
 
 @needs_tflite
+@pytest.mark.parametrize("name", ["float.tflite", "uint8.tflite"])
+def test_tensors_that_are_read_in_place_equal_their_copies_and_closing_frees_the_interpreter(monkeypatch, name):
+    in_place = opened(name)
+    monkeypatch.setattr(tflite, "_FIXED_SHAPES", tflite._FIXED_SHAPES - {"FULLY_CONNECTED"})
+    copying = opened(name)
+    for image in np.random.default_rng(0).integers(0, 256, (3, 8, 8, 3)):
+        for backend in in_place, copying:
+            show(backend, image)
+        np.testing.assert_equal(in_place.tensors, copying.tensors)
+    slot = TENSORS[name][1].slot
+    for backend in in_place, copying:
+        assert np.shares_memory(backend.tensors[0], backend._interpreter.tensor(slot)()) == (backend is in_place)
+    interpreter = weakref.ref(in_place._interpreter)
+    in_place.close()
+    assert interpreter() is None
+
+
+@needs_tflite
 def test_the_nodes_that_a_delegate_takes_are_seen():
     """XNNPACK stands in for an accelerator's delegate."""
-    assert _is_delegated(opened("float.tflite")._interpreter)
+    assert "DELEGATE" in _operators(opened("float.tflite")._interpreter)
 
 
 @needs_onnx
