@@ -70,7 +70,7 @@ SIGNATURES_1_1 = {
     "decode=None)",
     "Classifier.frame": "(self, image, boxes, *, tracks=None, stamp=None, camera=None)",
     "Detector.__call__": "(self, frame, *, stamp=None, camera=None)",
-    "Frame": "(buffer, format, width, height, stride=None)",
+    "Frame": "(buffer, format, width, height, stride=None, *, offsets=None, colours='bt601')",
     "Guard": "(monitor, *, channels='rgb', log=None, track_rule='steady')",
     "Guard.__call__": "(self, logits, *features, crop=None, track=None, stamp=None, camera=None, box=None)",
     "Guard.batch": "(self, logits=(), *features, crops=None, tracks=None, stamp=None, camera=None, boxes=None)",
@@ -109,7 +109,7 @@ ADDED_ARGUMENTS_1_1 = {
     "bench": "--preprocess --decode",
     "review": "--model --preprocess",
     "log replay": "--preprocess --marks",
-    "compile": "",
+    "compile": "--for --out -o",
 }
 ARGUMENTS_1_1 = {command: f"{ARGUMENTS.get(command, '')} {added}" for command, added in ADDED_ARGUMENTS_1_1.items()}
 

@@ -28,16 +28,7 @@ def test_this_is_a_cortex_a53():
 @pytest.mark.parametrize("weights", WEIGHT_TYPES)
 def test_the_projection_multiplies_and_adds_with_neon(tmp_path, weights):
     (tmp_path / "apply").write_bytes(machine_code(APPLY.names[weights, LANES]).image)
-    command = [
-        "aarch64-linux-gnu-objdump",
-        "-D",
-        "-b",
-        "binary",
-        "-m",
-        "aarch64",
-        "--no-show-raw-insn",
-        tmp_path / "apply",
-    ]
+    command = ["aarch64-linux-gnu-objdump", "-D", "-bbinary", "-maarch64", "--no-show-raw-insn", tmp_path / "apply"]
     assembly = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     blocks = re.split(r"\t(?:b|b\.\w+|bl|blr|[ct]bn?z|ret)\s", assembly)
     loops = [block for block in blocks if "rbit" in block]  # which finds the next input that is not zero

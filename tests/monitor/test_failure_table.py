@@ -41,7 +41,7 @@ TESTS = {
     "The weight files are overwritten after `attach`": [
         "backend/test_checked_model.py::test_writing_over_external_weights_changes_no_verdict",
     ],
-    "The compile cache is damaged, or is empty and read-only": [
+    "The machine code is missing, damaged or foreign": [
         "kernel/test_start.py::test_a_damaged_or_foreign_file_is_never_run_and_heals",
         "kernel/test_start.py::test_a_first_start_needs_no_c_compiler_and_no_disk_and_ignores_the_nodes_settings_for_numba",
     ],
