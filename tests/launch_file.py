@@ -12,18 +12,6 @@ FILE = SHIPPED / "plausi.launch.xml"
 VARIABLE = r"\$\(var (\w+)\)"
 
 
-def by_launch(**values):
-    """Needs ros2/launch, which comes with ROS and is not on PyPI."""
-    from launch import LaunchContext
-    from launch.frontend import Parser
-    from launch.utilities import perform_substitutions
-
-    root, parser = Parser.load(str(FILE))
-    context = LaunchContext()
-    context.launch_configurations.update(values)
-    return [perform_substitutions(context, word) for word in parser.parse_description(root).entities[-1].cmd]
-
-
 def by_its_rule(**values):
     """launch splits each piece of text between two variables on its own, and fills in the values afterwards."""
     launch = ElementTree.parse(FILE)
