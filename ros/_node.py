@@ -21,6 +21,7 @@ from sensor_msgs.msg import CompressedImage, Image
 from ..data._recordings.encodings import ImageDecoder
 from ..data._recordings.messages import Pair, Pairing, captured
 from ..monitor._attached import Attached, Classifier, Detector, attach_any
+from ..monitor._backend.onnx import parse_provider
 from ..monitor._boxes.verdict import BoxVerdict
 from ..monitor._capture import Numbering, Outcome, judge
 from ..monitor._file import refuse_other_options
@@ -254,7 +255,8 @@ def _attach(
     log = (
         Log(settings.log, crops=settings.log_crops, max_bytes=settings.log_max_bytes or None) if settings.log else None
     )
-    runtime = {"threads": settings.threads, "providers": [settings.provider] if settings.provider else None}
+    providers = [parse_provider(settings.provider)] if settings.provider else None
+    runtime = {"threads": settings.threads, "providers": providers}
     return attach_any(model, monitor, log=log, track_rule=settings.track_rule, **runtime, **functions)
 
 

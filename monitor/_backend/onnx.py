@@ -3,9 +3,11 @@
 import hashlib
 import json
 import os
+import re
+import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import contextmanager, nullcontext
+from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -18,6 +20,7 @@ from .._jit.arena import aligned
 from .base import Backend, buffers_for, fed_shape, import_runtime, refusing
 from .held import held_input
 from .model_file import ModelFile, with_outputs
+from .protobuf import fields
 from .qdq_branch import with_branches
 
 Provider = str | tuple[str, Mapping[str, Any]]
@@ -25,6 +28,23 @@ Provider = str | tuple[str, Mapping[str, Any]]
 _CPU = "CPUExecutionProvider"
 _TENSORRT = "TensorrtExecutionProvider"
 _FATAL_ONLY = 4  # Every error is raised as well as logged.
+_PREFIX_OPTION, _PREFIX_VARIABLE = "trt_engine_cache_prefix", "ORT_TENSORRT_CACHE_PREFIX"
+_ENVIRONMENT = threading.Lock()
+_WEIGHT_FILE_KEY = re.compile(rb"\x0a\x08location(?=\x12)")  # in a tensor's `external_data`, before the file's name
+
+
+def parse_provider(text: str) -> tuple[str, dict[str, str]]:
+    """Turns `NAME` or `NAME:key=value,key=value` into onnxruntime's name and options."""
+    name, colon, listed = (part.strip() for part in text.partition(":"))
+    options: dict[str, str] = {}
+    for item in listed.split(",") if colon else ():
+        key, _, value = (part.strip() for part in item.partition("="))
+        if not key or not value:
+            raise InputError(f"the provider {text!r} has the option {item!r}; write NAME:key=value,key=value")
+        if key in options:
+            raise InputError(f"the provider {text!r} has the option {key!r} twice; give it once")
+        options[key] = value
+    return name, options
 
 
 def open_session(
@@ -60,7 +80,9 @@ def open_session(
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         # In this order a Shape runs as soon as it can, so the trace's Shape nodes keep no tensor alive.
         options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
-    session = onnxruntime.InferenceSession(model, options, providers=list(providers) or [_CPU], enable_fallback=0)
+    knows_folder = tuple(map(int, onnxruntime.__version__.split(".")[:2])) >= (1, 21)
+    with nullcontext(model) if knows_folder else _beside_weights(path, model) as source:
+        session = onnxruntime.InferenceSession(source, options, providers=list(providers) or [_CPU], enable_fallback=0)
     # A provider whose libraries are missing is dropped with only a warning.
     _require(names, session.get_providers(), "did not start")
     session.disable_fallback()
@@ -94,18 +116,14 @@ def _require(names: Sequence[str], usable: Sequence[str], problem: str) -> None:
 
 
 @contextmanager
-def _profile_folder(needed: bool) -> Iterator[Path | None]:
-    if not needed:
-        yield None
-        return
+def _temporary_folder(purpose: str) -> Iterator[Path]:
     try:
-        folder = TemporaryDirectory(prefix="plausi-")
+        with TemporaryDirectory(prefix="plausi-") as name:
+            yield Path(name)
     except OSError as error:
         raise InputError(
-            f"cannot check the provider: {error.strerror}; set TMPDIR to a folder that can be written"
+            f"cannot {purpose}: {error.strerror}; set TMPDIR to a folder that can be written and has room"
         ) from error
-    with folder as name:
-        yield Path(name)
 
 
 def _require_nodes(session: Any, provider: str, path: Path) -> None:
@@ -128,25 +146,57 @@ def _private_weights(file: ModelFile) -> Iterator[Path]:
     if not file.weights:
         yield file.path
         return
-    try:
-        with TemporaryDirectory(prefix="plausi-") as folder:
-            for name, data in file.weights.items():
-                (copy := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
-                copy.write_bytes(data)
-            yield Path(folder, file.path.name)
-    except OSError as error:
-        raise InputError(
-            f"cannot make a private copy of the weights of {file.path}: {error.strerror}; "
-            "set TMPDIR to a folder with room for them, or save the model as one file"
-        ) from error
+    with _temporary_folder(f"make a private copy of the weights of {file.path}") as folder:
+        for name, data in file.weights.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(data)
+        yield folder / file.path.name
 
 
-def _keyed(provider: Provider, file: ModelFile, tapped: bytes) -> Provider:
-    """TensorRT names a cached engine after the graph and not its weights, so it would run an older model's engine."""
-    if isinstance(provider, str) or provider[0] != _TENSORRT:
-        return provider
+@contextmanager
+def _beside_weights(path: Path, model: bytes) -> Iterator[bytes | str]:
+    """What onnxruntime 1.20 can load. It finds external weights only beside a file, so it gets one, and links."""
+    named: set[str] = set()
+    for key in _WEIGHT_FILE_KEY.finditer(model):
+        _, name = next(fields(model, slice(key.end(), len(model))))
+        named.update(PurePath(os.fsdecode(model[name])).parts[:1])
+    if not named:
+        yield model
+        return
+    with _temporary_folder(f"load the weights of {path}") as folder:
+        (folder / path.name).write_bytes(model)
+        for entry in path.absolute().parent.iterdir():
+            if entry.name in named:
+                (folder / entry.name).symlink_to(entry)
+        yield str(folder / path.name)
+
+
+@contextmanager
+def _own_engine_cache(providers: Sequence[Provider], file: ModelFile, tapped: bytes) -> Iterator[Sequence[Provider]]:
+    """The providers for a session that starts inside this block, with the model's digest in the name of its engines.
+
+    TensorRT names a cached engine after the graph and not its weights, so it would run an older model's engine.
+    """
+    if _TENSORRT not in (names := _names(providers)):
+        yield providers
+        return
     key = f"{file.digest().hex()[:16]}_{hashlib.sha256(tapped).hexdigest()[:8]}"
-    return _TENSORRT, {**provider[1], "trt_engine_cache_prefix": provider[1].get("trt_engine_cache_prefix", "") + key}
+    at = names.index(_TENSORRT)
+    if not isinstance(provider := providers[at], str) and (options := provider[1]):
+        keyed = _TENSORRT, {**options, _PREFIX_OPTION: options.get(_PREFIX_OPTION, "") + key}
+        yield [*providers[:at], keyed, *providers[at + 1 :]]
+        return
+    # With no options it reads all its settings from the environment. One option would make it ignore them.
+    with _ENVIRONMENT:
+        before = os.environ.get(_PREFIX_VARIABLE)
+        os.environ[_PREFIX_VARIABLE] = (before or "") + key
+        try:
+            yield providers
+        finally:
+            if before is None:
+                del os.environ[_PREFIX_VARIABLE]
+            else:
+                os.environ[_PREFIX_VARIABLE] = before
 
 
 def _widened(array: NDArray[Any], count: int) -> tuple[int, ...]:
@@ -171,12 +221,11 @@ class OnnxBackend(Backend):
             model, tensors = with_branches(file.data, tensors)
             model = with_outputs(model, "onnx", tensors)
             distinct = {tensor.name: tensor for tensor in tensors}
-            providers = [_keyed(provider, file, model) for provider in providers]
             # Those after it are there for what it leaves, which may be nothing.
             preferred = next((name for name in _names(providers) if name != _CPU), None)
-            with _profile_folder(preferred is not None) as profile:
-                with _private_weights(file) as path:
-                    session = open_session(path, model, threads=threads, providers=providers, profile=profile)
+            with _temporary_folder("check the provider") if preferred else nullcontext() as profile:
+                with _private_weights(file) as path, _own_engine_cache(providers, file, model) as keyed:
+                    session = open_session(path, model, threads=threads, providers=keyed, profile=profile)
                 held = blank_feed(file.path, session, input, batch)
                 samples = dict(zip(distinct, session.run(list(distinct), held), strict=True))
                 if preferred:

@@ -11,7 +11,7 @@
     shadow: false       # publish every prediction, whatever its verdict
     queue: 16           # inputs that may wait for the model before the oldest is dropped
     threads: 1          # for the model
-    provider: ""        # an onnxruntime execution provider; "" is the CPU
+    provider: ""        # of onnxruntime, as NAME or NAME:key=value,key=value; "" is the CPU
     log: ""             # a folder for the safety log
     log_crops: true     # false stores no image
     log_max_bytes: 0    # above 0, the oldest logs are deleted to stay under it

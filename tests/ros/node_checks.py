@@ -388,6 +388,8 @@ def test_overload_drops_the_oldest_frames_and_counts_them(peer, toy):
         (["--ros-args", "-p", "shadow:=7"], "shadow"),
         (["--ros-args", "-p", "probability:=true"], "is for a detector"),
         (["--ros-args", "-p", "track_rule:=fast"], "fast"),
+        (["--ros-args", "-p", "provider:=CPUExecutionProvider:fp16"], "key=value"),
+        (["--ros-args", "-p", "provider:=Abacus:beads=10,rows=2"], "'Abacus' is not in this onnxruntime"),
     ],
 )
 def test_a_bad_setting_is_refused_in_one_line(peer, toy, arguments, cause):

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from plausi.monitor._backend.loader import open_backend
+from plausi.monitor._backend.onnx import parse_provider
 from plausi.monitor._backend.tflite import _is_delegated, without_banner
 from plausi.monitor._format.errors import InputError
 from plausi.monitor._format.tensor import Tensor
@@ -144,6 +145,24 @@ def test_a_missing_runtime_is_named(name, monkeypatch):
 def test_options_that_cannot_be_met_are_refused(name, options, cause):
     with pytest.raises(InputError, match=cause):
         opened(name, **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("QNN", {}),
+        ("QNN:backend_path=/opt/my sdk/libQnnHtp.so", {"backend_path": "/opt/my sdk/libQnnHtp.so"}),
+        ("QNN: shapes=image:1x3x8x8, path = a=b", {"shapes": "image:1x3x8x8", "path": "a=b"}),
+    ],
+)
+def test_a_providers_options_follow_its_name(text, options):
+    assert parse_provider(text) == ("QNN", options)
+
+
+@pytest.mark.parametrize("text", ["QNN:", "QNN:fp16", "QNN:a=1,fp16", "QNN:a=", "QNN:=1", "QNN:a=1,", "QNN:a=1,a=2"])
+def test_an_unclear_option_is_refused(text):
+    with pytest.raises(InputError, match="has the option"):
+        parse_provider(text)
 
 
 @needs_onnx

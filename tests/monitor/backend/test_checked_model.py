@@ -85,6 +85,30 @@ def test_each_model_has_its_own_tensorrt_cache(toy, external, monkeypatch):
     assert asked[0]["trt_engine_cache_enable"]
 
 
+@pytest.mark.parametrize("own", [None, "signs"])
+@pytest.mark.parametrize("provider", ["TensorrtExecutionProvider", ("TensorrtExecutionProvider", {})])
+def test_tensorrt_that_is_set_up_by_the_environment_gets_the_digest_there(toy, external, monkeypatch, provider, own):
+    """Any option would make it ignore the environment. TensorRT itself does not run here."""
+    variable, asked = "ORT_TENSORRT_CACHE_PREFIX", []
+
+    def record(*_, providers, **__):
+        asked.append((providers, os.environ[variable]))
+        raise RuntimeError("no GPU")
+
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["TensorrtExecutionProvider"])
+    monkeypatch.setattr(onnxruntime, "InferenceSession", record)
+    monkeypatch.delenv(variable, raising=False)
+    if own:
+        monkeypatch.setenv(variable, own)
+    for files in (toy.model, toy.monitor), (toy.model, toy.monitor), (external / "m.onnx", external / "m.plausi"):
+        with pytest.raises(InputError, match="no GPU"):
+            attach(*files, providers=[provider])
+        assert os.environ.get(variable) == own
+    first, again, other = asked
+    assert first == again != other
+    assert (first[0], first[1].startswith(own or "")) == ([provider], True)
+
+
 def test_attach_takes_what_tap_wrote_and_nothing_made_from_it(plausi, toy, external, tmp_path):
     tapped, pairs = tmp_path / "tapped", [(toy.model, toy.monitor), (toy.tflite, toy.tflite_monitor)]
     for model, monitor in [*pairs, (external / "m.onnx", external / "m.plausi")]:
