@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from ..monitor._format.errors import InputError
@@ -38,6 +38,10 @@ def files_in(folder: Path, suffixes: Collection[str]) -> list[str]:
 def file_tree(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[str]:
     """The files at any depth, as paths from the folder."""
     return sorted(_walk(folder, suffixes, "", frozenset()), key=natural_order)
+
+
+def has_any(folder: Path, files: Iterable[str]) -> bool:
+    return any(os.path.isfile(folder / file) for file in files)  # noqa: PTH113 (is_file raises on a long name)
 
 
 def is_empty(folder: Path) -> bool:

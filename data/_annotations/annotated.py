@@ -1,6 +1,5 @@
 """Frames with labelled boxes, as the reader of every format gives them."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -11,6 +10,7 @@ from ...monitor._format.errors import InputError
 from .._images import image_size
 from .._messages import say
 from .._table import column_key, is_missing, whole_number
+from .._walk import has_any
 
 Box = tuple[float, float, float, float]  # x, y, width, height
 _REGIONS = {"dontcare", "don'tcare", "ignore", "ignored", "ignoreregion", "ignoredregion", "ignoredregions"}
@@ -18,7 +18,8 @@ _REGIONS = {"dontcare", "don'tcare", "ignore", "ignored", "ignoreregion", "ignor
 LABELS_FIELD, ONLY_MARKS, NO_LABELS = "plausi_labels", "marks", "none"
 PHANTOM_PREFIX = "phantom:"  # before a label: a reviewer has said that the box holds no such object
 TRACK_COLUMNS = ("track", "track id")
-_TRACK_KEYS = tuple(map(column_key, (*TRACK_COLUMNS, "instance id")))
+BOX_TRACK_COLUMNS = (*TRACK_COLUMNS, "instance id")
+_TRACK_KEYS = tuple(map(column_key, BOX_TRACK_COLUMNS))
 _key = lru_cache(1024)(column_key)
 
 
@@ -133,8 +134,7 @@ def locate(path: Path, files: Sequence[str], folders: Iterable[Path]) -> tuple[P
     names = [file.rpartition("/")[2] for file in files]
     for paths in (files, names) if len(set(names)) == len(set(files)) else (files,):
         for folder in filter(Path.is_dir, folders):
-            # Path.is_file would raise on a name that is too long.
-            if any(os.path.isfile(folder / file) for file in paths):  # noqa: PTH113
+            if has_any(folder, paths):
                 return folder, paths
     raise InputError(
         f"{path}: {path.parent / files[0]} does not exist, nor does any other image listed; "

@@ -13,7 +13,7 @@ from .._images import IMAGE_SUFFIXES
 from .._messages import say, warn
 from .._splits import PREFERRED, Purpose, choose_split, file_kind, no_held_out_split, split_kind
 from .._table import real_number, text_lines, whole_number
-from .._walk import child, file_tree, files_in, subfolders
+from .._walk import child, file_tree, files_in, has_any, subfolders
 from .annotated import Annotated, AnnotatedFrame
 from .yolo_lines import read_labels
 
@@ -195,7 +195,7 @@ def _listed_images(path: Path, entries: Sequence[str]) -> tuple[Path, Sequence[s
     here = path.parent
     sample = [entry for entry in entries[:: len(entries) // _SAMPLE + 1] if not Path(entry).is_absolute()]
     for entry in sample:
-        if not entry.startswith("./") and _has_any(here, [entry]) and _has_any(Path(), [entry]):
+        if not entry.startswith("./") and has_any(here, [entry]) and has_any(Path(), [entry]):
             if not Path(entry).samefile(here / entry):
                 raise InputError(
                     f"{path}: {entry} is both in {here} and in the working directory; start each line with ./ for "
@@ -203,13 +203,9 @@ def _listed_images(path: Path, entries: Sequence[str]) -> tuple[Path, Sequence[s
                 )
             break
     for extra, folder in product(("", "data/"), (here, Path.cwd(), *path.absolute().parents[1:3])):
-        if _has_any(folder, (entry.removeprefix(extra) for entry in sample)):
+        if has_any(folder, (entry.removeprefix(extra) for entry in sample)):
             return folder, [entry.removeprefix(extra) for entry in entries]
     return here, entries
-
-
-def _has_any(folder: Path, files: Iterable[str]) -> bool:
-    return any(os.path.isfile(folder / file) for file in files)  # noqa: PTH113 (is_file raises on a long name)
 
 
 def _names(path: Path, settings: Mapping[str, Any]) -> dict[int, str]:
@@ -287,7 +283,7 @@ def _read(
 
     Training takes an image with no label file as empty. A measurement cannot, since the file may be lost.
     """
-    if files and not _has_any(folder, files):
+    if files and not has_any(folder, files):
         raise InputError(
             f"{path}: {folder / files[0]} does not exist, nor does any other image listed; give paths that are "
             "absolute, or relative to their list or to the working directory"

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ...monitor._format.errors import InputError
-from .._annotations.annotated import TRACK_COLUMNS, Annotated
+from .._annotations.annotated import BOX_TRACK_COLUMNS, Annotated
 from .._messages import warn
 from .._table import is_missing, whole_number
 from .listing import Columns, ImageFiles, Listing, find_column
@@ -59,7 +59,7 @@ def _column(columns: Columns, names: Iterable[str]) -> tuple[str, ...] | None:
 
 def _tracks(columns: Columns) -> tuple[str, ...] | None:
     """Ids start again in each drive. A box without one, or with a tracker's -1, is a track of its own."""
-    if (tracks := _column(columns, (*TRACK_COLUMNS, "instance id"))) is None:
+    if (tracks := _column(columns, BOX_TRACK_COLUMNS)) is None:
         return None
     alone = [is_missing(track) or whole_number(track) == -1 for track in tracks]
     drives = drives_in(columns)

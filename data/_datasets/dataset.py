@@ -18,12 +18,11 @@ from .._annotations.find import FORMATS, annotations_in_file, refuse_unread
 from .._images import IMAGE_SUFFIXES
 from .._messages import warn
 from .._splits import Purpose, choose_split, split_kind
-from .arrays import IN_MEMORY, ArrayImages, open_arrays
+from .arrays import IN_MEMORY, ArrayImages, Arrays, NpzImages, open_arrays, open_npz
 from .boxes import list_crops, list_frames
 from .folder import list_folder
 from .listing import Columns, ImageFiles, Listing, find_column, find_tracks, number_tracks
 from .manifest import MANIFEST_SUFFIXES, list_manifest
-from .npz import NpzImages, open_npz
 
 Data = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -169,8 +168,7 @@ def _held_out_rows(dataset: Dataset, purpose: Purpose) -> tuple[Dataset, Sequenc
 def list_data(data: Data, purpose: Purpose = "fit") -> Dataset | Listing | Annotated:
     """Arrays are a data set as they are. Files are only listed."""
     if isinstance(data, Mapping):
-        arrays, labels, tracks, columns = open_arrays(data)
-        return Dataset(IN_MEMORY, labels, tracks, arrays, columns=columns)
+        return _of_arrays(IN_MEMORY, open_arrays(data))
     if not isinstance(data, str | os.PathLike):
         raise InputError(f"the data is a {type(data).__name__}: give a path, or {{'images': ..., 'labels': ...}}")
     path = Path(data)
@@ -179,11 +177,17 @@ def list_data(data: Data, purpose: Purpose = "fit") -> Dataset | Listing | Annot
         if path.is_dir():
             return list_folder(path, purpose)
         if path.suffix.lower() == ".npz":
-            images, labels, tracks, columns = open_npz(path)
-            return Dataset(path, labels, tracks, images, columns=columns)
+            return _of_arrays(path, open_npz(path))
         return annotations_in_file(path, purpose) or _list_file(path, purpose)
     except OSError as error:
         raise InputError(f"cannot read {error.filename or path}: {error.strerror}; give {_FORMS}") from None
+
+
+def _of_arrays(path: Path, arrays: Arrays) -> Dataset:
+    images, labels, tracks, columns = arrays
+    if tracks is not None and tracks.dtype.kind == "U":
+        tracks = number_tracks(tracks.tolist())
+    return Dataset(path, None if labels is None else tuple(labels.tolist()), tracks, images, columns=columns)
 
 
 def _list_file(path: Path, purpose: Purpose) -> Listing | Annotated:

@@ -1,6 +1,5 @@
 """A CSV manifest with an image or a box on each row, as GTSRB's own files are, or a plain list of paths."""
 
-import os
 import re
 from collections.abc import Collection
 from dataclasses import replace
@@ -25,6 +24,7 @@ from .._table import (
     text_lines,
     whole_number,
 )
+from .._walk import has_any
 from .listing import ImageFiles, Listing
 
 _SUFFIX = "|".join(map(re.escape, sorted(IMAGE_SUFFIXES)))
@@ -177,8 +177,7 @@ def _image_folder(table: Table, files: tuple[str, ...]) -> Path:
     if table.path.name == GTSRB_TEST_LABELS:  # a download of its own, which people unpack at any level
         folders += [here / "Images", here / "Final_Test/Images", here / "GTSRB/Final_Test/Images"]
     for folder in folders:
-        # Path.is_file would raise on a cell that is too long to be a file name.
-        if any(os.path.isfile(folder / file) for file in files):  # noqa: PTH113
+        if has_any(folder, files):
             return folder
     raise InputError(
         f"{table.path}, row {table.rows[0].number}: {here / files[0]} does not exist, nor does any other image listed; "
