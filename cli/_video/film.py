@@ -1,11 +1,13 @@
-"""Puts the frames of a run in time, and its cameras side by side."""
+"""Puts the frames of a run in time, and its cameras side by side, in an MP4 file that browsers play."""
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from fractions import Fraction
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
+from typing import Any, cast
 
 import av
 from PIL import Image, ImageOps
@@ -16,13 +18,48 @@ from ...monitor._format.errors import InputError
 from ...monitor._format.files import replacing
 from ...monitor._image.frame import size_of
 from ...monitor._tracking.health import Health
-from .mp4 import Mp4
 from .panel import DARK, Layout, Panel, picture_of
 
 _PREVIEW = 16  # pictures that are held back, to learn the size, the rate and the cameras from
 _STILL = 0.2  # seconds for an image that has no time
 _SHORTEST, _LONGEST = 0.001, 10.0  # seconds from one frame to the next. Any other step means that a clock was set.
 _MOST_CAMERAS = 9
+_TICKS = 60_000  # a second. The usual frame rates divide it, also 29.97.
+# Without B-frames, the last packet is the last frame, and its duration ends the video.
+_OPTIONS = {"bf": "0", "colorspace": "smpte170m", "color_primaries": "bt709", "color_trc": "bt709"}
+_CODECS = {"libx264": {"crf": "21", "preset": "veryfast"}, "libopenh264": {"b": "8M"}, "mpeg4": {"b": "12M"}}
+
+
+class _Mp4:
+    def __init__(self, path: Path, size: tuple[int, int], period: float) -> None:
+        """Both sides of `size` are even. `period` is the usual time from one frame to the next, in seconds."""
+        codec = next((name for name in _CODECS if name in av.codecs_available), "mpeg4")
+        if codec == "mpeg4":
+            warn("this PyAV cannot encode H.264, so browsers will not play the video: install PyAV from PyPI")
+        self._file = av.open(str(path.absolute()), "w", "mp4", {"movflags": "faststart"})
+        rate = Fraction(1 / period).limit_denominator(1001)
+        self._stream = cast(Any, self._file.add_stream(codec, rate, _OPTIONS | _CODECS[codec]))
+        self._stream.width, self._stream.height, self._stream.pix_fmt = *size, "yuv420p"
+        self._stream.time_base = self._stream.codec_context.time_base = Fraction(1, _TICKS)
+        self._duration = round(period * _TICKS)
+
+    def write(self, picture: Image.Image, seconds: float) -> None:
+        frame = av.VideoFrame.from_image(picture)  # type: ignore[no-untyped-call,unused-ignore]
+        frame.pts, frame.time_base = round(seconds * _TICKS), Fraction(1, _TICKS)
+        self._encode(frame)
+
+    def finish(self) -> None:
+        self._encode(None)
+        self._file.close()
+
+    def abandon(self) -> None:
+        with suppress(av.FFmpegError):
+            self._file.close()
+
+    def _encode(self, frame: av.VideoFrame | None) -> None:
+        for packet in self._stream.encode(frame):
+            packet.duration = self._duration
+            self._file.mux(packet)
 
 
 def _grid(cameras: int) -> tuple[int, int]:
@@ -51,7 +88,7 @@ class _Reel:
         self._layout, self._whole_frames = Layout.around(max(sizes, default=(0, 0)), cameras > 1), whole_frames
         (columns, rows), (width, height) = _grid(cameras), self._layout.size
         self._size, self._period = (columns * width, rows * height), _period(first)
-        self.file = Mp4(path, self._size, self._period)
+        self.file = _Mp4(path, self._size, self._period)
         self._panels: dict[str | None, Panel] = {}
         self._offsets: dict[str | None, float] = {}  # from each camera's stamps to the video's time
         self._fresh: list[str | None] = []  # the cameras whose pictures have not been written yet
