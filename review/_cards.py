@@ -15,8 +15,7 @@ from ..monitor._image.placement import Surroundings
 from ._database import Database, asset
 from ._findings import expected_of, finding
 from ._logs import Logs
-from ._page.render import thumbnail
-from ._page.room import Room
+from ._page.render import Room, thumbnail
 from ._reading import Place, crops_at, pictures_at
 
 Row = dict[str, Any]
@@ -86,7 +85,6 @@ def _thumbnails(logs: Logs, queues: list[list[Row]]) -> dict[Place, _Thumbnail]:
 
 def _card(logs: Logs, row: Row, extent: Row) -> Row:
     file = logs.files[row["file"]]
-    contents = logs.monitors.get(file.monitor)
     sequences = sorted({row["sequence"], *extent["sequences"]})
     return {name: row[name] for name in _COPIED} | {
         "run": file.run,
@@ -94,7 +92,7 @@ def _card(logs: Logs, row: Row, extent: Row) -> Row:
         "finding": finding(logs, row),
         "groups": row["attributes"] and logs.groups(file),
         "expected": row["attributes"] and expected_of(logs, row),
-        "threshold": contents.threshold if contents else file.start.get("threshold"),
+        "threshold": logs.threshold(file),
         "bins": extent["bins"],
         "steps": [later - earlier for earlier, later in pairwise([0, *sequences])],
     }

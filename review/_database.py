@@ -4,24 +4,33 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib import resources
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import IO, Any
 
 import duckdb
+import numpy as np
 
 from ..data._messages import progress
+from ..monitor._boxes.overlap import overlaps
 from ..monitor._format.errors import InputError
 from ..monitor._log.format import FRAME, VERDICT, Topic, encoded
-from ._chains import UNTRACKED, chained
 from ._fields import LARGEST, foreign
 from ._integrity import Integrity, audit
 from ._logs import LogFile, Logs, Monitors
-from ._old_scores import converter
 from ._reading import Coverage, batches
 
 _SETTINGS: dict[str, Any] = {"memory_limit": "384MB", "threads": 2, "autoinstall_known_extensions": False}
 _BATCH_BYTES = 48 << 20  # of JSON
 _TYPES = {"integer": "BIGINT", "number": "DOUBLE", "string": "VARCHAR", "boolean": "BOOLEAN"}
+_UNTRACKED = """
+    SELECT md5_number_lower(concat_ws(chr(0), run, camera, class_id, sequence < 0)) AS kind, stamp, verdicts.rowid, box
+    FROM verdicts JOIN files USING (file)
+    WHERE track IS NULL AND stamp IS NOT NULL AND confidence IS NOT NULL AND len(box) = 4
+        AND (NOT accepted OR crop IS NOT NULL OR verdicts.rowid IN (SELECT verdict FROM in_picture))
+    ORDER BY kind, verdicts.rowid"""
+_SAME_PLACE, _LONGEST_GAP = 0.5, 0.5  # an IoU, and seconds
 
 
 def _type(field: dict[str, Any]) -> str:
@@ -76,12 +85,10 @@ class Database:
         def lines(frames: IO[bytes]) -> Iterator[bytes]:
             for index, file in enumerate(files):
                 coverages.append(Coverage(file))
-                convert = converter(file, (monitors or {}).get(file.monitor))
-                for batch in batches(coverages[-1]):
-                    verdicts = map(convert, batch.verdicts) if convert else batch.verdicts
+                for batch in batches(coverages[-1], monitors):
                     place = b'\n{"file":%d,"chunk":%d,' % (index, batch.offset)
                     frames.write(place.join([b"", *(frame[1:] for frame in batch.frames)]))
-                    yield place.join([b"", *(verdict[1:] for verdict in verdicts)])
+                    yield place.join([b"", *(verdict[1:] for verdict in batch.verdicts)])
 
         try:
             with tempfile.TemporaryFile(dir=self.folder) as frames:
@@ -126,6 +133,27 @@ def scratch_database() -> Iterator[Database]:
             raise
 
 
+def _chained(rows: Iterable[tuple[Any, ...]]) -> Iterator[tuple[int, int]]:
+    """Joins a detector's boxes that no tracker has followed, so that a phantom which stays gets one card.
+
+    Takes the rows of _UNTRACKED. Gives each verdict that goes on from an earlier one, with the first of its chain.
+    """
+    for _, of_kind in groupby(rows, itemgetter(0)):
+        chains: dict[int, tuple[float, list[float]]] = {}  # by the first verdict: the latest stamp and box
+        for stamp, of_frame in groupby(of_kind, itemgetter(1)):
+            _, _, verdicts, boxes = zip(*of_frame, strict=True)
+            chains = {first: latest for first, latest in chains.items() if 0 < stamp - latest[0] <= _LONGEST_GAP}
+            firsts = list(chains)
+            with np.errstate(all="ignore"):
+                iou = overlaps(np.array(boxes), np.reshape([box for _, box in chains.values()], (-1, 4)))
+            for verdict, box, offers in zip(verdicts, boxes, iou, strict=True):
+                first = verdict
+                if firsts and offers[best := offers.argmax()] >= _SAME_PLACE:
+                    first, iou[:, best] = firsts[best], 0
+                    yield verdict, first
+                chains[first] = stamp, box
+
+
 def load_events(database: Database, logs: Logs) -> Integrity:
     """Makes the tables `files`, `verdicts`, `frames`, `frame_of`, `in_picture`, `members`, `objects` and `shown`."""
     coverages = database.load(progress(logs.files, "reading", "file"), logs.monitors)
@@ -135,14 +163,13 @@ def load_events(database: Database, logs: Logs) -> Integrity:
     def rows() -> Iterator[tuple[Any, ...]]:
         for index, file in enumerate(logs.files):
             contents = logs.monitors.get(file.monitor)
-            threshold = contents.threshold if contents else file.start.get("threshold")
             rate = contents.calibration.reject_rate if contents and contents.calibration.frames else None
             host = file.start.get("device", {}).get("host")
-            yield index, file.run, file.monitor, host, threshold, rate, file.start.get("live", True)
+            yield index, file.run, file.monitor, host, logs.threshold(file), rate, file.start.get("live", True)
 
     database.add_table("files", columns, rows())
     database.connection.execute(asset("overlooked.sql"))
     database.connection.execute(asset("frames.sql"))
-    database.add_table("chains", {"verdict": "BIGINT", "chain": "BIGINT"}, chained(database.stream(UNTRACKED)))
+    database.add_table("chains", {"verdict": "BIGINT", "chain": "BIGINT"}, _chained(database.stream(_UNTRACKED)))
     database.connection.execute(asset("events.sql"))
     return audit(coverages)

@@ -66,6 +66,11 @@ class Logs:
         contents = self.monitors.get(file.monitor)
         return list(contents.knowledge.groups if contents else file.start.get("groups", []))
 
+    def threshold(self, file: LogFile) -> float | None:
+        """The monitor's own comes first, since it goes with today's scores."""
+        contents = self.monitors.get(file.monitor)
+        return contents.threshold if contents else file.start.get("threshold")
+
 
 def is_log(path: Path) -> bool:
     with path.open("rb") as file:

@@ -2,17 +2,24 @@
 
 import base64
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..monitor._log.format import CROP, DROPPED, END, FRAME, PICTURE, VERDICT, Topic
+import numpy as np
+
+from ..monitor._format.codes import NO_CLASS
+from ..monitor._format.contents import MonitorFile
+from ..monitor._log.format import CROP, DROPPED, END, FRAME, PICTURE, VERDICT, Topic, encoded
 from ._fields import fields_of, foreign
-from ._logs import LogFile, Logs
+from ._logs import LogFile, Logs, Monitors
 from ._mcap import Chunk, Cut, Damage, changed, chunk_at, file_bytes, messages, pieces
+
+_GAP, _SQUEEZE = 0.001, 16  # a rejected box had max(log-odds, threshold + _GAP + (log-odds - limit) / _SQUEEZE)
+_LEAST = 1e-6  # the score of a rejected box stays above 0, however it was rounded
 
 
 @dataclass
@@ -85,13 +92,40 @@ def _batch(chunk: Chunk, coverage: Coverage) -> Batch:
     )
 
 
-def batches(coverage: Coverage) -> Iterator[Batch]:
+def score_converter(file: LogFile, contents: MonitorFile[Any] | None) -> Callable[[bytes], bytes] | None:
+    """Gives a function from a verdict's JSON to the same with today's score. None if no conversion is due or known.
+
+    Today a box's score is its distance from the label's limit. In a log of release 1.1 it is the log-odds.
+    """
+    if not file.has_old_scores or contents is None:
+        return None
+    classes = zip(contents.knowledge.ids, getattr(contents.rule, "label_of", ()), strict=False)
+    limits = {class_id: contents.rule.labels[label].limit for class_id, label in classes if label != NO_CLASS}
+
+    def convert(text: bytes) -> bytes:
+        fields = fields_of(VERDICT, text, file.path)
+        if "score" not in fields:
+            return text
+        if fields.get("class_id") not in limits:
+            raise foreign(file.path)
+        score = fields["score"] - limits[fields["class_id"]]
+        if not fields["accepted"]:
+            score = max(min(score, _SQUEEZE * (fields["score"] - file.start["threshold"] - _GAP)), _LEAST)
+        return encoded(fields | {"score": float(np.float32(score))})
+
+    return convert
+
+
+def batches(coverage: Coverage, monitors: Monitors | None = None) -> Iterator[Batch]:
+    """With the logs' `monitors`, the scores are today's. Without, they stay as they were logged."""
+    convert = score_converter(coverage.file, (monitors or {}).get(coverage.file.monitor))
     coverage.verdicts.reached.append(coverage.file.first_sequence or 0)
     coverage.frames.reached.append(coverage.file.first_frame or 0)
     with file_bytes(coverage.file.path, coverage.file.head) as data:
         for piece in pieces(data):
             if isinstance(piece, Chunk):
-                yield _batch(piece, coverage)
+                batch = _batch(piece, coverage)
+                yield batch._replace(verdicts=list(map(convert, batch.verdicts))) if convert else batch
             elif isinstance(piece, Damage | Cut):
                 coverage.flaws.append(piece)
 

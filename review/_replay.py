@@ -23,7 +23,6 @@ from ._fields import fields_of
 from ._findings import labels_by_class
 from ._integrity import Integrity, audit
 from ._logs import Logs, open_logs
-from ._old_scores import converter
 from ._reading import Batch, Coverage, batches, image_of
 
 Fields = dict[str, Any]
@@ -186,10 +185,9 @@ class Replay:
 
     def _changes(self, judge: Callable[[Fields, Batch, Path], Fields | None]) -> Iterator[Fields]:
         for coverage in self._coverages:
-            convert = converter(coverage.file, self._logs.monitors.get(coverage.file.monitor))
-            for batch in batches(coverage):
+            for batch in batches(coverage, self._logs.monitors):
                 self.counts["frames"] += len(batch.verdicts)
-                for text in map(convert, batch.verdicts) if convert else batch.verdicts:
+                for text in batch.verdicts:
                     old = fields_of(VERDICT, text, coverage.file.path)
                     new = judge(old, batch, coverage.file.path)
                     if new is not None and (change := self._compare(coverage.file.run, old, new)):

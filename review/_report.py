@@ -13,12 +13,10 @@ from ..monitor._format.knowledge import UNCLEAR, Knowledge
 from ._cards import cards
 from ._clusters import cluster_events
 from ._database import Database, asset, load_events, scratch_database
-from ._drive import health_in_words
 from ._findings import labels_by_class
 from ._logs import Logs, is_log, open_logs
-from ._page.render import render
-from ._page.room import Room
-from ._summary import WORDS, grouping_note, losses_in_words, summarise
+from ._page.render import Room, render
+from ._summary import WORDS, grouping_note, health_in_words, losses_in_words, summarise
 from ._timeline import FRAME_BYTES, frames, lanes, pictures, place_frames
 
 _CLASS = ("class", "class id", "id", "label", "name", "class name")

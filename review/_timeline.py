@@ -9,8 +9,7 @@ from ..data._images import read_image
 from ..monitor._tracking.health import SILENCE
 from ._database import Database, asset
 from ._logs import Logs
-from ._page.render import thumbnail
-from ._page.room import Room
+from ._page.render import Room, thumbnail
 from ._reading import Place, pictures_at
 
 FRAME_BYTES = 3_500_000

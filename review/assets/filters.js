@@ -59,9 +59,9 @@ function filteredEvents() {
   const tests = filters.text.value.split(",").map(fold).filter(Boolean);
   const whole = fold(filters.text.value); // a name may hold a comma
   const terms = (fullNames.has(whole) ? [whole] : tests).map(termTest);
-  const { view, reason, source, camera, state, mark, bin } = Object.fromEntries(FIELDS.map((name) => [name, filters[name].value]));
+  const { reason, source, camera, state, mark, bin } = Object.fromEntries(FIELDS.map((name) => [name, filters[name].value]));
   const passes = (event) =>
-    (view === "all" || event.accepted === (view === "sampled_accepts")) &&
+    inView(event) &&
     Object.entries({ reason, source, camera, state }).every(([name, value]) => !value || value === event[name]) &&
     (!mark || hasMark(event, mark)) &&
     (!bin || event.bins.includes(Number(bin))) &&

@@ -12,7 +12,7 @@ from toy_logs import messages
 from plausi.export import calibrate
 from plausi.monitor import Monitor, attach, attach_detector
 from plausi.review._logs import open_logs
-from plausi.review._old_scores import converter
+from plausi.review._reading import score_converter
 from plausi.review._replay import Replay
 
 FRAMES = [toy_detector.scene([77, seed])[0] for seed in range(10)]
@@ -80,7 +80,7 @@ def test_a_released_log_of_boxes_is_replayed_and_reviewed_with_todays_scores(toy
 
 def test_a_released_score_that_was_lifted_past_the_threshold_is_brought_back(toy):
     logs = open_logs([toy.GOLDEN / "v1-log-boxes.mcap"])
-    convert = converter(logs.files[0], *logs.monitors.values())
+    convert = score_converter(logs.files[0], *logs.monitors.values())
     person = {"sequence": 0, "wall_us": 0, "monotonic_us": 0, "accepted": False, "reason": "background", "class_id": 1}
     lifted = -7.770138 + 0.001 + 0.5 / 16
     assert json.loads(convert(json.dumps(person | {"score": lifted}).encode()))["score"] == pytest.approx(0.5, abs=1e-4)

@@ -7,8 +7,7 @@ from toy_logs import filmed, foggy_drive, good
 
 from plausi.monitor import attach
 from plausi.review import _cards, _report, _timeline
-from plausi.review._drive import health_in_words
-from plausi.review._summary import summary_lines
+from plausi.review._summary import health_in_words, summary_lines
 
 BLIND = {"health": "blind", "visibility": 0.1}
 
