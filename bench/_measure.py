@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from ..data._messages import say
 from ..monitor import InputError, Monitor, Verdict
 from ..monitor._attached import Attached
+from ..monitor._backend.onnx import parse_provider
 from ..monitor._format.contents import Pixels
 from ._boxes.rig import DetectorRig
 from ._crops.rig import ClassifierRig
@@ -81,7 +82,8 @@ class Settings:
 
     @property
     def runtime(self) -> dict[str, Any]:
-        return {"threads": self.threads, "providers": list(self.providers), "delegates": list(self.delegates)}
+        providers = list(map(parse_provider, self.providers))
+        return {"threads": self.threads, "providers": providers, "delegates": list(self.delegates)}
 
     @property
     def functions(self) -> dict[str, UsersFunction]:
@@ -171,7 +173,8 @@ def _measure(model: Path, path: Path, settings: Settings, log: str | None, clock
         },
         "settings": {"data": settings.data and str(settings.data), "crops": settings.crops, "rate": rate}
         | {"bare_resize": library_of(rig.preprocessing)}
-        | settings.runtime,
+        | settings.runtime
+        | {"providers": list(settings.providers)},
         "start": start,
         "peak_memory_mib": memory_mib("VmHWM"),
         "frame": _summaries(whole),

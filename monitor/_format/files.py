@@ -1,8 +1,6 @@
 """Writing a file so that a reader finds the old one or the whole new one, and so that no input is lost."""
 
-import mimetypes
 import os
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,6 +31,8 @@ def require_writable(path: Path) -> None:
 
 def _belongs_to(file: Path, data: Path) -> bool:
     """Whether the file is an image or a label file of a data set's folder, or an image that its list names."""
+    import mimetypes  # which no node needs at its start
+
     is_image = str(mimetypes.guess_type(file.name, strict=False)[0]).startswith("image/")
     if data.is_dir():
         inside = any(folder.samefile(data) for folder in (*file.absolute().parents, *file.resolve().parents))
@@ -57,7 +57,7 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yields a scratch path to write, which becomes `path` if the block ends without an error."""
     require_writable(path)
     target = _target(path)
-    scratch = target.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    scratch = target.with_name(f".{os.urandom(16).hex()}{path.suffix}")
     try:
         yield scratch
         with scratch.open("rb+") as written:

@@ -6,7 +6,6 @@ import logging
 import numbers
 import os
 import sys
-import tempfile
 import threading
 import time
 from collections import deque
@@ -77,6 +76,8 @@ def _checked(log: Log, monitor: Loaded) -> Path:
     least = 4 * len(monitor._bytes) + (256 << 10)
     if log.max_bytes is not None and not (isinstance(log.max_bytes, numbers.Real) and least <= log.max_bytes < 2**63):
         raise InputError(f"the log's cap is {log.max_bytes!r}: give at least {least:,} bytes for this monitor")
+    import tempfile  # only a node with a log pays for it at its start
+
     folder = Path(log.folder).expanduser().absolute()
     try:
         folder.mkdir(parents=True, exist_ok=True)

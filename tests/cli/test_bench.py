@@ -204,6 +204,13 @@ def test_the_start_and_the_memory_stand_beside_the_bare_nodes(bench):
     assert {"CPU to the first result, s 0.20 0.30 1.50", "peak memory, MiB 50 60 1.20"} <= set(rows)
 
 
+def test_a_provider_takes_options(plausi, toy):
+    flags = "bench", toy.model, toy.monitor, "--frames", 5, "--json", "--provider"
+    provider = "CPUExecutionProvider:use_arena=0"
+    assert json.loads(plausi(*flags, provider).out)["settings"]["providers"] == [provider]
+    assert "write NAME:key=value" in plausi(*flags, "CPUExecutionProvider:use_arena").err
+
+
 def test_an_emulated_run_says_so(bench, monkeypatch):
     monkeypatch.setattr("plausi.bench._latency.board.is_emulated", lambda *_: True)
     assert "EMULATED: these times say nothing about a real board" in bench().out
