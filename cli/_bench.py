@@ -48,14 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add("--threads", type=shared.count, default=1, metavar="N", help="for the model (default: 1)")
     add("--cpus", type=cpu_list, metavar="LIST", help="run only on these, such as 3 or 0,2-3")
-    add(
-        "--provider",
-        action="append",
-        default=[],
-        dest="providers",
-        metavar="NAME[:KEY=VALUE,...]",
-        help="of onnxruntime",
-    )
+    add("--provider", action="append", default=[], dest="providers", metavar="NAME[:K=V,...]", help="of onnxruntime")
     add("--delegate", action="append", default=[], dest="delegates", metavar="LIBRARY", help="of TFLite")
     add = parser.add_argument_group("what to report").add_argument
     add("--budget-ms", type=amount, metavar="MS", help="count the frames that take longer")
