@@ -11,8 +11,7 @@ from typing import Any
 from ..data._datasets.dataset import Data
 from ..data._messages import showing_progress
 from ..export._crops.augment.degrade import KINDS
-from ..export._match import read_match
-from ..export._options import Match
+from ..export._match import Match, read_match
 from ..export._used import knows_its_data
 from ..monitor._file import refuse_other_options
 from ..monitor._format.errors import InputError

@@ -39,6 +39,7 @@ def adapt_and_compare(
         decode=flag("decode"),
         topic=flag("topic") or settings.get("topic"),
         extra=monitor._contents.extra,
+        inherited=("match",) if flag("topic") else ("match", "topic"),
     )
     return _ADAPTERS[kind](model, monitor, field, as_sources(train), options, flag("knowledge"))
 

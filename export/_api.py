@@ -26,9 +26,10 @@ from ._crops.export import fit_monitor, log_tradeoff
 from ._crops.fit.tradeoff import Tradeoff
 from ._knowledge.sheet import read_knowledge
 from ._like import Earlier
+from ._match import Match
 from ._model.identity import identity_of
 from ._model.model import describe_classifier, read_graph
-from ._options import WEIGHTS, Match, Numbers, Options, as_size, as_sources, budget_bytes, one_of, overrides_from
+from ._options import WEIGHTS, Numbers, Options, as_size, as_sources, budget_bytes, one_of, overrides_from
 from ._settings import flags_of, section_of
 
 
@@ -120,8 +121,11 @@ def export_reporting(
         if earlier is None:
             raise InputError("give DATA to fit on: labelled images, or for a detector also a video")
         return new_monitor(earlier.rebound(model, _given(flags)))
-    flags = {**flags, **(earlier.flags(_given(flags)) if earlier else {})}
-    options, names = _options(flags), flags["knowledge"]
+    inherited = earlier.flags(_given(flags)) if earlier else {}
+    flags = {**flags, **inherited}
+    if earlier and flags["track_pattern"] == "":  # which clears the earlier monitor's
+        flags["track_pattern"] = None
+    options, names = replace(_options(flags), inherited=inherited.keys()), flags["knowledge"]
     names = os.fspath(names) if isinstance(names, os.PathLike) else names
     graph = read_detector_graph(model, options.size)
     record = flags_of(options) | identity_of(model, graph.external)

@@ -18,7 +18,7 @@ from ._boxes import calibrate as boxes
 from ._calibration.request import Effect, Request, effect_lines
 from ._crops import calibrate as crops
 from ._crops.costs import Costs
-from ._options import Match
+from ._match import Match
 from ._settings import request_of, settings_of, with_settings
 
 _EXPORTERS: dict[str, tuple[Callable[..., Any], str]] = {  # how each kind is calibrated, and how it is fitted anew

@@ -1,11 +1,12 @@
 """Reads --match, which says what a label of the data stands for."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from ..data._table import fold, whole_number
 from ..monitor._format.errors import InputError
-from ._options import Match
+
+Match = str | Sequence[str] | Mapping[str, str | Sequence[str]]
 
 
 def read_match(match: Match | None) -> dict[str, list[str]]:

@@ -1,14 +1,23 @@
 """What the caller may ask of an export."""
 
 import math
+import os
+import re
+import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
-from ..data._datasets.dataset import Data
+from ..data._annotations.annotated import Annotated
+from ..data._datasets.dataset import Data, Dataset, list_data
+from ..data._messages import warn
+from ..data._recordings.opening import is_bag
+from ..data._splits import Purpose
+from ..data._table import fold
 from ..monitor._format.errors import InputError
 from ..monitor._format.preprocessing import (
     ALIGNMENTS,
@@ -22,9 +31,9 @@ from ..monitor._format.preprocessing import (
 )
 from ..monitor._task import Decoder
 from ._calibration.request import Request
+from ._match import Match, flag, read_match
 from ._preprocessing.conventions import CLASS_ORDERS, SCALINGS, Overrides, scaling_from
 
-Match = str | Sequence[str] | Mapping[str, str | Sequence[str]]
 Numbers = float | Sequence[float]
 WEIGHTS = ("int8", "float32")
 CHANNELS = ("rgb", "bgr")
@@ -60,10 +69,53 @@ class Options:
     """Optional sections for the file, which count towards the budget."""
     needs_marks: bool = False
     """Whether the monitor of --like has learned from a field."""
+    inherited: Collection[str] = ()
+    """The keywords that come from an earlier monitor's record. They hold only for data that they suit."""
+
+    def topic_for(self, sources: Sequence[Path]) -> str | None:
+        if self.topic and "topic" in self.inherited and not any(map(is_bag, sources)):
+            warn(f"the earlier monitor's --topic {self.topic} is not used, since the data has no bag")
+            return None
+        return self.topic
+
+    def pattern_for(self, *sources: Data, purpose: Purpose = "fit") -> str | None:
+        """Gives the --track-pattern for sources that are read together."""
+        if (pattern := self.track_pattern) and "track_pattern" in self.inherited:
+            for source in sources:
+                if _suits_no_file(pattern, source, purpose):
+                    where = source if isinstance(source, str | os.PathLike) else "arrays"
+                    warn(
+                        f"the earlier monitor's --track-pattern {shlex.quote(pattern)} is not used, since it finds no "
+                        f"track in {where}"
+                    )
+                    return None
+        return pattern
+
+    def match_for(self, labels: Collection[str]) -> Match:
+        """Gives the --match for data that has only these labels."""
+        if "match" not in self.inherited:
+            return self.match
+        stated = read_match(self.match)
+        for label in sorted(stated.keys() - set(map(fold, labels))):
+            unused = flag(label, ",".join(stated.pop(label)))
+            warn(f"the earlier monitor's {unused} is not used, since the data has no such label")
+        return stated
 
     def require_marks(self, has_marks: bool) -> None:
         if self.needs_marks and not has_marks:
             raise InputError("the earlier monitor learned from marks, which would be lost: add their data set to DATA")
+
+
+def _suits_no_file(pattern: str, source: Data, purpose: Purpose) -> bool:
+    """A pattern that misses only some files still holds, so that the reader names the stray one."""
+    try:
+        listed, expression = list_data(source, purpose), re.compile(pattern)
+    except (InputError, re.error):  # footage, which needs no pattern, or a fault that the reader will name
+        return False
+    if isinstance(listed, Dataset):  # arrays
+        return True
+    files = [frame.file for frame in listed.frames] if isinstance(listed, Annotated) else listed.images.files
+    return not any(expression.search(file if "/" in pattern else file.rpartition("/")[2]) for file in files)
 
 
 def as_sources(given: Data | Sequence[Data]) -> list[Data]:

@@ -17,8 +17,7 @@ from ...export._boxes.judging import Boxes, compared, frames_at, numbered_frames
 from ...export._boxes.matching import JOINT, Matching, labels_of
 from ...export._examples import NO_ROW, Examples, fingerprint
 from ...export._fitting.workers import in_parallel
-from ...export._match import flag, ignored_by, read_match
-from ...export._options import Match
+from ...export._match import Match, flag, ignored_by, read_match
 from ...export._used import refuse_used
 from ...monitor._boxes import rule
 from ...monitor._boxes.contents import BoxFile

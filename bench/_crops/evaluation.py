@@ -12,8 +12,7 @@ from ...data._datasets.dataset import Data, open_dataset
 from ...export._crops.labels import class_indices, labels_of, open_examples, with_match
 from ...export._examples import NO_ROW, Examples
 from ...export._held_out import LIKE_TRAINING
-from ...export._match import ignored_by
-from ...export._options import Match
+from ...export._match import Match, ignored_by
 from ...export._used import refuse_used
 from ...monitor._crops.contents import CropFile
 from ...monitor._format.contents import Calibration

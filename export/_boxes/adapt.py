@@ -15,8 +15,8 @@ from ...monitor._format.errors import InputError
 from ...monitor._monitor import Monitor, new_monitor
 from .._adapted import Adapted
 from .._calibration.request import Effect, Request
-from .._match import read_match
-from .._options import Match, Options
+from .._match import Match, read_match
+from .._options import Options
 from .._settings import request_of, settings_of, with_settings
 from .calibrate import effect_of, with_self_tests
 from .export import Fitted, fit_and_calibrate
@@ -63,7 +63,7 @@ def adapt_detector(
     binding, network = Binding.of(model, before), rule.probability or rule.visibility
     sight = network.tap if network else 0
     options = replace(options, request=request, geometry=rule.uses_geometry, int8=rule.hidden.weights.dtype == np.int8)
-    with open_sources([*train, field], options.track_pattern, options.topic) as frames:
+    with open_sources([*train, field], options) as frames:
         others = calibration_of(options)
         matching = _matching(before, options.match, [frames, *([others] if others else [])])
         parts = parts_of(frames, others, matching).taught(binding, before.knowledge)

@@ -17,7 +17,7 @@ from .._calibration.request import DEFAULT_FALSE_REJECT, Effect, Request, by_han
 from .._calibration.thresholds import aim_for_false_reject, false_reject_bound
 from .._examples import Examples
 from .._held_out import after_the_fit, come_in_runs, unless
-from .._options import Match
+from .._match import Match
 from .gather import Binding
 from .judging import Boxes, compared, frames_at, results_of
 from .matching import Matching

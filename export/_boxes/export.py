@@ -145,7 +145,7 @@ def _bound(
         size, stride = free_size(graph, frames.images)
         graph = read_detector_graph(path, size)
     readings, maps = readings_of(graph, knowledge, options), candidate_maps(path, graph.flow, options.taps)
-    matching = match_labels(frames, knowledge, options.match, others)
+    matching = match_labels(frames, knowledge, options, others)
     parts = parts_of(frames, others, matching)
     label_by_name = dict(zip(knowledge.names, matching.label_of, strict=True))
     evidence = parts.fully_labelled or parts.fitting
@@ -168,7 +168,7 @@ def fit_detector(
     graph: DetectorGraph, sources: Sequence[object], classes: str | Knowledge | None, options: Options
 ) -> BoxFile:
     """`classes` is what -k gives, or the knowledge base of an earlier monitor."""
-    with open_sources(sources, options.track_pattern, options.topic) as frames:
+    with open_sources(sources, options) as frames:
         options.require_marks(frames.images.is_from_a_review)
         if not (graph.layouts or options.decode or (options.size is None and leaves_size_free(graph.path))):
             raise graph.unknown_outputs()

@@ -18,8 +18,8 @@ from ...monitor._format.contents import Floats, Indices
 from ...monitor._format.errors import InputError
 from ...monitor._format.knowledge import Knowledge
 from .._examples import Examples
-from .._match import flag, read_match
-from .._options import Match
+from .._match import Match, flag, read_match
+from .._options import Options
 from .truth import Marks, Objects
 
 JOINT = " or "  # between the names of labels that cover the same class, and so count as one
@@ -126,15 +126,16 @@ def _warn_unmatched(name: str, knowledge: Knowledge) -> None:
     )
 
 
-def match_labels(frames: Frames, knowledge: Knowledge, match: Match, others: Frames | None = None) -> Matching:
+def match_labels(frames: Frames, knowledge: Knowledge, options: Options, others: Frames | None = None) -> Matching:
     """Equal names match by themselves. Labels that cover the same class are joined.
 
     `others` are the calibration frames, which may have other names for the labels. Where nobody has labelled every
     object, each label of --match counts, and each further class is offered as a label.
     """
     full = [own for own in (frames, others) if own and "" in own.images.label_kinds]
-    used, stated = _used(frames).union(*map(_used, full[:1])), read_match(match)
     named = [*frames.labels, *(others.labels if others else ())]
+    used = _used(frames).union(*map(_used, full[:1]))
+    stated = read_match(options.match_for(named) if full else options.match)
     asked = used
     if not full:
         asked = used | {label for label, classes in stated.items() if classes}

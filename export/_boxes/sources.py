@@ -36,16 +36,18 @@ _FEWEST_OBJECTS, _FEWEST_HELD_OUT = 40, 5  # that the model is sure of, for a cl
 
 
 @contextmanager
-def open_sources(sources: Sequence[object], track_pattern: str | None, topic: str | None) -> Iterator[Frames]:
+def open_sources(sources: Sequence[object], options: Options) -> Iterator[Frames]:
     paths = [Path(source) for source in sources if isinstance(source, str | os.PathLike)]
     if len(paths) < len(sources):
         raise InputError(f"a detector needs files: give the path of a video, a bag, a folder of frames or {FORMATS}")
-    with open_footage(paths, track_pattern, topic) as frames:
+    with open_footage(paths, options.pattern_for(*paths), options.topic_for(paths)) as frames:
         yield frames
 
 
 def calibration_of(options: Options) -> Frames | None:
-    return None if options.calibration is None else frames_at(options.calibration, options.track_pattern, "calibrate")
+    if options.calibration is None:
+        return None
+    return frames_at(options.calibration, options.pattern_for(options.calibration, purpose="calibrate"), "calibrate")
 
 
 def _kinds(frames: Examples) -> NDArray[np.str_]:

@@ -18,7 +18,7 @@ from .._calibration.request import Effect, Request, by_hand
 from .._calibration.thresholds import Scores, aim_for_false_reject, for_false_reject, for_max_risk
 from .._examples import NO_ROW, Examples
 from .._held_out import LIKE_TRAINING, after_the_fit, come_in_runs, unless
-from .._options import Match
+from .._match import Match
 from .costs import Costs, offsets_for, read_costs
 from .labels import open_examples
 

@@ -133,14 +133,15 @@ def fit_monitor(
     """Fits a classifier's monitor. Without `knowledge`, the data gives the classes, and attributes are learned."""
     if is_footage(source):
         raise InputError(f"{source} has no labels: {NEEDS_LABELS}")
-    dataset = with_match(open_dataset(source, options.track_pattern), options.match)
+    dataset = with_match(open_dataset(source, options.pattern_for(source)), options.match)
     graph = graph_for(model, dataset, len(knowledge.ids) if knowledge else None, options)
     taps = _chosen_taps(graph, options)
     knowledge, outside = classes_for(model, graph, dataset, knowledge, options.overrides)
     data = examples_of(without_labels(dataset, outside), knowledge)
     others = None
     if options.calibration is not None:
-        given = open_dataset(options.calibration, options.track_pattern, purpose="calibrate")
+        pattern = options.pattern_for(options.calibration, purpose="calibrate")
+        given = open_dataset(options.calibration, pattern, purpose="calibrate")
         others = examples_of(without_labels(with_match(given, options.match), outside), knowledge)
     fitting, held_out = split_crops(data, others, options.request.rate)
     require_possible(options.request, options.score, held_out)

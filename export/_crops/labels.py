@@ -13,8 +13,7 @@ from ...data._table import fold, tidy, whole_number
 from ...monitor._format.errors import InputError
 from ...monitor._format.knowledge import Knowledge
 from .._examples import NO_ROW, Examples
-from .._match import flag, label_key, read_match
-from .._options import Match
+from .._match import Match, flag, label_key, read_match
 
 NO_CLASS_NAMES = ("unknown", "none", "background")
 NEEDS_LABELS = (

@@ -7,6 +7,7 @@ import zipfile
 import onnx
 import pytest
 import toy
+from PIL import Image
 
 from plausi.export import adapt, calibrate, export
 from plausi.export._model.identity import identity_of
@@ -61,6 +62,37 @@ def test_a_classifiers_field_and_subjects_carry_over():
     with pytest.raises(InputError, match="marks, which would be lost"):
         export(toy.model, data(), like=adapted)
     assert export(toy.model, [data(), field], like=adapted)._bytes == adapted._bytes
+
+
+def folders(root):
+    """Only the files' names tell the tracks."""
+    for number, (image, label, track) in enumerate(zip(*data().values(), strict=True)):
+        (root / str(label)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(root / str(label) / f"sign{track}-{number}.png")
+    return root
+
+
+@pytest.fixture(scope="module")
+def by_pattern(tmp_path_factory):
+    train = folders(tmp_path_factory.mktemp("train"))
+    return train, export(toy.model, train, knowledge=KNOWLEDGE, track_pattern=r"^sign(\d+)")
+
+
+def test_a_track_pattern_holds_only_for_the_data_that_it_suits(by_pattern, caplog):
+    train, earlier = by_pattern
+    assert export(toy.model, train, like=earlier)._bytes == earlier._bytes
+    assert "is not used" not in caplog.text
+    assert export(toy.model, data(), like=earlier)._contents.calibration.by_track
+    assert "--track-pattern '^sign(\\d+)' is not used" in caplog.text
+    assert export(toy.model, [train, data(60, seed=2)], like=earlier)._contents.rule.fusion.adaptation
+
+
+def test_a_stray_file_does_not_take_the_pattern_away_but_an_empty_flag_does(by_pattern, tmp_path):
+    (file := next(folders(tmp_path).rglob("*.png"))).rename(file.with_name("stray.png"))
+    with pytest.raises(InputError, match=r"finds no track in 'stray\.png'"):
+        export(toy.model, tmp_path, like=by_pattern[1])
+    monitor = export(toy.model, tmp_path, like=by_pattern[1], track_pattern="", score="distance")
+    assert "track_pattern" not in settings_of(monitor._contents)
 
 
 def test_a_model_that_differs_only_in_its_metadata_needs_no_fit(earlier, plausi, tmp_path):

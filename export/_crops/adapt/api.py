@@ -166,19 +166,18 @@ def adapt_classifier(
     """`knowledge` describes new subjects: a knowledge base, or that of an earlier monitor which had them."""
     if len(train) != 1:
         raise InputError("a classifier takes one --train: list all its images in one manifest")
-    request, calibration, track_pattern = options.request, options.calibration, options.track_pattern
+    request, calibration = options.request, options.calibration
     exported = _as_exported(_fusion(monitor._crop_task.contents))
     _require_a_baseline(monitor._crop_task.contents, request)
     before = monitor._crop_task.with_functions(options.overrides.function)
     base, classes = before.knowledge, len(before.rule.order)
-    field = read_field(source, base, track_pattern)
+    field = read_field(source, base, options.pattern_for(source))
     sheet = read_sheet(os.fspath(knowledge)) if isinstance(knowledge, str | os.PathLike) else None
     subjects = subjects_of(field.names, knowledge if isinstance(knowledge, Knowledge) else base, sheet)
-    training = open_examples(train[0], base, track_pattern, match=options.match)
-    held_out = (
-        None if calibration is None else open_examples(calibration, base, track_pattern, "calibrate", options.match)
-    )
-    if held_out:
+    training, held_out = open_examples(train[0], base, options.pattern_for(train[0]), match=options.match), None
+    if calibration is not None:
+        pattern = options.pattern_for(calibration, purpose="calibrate")
+        held_out = open_examples(calibration, base, pattern, "calibrate", options.match)
         refuse_reviewed(held_out)
     if held_out or any(request):
         require_possible(request, before.rule.score, held_out or _classes_only(field.data, classes))
