@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from detectors import GRADED, MODELS, ROAD, Row, monitor_of
 
-from plausi.bench._boxes.found import Found, finders, likeness, to_find
+from plausi.bench._boxes.found import FrameBoxes, finders, likeness, to_find
 from plausi.bench._boxes.tracks import USUAL_START, drives_of, followed, totals
 from plausi.data._datasets.dataset import Frames, open_frames
 from plausi.export._boxes.judging import numbered_frames, records_of, result_of
@@ -46,8 +46,8 @@ OVERLAP = 0.3  # the IoU from which a candidate overlaps a reported box of its l
 
 
 class Seen(NamedTuple):
-    monitored: Found
-    bare: Found
+    monitored: FrameBoxes
+    bare: FrameBoxes
     """The detector's own boxes from the confidence LOWEST."""
     scale: float
     """The input's pixels for each of the frame's, downwards."""
@@ -65,8 +65,8 @@ def seen_in(model: str, monitor: Monitor, frames: Frames, cache: Path) -> tuple[
         view = view_of(contents.model.preprocessing, *job[1].shape[:2])
         rows = find(session.backend.tensors[: len(session.task.outputs)], view).boxes
         labels, no = labels_of(rows[:, 5], contents.knowledge.ids, rule.label_of), np.zeros(len(rows), np.bool_)
-        bare = Found(in_frame(rows, view), labels, rows[:, 4], rows[:, 4], ~no, no).where(labels != NO_CLASS)
-        monitored = Found.of(records_of([*result, *result.overlooked]), rule.label_of)
+        bare = FrameBoxes(in_frame(rows, view), labels, rows[:, 4], rows[:, 4], ~no, no).where(labels != NO_CLASS)
+        monitored = FrameBoxes.of(records_of([*result, *result.overlooked]), rule.label_of)
         return Seen(monitored.where(monitored.labels != NO_CLASS), bare, (view[5] - view[3]) / view[7])
 
     key = hashlib.sha256(monitor._bytes + f"{frames.images.path} {len(frames)}".encode()).hexdigest()
@@ -134,7 +134,7 @@ def tracks(model: str, monitor: Monitor, cache: Path, tuning: bool) -> Iterator[
     }
 
 
-def _offers(reported: Found, offered: Found, objects: Objects, iou: float) -> tuple[int, Any]:
+def _offers(reported: FrameBoxes, offered: FrameBoxes, objects: Objects, iou: float) -> tuple[int, Any]:
     """Counts the missed objects. Gives each candidate's probability, and 1 if it finds one or 0 for a false alarm."""
     near = (overlaps(offered.boxes, reported.boxes) >= OVERLAP) & (offered.labels[:, None] == reported.labels)
     order = np.argsort(-offered.probability, kind="stable")

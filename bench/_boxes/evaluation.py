@@ -32,6 +32,7 @@ from ...monitor._image.prepare import Unreadable
 from ...monitor._jit.compile import compiled
 from ...monitor._session import Session
 from ...monitor._tracking.sight import is_unfamiliar
+from ...monitor._verdict import FrameResult
 from .._evaluation.gate import slices_of
 from .._evaluation.judged import (
     MONITOR,
@@ -49,7 +50,7 @@ from .._evaluation.metrics import compare
 from .._evaluation.report import Findings, Questions, Source
 from .._evaluation.runs import in_runs
 from .._evaluation.slices import Names
-from .found import Found
+from .found import FrameBoxes
 from .probability import Probability
 from .system import System
 from .tracks import Tracks
@@ -72,15 +73,28 @@ class _Seen(NamedTuple):
     is_unfamiliar: bool
 
 
-def _plain_odds(contents: BoxFile, judge: FrameJudge, frame: Pixels) -> Doubles:
-    """Gives the log-odds without the feature maps, for each box of the latest frame."""
-    rows, view = judge.decode(frame).boxes, view_of(contents.model.preprocessing, *frame.shape[:2])
-    _, terms = describe(rows, Maps(contents.tensors, judge.arrays), view)
-    labels = labels_of(rows[:, 5], contents.knowledge.ids, contents.rule.label_of)
-    return np.asarray((terms * contents.rule.plain_odds.take(labels, axis=0, mode="clip")).sum(axis=1), np.float64)
+class _Examiner(Session):
+    """It keeps the latest frame's boxes as the model gave them, in the input's pixels."""
+
+    def __init__(self, model: Path, contents: BoxFile) -> None:
+        super().__init__(model, contents)
+        self._judge, self.check = cast(FrameJudge, self.check), self._check_and_keep
+
+    def _check_and_keep(self, frame: Any) -> FrameResult[Any]:
+        self._found = self._judge.decode(frame)
+        return self._judge.check(self._found, frame)
+
+    def plain_odds(self, frame: Pixels) -> Doubles:
+        """Gives the log-odds without the feature maps, for each box of the latest frame."""
+        contents, rows = self.task.contents, self._found.boxes
+        view = view_of(contents.model.preprocessing, *frame.shape[:2])
+        _, terms = describe(rows, Maps(contents.tensors, self._judge.arrays), view)
+        labels = labels_of(rows[:, 5], contents.knowledge.ids, contents.rule.label_of)
+        weights = contents.rule.plain_odds.take(labels, axis=0, mode="clip")
+        return np.asarray((terms * weights).sum(axis=1), np.float64)
 
 
-def _see(frames: Frames, examples: Examples, session: Session, job: tuple[int, Any]) -> _Seen | Unreadable:
+def _see(frames: Frames, examples: Examples, session: _Examiner, job: tuple[int, Any]) -> _Seen | Unreadable:
     (row, frame), result = job, result_of(session, examples, job)
     if isinstance(result, Unreadable):
         return result
@@ -91,9 +105,8 @@ def _see(frames: Frames, examples: Examples, session: Session, job: tuple[int, A
         return _Seen(digest, fingerprint(frame), results, np.zeros(0), np.zeros(0), everything, unfamiliar)
     spans = np.nan_to_num(places(results), posinf=0, neginf=0).astype(int)
     cuts = (frame[y : y + max(height, 1), x : x + max(width, 1)] for x, y, width, height in spans)
-    plain = _plain_odds(session.task.contents, cast(FrameJudge, session.check), frame)
     brightness = np.array([cut.mean() if cut.size else np.nan for cut in cuts])
-    return _Seen(digest, fingerprint(frame), results, plain, brightness, everything, unfamiliar)
+    return _Seen(digest, fingerprint(frame), results, session.plain_odds(frame), brightness, everything, unfamiliar)
 
 
 def _outlined(frames: Frames, boxes: Boxes, items: Sequence[int]) -> Iterator[Pixels | Unreadable]:
@@ -135,7 +148,7 @@ def score_boxes(model: Path, contents: BoxFile, frames: Frames, matching: Matchi
     examples = (matching or Matching.of(contents.rule)).examples(frames)
     compiled(rule.describe, rule.DESCRIBE)  # before several threads want it at once
     jobs = numbered_frames(examples, "evaluating")
-    seen = list(in_parallel(partial(Session, model, contents), partial(_see, frames, examples), jobs))
+    seen = list(in_parallel(partial(_Examiner, model, contents), partial(_see, frames, examples), jobs))
     problems = [one.problem for one in seen if isinstance(one, Unreadable)]
     if not (read := {row: one for row, one in enumerate(seen) if isinstance(one, _Seen)}):
         raise InputError(f"no frame of {frames.images.path} can be judged. The first: {problems[0]}")
@@ -259,7 +272,7 @@ def examine(
     of_boxes.require_known(Names(_classes(contents), BACKGROUND_NAME, columns, aliases))
     objects, lacking = list(matching.examples(frames).labels), matching.absent(frames)
     if sliced := [one for one in asked if one.where]:
-        blind = System(frames, matching, objects, [Found.of(_NO_BOXES, ())] * len(frames), np.arange(len(frames)))
+        blind = System(frames, matching, objects, [FrameBoxes.of(_NO_BOXES, ())] * len(frames), np.arange(len(frames)))
         for requirement in sliced:  # a misspelt slice is refused before the long work
             slices_of(requirement, blind.columns[requirement.name])
     examined = score_boxes(model, contents, frames, matching)
@@ -294,7 +307,7 @@ def examine(
 
     units, has_probability = _units(frames, examined, judged.run), contents.rule.has_probability
     label_of = [NO_CLASS if label in lacking else label for label in label_of]
-    found = [Found.of(examined.results.get(row, _NO_BOXES), label_of) for row in range(len(frames))]
+    found = [FrameBoxes.of(examined.results.get(row, _NO_BOXES), label_of) for row in range(len(frames))]
     system = System(frames, matching, objects, found, units)
     probability = Probability(boxes.where(tested), units[list(examined.results)][boxes.frame[tested]], has_probability)
     tracks = Tracks(frames, objects, found, units, has_probability)

@@ -17,12 +17,12 @@ from .._evaluation.judged import ACCEPTED, STAGES, Report
 from .._evaluation.measures import MISSED, PHANTOMS, Measured
 from .._evaluation.requirements import Requirement
 from .._evaluation.slices import CLASS, SIZE, Columns, Slice, by_steps
-from .found import Found, finders, to_find
+from .found import FrameBoxes, finders, to_find
 
 _MOST_MISSED = 0.5  # of a class, unless a requirement allows more
 
 
-def _stages(found: Found) -> Iterator[Found]:
+def _stages(found: FrameBoxes) -> Iterator[FrameBoxes]:
     """Yields the boxes that count in each of the STAGES."""
     for kept in ~found.overlooked, found.accepted, found.accepted | found.overlooked:
         yield found.where(kept & (found.labels != NO_CLASS))
@@ -36,7 +36,12 @@ class System:
     """`found` and `units` have a value for every frame of the data, also for one that could not be judged."""
 
     def __init__(
-        self, frames: Frames, matching: Matching, objects: Sequence[Objects], found: Sequence[Found], units: Indices
+        self,
+        frames: Frames,
+        matching: Matching,
+        objects: Sequence[Objects],
+        found: Sequence[FrameBoxes],
+        units: Indices,
     ) -> None:
         self._units, self._overlooked = units, {"boxes": 0, "found": 0, "false_alarms": 0}
         missed: dict[str, list[bool]] = {stage: [] for stage in STAGES}

@@ -18,7 +18,7 @@ from .._evaluation.gate import judge_mean, not_measured
 from .._evaluation.judged import NO_PROBABILITY, Report
 from .._evaluation.measures import HOTA, PHANTOM_TRACKS, RECALL, TRACKED_PHANTOMS, Measured
 from .._evaluation.requirements import Requirement
-from .found import Found, finders, likeness, to_find
+from .found import FrameBoxes, finders, likeness, to_find
 
 USUAL_START = 0.25  # the confidence from which a box starts a track
 _USUAL_RATE = 30.0  # frames a second, where the data names none
@@ -58,7 +58,9 @@ class Followed(NamedTuple):
     hota: dict[str, Any]
 
 
-def followed(drive: Drive, objects: Sequence[Objects], found: Sequence[Found], score: str, start: float) -> Followed:
+def followed(
+    drive: Drive, objects: Sequence[Objects], found: Sequence[FrameBoxes], score: str, start: float
+) -> Followed:
     """The tracker gets the field `score` of each box. The overlooked boxes come only with the probability."""
     tracker, hits, phantoms, ours, theirs, ious = bytetrack(drive.rate, start), 0, [], [], [], []
     from trackers.eval import compute_hota_metrics
@@ -92,7 +94,12 @@ def totals(drives: Sequence[Followed]) -> Report:
 
 class Tracks:
     def __init__(
-        self, frames: Frames, objects: Sequence[Objects], found: Sequence[Found], units: Indices, has_probability: bool
+        self,
+        frames: Frames,
+        objects: Sequence[Objects],
+        found: Sequence[FrameBoxes],
+        units: Indices,
+        has_probability: bool,
     ) -> None:
         """Requirements hold for the tracker that gets the probability."""
         self.figures: Report = {"confidence": None, "probability": None, "not_judged": None}

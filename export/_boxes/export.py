@@ -28,7 +28,7 @@ from .classes import read_classes
 from .fit import fit_rule
 from .gather import Binding, gather
 from .graph import DetectorGraph, read_detector_graph
-from .judging import judge_frames
+from .judging import Boxes, judge_frames
 from .maps import candidate_maps, for_visibility, harmless_maps
 from .matching import match_labels
 from .overrule import overruled
@@ -60,12 +60,17 @@ class Fitted(NamedTuple):
     """The model's own boxes in the frames of the fit."""
     odds: Floats
     """Their log-odds, each from a network that was not trained on its drive."""
+    held_out: Boxes
+    """The boxes that set the limits."""
 
 
 def _fitted(
     binding: Binding, knowledge: Knowledge, maps: list[Tensor], frames: Examples, options: Options, sight: int | None
-) -> Fitted:
-    """Gives the rule without limits. With `sight`, the index of the tap that shows the scene, it keeps every map."""
+) -> tuple[BoxFile, NDArray[Any], Floats]:
+    """Gives the rule without limits, and the `rows` and `odds` of `Fitted`.
+
+    With `sight`, the index of the tap that shows the scene, it keeps every map.
+    """
     table, scenes = gather(binding, maps, frames)
     confident, labels = table.rows[table.rows["confident"]], binding.matching.names
     if not confident["right"].any():
@@ -108,7 +113,7 @@ def _fitted(
     probe = probe_of(binding.path, binding.model, taps, rule.first_tap)
     own = rows["confident"] & ~rows["augmented"]
     contents = MonitorFile(knowledge, binding.model, rule, 0.0, Calibration(), probe, options.extra)
-    return Fitted(contents, rows[own], fit.held_out[own])
+    return contents, rows[own], fit.held_out[own]
 
 
 def _turned(frames: Examples) -> Examples:
@@ -133,7 +138,7 @@ def fit_and_calibrate(
     contents = contents.with_rule(label_of=tuple(NO_CLASS if own in missing else own for own in contents.rule.label_of))
     of_right = [odds[rows["right"] & (rows["label"] == label)] for label in range(len(labels))]
     boxes = boxes.where(~np.isin(boxes.label, missing))
-    return Fitted(with_limits(contents, boxes, parts.held_out, options.request.rate, of_right), rows, odds)
+    return Fitted(with_limits(contents, boxes, parts.held_out, options.request.rate, of_right), rows, odds, boxes)
 
 
 def _bound(

@@ -70,7 +70,7 @@ class _Table(NamedTuple):
     planar: bool = False
 
 
-class _Found(NamedTuple):
+class _LevelFit(NamedTuple):
     level: Level
     by_anchor: bool
     planar: tuple[bool, ...]
@@ -111,7 +111,7 @@ def _columns(table: _Table, roles: Sequence[str], widths: Mapping[str, int]) -> 
     return found
 
 
-def _levels(family: Family, tables: Sequence[_Table], widths: Mapping[str, int]) -> list[_Found]:
+def _levels(family: Family, tables: Sequence[_Table], widths: Mapping[str, int]) -> list[_LevelFit]:
     """Each way in which some of the tables, which have the same candidates, make the family's outputs."""
     fitting = [
         [(table, columns) for table in tables if (columns := _columns(table, roles.split(), widths))]
@@ -123,7 +123,7 @@ def _levels(family: Family, tables: Sequence[_Table], widths: Mapping[str, int])
             roles = {role: own for _, columns in choice for role, own in columns.items()}
             box, scores = roles.get("box") or roles["bins"], roles.get("scores") or roles["confidence"]
             level = Level(box, scores, roles.get("objectness"), roles.get("class"))
-            levels.append(_Found(level, choice[0][0].by_anchor, tuple(table.planar for table, _ in choice)))
+            levels.append(_LevelFit(level, choice[0][0].by_anchor, tuple(table.planar for table, _ in choice)))
     return levels
 
 
@@ -144,11 +144,11 @@ def _with_anchors(family: Family, grids: Sequence[Grid], by_anchor: bool, width:
 
 
 def _cut(
-    family: Family, found: Mapping[int, Sequence[_Found]], size: tuple[int, int], each: int
+    family: Family, found: Mapping[int, Sequence[_LevelFit]], size: tuple[int, int], each: int
 ) -> Iterator[tuple[tuple[Level, ...], tuple[Grid, ...]]]:
     """Gives the levels and grids of a head that has outputs for each of several strides."""
     # Only the other strides can tell the order of the axes in a map of 80 x 80 x 80.
-    alike: dict[object, dict[Grid, list[_Found]]] = defaultdict(lambda: defaultdict(list))
+    alike: dict[object, dict[Grid, list[_LevelFit]]] = defaultdict(lambda: defaultdict(list))
     for stride in _STRIDES:
         grid = Grid(math.ceil(size[0] / stride), math.ceil(size[1] / stride), stride, ((stride, stride),))
         for one in found.get(each * grid.size, ()):

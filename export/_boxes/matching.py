@@ -1,7 +1,7 @@
 """Which classes of the model each label of the data covers."""
 
 import difflib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -45,20 +45,34 @@ class Matching(NamedTuple):
         own = {fold(part): index for index, name in enumerate(self.names) for part in (name, *name.split(JOINT))}
         return own | dict(self.aliases)
 
+    def _leads_to(self, names: Iterable[str], knowledge: Knowledge) -> int:
+        """Gives the one label that these classes or labels lead to, or else NO_CLASS."""
+        targets = dict(zip(map(fold, knowledge.names), self.label_of, strict=True)) | self._replace(aliases={}).known
+        found = {targets.get(fold(name), NO_CLASS) for name in names} - {NO_CLASS}
+        return found.pop() if len(found) == 1 else NO_CLASS
+
     def with_match(self, match: Match | None, knowledge: Knowledge) -> "Matching":
         """Takes other names for the labels. --match may name one of the labels, or classes that it covers."""
-        targets = dict(zip(map(fold, knowledge.names), self.label_of, strict=True)) | self._replace(aliases={}).known
-        aliases = dict(self.aliases)
+        aliases, choices = dict(self.aliases), [*self.names, *map(fold, knowledge.names), *self.known]
         for label, names in read_match(match).items():
             for name in names:
-                _index(name, [*self.names, *targets], "a class or a label of the monitor")
-            found = {targets[fold(name)] for name in names} - {NO_CLASS}
-            if names and len(found) != 1:
+                _index(name, choices, "a class or a label of the monitor")
+            aliases[label] = self._leads_to(names, knowledge)
+            if names and aliases[label] == NO_CLASS:
                 raise InputError(
                     f"{flag(label, ','.join(names))} must lead to one label of the monitor: name one of "
                     f"{listed(self.names)}, or ignore it with {flag(label)}"
                 )
-            aliases[label] = found.pop() if names else NO_CLASS
+        return self._replace(aliases=aliases)
+
+    def with_others(self, labels: Iterable[str], match: Match, knowledge: Knowledge) -> "Matching":
+        """Reads further labels as the export did, by its --match. What the monitor has no label for is left out."""
+        aliases, stated = dict(self.aliases), read_match(match)
+        for label in dict.fromkeys(label for label in labels if fold(label) not in self.known):
+            names = stated.get(fold(label), label.split(JOINT))
+            aliases[fold(label)] = self._leads_to(names, knowledge)
+            if names and aliases[fold(label)] == NO_CLASS:
+                warn(f"the monitor has no label for {label!r}, so those boxes are left out: export again to add one")
         return self._replace(aliases=aliases)
 
     def examples(self, frames: Frames) -> Examples:
