@@ -18,8 +18,7 @@ from ...monitor._format.knowledge import Knowledge
 from ...monitor._format.tensor import Tensor
 from .._examples import Examples
 from .._fitting.linear import as_int8, linear
-from .._model.model import leaves_size_free
-from .._model.tapped import probe_of
+from .._model.model import leaves_size_free, probe_of
 from .._options import Options
 from .._settings import with_settings
 from .._used import with_used

@@ -23,8 +23,7 @@ from ...monitor._image.prepare import resizer
 from .._examples import Examples, Sample
 from .._fitting.linear import as_int8, linear
 from .._held_out import beside_the_fit
-from .._model.model import Graph
-from .._model.tapped import probe_of
+from .._model.model import Graph, probe_of
 from .._options import Options
 from .._used import MOST_BYTES, with_used
 from .binding import bind_model, graph_for

@@ -12,9 +12,11 @@ import numpy as np
 from ...monitor._backend.loader import open_backend
 from ...monitor._backend.model_file import model_format
 from ...monitor._format.codes import MAX_CLASSES, MAX_FEATURES
-from ...monitor._format.contents import Format
+from ...monitor._format.contents import Floats, Format, Model
 from ...monitor._format.errors import InputError
+from ...monitor._format.probe import sketch
 from ...monitor._format.tensor import Tensor
+from ...monitor._session import run_probe
 from .flow import Flow, with_size
 from .heads import choose_head, distinct_heads
 from .taps import find_heads, find_taps, usable_tensors
@@ -113,6 +115,7 @@ def read_graph(
 
 
 def _open_reader(path: Path, format: Format) -> _Reader:
+    """The readers are imported late, since the demo adapts a monitor without the `export` extra."""
     try:
         if format == "onnx":
             from .onnx_reader import OnnxReader
@@ -169,6 +172,13 @@ def _harmless_taps(path: Path, graph: Graph) -> tuple[Tensor, ...]:
     if outputs(graph.taps) == expected:
         return graph.taps
     return (last, *(tap for tap in earlier if outputs([last, tap]) == expected))
+
+
+def probe_of(path: Path, model: Model, tensors: Sequence[Tensor], first_tap: int) -> Floats:
+    """What a monitor file records of these tensors for the probe image."""
+    with closing(open_backend(path, model.preprocessing.input, model.batch, tensors)) as backend:
+        run_probe(path, backend, model.preprocessing)
+        return sketch(tensors, backend.tensors, first_tap)
 
 
 def described(tensor: Tensor) -> dict[str, Any]:

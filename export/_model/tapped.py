@@ -1,21 +1,18 @@
-"""A model with a monitor's tensors as outputs: as a file for other runtimes, and run on the probe image."""
+"""A model with a monitor's tensors as further outputs, as a file for other runtimes."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
 import onnx
 
-from ...monitor._backend.loader import open_backend
 from ...monitor._backend.model_file import ONNX_TYPES, ModelFile, sealed, with_outputs
 from ...monitor._backend.qdq_branch import with_branches
-from ...monitor._format.contents import Floats, Model, MonitorFile
+from ...monitor._format.contents import MonitorFile
 from ...monitor._format.errors import InputError
-from ...monitor._format.probe import sketch
 from ...monitor._format.tensor import Tensor
-from ...monitor._session import checked_model, run_probe
+from ...monitor._session import checked_model
 from .onnx_reader import reads
 
 
@@ -71,10 +68,3 @@ def _sort(graph: onnx.GraphProto) -> None:
     ordered = onnx.GraphProto(node=nodes)
     del graph.node[:]
     graph.node.extend(ordered.node)
-
-
-def probe_of(path: Path, model: Model, tensors: Sequence[Tensor], first_tap: int) -> Floats:
-    """What a monitor file records of these tensors for the probe image."""
-    with closing(open_backend(path, model.preprocessing.input, model.batch, tensors)) as backend:
-        run_probe(path, backend, model.preprocessing)
-        return sketch(tensors, backend.tensors, first_tap)

@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+import subprocess
 import sys
 
 import pytest
@@ -35,6 +36,13 @@ def test_without_the_review_extra_it_writes_the_log_and_names_the_extra(plausi, 
     status, out, _ = plausi("demo", "--out", tmp_path)
     assert (status, "'.[review]'" in out) == (0, True)
     assert (len(list(tmp_path.glob("log/*.mcap"))), (tmp_path / "report.html").exists()) == (1, False)
+
+
+def test_the_review_extra_is_enough_to_teach_the_monitor(tmp_path):
+    absent = dict.fromkeys(["onnx", "tflite", "matplotlib", "yaml"])
+    code = f"import sys; sys.modules.update({absent}); from plausi.cli._main import main; sys.exit(main())"
+    done = subprocess.run([sys.executable, "-c", code, "demo", "--out", tmp_path], capture_output=True, text=True)
+    assert (done.returncode, (tmp_path / "adapted.plausi").exists()) == (0, True), done.stderr
 
 
 @pytest.mark.parametrize("name", ["signs.onnx", "report.html", "adapted.plausi"])
