@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 from ..data._messages import warn
-from ..export._calibrate import recalibrate
+from ..export._calibrate import calibrate, recalibrate
 from ..export._calibration.request import effect_lines
 from ..monitor import Monitor
 from ..monitor._format.files import require_distinct, require_writable
@@ -34,7 +34,7 @@ def run(given: argparse.Namespace) -> None:
     require_writable(given.output)
     require_distinct(given.output, given.model, given.data, given.costs)
     before = Monitor.load(given.monitor)
-    result = recalibrate(given.model, before, given.data, **shared.keywords(given, recalibrate))
+    result = recalibrate(given.model, before, given.data, shared.keywords(given, calibrate))
     result.monitor.save(given.output)
     after = result.monitor._task
     if given.json:

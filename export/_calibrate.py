@@ -1,7 +1,7 @@
 """`calibrate`, as a script or the command calls it."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from ._calibration.request import Effect, Request, effect_lines
 from ._crops import calibrate as crops
 from ._crops.costs import Costs
 from ._match import Match
+from ._options import Options
 from ._settings import request_of, settings_of, with_settings
 
 _EXPORTERS: dict[str, tuple[Callable[..., Any], str]] = {  # how each kind is calibrated, and how it is fitted anew
@@ -46,43 +47,29 @@ class Recalibrated(NamedTuple):
         )
 
 
-def _refuse_beside_threshold(others: dict[str, object]) -> None:
-    for flag, given in others.items():
-        if given is not None:
-            raise InputError(f"--threshold is deployed as it is, so {flag} would have no effect: give one of them")
-
-
-def recalibrate(
-    model: Path,
-    monitor: Monitor,
-    data: Data | None,
-    *,
-    false_reject: float | None,
-    max_risk: float | None,
-    threshold: float | None,
-    costs: Costs | None,
-    track_pattern: str | None,
-    preprocess: Function | None,
-    decode: Decoder | None = None,
-    match: Match | None = None,
-) -> Recalibrated:
-    request, task = Request.checked(false_reject, max_risk), monitor._task
+def recalibrate(model: Path, monitor: Monitor, data: Data | None, flags: Mapping[str, Any]) -> Recalibrated:
+    """`flags` are the keywords of `calibrate`."""
+    request, task = Request.checked(flags["false_reject"], flags["max_risk"]), monitor._task
+    threshold, costs = flags["threshold"], flags["costs"]
     require_threshold_for(task.contents.rule.score)
     if threshold is not None:
         threshold = as_threshold(threshold)
-        _refuse_beside_threshold({"--false-reject": false_reject, "--max-risk": max_risk, "--costs": costs})
+        for name in (name for name in (*Request._fields, "costs") if flags[name] is not None):
+            flag = f"--{name.replace('_', '-')}"
+            raise InputError(f"--threshold is deployed as it is, so {flag} would have no effect: give one of them")
     if data is None and threshold is None:
         raise InputError("give labelled images as DATA to set the threshold with, or a --threshold")
-    refuse_other_options(task.kind, {"max_risk": max_risk, "costs": costs, "preprocess": preprocess, "decode": decode})
+    refuse_other_options(task.kind, {name: flags[name] for name in ("max_risk", "costs", "preprocess", "decode")})
     if data is None:
         checked_model(model, task.contents.model)
         warn("without data, health still expects the old share of rejections: give DATA to measure the new one")
-    before = task.contents if data is None else task.with_functions(preprocess, decode)
-    after, effects = _EXPORTERS[task.kind][0](model, before, data, request, threshold, track_pattern, costs, match)
+    before = task.contents if data is None else task.with_functions(flags["preprocess"], flags["decode"])
+    options = Options(request=request, track_pattern=flags["track_pattern"], match=flags["match"] or ())
+    after, effects = _EXPORTERS[task.kind][0](model, before, data, options, threshold, costs)
     has_costs = costs is not None or "--costs" in (settings_of(before) or {}).get("calibrated_with", ())
-    flags = [flag for flag, given in (("--costs", has_costs), ("--threshold", threshold is not None)) if given]
+    used = [flag for flag, given in (("--costs", has_costs), ("--threshold", threshold is not None)) if given]
     keeps_request = not any(request) and (costs is not None or threshold is not None)
-    after = with_settings(after, {"calibrated_with": flags} | ({} if keeps_request else request_of(request)))
+    after = with_settings(after, {"calibrated_with": used} | ({} if keeps_request else request_of(request)))
     return Recalibrated(new_monitor(after), effects)
 
 
@@ -105,20 +92,9 @@ def calibrate(
 
     `costs` is a CSV file, or a mapping from class names or ids to costs. Only `threshold` works without data.
     """
+    flags = dict(locals())
     with showing_progress(progress):
-        result = recalibrate(
-            Path(model),
-            as_monitor(monitor),
-            data,
-            false_reject=false_reject,
-            max_risk=max_risk,
-            threshold=threshold,
-            costs=costs,
-            track_pattern=track_pattern,
-            preprocess=preprocess,
-            decode=decode,
-            match=match,
-        )
+        result = recalibrate(Path(model), as_monitor(monitor), data, flags)
     if result.effects:
         say("\n".join(effect_lines(result.effects)))
     if result.advice:

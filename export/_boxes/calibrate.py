@@ -13,11 +13,11 @@ from ...monitor._format.codes import NO_CLASS
 from ...monitor._format.contents import Calibration, Floats, Indices, Mask
 from ...monitor._format.errors import InputError
 from .._calibration.bounds import CONFIDENCE, Shares
-from .._calibration.request import DEFAULT_FALSE_REJECT, Effect, Request, by_hand, with_health_of
+from .._calibration.request import DEFAULT_FALSE_REJECT, Effect, by_hand, with_health_of
 from .._calibration.thresholds import aim_for_false_reject, false_reject_bound
 from .._examples import Examples
 from .._held_out import after_the_fit, come_in_runs, unless
-from .._match import Match
+from .._options import Options
 from .gather import Binding
 from .judging import Boxes, compared, frames_at, results_of
 from .matching import Matching
@@ -173,14 +173,7 @@ def with_self_tests(contents: BoxFile) -> BoxFile:
 
 
 def recalibrate(
-    model: Path,
-    before: BoxFile,
-    source: object,
-    request: Request,
-    threshold: float | None,
-    track_pattern: str | None,
-    costs: None,
-    match: Match | None,
+    model: Path, before: BoxFile, source: object, options: Options, threshold: float | None, costs: None
 ) -> tuple[BoxFile, dict[str, Effect]]:
     """Gives the new monitor, and the effect on the right boxes and the phantoms before and after.
 
@@ -192,8 +185,8 @@ def recalibrate(
         after = by_hand(before.with_rule(labels=labels), threshold)
     if source is None:
         return after, {}
-    matching = Matching.of(before.rule).with_match(match, before.knowledge)
-    frames = matching.examples(given := frames_at(source, track_pattern, "calibrate"))
+    matching = Matching.of(before.rule).with_match(options.match, before.knowledge)
+    frames = matching.examples(given := frames_at(source, options.track_pattern, "calibrate"))
     after, frames = after_the_fit(after, frames)
     found, is_open = results_of(model, before, frames), np.array([own.is_open for own in frames.labels])
     whole = taught(Binding.of(model, before), before.knowledge, frames, is_open)
@@ -206,7 +199,7 @@ def recalibrate(
         warn(f"{lack}, so that label keeps its limit and has no guarantee")
     if threshold is None:
         labelled = is_open[boxes.frame] | ~np.isin(boxes.label, missing)
-        after = with_limits(after, boxes.where(labelled), whole, request.rate)
+        after = with_limits(after, boxes.where(labelled), whole, options.request.rate)
     else:
         after = replace(after, calibration=_measured(after, boxes, frames))
     if frames.dataset.is_from_a_review:  # whose frames the log chose for their rejections

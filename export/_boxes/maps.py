@@ -2,12 +2,10 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
-from ...monitor._backend.loader import open_backend
 from ...monitor._boxes.contents import MAX_CHANNELS, MAX_SIGHT_CHANNELS
 from ...monitor._boxes.layout import Decoding
 from ...monitor._format.codes import MAX_MAP_VALUES
@@ -15,6 +13,7 @@ from ...monitor._format.errors import InputError
 from ...monitor._format.probe import probe_image
 from ...monitor._format.tensor import Tensor
 from .._model.flow import Flow, Role, makers_of
+from .._model.model import harmless_taps
 from .._model.taps import usable_tensors
 
 _LEAST_STRIDE, _MOST_STRIDE = 6, 70  # the pyramid's levels are 8 to 64, give or take the rounding of odd sizes
@@ -79,22 +78,6 @@ def harmless_maps(path: Path, flow: Flow, decoding: Decoding, maps: Sequence[Ten
     input, outputs = flow.input, [output.tensor for output in decoding.outputs]
     pixels = probe_image(*input.extent[1:])[..., : input.extent[0]]
     pixels = pixels.transpose(2, 0, 1) if input.layout == "chw" else pixels
-
-    def results(taps: Sequence[Tensor]) -> list[bytes]:
-        found = []
-        with closing(open_backend(path, input, flow.batch, [*outputs, *taps])) as backend:
-            for values in (pixels, input.encode(pixels / 255)):
-                backend.input[...] = values
-                backend.run()
-                found += [values.tobytes() for values in backend.tensors[: len(outputs)]]
-        return found
-
-    def harmless(taps: Sequence[Tensor]) -> list[Tensor]:
-        if results(taps) == expected:
-            return list(taps)
-        return harmless(taps[: len(taps) // 2]) + harmless(taps[len(taps) // 2 :]) if len(taps) > 1 else []
-
-    expected = results([])
-    if not (kept := harmless(maps)):
+    if not (kept := harmless_taps(path, flow, [pixels, input.encode(pixels / 255)], outputs, maps)):
         raise InputError(f"reading any of these feature maps would change what {path} predicts: name others with --tap")
     return kept

@@ -61,20 +61,18 @@ def for_false_reject(scores: Scores, tracks: Indices | None, rate: float, weight
     )
 
 
-def aim_for_false_reject(
-    scores: Scores, tracks: Indices | None, rate: float, weights: Doubles | None = None
-) -> tuple[float, float]:
+def aim_for_false_reject(scores: Scores, tracks: Indices | None, rate: float) -> tuple[float, float]:
     """A threshold and its bound, from at least one finite score.
 
     The bound is `rate` where the data can support that. Otherwise the threshold rejects that share of this data, and
     the bound is higher.
     """
     finite = np.isfinite(scores)
-    if false_reject_bound(~finite, tracks, weights) <= rate:
-        return for_false_reject(scores, tracks, rate, weights), rate
-    aimed = _lowest(scores, lambda rejected: Shares.of_crops(rejected, tracks, weights).mean <= rate)
+    if false_reject_bound(~finite, tracks) <= rate:
+        return for_false_reject(scores, tracks, rate), rate
+    aimed = _lowest(scores, lambda rejected: Shares.of_crops(rejected, tracks).mean <= rate)
     threshold = float(scores[finite].max()) if aimed is None else aimed
-    return threshold, false_reject_bound(scores > threshold, tracks, weights)
+    return threshold, false_reject_bound(scores > threshold, tracks)
 
 
 def _binomial_tail(events: float, trials: float, chance: float) -> float:

@@ -18,7 +18,7 @@ from .._calibration.request import Effect, Request, by_hand
 from .._calibration.thresholds import Scores, aim_for_false_reject, for_false_reject, for_max_risk
 from .._examples import NO_ROW, Examples
 from .._held_out import LIKE_TRAINING, after_the_fit, come_in_runs, unless
-from .._match import Match
+from .._options import Options
 from .costs import Costs, offsets_for, read_costs
 from .labels import open_examples
 
@@ -162,23 +162,16 @@ def _with_costs(contents: CropFile, costs: Doubles, held_out: HeldOut) -> CropFi
 
 
 def recalibrate(
-    model: Path,
-    before: CropFile,
-    source: Data | None,
-    request: Request,
-    threshold: float | None,
-    track_pattern: str | None,
-    costs: Costs | None,
-    match: Match | None,
+    model: Path, before: CropFile, source: Data | None, options: Options, threshold: float | None, costs: Costs | None
 ) -> tuple[CropFile, dict[str, Effect]]:
     """Gives the new monitor, and the effect on the data before and after. Only a `threshold` needs no data."""
     after = before if threshold is None else by_hand(before, threshold)
     if source is None:
         return after, {}
-    table = None if costs is None else read_costs(costs, before.knowledge)
+    request, table = options.request, None if costs is None else read_costs(costs, before.knowledge)
     if table is not None and not any(request):
         request = _same_budget(before.calibration)
-    data = open_examples(source, before.knowledge, track_pattern, "calibrate", match)
+    data = open_examples(source, before.knowledge, options.track_pattern, "calibrate", options.match)
     require_possible(request, before.rule.score, data)
     after, data = after_the_fit(after, data)
     old = new = judge(model, before, data)

@@ -3,11 +3,12 @@
 import difflib
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...monitor._backend.loader import open_backend
 from ...monitor._backend.model_file import model_format
@@ -106,12 +107,10 @@ def read_graph(
             f"the last hidden layer of {path} has {taps[0].size:,} features, over the limit of {MAX_FEATURES:,};"
             " use a smaller input, or a model that pools before its last layer"
         )
-    narrow = tuple(tap for tap in taps if tap.size <= MAX_FEATURES)
-    graph = Graph(
-        format, flow.input, flow.batch, head.output, head.logits, narrow, reader.external, names, twins, tensors
-    )
-    input = flow.input if size else flow.input._replace(shape=reader.input.shape)
-    return replace(graph, input=input, taps=_harmless_taps(path, graph))
+    last, *earlier = (tap for tap in taps if tap.size <= MAX_FEATURES)
+    earlier = harmless_taps(path, flow, _random_inputs(flow.input), [head.output, head.logits, last], earlier)
+    input, offered = flow.input if size else flow.input._replace(shape=reader.input.shape), (last, *earlier)
+    return Graph(format, input, flow.batch, head.output, head.logits, offered, reader.external, names, twins, tensors)
 
 
 def _open_reader(path: Path, format: Format) -> _Reader:
@@ -152,26 +151,34 @@ def _trace(path: Path, reader: _Reader, size: tuple[int, int] | None) -> Flow:
         raise InputError(f"{path} leaves the image's size free; give the size that it takes ({error})") from error
 
 
-def _harmless_taps(path: Path, graph: Graph) -> tuple[Tensor, ...]:
-    """Leaves out each earlier tap that changes the scores or the last hidden layer, by splitting a fused operator."""
+def harmless_taps(
+    path: Path, flow: Flow, trials: Sequence[NDArray[Any]], outputs: Sequence[Tensor], taps: Sequence[Tensor]
+) -> list[Tensor]:
+    """Leaves out each tap that changes the `outputs` for one of the `trials`, by splitting a fused operator."""
 
-    def outputs(taps: Sequence[Tensor]) -> list[bytes]:
-        random = np.random.default_rng(0)
-        results = []
-        with closing(open_backend(path, graph.input, graph.batch, [graph.output, graph.logits, *taps])) as backend:
-            for frame in range(_TRIAL_FRAMES):
-                pixels = random.integers(0, 256, graph.input.shape)
-                # Whether a float model takes 0-1 or 0-255 is not known yet.
-                backend.input[...] = pixels / 255 if backend.input.dtype.kind == "f" and frame % 2 else pixels
+    def results(some: Sequence[Tensor]) -> list[bytes]:
+        found = []
+        with closing(open_backend(path, flow.input, flow.batch, [*outputs, *some])) as backend:
+            for trial in trials:
+                backend.input[...] = trial
                 backend.run()
-                results += [values.tobytes() for values in backend.tensors[:3]]
-        return results
+                found += [values.tobytes() for values in backend.tensors[: len(outputs)]]
+        return found
 
-    last, *earlier = graph.taps
-    expected = outputs([last])
-    if outputs(graph.taps) == expected:
-        return graph.taps
-    return (last, *(tap for tap in earlier if outputs([last, tap]) == expected))
+    def harmless(some: Sequence[Tensor]) -> list[Tensor]:
+        if results(some) == expected:
+            return list(some)
+        return harmless(some[: len(some) // 2]) + harmless(some[len(some) // 2 :]) if len(some) > 1 else []
+
+    expected = results([])
+    return harmless(taps)
+
+
+def _random_inputs(input: Tensor) -> list[NDArray[Any]]:
+    """Whether a float model takes 0-1 or 0-255 is not known yet, so it gets both."""
+    random, is_float = np.random.default_rng(0), np.dtype(input.dtype).kind == "f"
+    images = (random.integers(0, 256, input.shape) for _ in range(_TRIAL_FRAMES))
+    return [pixels / 255 if is_float and frame % 2 else pixels for frame, pixels in enumerate(images)]
 
 
 def probe_of(path: Path, model: Model, tensors: Sequence[Tensor], first_tap: int) -> Floats:
