@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from detectors import GRADED, MODELS, ROAD, Row, monitor_of
 
-from plausi.bench._boxes.found import FrameBoxes, finders, likeness, to_find
+from plausi.bench._boxes.system import FrameBoxes, finders, likeness, to_find
 from plausi.bench._boxes.tracks import USUAL_START, drives_of, followed, totals
 from plausi.data._datasets.dataset import Frames, open_frames
 from plausi.export._boxes.judging import numbered_frames, records_of, result_of

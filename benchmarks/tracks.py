@@ -19,7 +19,7 @@ from unittest import mock
 import numpy as np
 from graded import GTSRB, MODELS, ROOT, Track, monitor_of, tracks_of
 
-from plausi.bench._crops.tracks import follow
+from plausi.bench._crops.evaluation import follow
 from plausi.export._calibration.request import Request
 from plausi.export._crops.augment.degrade import KINDS
 from plausi.export._crops.calibrate import calibrate

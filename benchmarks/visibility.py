@@ -24,8 +24,7 @@ from plausi.export._boxes import degrade
 from plausi.export._boxes.gather import Binding
 from plausi.export._boxes.matching import Matching, labels_of
 from plausi.export._boxes.truth import RIGHT
-from plausi.export._boxes.visibility import gather_views
-from plausi.export._boxes.visibility_fit import Views, fit_visibility
+from plausi.export._boxes.visibility import Views, fit_visibility, gather_views
 from plausi.monitor import Monitor, attach_detector
 from plausi.monitor._boxes.contents import CONFIDENCES, REGIONS
 from plausi.monitor._boxes.judge import Maps, describe_regions

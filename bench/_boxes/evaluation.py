@@ -43,16 +43,15 @@ from .._evaluation.judged import (
     Report,
     Words,
     image_digest,
+    in_runs,
     without_copies,
 )
 from .._evaluation.measures import OF_PROBABILITY, OF_SYSTEM, OF_TRACKS
 from .._evaluation.metrics import compare
 from .._evaluation.report import Findings, Questions, Source
-from .._evaluation.runs import in_runs
 from .._evaluation.slices import Names
-from .found import FrameBoxes
 from .probability import Probability
-from .system import System
+from .system import FrameBoxes, System
 from .tracks import Tracks
 
 BY_CONFIDENCE, PLAIN = "confidence", "without_features"

@@ -18,7 +18,7 @@ from .._evaluation.gate import judge_mean, not_measured
 from .._evaluation.judged import NO_PROBABILITY, Report
 from .._evaluation.measures import HOTA, PHANTOM_TRACKS, RECALL, TRACKED_PHANTOMS, Measured
 from .._evaluation.requirements import Requirement
-from .found import FrameBoxes, finders, likeness, to_find
+from .system import FrameBoxes, finders, likeness, to_find
 
 USUAL_START = 0.25  # the confidence from which a box starts a track
 _USUAL_RATE = 30.0  # frames a second, where the data names none

@@ -42,8 +42,7 @@ def _rows(judged: Judged, kind: str) -> Iterator[list[object]]:
 def write_files(folder: Path, report: Report, findings: Findings, command: str) -> None:
     # Only now, since matplotlib takes a second to load.
     from .page import page
-    from .plots import risk_coverage_plot, roc_plot, save
-    from .sheet import sheet
+    from .plots import risk_coverage_plot, roc_plot, save, sheet
 
     html, figures, scores, roc, risk, examples = prepare_folder(folder)
     judged = findings.judged

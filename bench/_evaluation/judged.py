@@ -5,7 +5,7 @@ The figures, the gate and the report are made from this alone.
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from ...export._calibration.bounds import numbered
 from ...export._examples import NO_ROW
+from ...export._held_out import centred_ranks, come_in_runs
 from ...monitor._format.contents import Doubles, Indices, Mask, Pixels
 from ...monitor._image.prepare import Unreadable
 
@@ -37,6 +38,9 @@ TITLES = {
     "confidence": "confidence",
     "without_features": "no feature maps",
 }
+RUN = "run"
+_UNLIKE = 0.1  # the correlation below which two images count as independent
+_RUN_MARGIN = 3  # a run is this many times that distance, since the ends of neighbouring runs are still alike
 
 
 def image_digest(image: Pixels | Unreadable, labels: object) -> bytes:
@@ -133,3 +137,32 @@ class Judged:
 
     def class_name(self, place: int) -> str:
         return self.words.no_class if place == NO_ROW else self.classes[place][1]
+
+
+def _reach(scores: Doubles, groups: Indices) -> int:
+    """Gives the distance from which the scores' ranks within a group are no longer alike."""
+    ranks = centred_ranks(scores, groups)
+    lags = (lag for lag in range(1, len(ranks)) if ranks[lag:] @ ranks[:-lag] < _UNLIKE * (ranks @ ranks))
+    return next(lags, len(ranks))
+
+
+def in_runs(judged: Judged) -> Judged:
+    """Lets each run of like neighbours stand for a track, in data that names none but is in the order of a video.
+
+    Without it, a minute of video would be 1,800 samples.
+    """
+    usable = ~judged.wrong & np.isfinite(judged.scores[MONITOR])
+    if judged.tracks is not None or not usable.any():
+        return judged
+    # The crops of one object have one class, and other objects may lie between them.
+    groups = np.zeros(judged.images.max() + 1, np.int64)
+    if judged.paired:
+        groups[judged.images] = judged.truth
+    order = np.argsort(groups, kind="stable")
+    places = np.argsort(order)[judged.images]
+    seen, image = np.unique(places[usable], return_inverse=True)
+    scores = np.bincount(image, judged.scores[MONITOR][usable]) / np.bincount(image)
+    if not come_in_runs(scores, groups[order][seen]):
+        return judged
+    length = round(_RUN_MARGIN * _reach(scores, groups[order][seen]) * len(groups) / len(seen))
+    return replace(judged, tracks=places // length, run=length, words=judged.words._replace(track=RUN))

@@ -1,5 +1,10 @@
-"""The ROC and risk-coverage plots. Each has a logarithmic axis, since good scores differ only near 0."""
+"""The ROC and risk-coverage plots, and the sheet of examples.
 
+Each plot has a logarithmic axis, since good scores differ only near 0.
+"""
+
+import math
+import textwrap
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,7 +18,8 @@ from matplotlib.ticker import FuncFormatter
 from ...export._fitting.linear import auroc
 from ...monitor._format.contents import Doubles, Mask
 from ...monitor._format.files import replacing
-from .judged import MONITOR, TITLES
+from .examples import accepted_errors, rejections, short_source, thumbnails
+from .judged import MONITOR, TITLES, Judged
 from .metrics import REFERENCE, curve
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -21,6 +27,9 @@ _COLOURS = dict(zip(TITLES, ("#0072b2", "k", "#999999", "#d55e00", "#e69f00", "#
 _OTHER_COLOUR = "#56b4e9"
 _PERCENT = FuncFormatter(lambda share, _: f"{100 * share:g}%")
 _POINTS = 4000  # along a curve
+_COLUMNS = 6
+_CELL, _PICTURE, _CAPTION, _HEADING = 2.0, 1.15, 1.3, 0.45  # inches
+_LETTERS, _LINES = 31, 7  # of a caption, in which the explanation takes what is left
 
 
 def printable(text: str) -> str:
@@ -97,4 +106,43 @@ def risk_coverage_plot(scores: Mapping[str, Doubles], wrong: Mask, accepted: Mas
     # With few errors the curves part only near full coverage.
     axes.set(xlim=(max(0, 1 - max(0.25, 4 * wrong.mean(), 2 * (~accepted).mean())), 1), ylim=(0, None))
     _finish(axes, (accepted.mean(), wrong[accepted].mean()) if accepted.any() else None)
+    return figure
+
+
+def _groups(judged: Judged) -> dict[str, list[int]]:
+    """The items under each heading."""
+    wrong, accepted, items = judged.wrong, judged.accepted, judged.words.items
+    passed, caught, lost = (int(rows.sum()) for rows in (wrong & accepted, wrong & ~accepted, ~wrong & ~accepted))
+    order = "the most suspect first"
+    return {
+        f"Wrong and accepted: {passed:,} {items}, the least suspect first": accepted_errors(judged, 2 * _COLUMNS),
+        f"Wrong and rejected: {caught:,} {items}, {order}": rejections(judged, wrong, 2 * _COLUMNS),
+        f"Correct and rejected: {lost:,} {items}, {order}": rejections(judged, ~wrong, _COLUMNS),
+    }
+
+
+def _caption(judged: Judged, item: int, data: str) -> str:
+    lines = textwrap.wrap(f"true: {judged.class_name(judged.truth[item])}", _LETTERS, max_lines=2)
+    lines += textwrap.wrap(judged.explain(item), _LETTERS, max_lines=_LINES - len(lines))
+    source, score = short_source(judged.source(item), data), judged.scores[MONITOR][item]
+    return "\n".join([*lines, f"score {score:.3g}", source if len(source) < 30 else f"…{source[-28:]}"])
+
+
+def sheet(judged: Judged, data: str) -> Figure:
+    """Shows the errors that the monitor let through, and its rejections with their reasons. `data` is a path."""
+    groups = _groups(judged)
+    heights = [_HEADING + math.ceil(len(items) / _COLUMNS) * (_PICTURE + _CAPTION) for items in groups.values()]
+    width, height = _COLUMNS * _CELL + 0.3, sum(heights) + 0.1
+    figure, top = Figure((width, height)), height
+    for (heading, items), room in zip(groups.items(), heights, strict=True):
+        figure.text(0.15 / width, (top - 0.3) / height, heading, weight="bold", fontsize=11)
+        for place, (item, picture) in enumerate(zip(items, thumbnails(judged, items), strict=True)):
+            down, across = divmod(place, _COLUMNS)
+            left, bottom = (0.15 + across * _CELL) / width, top - _HEADING - down * (_PICTURE + _CAPTION) - _PICTURE
+            axes = figure.add_axes((left, bottom / height, _PICTURE / width, _PICTURE / height))
+            axes.imshow(picture, interpolation="nearest")
+            axes.set_axis_off()
+            caption = printable(_caption(judged, item, data))
+            figure.text(left, (bottom - 0.05) / height, caption, va="top", fontsize=7.5, parse_math=False)
+        top -= room
     return figure

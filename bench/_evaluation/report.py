@@ -23,11 +23,10 @@ from .._latency.timing import PERCENTILES
 from .._saved import read_saved
 from .against import FORMAT, Earlier, compare_with, record
 from .gate import decide, percent
-from .judged import MONITOR, TITLES, Judged, Report
+from .judged import MONITOR, RUN, TITLES, Judged, Report
 from .measures import MEASURES, OF_SYSTEM, measure
 from .metrics import RESAMPLES, compare, finite, threshold_rejecting
 from .requirements import Requirement
-from .runs import RUN
 from .slices import Names, Slices
 
 _NO_ITEMS: Report = {"frames": 0, "correct": 0, "wrong": 0, "scores": None}

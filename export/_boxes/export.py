@@ -28,15 +28,13 @@ from .fit import fit_rule
 from .gather import Binding, gather
 from .graph import DetectorGraph, read_detector_graph
 from .judging import Boxes, judge_frames
-from .maps import candidate_maps, for_visibility, harmless_maps
+from .maps import candidate_maps, choose_maps, for_visibility, harmless_maps
 from .matching import match_labels
-from .overrule import overruled
 from .probability import fit_probability
-from .readings import free_size, readings_of
-from .search import find_decoding
-from .selection import choose_maps
+from .search import find_decoding, free_size, readings_of
 from .sources import Parts, calibration_of, open_sources, parts_of, with_common_labels
 from .table import BoxTable
+from .teacher import overruled
 from .visibility import learn_visibility
 
 _MOST_TURNED = 200  # frames with an EXIF orientation, on which the model checks the labels

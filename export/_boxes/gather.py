@@ -13,10 +13,11 @@ from PIL import Image, ImageFilter
 
 from ...data._messages import warn
 from ...monitor._backend.loader import open_backend
-from ...monitor._boxes.contents import BoxFile
-from ...monitor._boxes.decoding import box_finder
+from ...monitor._boxes.contents import APART, MAX_CANDIDATES, BoxFile
+from ...monitor._boxes.decoding import box_finder, survivors
 from ...monitor._boxes.judge import Maps, compile_describers, describe, describe_scene
 from ...monitor._boxes.layout import Decoding
+from ...monitor._boxes.overlap import overlaps, shared_areas
 from ...monitor._format.codes import NO_CLASS
 from ...monitor._format.contents import Floats, Indices, Model, Pixels
 from ...monitor._format.tensor import Tensor
@@ -25,7 +26,6 @@ from ...monitor._image.prepare import filler
 from .._calibration.bounds import numbered
 from .._examples import FOLDS, Examples
 from .._fitting.workers import in_parallel
-from .candidates import chosen, neighbours
 from .judging import numbered_frames
 from .matching import Matching, labels_of
 from .probability import LOWEST, Scenes
@@ -35,6 +35,27 @@ from .truth import NO_MARKS, Objects, chances_by_model, compare
 _GREY = (114, 114, 114)
 _WEAKER = 0.25  # of the confidence threshold: the score is fitted on boxes down to this
 _MOST_BOXES = 300  # of one frame
+
+
+def _clipped(rows: Floats, view: Floats) -> Floats:
+    near, far = rows[:, :2].clip(0, view[:2]), (rows[:, :2] + rows[:, 2:4]).clip(0, view[:2])
+    return np.hstack([near, far - near])
+
+
+def chosen(rows: Floats, labels: Indices, reported: int, view: Floats) -> Indices:
+    """The first `reported` rows, which are the model's boxes, and the later ones that overlap none that is chosen."""
+    boxes, groups = _clipped(rows, view), labels.astype(np.float64)
+    is_taken = ((overlaps(boxes, boxes[:reported]) > APART) & (labels[:, None] == labels[:reported])).any(axis=1)
+    free = reported + np.flatnonzero(~is_taken[reported:])
+    return np.append(np.arange(reported), free[survivors(boxes[free], groups[free], APART)][:MAX_CANDIDATES])
+
+
+def neighbours(rows: Floats, labels: Indices, reported: int, view: Floats) -> Floats:
+    """For rows in the order of their confidence: the most that the model's earlier boxes overlap each, in four ways."""
+    boxes = _clipped(rows, view)
+    (iou, inside), rivals = shared_areas(boxes, boxes), np.tri(len(rows), k=-1) * (labels[:, None] == labels)
+    ways = np.stack([iou, inside, inside.T, iou * rows[:, 4]]) * rivals
+    return np.asarray(ways[..., :reported].max(axis=2, initial=0).T, np.float32)
 
 
 def _recoloured(image: Image.Image, rng: Generator) -> Image.Image:

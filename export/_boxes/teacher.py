@@ -1,4 +1,7 @@
-"""Labels frames with the detector itself, which sees more on enlarged and mirrored tiles. See docs/methods.md."""
+"""Labels frames with the detector itself, which sees more on enlarged and mirrored tiles. See docs/methods.md.
+
+A reviewer's marks overrule those labels: at the marked boxes, and at the boxes that look like them.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,6 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...monitor._boxes.decoding import survivors
 from ...monitor._boxes.overlap import overlaps, shared_areas
@@ -28,6 +32,9 @@ _SUPPORTS, _FUSED, _SAME = 0.3, 0.6, 0.7  # IoUs
 _POSSIBLE, _SURE = 0.04, 0.2  # an object's mean confidence in the views that hold it
 _MARKED = 0.6  # what a reviewer's word counts as
 _EDGE = 2  # pixels, within which a tile's border has cut a box
+_ALIKE = 0.6  # the cosine from which two boxes of one label look alike
+_AGAINST = 2  # marks against a label, for each one that supports it
+_MOST_MARKS, _BLOCK = 4000, 2000  # of one label, and the boxes that are compared with them at a time
 
 
 class _View(NamedTuple):
@@ -145,3 +152,25 @@ def taught(binding: Binding, knowledge: Knowledge, frames: Examples, wanted: Mas
 
     labels[wanted] = list(in_parallel(partial(Sampler, binding, [], LOWEST), work, numbered_frames(some, "labelling")))
     return replace(frames, labels=labels)
+
+
+def _looks(features: Floats) -> Floats:
+    spread = features.std(axis=0)
+    scaled = (features - features.mean(axis=0)) / (spread + 0.1 * spread.mean() + 1e-6)
+    return np.asarray(scaled / np.linalg.norm(scaled, axis=1, keepdims=True).clip(1e-6), np.float32)
+
+
+def overruled(features: Floats, rows: NDArray[Any]) -> Mask:
+    """Finds the model-labelled rows that the marks on their look-alikes contradict.
+
+    Otherwise an error that the model always makes would have a few marks against it, and many of its labels for it.
+    """
+    found = np.zeros(len(rows), np.bool_)
+    for label in np.unique(rows["label"][rows["marked"] & ~rows["faint"]]):
+        own = np.flatnonzero((rows["label"] == label) & ~rows["faint"])
+        looks, phantom, marked = _looks(features[own]), rows["phantom"][own], rows["marked"][own]
+        marks = np.random.default_rng(0).permutation(np.flatnonzero(marked))[:_MOST_MARKS]
+        for block in np.array_split(np.flatnonzero(rows["by_model"][own] & ~marked), len(own) // _BLOCK + 1):
+            alike, agree = looks[block] @ looks[marks].T >= _ALIKE, phantom[block, None] == phantom[marks]
+            found[own[block]] = (alike & ~agree).sum(axis=1) > _AGAINST * (alike & agree).sum(axis=1)
+    return found

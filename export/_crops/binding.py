@@ -1,35 +1,90 @@
-"""Binds a model to labelled images: its graph, its preprocessing and the order of its classes."""
+"""Binds a model to labelled images: its graph, its preprocessing and the order of its classes.
+
+Where the data has a `prediction` column, the result is held to what the deployed node predicted.
+"""
 
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from ...data._datasets.dataset import Dataset
-from ...data._messages import say
-from ...monitor._backend.loader import open_backend
+from ...data._messages import say, warn
+from ...monitor._backend.loader import Backend, open_backend
 from ...monitor._backend.model_file import model_digest
 from ...monitor._format.contents import Indices, Model
 from ...monitor._format.errors import InputError
 from ...monitor._format.knowledge import Knowledge
-from ...monitor._image.prepare import shrunk
+from ...monitor._format.preprocessing import Preprocessing
+from ...monitor._image.prepare import filler, shrunk
 from .._examples import NO_ROW, Examples, Sample
-from .._model.heads import SeveralHeadsError
 from .._model.model import Graph, read_graph
+from .._model.taps import SeveralHeadsError
 from .._options import Options
 from .._preprocessing.conventions import Overrides, class_order
 from .._preprocessing.search import find_convention
 from .._preprocessing.trials import KnownImages, Trials
-from .deployed import Mismatch, deployed_predictions, mismatches, refusal
 from .fit.features import Extractor
-from .labels import label_groups
+from .labels import class_indices, label_groups
 from .votes import agreement, search_pixels
 
+_NAMED = 10  # images in the _mismatch_refusal
+_KEPT = 32  # images for another search
 _SEARCH_IMAGES = 600
 _CLOSE_CALL_PIXELS = 120_000_000  # of the images that decide a close call. That is about 2,000 small crops.
 _RETRIES = 2  # of the search, each with the images that the one before got wrong
 _HEAD_LEAD = 0.2  # in the share of images whose label a head tells
+
+
+class Mismatch(NamedTuple):
+    source: str
+    deployed: int
+    """Like `ours`, a row of the knowledge base."""
+    ours: int
+    sample: Sample | None
+
+
+def deployed_predictions(data: Examples, knowledge: Knowledge) -> Examples | None:
+    """The images that have a prediction, labelled with it."""
+    cells = data.dataset.column("prediction")
+    if cells is None:
+        return None
+    try:
+        predicted = class_indices(replace(data.dataset, labels=tuple(cell or "-1" for cell in cells)), knowledge)
+    except InputError as error:
+        raise InputError(f"in the column 'prediction', {error}") from None
+    data = replace(data, labels=predicted[data.rows])
+    if lacking := int((data.labels == NO_ROW).sum()):
+        warn(f"{lacking:,} of {len(data):,} images of {data.dataset.path} have no class as their prediction to match")
+    return data.where(data.labels != NO_ROW) if lacking < len(data) else None
+
+
+def mismatches(backend: Backend, way: Preprocessing, order: Indices, deployed: Sequence[Examples]) -> list[Mismatch]:
+    """The backend's first tensor is the model's output, and `order` gives each output's class."""
+    fill, missed = filler(way, backend.input), list[Mismatch]()
+    for data in deployed:
+        for position, image in data.images("comparing predictions"):
+            if fill(image):
+                continue
+            backend.run()
+            if (ours := int(order[np.argmax(backend.tensors[0])])) != (theirs := int(data.labels[position])):
+                sample = Sample(image, theirs) if len(missed) < _KEPT else None
+                missed.append(Mismatch(data.source(position), theirs, ours, sample))
+    return missed
+
+
+def _mismatch_refusal(missed: Sequence[Mismatch], total: int, way: Preprocessing, knowledge: Knowledge) -> InputError:
+    names = knowledge.names
+    listed = [f"{m.source} (node {names[m.deployed]!r}, plausi {names[m.ours]!r})" for m in missed[:_NAMED]]
+    listed += [f"and {len(missed) - _NAMED:,} more"] if len(missed) > _NAMED else []
+    fix = "Check the function and the model" if way.function else "Give your node's own function with --preprocess"
+    return InputError(
+        f"{len(missed):,} of {total:,} predictions differ from the column 'prediction', even with the closest input "
+        f"({way.in_words()}): {', '.join(listed)}. {fix}, or empty the cells that you know to be near ties"
+    )
 
 
 def open_graph(model: Path, size: tuple[int, int] | None, head: str | None = None, classes: int | None = None) -> Graph:
@@ -119,7 +174,7 @@ def bind_model(
             if not missed or not trials.right(found).all():
                 break
     if missed:
-        raise refusal(missed, sum(map(len, deployed)), preprocessing, knowledge)
+        raise _mismatch_refusal(missed, sum(map(len, deployed)), preprocessing, knowledge)
     if deployed:
         say(f"all {sum(map(len, deployed)):,} predictions of the deployed node are matched")
     model = Model(digest, graph.format, graph.external, graph.batch, preprocessing, graph.output)

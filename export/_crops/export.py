@@ -32,14 +32,12 @@ from .fit.budget import over_budget
 from .fit.candidates import Candidates
 from .fit.features import Extractor, pooled
 from .fit.fusion import fit_fusion
-from .fit.gather import gather, images_to_keep
 from .fit.gram import Gram, fit_autoencoder
 from .fit.novelty import altered_count, observe_altered, with_novelty
-from .fit.observe import candidates, observe, sample_count
+from .fit.observe import candidates, gather, images_to_keep, observe, sample_count
 from .fit.tradeoff import Tradeoff, choose
 from .knowledge.classes import classes_for
-from .knowledge.learn import learn_attributes
-from .knowledge.survey import survey
+from .knowledge.learn import learn_attributes, survey
 from .labels import NEEDS_LABELS, examples_of, with_match, without_labels
 from .split import lone_classes, split_crops
 

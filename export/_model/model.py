@@ -19,8 +19,7 @@ from ...monitor._format.probe import sketch
 from ...monitor._format.tensor import Tensor
 from ...monitor._session import run_probe
 from .flow import Flow, with_size
-from .heads import choose_head, distinct_heads
-from .taps import find_heads, find_taps, usable_tensors
+from .taps import choose_head, distinct_heads, find_heads, find_taps, usable_tensors
 
 _TRIAL_SIZES = (32, 64, 128, 224)
 _TRIAL_FRAMES = 8

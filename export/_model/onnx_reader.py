@@ -12,8 +12,7 @@ from ...monitor._backend.model_file import weight_files, with_onnx_outputs
 from ...monitor._backend.onnx import blank_feed, dtype_of, open_session
 from ...monitor._format.errors import InputError
 from ...monitor._format.tensor import Tensor
-from .flow import Flow, Node, Role, Value, fed_by, image_among, image_input, roles
-from .varying import Shapes, StandIns, with_varying
+from .flow import Flow, Node, Role, Shapes, StandIns, Value, fed_by, image_among, image_input, roles, with_varying
 
 _ROLES = roles(
     dense="Gemm MatMul Einsum QGemm QLinearMatMul MatMulInteger MatMulIntegerToFloat DynamicQuantizeMatMul"

@@ -14,8 +14,7 @@ from ...monitor._backend.base import refusing
 from ...monitor._backend.tflite import open_interpreter
 from ...monitor._format.errors import InputError
 from ...monitor._format.tensor import Tensor
-from .flow import Flow, Node, Role, Value, fed_by, image_among, image_input, roles
-from .varying import Shapes, StandIns, with_varying
+from .flow import Flow, Node, Role, Shapes, StandIns, Value, fed_by, image_among, image_input, roles, with_varying
 
 _ROLES = roles(
     dense="FULLY_CONNECTED BATCH_MATMUL",

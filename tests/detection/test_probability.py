@@ -17,7 +17,7 @@ from made_up_detectors import (
 )
 from scipy import special
 
-from plausi.export._boxes.candidates import chosen, neighbours
+from plausi.export._boxes.gather import chosen, neighbours
 from plausi.export._boxes.probability import Scenes, corrected, fit_probability
 from plausi.export._boxes.table import ROW
 from plausi.monitor import Guard, InputError, Monitor

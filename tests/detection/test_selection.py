@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from plausi.export._boxes.selection import choose_maps
+from plausi.export._boxes.maps import choose_maps
 from plausi.export._boxes.table import ROW, BoxTable
 from plausi.export._examples import FOLDS
 from plausi.monitor._format.tensor import Tensor

@@ -6,7 +6,7 @@ from PIL import Image
 from toy_detector import letterbox, scene, write_drives
 
 from plausi.export import calibrate
-from plausi.export._boxes import visibility_fit
+from plausi.export._boxes import visibility
 from plausi.export._boxes.degrade import KINDS, other_camera
 from plausi.export._boxes.maps import for_visibility
 from plausi.monitor import Guard, Monitor, attach_detector
@@ -120,7 +120,7 @@ def test_the_backbones_last_map_at_stride_16_comes_first():
 
 def test_the_gradients_are_those_of_a_loss(monkeypatch):
     """Without the frame's own terms, the loss is a plain cross-entropy, whose slope is measured here."""
-    rng, fit = np.random.default_rng(0), visibility_fit
+    rng, fit = np.random.default_rng(0), visibility
     objects = rng.integers(3, size=(5, 16)).astype(float)
     kinds = np.array([[0, -1], [4, -1], [5, 2], [9, -1], [7, -1]])
     views = fit.Views(rng.normal(size=(5, 16, 6)), rng.random((5, 4)), objects, objects // 2, kinds, np.arange(5))

@@ -33,9 +33,8 @@ from ..labels import open_examples
 from .crops import Crops, Home, Observer, observe_field, observe_home
 from .field import Field, read_field, subjects_of
 from .fit import USED_SIGNALS, Fitted, fit, signals_from
-from .marked import mark_errors
 from .matcher import Matcher
-from .threshold import FEWEST_TRACKS, Choice, Evidence, as_requested, by_default, no_more_errors
+from .threshold import FEWEST_TRACKS, Choice, Evidence, as_requested, by_default, mark_errors, no_more_errors
 
 _LEAST_MATCH = 0.25  # that a subject needs in order to be named
 _PLACES = {"field": "in the field", "home_degraded": "at home", "calibration": "on the calibration data"}

@@ -17,8 +17,7 @@ from ..augment.degrade import KINDS
 from ..augment.stream import augmented
 from ..augment.style import restyled
 from ..fit.features import Extractor
-from ..fit.gather import images_to_keep
-from ..fit.observe import sample_count
+from ..fit.observe import images_to_keep, sample_count
 from ..fit.table import all_signals, tabulate
 from ..split import folds_of
 

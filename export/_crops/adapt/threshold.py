@@ -9,8 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from ....data._messages import warn
 from ....monitor._crops.batch import adapted_scores
-from ....monitor._crops.contents import EXPORTED_SCORE, UNKNOWN_MATCH
+from ....monitor._crops.contents import EXPORTED_SCORE, UNKNOWN_MATCH, Marked
+from ....monitor._format.codes import MAX_MARKED
 from ....monitor._format.contents import Doubles, Floats, Indices, Mask
 from ..._calibration.request import Request
 from ..._calibration.thresholds import for_false_reject, for_max_risk
@@ -25,6 +27,8 @@ _MOST_PENALTY = 30.0  # that the cautious score adds
 _PENALTY_PRIOR, _PENALTY_OF_UNKNOWN = -5.0, 12.0
 _LEAST_CHANCE = 1e-6
 _ROUNDING = 1e-3  # by which the kernel's scores may differ from these
+_STORED_WITHIN = 2.0  # a marked error that the score rejects by less than this is stored
+_NEAREST, _FURTHEST = 0.03, 0.15  # limits on the distance between matches within which a crop counts as a stored one
 
 
 class Choice(NamedTuple):
@@ -120,3 +124,21 @@ def as_requested(request: Request, scores: Doubles, right: Mask, tracks: Indices
     if request.max_risk:
         return for_max_risk(rounded, ~right, tracks, request.max_risk)
     return for_false_reject(rounded[right], None if tracks is None else tracks[right], request.rate, weights[right])
+
+
+def mark_errors(
+    scores: Doubles, matches: Floats, predicted: Indices, right: Mask, marked: Mask, threshold: float
+) -> Marked:
+    """Chooses the `marked` errors to store, so that they stay rejected: those that the score alone might accept.
+
+    Each reaches halfway to the nearest correct crop.
+    """
+    stored = np.flatnonzero(marked & (scores <= threshold + _STORED_WITHIN))
+    stored = stored[np.argsort(scores[stored], kind="stable")]
+    if left := np.count_nonzero(scores[stored[MAX_MARKED:]] <= threshold):
+        warn(f"{left:,} marked errors are still accepted, since at most {MAX_MARKED:,} are stored: check the labels")
+    stored, reaches = stored[:MAX_MARKED], []
+    for crop in stored:
+        distances = np.linalg.norm(matches[right & (predicted == predicted[crop])] - matches[crop], axis=1)
+        reaches.append(np.clip(distances.min(initial=np.inf) / 2, _NEAREST, _FURTHEST) ** 2)
+    return Marked(predicted[stored], np.array(reaches, np.float32), matches[stored])

@@ -18,7 +18,7 @@ from ....monitor._format.contents import Doubles, Floats, Indices, Linear, Mask
 from ....monitor._format.knowledge import UNCLEAR, Knowledge
 from ..._examples import NO_ROW, Sample
 from ..._fitting.linear import as_int8, linear, logistic
-from ..augment.outlines import NEW_MIDDLE, RESHAPED, altered
+from ..augment.outliers import NEW_MIDDLE, RESHAPED, altered
 from .candidates import Candidates
 from .features import Extractor
 from .gram import Gram

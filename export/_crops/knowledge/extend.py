@@ -17,8 +17,7 @@ from ..._options import Options
 from ..binding import bind_model, graph_for
 from ..labels import examples_of, labels_of, without_labels
 from .classes import classes_for
-from .learn import learn_attributes, like
-from .survey import Survey, survey
+from .learn import Survey, learn_attributes, like, survey
 
 _TRUSTED = 0.8  # of a group's written cells must agree with the most similar class, for empty ones to be copied
 

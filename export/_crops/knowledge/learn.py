@@ -1,8 +1,9 @@
 """Learns attribute groups from a classifier: families of classes that look alike or get confused, coarse to fine."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 from scipy.cluster import hierarchy
@@ -14,14 +15,71 @@ from ....monitor._format.codes import MAX_VALUES
 from ....monitor._format.contents import Doubles, Indices
 from ....monitor._format.errors import InputError
 from ....monitor._format.knowledge import LEARNED, Knowledge
+from ....monitor._format.tensor import Tensor
+from ..._examples import Examples
 from ..._knowledge.label_file import distinct_names
+from ..fit.features import Block, Extractor, pooled
 from ..fit.gram import add_by_class
-from .survey import Survey, directions
 
+_SURVEYED_IMAGES = 60  # of a class, at most
+_SURVEYED_TAPS = 6
+_FEATURES = 768  # of a tap
+_CHEAP = 16_384  # values
 _COARSER = (9, 3, 1)  # than the finest group
 _FINEST = 64  # values, for up to 256 classes. A monitor pays for each value in size and time.
 _SWEEPS = 5
 _LONGEST_NAME = 40  # letters of class names in one value
+
+
+class Survey(NamedTuple):
+    """What a classifier makes of its classes. Each field has a row for each class of the knowledge base."""
+
+    looks: Doubles
+    """The direction from the average class to this one's mean features. Zeros for a class without images."""
+    rivalry: Doubles
+    """How often each other class is the strongest rival. An error counts 1, and a clear win next to nothing.
+
+    A classifier seldom errs on the images that it was trained on, but its near misses are between the same classes.
+    """
+    images: Indices
+
+
+def survey(extractor: Extractor, taps: Sequence[Tensor], data: Examples, order: Indices) -> Survey:
+    """Looks at several depths: the last hidden layer holds all classes about equally far apart."""
+    small = [taps[0], *(tap for tap in taps[1:] if tap.size <= _CHEAP)]
+    chosen = [pooled(small[round(i)]) for i in np.linspace(0, len(small) - 1, min(len(small), _SURVEYED_TAPS))]
+    found = summarise(extractor.blocks(data.of_each_class(_SURVEYED_IMAGES).samples("learning"), chosen), order)
+    if not found.images.any():
+        raise InputError(f"the tap {taps[0].name!r} is all zeros, or not finite, for every image: check the model")
+    return found
+
+
+def summarise(blocks: Iterable[Block], order: Indices) -> Survey:
+    """`order` gives the class of each of the model's outputs."""
+    classes, outputs = len(order), np.argsort(order)
+    rivalry, images = np.zeros((classes, classes)), np.zeros(classes, np.int64)
+    sums: list[Doubles] = []
+    for block in blocks:
+        sums = sums or [np.zeros((classes, min(tap.shape[1], _FEATURES))) for tap in block.features]
+        for total, features in zip(sums, block.features, strict=True):
+            some = np.random.default_rng(0).permutation(features.shape[1])[:_FEATURES]
+            add_by_class(total, directions(features[:, some].astype(np.float64)), block.labels)
+        own, others = (np.arange(len(block.labels)), outputs[block.labels]), block.logits.copy()
+        others[own] = -np.inf
+        lead = np.maximum(block.logits[own] - others.max(axis=1), 0)
+        np.add.at(rivalry, (block.labels, order[others.argmax(axis=1)]), 1 / (1 + lead))
+        images += np.bincount(block.labels, minlength=classes)
+    seen = images[:, None] > 0
+    looks = [directions(seen * (means - means.sum(axis=0) / max(seen.sum(), 1))) for means in map(directions, sums)]
+    return Survey(
+        directions(np.column_stack(looks or [np.zeros(classes)])), rivalry / np.maximum(images, 1)[:, None], images
+    )
+
+
+def directions(rows: Doubles) -> Doubles:
+    """Scales each row to unit length, apart from rows that hold only rounding errors."""
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    return np.asarray(np.divide(rows, lengths, out=np.zeros(rows.shape), where=lengths > 1e-9))
 
 
 def learn_attributes(known: Knowledge, survey: Survey) -> Knowledge:

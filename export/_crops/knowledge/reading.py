@@ -22,7 +22,7 @@ from ..fit.features import pooled
 from ..fit.gram import Gram, solve_autoencoder
 from ..labels import examples_of
 from ..split import split_crops
-from .survey import directions
+from .learn import directions
 
 PROJECTIONS = ("ridge", "autoencoder")
 _RIDGE = 0.01  # of the mean variance

@@ -8,7 +8,7 @@ from monitors import loaded, random_contents, random_frame, with_fields
 
 import plausi.bench
 from plausi.export import export
-from plausi.export._crops.augment.outlines import altered
+from plausi.export._crops.augment.outliers import altered
 from plausi.export._crops.fit.head import with_outputs, without_added_outputs
 from plausi.export._crops.fit.novelty import _values_in_the_middle
 from plausi.export._examples import Sample

@@ -6,8 +6,7 @@ import pytest
 
 from plausi.export._crops.fit.features import Block
 from plausi.export._crops.knowledge.extend import filled
-from plausi.export._crops.knowledge.learn import learn_attributes
-from plausi.export._crops.knowledge.survey import Survey, directions, summarise
+from plausi.export._crops.knowledge.learn import Survey, directions, learn_attributes, summarise
 from plausi.export._knowledge.sheet import ClassRow, Sheet, as_csv, read_knowledge
 from plausi.monitor._format.knowledge import Knowledge
 
