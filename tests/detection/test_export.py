@@ -16,6 +16,7 @@ from plausi.export._boxes.classes import numberings, read_classes
 from plausi.export._boxes.gather import augmented
 from plausi.export._boxes.truth import Objects, compare
 from plausi.monitor import InputError, Monitor, attach_detector
+from plausi.monitor._boxes.task import FrameJudge
 from plausi.monitor._format.codes import NO_CLASS
 
 LABELS = {"vehicle": "car", "lamp": "car", "person": "person", "bin": "person", "dog": "dog"}
@@ -268,3 +269,20 @@ def test_the_table_keeps_a_fair_sample_in_fixed_memory(monkeypatch):
 )
 def test_a_limit_leaves_room_for_new_right_boxes_where_that_loses_no_phantom(limit, right, phantoms, moved):
     assert _into_the_gap(limit, np.float32(right), np.float32(phantoms)) == moved
+
+
+def test_evaluating_decodes_each_frame_once(road, monkeypatch):
+    frames, decode = [], FrameJudge.decode
+    monkeypatch.setattr(FrameJudge, "decode", lambda judge, frame: (frames.append(frame), decode(judge, frame))[1])
+    tested = evaluate(road.model, road.monitor, road.test)["tested"]["data"]["images"]
+    assert sum(frame.shape[:2] == (toy_detector.HEIGHT, toy_detector.WIDTH) for frame in frames) == tested
+
+
+def test_adapt_reports_what_both_monitors_do_on_the_calibration_data(plausi, road, tmp_path):
+    flags = "--train", road.train, "--calibration", road.calibration, "--false-reject", 0.4, "--json"
+    adapted = plausi("adapt", road.model, road.monitor, road.test, *flags, "-o", tmp_path / "adapted")
+    effects = json.loads(adapted.out)["effects"]["calibration"]
+    assert effects["before"] != effects["after"]
+    for when, monitor in ("before", road.monitor), ("after", tmp_path / "adapted"):
+        judged = plausi("calibrate", road.model, monitor, road.calibration, "--json", "-o", tmp_path / "again")
+        assert effects[when] == json.loads(judged.out)["before"]
