@@ -8,8 +8,10 @@ from recordings import bgr8, write_bag
 
 from plausi.export import adapt
 from plausi.export._boxes import export as detector_export
+from plausi.export._boxes.matching import Matching
 from plausi.export._settings import with_settings
 from plausi.monitor import InputError, Monitor
+from plausi.monitor._format.codes import NO_CLASS
 from plausi.monitor._monitor import new_monitor
 
 
@@ -92,3 +94,15 @@ def test_a_track_pattern_holds_for_the_files_that_it_suits(road, tmp_path, caplo
     monitor = like(road, recorded(road, track_pattern=r"_(\d+)"), data=renamed)
     assert monitor._contents.calibration.tracks == 4
     assert f"is not used, since it finds no track in {renamed}" in caplog.text
+
+
+def test_a_track_pattern_is_no_obstacle_to_a_bag(road, bag, frames_read):
+    assert frames_read(road, recorded(road, topic="/front", track_pattern=r"_(\d+)"), data=bag) == 6
+
+
+def test_adapt_reads_further_labels_by_the_recorded_match(road, caplog):
+    contents = Monitor.load(road.monitor)._contents
+    given, match = ["van", "car or dog", "cone", "dog", "car or person"], {"van": ["car"], "cone": []}
+    aliases = Matching.of(contents.rule).with_others(given, match, contents.knowledge).aliases
+    assert aliases == {"van": 0, "car or dog": 0, "cone": NO_CLASS, "dog": NO_CLASS, "car or person": NO_CLASS}
+    assert [label for label in given if f"no label for {label!r}" in caplog.text] == ["dog", "car or person"]
