@@ -19,7 +19,6 @@ from ...export._examples import NO_ROW, Examples, fingerprint
 from ...export._fitting.workers import in_parallel
 from ...export._match import Match, flag, ignored_by, read_match
 from ...export._used import refuse_used
-from ...monitor._boxes import rule
 from ...monitor._boxes.contents import BoxFile
 from ...monitor._boxes.judge import Maps, describe
 from ...monitor._boxes.task import BoxTask, FrameJudge
@@ -29,7 +28,6 @@ from ...monitor._format.contents import Doubles, Indices, Mask, Pixels
 from ...monitor._format.errors import InputError
 from ...monitor._image.placement import Surroundings, view_of
 from ...monitor._image.prepare import Unreadable
-from ...monitor._jit.compile import compiled
 from ...monitor._session import Session
 from ...monitor._tracking.sight import is_unfamiliar
 from ...monitor._verdict import FrameResult
@@ -79,7 +77,8 @@ class _Examiner(Session):
         super().__init__(model, contents)
         self._judge, self.check = cast(FrameJudge, self.check), self._check_and_keep
 
-    def _check_and_keep(self, frame: Any) -> FrameResult[Any]:
+    def _check_and_keep(self, frames: Sequence[Any]) -> FrameResult[Any]:
+        (frame,) = frames
         self._found = self._judge.decode(frame)
         return self._judge.check(self._found, frame)
 
@@ -145,7 +144,6 @@ class Examined(NamedTuple):
 
 def score_boxes(model: Path, contents: BoxFile, frames: Frames, matching: Matching | None = None) -> Examined:
     examples = (matching or Matching.of(contents.rule)).examples(frames)
-    compiled(rule.describe, rule.DESCRIBE)  # before several threads want it at once
     jobs = numbered_frames(examples, "evaluating")
     seen = list(in_parallel(partial(_Examiner, model, contents), partial(_see, frames, examples), jobs))
     problems = [one.problem for one in seen if isinstance(one, Unreadable)]
