@@ -18,8 +18,7 @@ from ...monitor._format.knowledge import Knowledge
 from ...monitor._format.tensor import Tensor
 from .._examples import Examples
 from .._fitting.linear import as_int8, linear
-from .._model.model import leaves_size_free
-from .._model.tapped import probe_of
+from .._model.model import leaves_size_free, probe_of
 from .._options import Options
 from .._settings import with_settings
 from .._used import with_used
@@ -28,16 +27,14 @@ from .classes import read_classes
 from .fit import fit_rule
 from .gather import Binding, gather
 from .graph import DetectorGraph, read_detector_graph
-from .judging import judge_frames
-from .maps import candidate_maps, for_visibility, harmless_maps
+from .judging import Boxes, judge_frames
+from .maps import candidate_maps, choose_maps, for_visibility, harmless_maps
 from .matching import match_labels
-from .overrule import overruled
 from .probability import fit_probability
-from .readings import free_size, readings_of
-from .search import find_decoding
-from .selection import choose_maps
+from .search import find_decoding, free_size, readings_of
 from .sources import Parts, calibration_of, open_sources, parts_of, with_common_labels
 from .table import BoxTable
+from .teacher import overruled
 from .visibility import learn_visibility
 
 _MOST_TURNED = 200  # frames with an EXIF orientation, on which the model checks the labels
@@ -60,12 +57,17 @@ class Fitted(NamedTuple):
     """The model's own boxes in the frames of the fit."""
     odds: Floats
     """Their log-odds, each from a network that was not trained on its drive."""
+    held_out: Boxes
+    """The boxes that set the limits."""
 
 
 def _fitted(
     binding: Binding, knowledge: Knowledge, maps: list[Tensor], frames: Examples, options: Options, sight: int | None
-) -> Fitted:
-    """Gives the rule without limits. With `sight`, the index of the tap that shows the scene, it keeps every map."""
+) -> tuple[BoxFile, NDArray[Any], Floats]:
+    """Gives the rule without limits, and the `rows` and `odds` of `Fitted`.
+
+    With `sight`, the index of the tap that shows the scene, it keeps every map.
+    """
     table, scenes = gather(binding, maps, frames)
     confident, labels = table.rows[table.rows["confident"]], binding.matching.names
     if not confident["right"].any():
@@ -108,7 +110,7 @@ def _fitted(
     probe = probe_of(binding.path, binding.model, taps, rule.first_tap)
     own = rows["confident"] & ~rows["augmented"]
     contents = MonitorFile(knowledge, binding.model, rule, 0.0, Calibration(), probe, options.extra)
-    return Fitted(contents, rows[own], fit.held_out[own])
+    return contents, rows[own], fit.held_out[own]
 
 
 def _turned(frames: Examples) -> Examples:
@@ -133,7 +135,7 @@ def fit_and_calibrate(
     contents = contents.with_rule(label_of=tuple(NO_CLASS if own in missing else own for own in contents.rule.label_of))
     of_right = [odds[rows["right"] & (rows["label"] == label)] for label in range(len(labels))]
     boxes = boxes.where(~np.isin(boxes.label, missing))
-    return Fitted(with_limits(contents, boxes, parts.held_out, options.request.rate, of_right), rows, odds)
+    return Fitted(with_limits(contents, boxes, parts.held_out, options.request.rate, of_right), rows, odds, boxes)
 
 
 def _bound(
@@ -145,7 +147,7 @@ def _bound(
         size, stride = free_size(graph, frames.images)
         graph = read_detector_graph(path, size)
     readings, maps = readings_of(graph, knowledge, options), candidate_maps(path, graph.flow, options.taps)
-    matching = match_labels(frames, knowledge, options.match, others)
+    matching = match_labels(frames, knowledge, options, others)
     parts = parts_of(frames, others, matching)
     label_by_name = dict(zip(knowledge.names, matching.label_of, strict=True))
     evidence = parts.fully_labelled or parts.fitting
@@ -168,7 +170,7 @@ def fit_detector(
     graph: DetectorGraph, sources: Sequence[object], classes: str | Knowledge | None, options: Options
 ) -> BoxFile:
     """`classes` is what -k gives, or the knowledge base of an earlier monitor."""
-    with open_sources(sources, options.track_pattern, options.topic) as frames:
+    with open_sources(sources, options) as frames:
         options.require_marks(frames.images.is_from_a_review)
         if not (graph.layouts or options.decode or (options.size is None and leaves_size_free(graph.path))):
             raise graph.unknown_outputs()

@@ -23,8 +23,7 @@ from ...monitor._image.prepare import resizer
 from .._examples import Examples, Sample
 from .._fitting.linear import as_int8, linear
 from .._held_out import beside_the_fit
-from .._model.model import Graph
-from .._model.tapped import probe_of
+from .._model.model import Graph, probe_of
 from .._options import Options
 from .._used import MOST_BYTES, with_used
 from .binding import bind_model, graph_for
@@ -33,14 +32,12 @@ from .fit.budget import over_budget
 from .fit.candidates import Candidates
 from .fit.features import Extractor, pooled
 from .fit.fusion import fit_fusion
-from .fit.gather import gather, images_to_keep
 from .fit.gram import Gram, fit_autoencoder
 from .fit.novelty import altered_count, observe_altered, with_novelty
-from .fit.observe import candidates, observe, sample_count
+from .fit.observe import candidates, gather, images_to_keep, observe, sample_count
 from .fit.tradeoff import Tradeoff, choose
 from .knowledge.classes import classes_for
-from .knowledge.learn import learn_attributes
-from .knowledge.survey import survey
+from .knowledge.learn import learn_attributes, survey
 from .labels import NEEDS_LABELS, examples_of, with_match, without_labels
 from .split import lone_classes, split_crops
 
@@ -133,14 +130,15 @@ def fit_monitor(
     """Fits a classifier's monitor. Without `knowledge`, the data gives the classes, and attributes are learned."""
     if is_footage(source):
         raise InputError(f"{source} has no labels: {NEEDS_LABELS}")
-    dataset = with_match(open_dataset(source, options.track_pattern), options.match)
+    dataset = with_match(open_dataset(source, options.pattern_for(source)), options.match)
     graph = graph_for(model, dataset, len(knowledge.ids) if knowledge else None, options)
     taps = _chosen_taps(graph, options)
     knowledge, outside = classes_for(model, graph, dataset, knowledge, options.overrides)
     data = examples_of(without_labels(dataset, outside), knowledge)
     others = None
     if options.calibration is not None:
-        given = open_dataset(options.calibration, options.track_pattern, purpose="calibrate")
+        pattern = options.pattern_for(options.calibration, purpose="calibrate")
+        given = open_dataset(options.calibration, pattern, purpose="calibrate")
         others = examples_of(without_labels(with_match(given, options.match), outside), knowledge)
     fitting, held_out = split_crops(data, others, options.request.rate)
     require_possible(options.request, options.score, held_out)
