@@ -10,8 +10,10 @@ from .codes import SKETCH
 from .contents import Floats, MonitorFile
 from .tensor import Tensor
 
-# Of a tensor's length. Another precision stays well inside it; other weights or another layout do not.
-_TOLERANCE = 0.15
+# Shares of a tensor's length. Where a model rounds its activations to 8 bits, kernels that round in different ways
+# lie up to 0.2 apart. Other weights, another layout or another tensor lie 0.3 to 2 away.
+_TOLERANCE, _TOLERANCE_8_BIT = 0.15, 0.25
+_LARGEST = np.finfo(np.float32).max
 SELF_TEST_TOLERANCE = 2e-3
 
 
@@ -47,13 +49,20 @@ def _sketches(tensors: Sequence[Tensor], arrays: Sequence[NDArray[Any]], first_t
     for index, (tensor, values) in enumerate(zip(tensors, arrays, strict=True)):
         with np.errstate(all="ignore"):
             real = (values.astype(np.float32) if values.dtype.kind == "f" else tensor.decode(values)).ravel()
-            parts.append(np.nan_to_num(real if index < first_tap else signed_sums(real).astype(np.float32)))
+            sums = real if index < first_tap else signed_sums(real).astype(np.float32)
+        parts.append(np.clip(sums, -_LARGEST, _LARGEST))
     return parts
 
 
 def sketch(tensors: Sequence[Tensor], arrays: Sequence[NDArray[Any]], first_tap: int) -> Floats:
     """The class scores whole, then each tap's signed sums, which change if its values or their order do."""
-    return np.concatenate(_sketches(tensors, arrays, first_tap))
+    return np.nan_to_num(np.concatenate(_sketches(tensors, arrays, first_tap)))
+
+
+def _tolerance(contents: MonitorFile[Any]) -> float:
+    """A TFLite model with 8-bit weights may round its activations too, although all its tensors are floats."""
+    has_8_bits = any(tensor.dtype in ("int8", "uint8") for tensor in contents.tensors)
+    return _TOLERANCE_8_BIT if has_8_bits or contents.model.format == "tflite" else _TOLERANCE
 
 
 def differing_tensor(contents: MonitorFile[Any], arrays: Sequence[NDArray[Any]]) -> Tensor | None:
@@ -63,6 +72,7 @@ def differing_tensor(contents: MonitorFile[Any], arrays: Sequence[NDArray[Any]])
     for tensor, got, due in zip(contents.tensors, found, recorded, strict=True):
         # One logit may lie near 0 by chance, and then has no length to measure by.
         length = max(float(np.linalg.norm(due)), 1.0 if tensor.single else 0.0)
-        if not np.linalg.norm(got - due) <= _TOLERANCE * length:
+        errors = np.where(np.isnan(got) & (due == 0), 0, got - due)  # a file records NaN as 0
+        if not np.linalg.norm(errors) <= _tolerance(contents) * length:
             return tensor
     return None
