@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-import plausi.export
+from plausi.export._c_folder import runtime_sources
 from plausi.monitor import Monitor
 from plausi.monitor._backend.loader import open_backend
 from plausi.monitor._image.prepare import filler
@@ -20,7 +20,6 @@ from plausi.monitor._jit.linear import NATIVE_TYPES
 
 ROOT = Path(os.environ["PLAUSI_DATA"])
 MODELS = ("cnn.onnx", "mobile.onnx", "keras-batchnorm.onnx", "keras-uint8.tflite")
-RUNTIME = Path(plausi.export.__file__).parent / "c"
 
 Frame = Sequence[NDArray[Any]]
 
@@ -43,8 +42,10 @@ def inputs_of(frame: Frame) -> ctypes.Array[Input]:
 def library(flags: str, *more: Path) -> ctypes.CDLL:
     with tempfile.TemporaryDirectory() as folder:
         built = Path(folder) / "plausi.so"
-        command = [os.environ.get("CC", "cc"), *flags.split(), "-shared", "-fPIC", f"-I{RUNTIME}", RUNTIME / "plausi.c"]
-        subprocess.run([*command, *more, "-lm", "-o", built], check=True)
+        for name, text in runtime_sources("classifier").items():
+            Path(folder, name).write_text(text)
+        command = [os.environ.get("CC", "cc"), *flags.split(), "-shared", "-fPIC", f"-I{folder}"]
+        subprocess.run([*command, Path(folder, "plausi.c"), *more, "-lm", "-o", built], check=True)
         loaded = ctypes.CDLL(str(built))
     loaded.plausi_check.restype, loaded.plausi_reason_name.restype = Verdict, ctypes.c_char_p
     return loaded

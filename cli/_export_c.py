@@ -1,6 +1,6 @@
 """Writes a folder with the C99 runtime, the monitor as a constant array, a CMakeLists.txt and an example.
 
-It replaces plausi.c, plausi.h, plausi_file.c and plausi_file.h. An example.c or CMakeLists.txt that is there is kept.
+It replaces the files that it wrote before. An example.c or CMakeLists.txt that is there is kept.
 
 example: plausi export-c signs.plausi -o signs-c
 """

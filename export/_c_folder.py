@@ -18,9 +18,32 @@ from ..monitor._format.files import require_writable, write_atomically
 _STARTERS = ("example.c", "CMakeLists.txt")  # a user may edit these, or have files of the same names
 _ROW = 24  # bytes on a line
 
+_COPIED = ("plausi.h", "plausi_boxes.h", "plausi_values.h", "plausi_probe.c", "plausi_track.c")
+_CROPS = ("crops.h", "crops_linear.c", "crops_features.c", "crops_rule.c", "crops_load.c", "crops_words.c")
+_BOXES = (
+    *("boxes.h", "boxes_features.c", "boxes_probability.c", "boxes_rule.c", "boxes_visibility.c"),
+    *("boxes_load.c", "boxes_words.c"),
+)
+# With a copy of the headers, so that plausi.c needs only plausi.h.
+_SHARED = ("plausi_boxes.h", "plausi_values.h", "reader.h", "reader.c", "words.h", "words.c")
+# What is joined into plausi.c, each header before its users. A detector's serves a second stage's classifier too.
+_JOINED = {"classifier": (*_SHARED, *_CROPS), "detector": (*_SHARED, *_CROPS, *_BOXES)}
+_LOCAL_INCLUDE = re.compile(r'^#include ".*\n', re.MULTILINE)
+
 
 def _shipped(name: str) -> str:
     return (files("plausi.export") / "c" / name).read_text(encoding="ascii")
+
+
+def runtime_sources(kind: str) -> dict[str, str]:
+    """The runtime's files for a "classifier" or a "detector".
+
+    All that gives verdicts is joined into plausi.c. So a build names one file, whatever parts a release has, and
+    the compiler inlines across the parts.
+    """
+    parts = (f"/* ======== {name} ======== */\n" + _LOCAL_INCLUDE.sub("", _shipped(name)) for name in _JOINED[kind])
+    joined = Template(_shipped("plausi.c.in")).substitute(parts="\n".join(parts).rstrip())
+    return {"plausi.c": joined} | {name: _shipped(name) for name in _COPIED}
 
 
 def _scratch(contents: CropFile) -> str:
@@ -38,32 +61,33 @@ def _for_classifier(contents: MonitorFile[Any], fields: dict[str, object]) -> di
         for index, t in enumerate(contents.tensors)
     )
     header = Template(_shipped("plausi_file.h.in"))
-    return {"plausi_file.h": header.substitute(fields, scratch=_scratch(contents), tensors="\n".join(tensors))}
+    return {
+        "plausi_file.h": header.substitute(fields, scratch=_scratch(contents), tensors="\n".join(tensors)),
+        "example.c": _shipped("example.c"),
+    }
 
 
 def _for_detector(contents: MonitorFile[Any], fields: dict[str, object]) -> dict[str, str]:
-    """The runtime stays one file, so the same build commands serve both kinds of monitor."""
     tensors = (
         f" *   {index}: {' x '.join(map(str, t.shape))} ({t.layout}), {t.dtype}"
         for index, t in enumerate(contents.tensors)
     )
-    before, _, after = re.split('(#include "plausi.c".*)', _shipped("plausi_boxes.c"))
     return {
-        "plausi.c": before + _shipped("plausi.c") + after,
-        "plausi_boxes.h": _shipped("plausi_boxes.h"),
         "plausi_file.h": Template(_shipped("plausi_boxes_file.h.in")).substitute(fields, tensors="\n".join(tensors)),
         "example.c": _shipped("plausi_boxes_example.c"),
     }
 
 
 def _sources(monitor: Monitor) -> dict[str, str]:
-    contents, data = monitor._contents, monitor._bytes
+    contents, data, kind = monitor._contents, monitor._bytes, monitor._task.kind
     rows = (f"0x{data[at : at + _ROW].hex(',').replace(',', ',0x')}," for at in range(0, len(data), _ROW))
     fields = {"size": len(data), "input": contents.model.preprocessing.in_words(), "rows": "\n".join(rows)}
-    shared = {name: _shipped(name) for name in ("plausi.h", "plausi.c", *_STARTERS)}
-    shared["plausi_file.c"] = Template(_shipped("plausi_file.c.in")).substitute(fields)
-    exporter = {"classifier": _for_classifier, "detector": _for_detector}[monitor._task.kind]
-    return shared | exporter(contents, fields)
+    return {
+        **runtime_sources(kind),
+        "CMakeLists.txt": _shipped("CMakeLists.txt"),
+        "plausi_file.c": Template(_shipped("plausi_file.c.in")).substitute(fields),
+        **{"classifier": _for_classifier, "detector": _for_detector}[kind](contents, fields),
+    }
 
 
 def write_c_folder(path: Path, folder: Path) -> list[str]:

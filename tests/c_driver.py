@@ -8,9 +8,11 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from conformance import Outcome
 
 import plausi.export
+from plausi.export._c_folder import runtime_sources
 from plausi.monitor import InputError
 from plausi.monitor._file import decode
 from plausi.monitor._jit.linear import NATIVE_TYPES
@@ -23,6 +25,13 @@ _CORTEX_M4 = "-Os -mcpu=cortex-m4 -mthumb -mfloat-abi=hard -mfpu=fpv4-sp-d16"
 _BOARD = "-M mps2-an386 -nic none -display none -monitor none -serial none -semihosting-config enable=on,target=native"
 
 
+def write_runtime(folder, kind="classifier"):
+    """Writes the runtime as `plausi export-c` does, and returns its .c files."""
+    for name, text in runtime_sources(kind).items():
+        (folder / name).write_text(text)
+    return [folder / name for name in runtime_sources(kind) if name.endswith(".c")]
+
+
 class Target(NamedTuple):
     compiler: str
     emulator: str = ""
@@ -33,9 +42,9 @@ class Target(NamedTuple):
             [*self.compiler.split(), "-std=c99", *WARNINGS, f"-I{RUNTIME}", *arguments], cwd=folder, check=True
         )
 
-    def build(self, folder, *sources):
+    def build(self, folder, *sources, kind="classifier"):
         """Returns the command that runs the program."""
-        self.compile(RUNTIME / "plausi.c", *sources, *self.linking, "-lm", "-o", folder / "program")
+        self.compile(*write_runtime(folder, kind), *sources, *self.linking, "-lm", "-o", folder / "program")
         return [*self.emulator.split(), folder / "program"]
 
 
@@ -56,6 +65,10 @@ TARGETS = {
 CHOSEN = os.environ.get("PLAUSI_C_TARGETS", "host").split()
 
 
+def _array(raw):
+    return struct.pack("<2I", NATIVE_TYPES.index(raw.dtype.name), raw.size) + raw.tobytes()
+
+
 def _job(file, frames):
     try:
         contents = decode(file, "")
@@ -66,7 +79,7 @@ def _job(file, frames):
     parts = [struct.pack("<5I", *sizes, len(file)), file, struct.pack("<I", len(frames))]
     for frame in frames:
         parts.append(struct.pack("<I", len(frame)))
-        parts += [struct.pack("<2I", NATIVE_TYPES.index(raw.dtype.name), raw.size) + raw.tobytes() for raw in frame]
+        parts += map(_array, frame)
     return b"".join(parts)
 
 
@@ -91,6 +104,32 @@ class _Results(io.BytesIO):
         if (score, distance, consistent, attributes) == (math.inf, math.inf, False, {}):
             return Outcome(*head)
         return Outcome(*head, score, distance, bool(consistent), attributes, clarity, subject or None)
+
+
+def in_node(node, file, frames, probe=None):
+    """Runs tests/c/node.c on frames of one object, each its tensors and a box's six numbers or None.
+
+    Gives the input that it writes into an array like `probe`, or None. Then, for each frame: the name of the tensor
+    that is not the probe's or None, and for each track rule the state and the class id.
+    """
+    probe, folder = np.zeros(0, np.float32) if probe is None else probe, node[-1].parent
+    parts = [struct.pack("<I", len(file)), file, _array(probe), struct.pack("<I", len(frames))]
+    for tensors, box in frames:
+        parts += [struct.pack("<I", len(tensors)), *map(_array, tensors), struct.pack("<5fi", *box or [0] * 6)]
+    (folder / "jobs").write_bytes(b"".join(parts))
+    subprocess.run(node, cwd=folder, check=True, timeout=120)
+    results = _Results((folder / "results").read_bytes())
+    written = np.frombuffer(results.read(probe.nbytes), probe.dtype) if results.fields("<i")[0] else None
+
+    def track():
+        state, class_id = results.fields("<2i")
+        return ("pending", "confirmed", "rejected", "unmonitored")[state], None if class_id == -1 else class_id
+
+    def frame():
+        (verified,), name = results.fields("<i"), results.text()
+        return None if verified else name, {"steady": track(), "changing": track()}
+
+    return written, [frame() for _ in frames]
 
 
 def in_c(driver, jobs):

@@ -6,7 +6,6 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-from c_driver import RUNTIME
 
 from plausi.monitor._boxes.decoding import NO_ROWS
 
@@ -15,9 +14,7 @@ _BOX = np.dtype([("numbers", "<f4", 5), ("class", "<i4")])
 
 
 def build(target, folder):
-    sources = RUNTIME / "plausi_boxes.c", Path(__file__).parent / "detection/driver.c"
-    target.compile(*sources, *target.linking, "-lm", "-o", folder / "program")
-    return [*target.emulator.split(), folder / "program"]
+    return target.build(folder, Path(__file__).parent / "detection/driver.c", kind="detector")
 
 
 class Verdicts(list):

@@ -2,12 +2,14 @@
 cmake_minimum_required(VERSION 3.13...3.28)
 project(plausi C)
 
-add_library(plausi STATIC plausi.c)
+add_library(plausi STATIC plausi.c plausi_probe.c plausi_track.c)
 target_include_directories(plausi PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 target_compile_features(plausi PRIVATE c_std_99)
 if(CMAKE_C_COMPILER_ID MATCHES "GNU|Clang")
   # The runtime needs NaN and infinity, whatever flags the rest of the project has. It has no use for errno.
   target_compile_options(plausi PRIVATE -fno-fast-math -fno-math-errno)
+  # With --gc-sections, a program then links only the functions that it calls.
+  target_compile_options(plausi PRIVATE -ffunction-sections -fdata-sections)
   target_link_libraries(plausi PRIVATE m)
 endif()
 

@@ -86,7 +86,40 @@ typedef struct {
     float clarity;     /* from 0, a tie with another value, to 1 */
 } plausi_attribute;
 
-/* Private: any release may change this type and the next. */
+typedef enum {
+    PLAUSI_TRACK_STEADY = 0,  /* for objects that keep their class */
+    PLAUSI_TRACK_CHANGING = 1 /* for those that do not, such as traffic lights */
+} plausi_track_rule;
+
+typedef enum {
+    PLAUSI_TRACK_PENDING = 0,
+    PLAUSI_TRACK_CONFIRMED = 1,
+    PLAUSI_TRACK_REJECTED = 2,
+    PLAUSI_TRACK_UNMONITORED = 3 /* a detector's class that the monitor does not judge, passed on unconfirmed */
+} plausi_track_state;
+
+typedef struct {
+    plausi_track_state state;
+    int32_t class_id; /* -1 if the track is pending or rejected */
+} plausi_track_verdict;
+
+/* One object's evidence. All zeros is a new track. Its members are private. */
+typedef struct {
+    plausi_track_state state;
+    int32_t class_id;
+    uint32_t leader; /* 1 more than the leading class or label, or 0 */
+    uint32_t lead;   /* in quarters */
+    uint32_t streak; /* the leader's accepts since the last one of another class */
+    uint32_t misses; /* rejections since the last accept */
+    uint32_t frames;
+} plausi_track;
+
+/* Private: any release may change the types whose names say so. */
+typedef struct {
+    const uint8_t *model; /* fields of the file */
+    const uint8_t *recorded;
+} plausi_private_probe;
+
 typedef struct {
     const uint8_t *corners; /* fields of the file */
     const uint8_t *window;
@@ -105,6 +138,7 @@ typedef struct {
     uint32_t predicted;
     uint32_t other; /* the row of the class that fits better, or the number of a named subject */
     bool probabilities;
+    bool single; /* the model gives one logit */
     uint32_t seal;
     uint32_t classes;
     uint32_t groups;
@@ -135,6 +169,7 @@ typedef struct {
     const uint8_t *subject_texts;
     const uint8_t *matcher;
     const uint8_t *marked;
+    plausi_private_probe probe;
     plausi_private_tensor tensors[PLAUSI_MAX_TENSORS];
 } plausi_private;
 
@@ -172,6 +207,22 @@ const char *plausi_reason_name(plausi_reason reason);
 
 /* A few words, such as "damaged file". */
 const char *plausi_status_message(plausi_status status);
+
+/* ---- In plausi_probe.c ---- */
+
+/* Writes the probe as one frame of the model's input, already preprocessed and in the model's layout: raw values of
+ * an 8-bit input, or real ones as floats. False, with nothing written, if `count` or `type` is not the input's. */
+bool plausi_probe(const plausi_monitor *monitor, void *values, size_t count, plausi_type type);
+
+/* Whether these inputs, as for plausi_check, are what the monitor's own model makes of the probe. `differing`, if
+ * not null, gets the name of the first tensor that is not. It is empty if no single tensor is at fault. */
+bool plausi_verify(const plausi_monitor *monitor, const plausi_input *inputs, size_t input_count,
+                   plausi_text *differing);
+
+/* ---- In plausi_track.c ---- */
+
+/* Adds one frame's verdict to its object's track. A null verdict or an unknown rule counts as a fault. */
+plausi_track_verdict plausi_track_crop(plausi_track *track, plausi_track_rule rule, const plausi_verdict *verdict);
 
 #ifdef __cplusplus
 }

@@ -1,5 +1,5 @@
 /* plausi's C runtime for detectors: verdicts, overlooked boxes and the frame's visibility, from the feature maps.
- * `plausi export-c` joins plausi.c and plausi_boxes.c into one plausi.c. SPDX-License-Identifier: Apache-2.0 */
+ * plausi.c has these functions only in the folder of a detector. SPDX-License-Identifier: Apache-2.0 */
 #ifndef PLAUSI_BOXES_H
 #define PLAUSI_BOXES_H
 
@@ -38,8 +38,9 @@ typedef struct {
     plausi_evidence evidence; /* what spoke most against the box */
     plausi_text looks_like;   /* a label of the monitor's data, or "background" */
     float probability;        /* that it is right; its confidence if it is not judged, or without `has_probability` */
-    uint32_t problem;         /* private, like the next two */
+    uint32_t problem;         /* private, like all below */
     uint32_t row;
+    uint32_t label;
     uint32_t likeness;
 } plausi_box_verdict;
 
@@ -77,11 +78,12 @@ typedef struct {
 
 /* Private: any release may change this type. */
 typedef struct {
-    bool planar;
     uint32_t channels;
     uint32_t height;
     uint32_t width;
-} plausi_private_map;
+    uint32_t channel_step;
+    uint32_t cell_step;
+} plausi_private_extent;
 
 /* It never changes once it is loaded, so any number of threads may use it. */
 typedef struct {
@@ -126,7 +128,8 @@ typedef struct {
             float deployed;
             float least;
         } chance;
-        plausi_private_map maps[PLAUSI_MAX_MAPS];
+        plausi_private_probe probe;
+        plausi_private_extent maps[PLAUSI_MAX_MAPS];
     } internal;
 } plausi_detector;
 
@@ -156,6 +159,14 @@ plausi_sight plausi_check_frame(const plausi_detector *detector, const plausi_in
 
 /* Writes a verdict of this detector as one line for a person, as plausi_explain does. */
 size_t plausi_explain_box(const plausi_detector *detector, const plausi_box_verdict *verdict, char *text, size_t size);
+
+/* As plausi_probe and plausi_verify, in plausi_probe.c. */
+bool plausi_probe_detector(const plausi_detector *detector, void *values, size_t count, plausi_type type);
+bool plausi_verify_detector(const plausi_detector *detector, const plausi_input *maps, size_t map_count,
+                            plausi_text *differing);
+
+/* As plausi_track_crop, in plausi_track.c. The track votes by the label of the monitor's data. */
+plausi_track_verdict plausi_track_box(plausi_track *track, plausi_track_rule rule, const plausi_box_verdict *verdict);
 
 #ifdef __cplusplus
 }

@@ -100,6 +100,34 @@ static void a_monitor_describes_its_tensors(void) {
     CHECK(tap->count == 2 && tap->type == PLAUSI_UINT8 && tap->scale == 0.05F && tap->zero_point == 20);
 }
 
+static void the_probe_check_fails_closed(void) {
+    static plausi_monitor empty;
+    float input[3 * 8 * 8] = {0};
+    plausi_text name = {"stale", 5};
+    CHECK(!plausi_probe(NULL, input, 192, PLAUSI_FLOAT32) && !plausi_probe(&empty, input, 192, PLAUSI_FLOAT32));
+    CHECK(!plausi_probe(&monitor, NULL, 192, PLAUSI_FLOAT32) && !plausi_probe(&monitor, input, 191, PLAUSI_FLOAT32));
+    CHECK(!plausi_probe(&monitor, input, 192, PLAUSI_UINT8) && input[0] == 0);
+    CHECK(plausi_probe(&monitor, input, 192, PLAUSI_FLOAT32) && input[0] > 0);
+    CHECK(!plausi_verify(&empty, good, 0, &name) && name.size == 0 && !plausi_verify(NULL, good, 2, NULL));
+    CHECK(!plausi_verify(&monitor, NULL, 2, NULL) && !plausi_verify(&monitor, good, 0, NULL));
+    CHECK(!plausi_verify(&monitor, good, 2, &name) && name.size == 6 && memcmp(name.bytes, "logits", 6) == 0);
+}
+
+static void misuse_never_confirms_a_track(void) {
+    const plausi_verdict verdict = plausi_check(&monitor, good, 2), fault = plausi_check(NULL, good, 2);
+    for (int misuse = 0; misuse < 3; misuse++) {
+        plausi_track track = {0};
+        for (int frame = 1; frame <= 3; frame++) {
+            CHECK(plausi_track_crop(&track, PLAUSI_TRACK_STEADY, &verdict).class_id == (frame == 3 ? 0 : -1));
+        }
+        const plausi_track_verdict ended = plausi_track_crop(&track, (plausi_track_rule)(misuse == 0 ? 2 : 0),
+                                                             misuse == 0 ? &verdict : misuse == 1 ? &fault : NULL);
+        CHECK(ended.state == PLAUSI_TRACK_PENDING && ended.class_id == -1);
+        CHECK(plausi_track_crop(&track, PLAUSI_TRACK_STEADY, &verdict).state == PLAUSI_TRACK_PENDING);
+    }
+    CHECK(plausi_track_crop(NULL, PLAUSI_TRACK_STEADY, &verdict).state == PLAUSI_TRACK_PENDING);
+}
+
 static void no_status_is_a_reason(void) {
     for (int code = PLAUSI_ERROR_SELF_TEST; code <= PLAUSI_LOADED; code++) {
         CHECK(strcmp(plausi_reason_name((plausi_reason)code), "fault") == 0);
@@ -118,6 +146,8 @@ int main(void) {
     a_long_line_is_cut_between_characters();
     monitors_share_a_file_and_nothing_else();
     a_monitor_describes_its_tensors();
+    the_probe_check_fails_closed();
+    misuse_never_confirms_a_track();
     no_status_is_a_reason();
     return failures == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

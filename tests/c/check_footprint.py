@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from c_driver import RUNTIME, TARGETS
+from c_driver import TARGETS, write_runtime
 
 TARGET = TARGETS["cortex-m4"]
 LIBRARY_STACK = 64  # allowed for memset and sqrtf
@@ -16,9 +16,9 @@ def sizes(path):
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    """The whole runtime, linked with all that it needs from newlib-nano."""
+    """The whole of a classifier's plausi.c, linked with all that it needs from newlib-nano."""
     folder = tmp_path_factory.mktemp("footprint")
-    TARGET.compile("-fstack-usage", "-c", RUNTIME / "plausi.c", folder=folder)
+    TARGET.compile("-fstack-usage", "-c", *write_runtime(folder), folder=folder)
     TARGET.compile("plausi.o", "--specs=nano.specs", "-nostartfiles", "-eplausi_load", "-lm", "-olinked", folder=folder)
     return folder
 
@@ -29,10 +29,41 @@ def test_the_code_fits_11_kib(built):
     assert text + data <= 11 * 1024
 
 
-def test_there_is_no_state_heap_or_io(built):
-    assert sizes(built / "plausi.o")[1:] == [0, 0]
-    needed = subprocess.check_output(["arm-none-eabi-nm", "-uj", built / "plausi.o"], text=True).split()
-    assert set(needed) <= {"memcpy", "memset", "sqrtf"}
+@pytest.fixture(scope="module")
+def in_sections(tmp_path_factory):
+    """A detector's runtime, which has every part, compiled as its CMakeLists.txt does."""
+    folder = tmp_path_factory.mktemp("sections")
+    flags = "-fno-math-errno", "-ffunction-sections", "-fdata-sections"
+    TARGET.compile(*flags, "-c", *write_runtime(folder, "detector"), folder=folder)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("calls", "kib"),
+    [
+        ("load check", 8.5),
+        ("load check probe verify track_crop", 10.5),
+        ("load_detector check_boxes", 10.5),
+        ("load_detector check_boxes find_overlooked check_frame probe_detector verify_detector track_box", 14),
+    ],
+)
+def test_a_program_links_only_what_it_calls(in_sections, calls, kib):
+    names = [f"plausi_{call}" for call in calls.split()]
+    flags = "--specs=nano.specs", "-nostartfiles", "-Wl,--gc-sections", f"-e{names[0]}", *(f"-u{n}" for n in names)
+    TARGET.compile(*in_sections.glob("*.o"), *flags, "-lm", "-olinked", folder=in_sections)
+    linked = subprocess.check_output(["arm-none-eabi-nm", "-j", in_sections / "linked"], text=True).split()
+    assert {name for name in linked if name.startswith("plausi_")} == set(names)
+    flash = sum(sizes(in_sections / "linked")[:2])
+    print(f"\nflash for {calls}: {flash:,} bytes")
+    assert flash <= kib * 1024
+
+
+@pytest.mark.parametrize("name", ["plausi.o", "plausi_probe.o", "plausi_track.o"])
+def test_there_is_no_state_heap_or_io(built, in_sections, name):
+    for path in built / name, in_sections / name:
+        assert sizes(path)[1:] == [0, 0]
+        needed = subprocess.check_output(["arm-none-eabi-nm", "-uj", path], text=True).split()
+        assert set(needed) <= {"memcpy", "memset", "sqrtf"}
 
 
 @pytest.mark.parametrize(

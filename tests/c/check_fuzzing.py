@@ -3,7 +3,7 @@
 import os
 import subprocess
 
-from c_driver import PROGRAMS, RUNTIME, TARGETS, in_c
+from c_driver import PROGRAMS, TARGETS, in_c, write_runtime
 from conformance import VECTORS, in_python, resealed
 
 LONGEST = 8192
@@ -16,7 +16,9 @@ def test_the_loader_survives_and_python_agrees_on_what_was_found(tmp_path):
         if len(file := make().file) <= LONGEST:
             (corpus / f"seed-{number}").write_bytes(file)
     flags = "-O1 -g -mavx2 -mfma -fsanitize=fuzzer,address,undefined,float-cast-overflow -fno-sanitize-recover=all"
-    subprocess.run(["clang", *flags.split(), f"-I{RUNTIME}", PROGRAMS / "fuzz.c", "-o", tmp_path / "fuzz"], check=True)
+    joined, *others = write_runtime(tmp_path)
+    (tmp_path / "target.c").write_text(joined.read_text() + (PROGRAMS / "fuzz.c").read_text())
+    subprocess.run(["clang", *flags.split(), "target.c", *others, "-o", "fuzz"], cwd=tmp_path, check=True)
     options = [f"-max_total_time={seconds}", f"-max_len={LONGEST}", "-timeout=20", "-seed=1"]
     ran = subprocess.run([tmp_path / "fuzz", *options, corpus], cwd=tmp_path, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr[-5000:]

@@ -1,12 +1,15 @@
 """The exported folder in users' builds. Needs CMake, g++ and clang; .ci/c runs it."""
 
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
-from c_driver import PROGRAMS, RUNTIME, WARNINGS
+from c_driver import PROGRAMS, WARNINGS, write_runtime
 
 MONITOR = Path(__file__).parents[2] / "bench/reference/signs.plausi"
+GOLDEN = Path(__file__).parents[1] / "golden"
+RELEASED = PROGRAMS / "released"  # what users have kept, and what it printed with its own runtime. Never edit these.
 
 
 @pytest.fixture
@@ -23,6 +26,29 @@ def cmake(source):
 
 def test_cmake_builds_the_example(folder):
     assert subprocess.check_output([cmake(folder) / "example"]).startswith(b"self-test passed")
+
+
+@pytest.mark.parametrize(
+    ("program", "monitor"), [("classifier", "fused"), ("detector", "detector"), ("two_stages", "probability")]
+)
+def test_a_released_folder_builds_in_each_way_after_a_new_export(plausi, tmp_path, program, monitor):
+    folder, two_files = tmp_path / "c", tmp_path / "copied"
+    folder.mkdir()
+    for name in ("plausi.c", "plausi.h", "plausi_boxes.h", "plausi_file.c", "plausi_file.h"):
+        (folder / name).write_text("#error of the older release")
+    shutil.copy(RELEASED / "CMakeLists.txt", folder)
+    shutil.copy(RELEASED / f"{program}.c", folder / "example.c")
+    assert plausi("export-c", GOLDEN / f"v1-{monitor}.plausi", "-o", folder).status == 0
+    assert (folder / "CMakeLists.txt").read_text() == (RELEASED / "CMakeLists.txt").read_text()
+
+    # A build of the user's own knows only the files that its release had.
+    new = ["plausi_values.h", "plausi_probe.c", "plausi_track.c"] + ["plausi_boxes.h"] * (program == "classifier")
+    shutil.copytree(folder, two_files, ignore=shutil.ignore_patterns(*new))
+    for source in folder, two_files:
+        subprocess.run(["cc", "-std=c99", "-O2", *source.glob("*.c"), "-lm", "-o", source / "example"], check=True)
+    for built in folder, two_files, cmake(folder):
+        printed = subprocess.check_output([built / "example"], input=(GOLDEN / "v1-fused.plausi").read_bytes())
+        assert printed == (RELEASED / f"{program}.txt").read_bytes()
 
 
 def test_a_cxx_project_with_fast_math_still_rejects_nan(folder):
@@ -46,5 +72,7 @@ def test_a_cxx_project_with_fast_math_still_rejects_nan(folder):
 
 
 @pytest.mark.parametrize("compiler", ["gcc -O0", "gcc -O2", "gcc -O2 -mavx512f -mfma", "clang -O2 -mavx512f -mfma"])
-def test_no_warnings(compiler, tmp_path):
-    subprocess.run([*compiler.split(), "-std=c99", *WARNINGS, "-c", RUNTIME / "plausi.c"], cwd=tmp_path, check=True)
+@pytest.mark.parametrize("kind", ["classifier", "detector"])
+def test_no_warnings(compiler, kind, tmp_path):
+    sources = write_runtime(tmp_path, kind)
+    subprocess.run([*compiler.split(), "-std=c99", *WARNINGS, "-c", *sources], cwd=tmp_path, check=True)

@@ -1,9 +1,7 @@
 /* A libFuzzer target. It mends the checksum, and passes over a failed self-test, so that odd files get as far as they
- * can. */
+ * can. check_fuzzing.py appends it to the runtime, whose static functions it calls. */
 #include <assert.h>
 #include <stdlib.h>
-
-#include "plausi.c"
 
 static void judge_a_frame(plausi_monitor *monitor, const uint8_t *bytes, size_t size, bool as_floats) {
     plausi_input inputs[PLAUSI_MAX_TENSORS];
@@ -24,6 +22,7 @@ static void judge_a_frame(plausi_monitor *monitor, const uint8_t *bytes, size_t 
     const plausi_verdict verdict = plausi_check(monitor, inputs, monitor->tensor_count);
     assert(verdict.accepted == (verdict.reason == PLAUSI_REASON_OK));
     assert(verdict.accepted == (verdict.score <= monitor->threshold));
+    plausi_verify(monitor, inputs, monitor->tensor_count, NULL);
     char line[40];
     plausi_explain(monitor, line, sizeof line);
     assert(is_text((const uint8_t *)line, (uint32_t)strlen(line)));
@@ -48,8 +47,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     assert((status == PLAUSI_LOADED) == (monitor.tensor_count > 0));
     if (status == PLAUSI_LOADED || status == PLAUSI_ERROR_SELF_TEST) {
         /* Again without the self-test, and with scratch space of the exact size. */
-        reader r = {.ok = true, .at = file, .file = file};
-        assert(find_sections(&r, (uint32_t)size, TAGS) == PLAUSI_LOADED);
+        reader r;
+        assert(open_file(&r, file, size, CLASSIFIER_SECTIONS) == PLAUSI_LOADED);
         const uint8_t *sizes = &file[u32_at(r.entries[KNOW], 2)];
         uint32_t values = 0;
         for (uint32_t g = 0; g < u32_at(sizes, 1); g++) {
@@ -66,6 +65,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         assert(read_sections(&r, &monitor, scratch, floats) == PLAUSI_LOADED);
         judge_a_frame(&monitor, file, size, false);
         judge_a_frame(&monitor, file, size, true);
+        const plausi_private_extent input = extent_of(&monitor.internal.probe.model[INPUT_FIELD]);
+        const size_t count = input.channels * input.height * input.width;
+        for (plausi_type type = PLAUSI_FLOAT32; type <= PLAUSI_UINT8 && count <= 4096; type++) {
+            void *values = malloc(count * (type == PLAUSI_FLOAT32 ? 4 : 1));
+            assert(plausi_probe(&monitor, values, count, type) || type != PLAUSI_FLOAT32);
+            free(values);
+        }
         free(scratch);
     }
     free(file);

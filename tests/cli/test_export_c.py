@@ -4,12 +4,15 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from c_driver import RUNTIME, WARNINGS
+from c_driver import WARNINGS, write_runtime
 from monitors import file_of, random_contents
 
 GOLDEN = Path(__file__).parents[1] / "golden"
 MONITOR = GOLDEN / "v1-fused.plausi"
-FILES = {"plausi.c", "plausi.h", "plausi_file.c", "plausi_file.h", "example.c", "CMakeLists.txt"}
+FILES = {
+    *("plausi.c", "plausi.h", "plausi_boxes.h", "plausi_values.h", "plausi_probe.c", "plausi_track.c"),
+    *("plausi_file.c", "plausi_file.h", "example.c", "CMakeLists.txt"),
+}
 
 
 def example_of(folder):
@@ -48,10 +51,11 @@ def test_any_name_stays_text(plausi, tmp_path):
 
 
 @pytest.mark.parametrize("flag", ["-ffast-math", "-Ofast", "-ffinite-math-only"])
-def test_the_runtime_refuses_flags_that_remove_its_checks(flag):
-    built = subprocess.run(["cc", flag, "-fsyntax-only", RUNTIME / "plausi.c"], capture_output=True, text=True)
-    assert built.returncode != 0
-    assert "compile it without -ffast-math" in built.stderr
+def test_the_runtime_refuses_flags_that_remove_its_checks(flag, tmp_path):
+    for source in write_runtime(tmp_path):
+        built = subprocess.run(["cc", flag, "-fsyntax-only", source], capture_output=True, text=True)
+        assert built.returncode != 0
+        assert "compile it without -ffast-math" in built.stderr
 
 
 def test_a_second_export_renews_the_monitor_and_keeps_the_users_files(plausi, tmp_path):
