@@ -32,8 +32,9 @@ static void read_region(const plausi_detector *detector, const plausi_input *map
         float total = 0.0F;
         float squares = 0.0F;
         for (uint32_t y = rows[0]; y < rows[1]; y++) {
+            const uint32_t row = index_of(map, channel, y * map->width);
             for (uint32_t x = columns[0]; x < columns[1]; x++) {
-                const float value = map_value(detector, maps, t, index_of(map, channel, (y * map->width) + x));
+                const float value = map_value(detector, maps, t, row + (x * map->cell_step));
                 total += value;
                 squares += value * value;
             }

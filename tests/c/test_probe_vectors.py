@@ -20,8 +20,9 @@ from plausi.monitor._format.tensor import Tensor
 @pytest.fixture(scope="module", params=["python", *CHOSEN])
 def node(request, tmp_path_factory):
     """The C program, or None for Python."""
-    if request.param != "python":
-        return TARGETS[request.param].build(tmp_path_factory.mktemp("node"), PROGRAMS / "node.c", kind="detector")
+    if request.param == "python":
+        return None
+    return TARGETS[request.param].build(tmp_path_factory.mktemp("node"), PROGRAMS / "node.c", kind="detector")
 
 
 def probe_of(node, monitor):
@@ -40,6 +41,7 @@ def differing(node, monitor, *arrays):
         monitor.verify(*arrays)
     except InputError as error:
         return re.match(r"'(\w+)'", str(error))[1]
+    return None
 
 
 def probe_by_the_formulas(preprocessing):

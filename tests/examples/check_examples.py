@@ -5,20 +5,24 @@ import contextlib
 import difflib
 import io
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import toy
+import toy_detector
 from PIL import Image
+from real_frames import some_of_waymo
 from recordings import write_video
 from toy_detector import scene
 from toy_logs import DETECTOR, messages
 
 from plausi.cli._main import main
-from plausi.monitor import attach
+from plausi.monitor import attach, attach_detector
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 RUNTIMES = ["onnxruntime", "openvino"]
@@ -125,18 +129,86 @@ def test_the_two_stage_node_keeps_its_tracks_and_names_no_unknown_sign_and_no_co
     assert len({(r["label"], r["track"]) for r in messages(tmp_path / "log")["verdict"] if r.get("track")}) == 4
 
 
-def test_the_cpp_node_keeps_its_predictions_and_rejects_what_attach_rejects(folder, workplace, files, due):
-    build = workplace / "build"
-    options = f"-DPLAUSI_FOLDER={folder / 'signs-c'}", "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror", "-Werror=dev"
-    subprocess.run(["cmake", "-S", EXAMPLES / "cpp", "-B", build, *options], check=True)
+def build_cpp(example, c_folder, build):
+    options = f"-DPLAUSI_FOLDER={c_folder}", "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror", "-Werror=dev"
+    subprocess.run(["cmake", "-S", EXAMPLES / example, "-B", build, *options], check=True)
     subprocess.run(["cmake", "--build", build], check=True)
+    return build
+
+
+def as_ppm(images):
     stream = io.BytesIO()
-    for file in files:
-        Image.open(file).convert("RGB").save(stream, "PPM")
+    for image in images:
+        image.convert("RGB").save(stream, "PPM")
+    return stream.getvalue()
+
+
+def assert_refuses_other_weights(command, tapped, place):
+    """Reverses the filters of the first convolution, in a copy of the tapped model."""
+    model = onnx.load(tapped)
+    first = next(node for node in model.graph.node if node.op_type == "Conv")
+    [weights] = [tensor for tensor in model.graph.initializer if tensor.name == first.input[1]]
+    weights.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(weights)[::-1], weights.name))
+    place.mkdir()
+    onnx.save(model, place / tapped.name)
+    ran = subprocess.run(command, input="", cwd=place, capture_output=True, text=True)
+    assert ran.returncode != 0
+    assert "not the monitor's model" in ran.stderr
+
+
+def test_the_cpp_node_keeps_its_predictions_and_rejects_what_attach_rejects(folder, workplace, files, due):
+    build, images = build_cpp("cpp", folder / "signs-c", workplace / "build"), as_ppm(map(Image.open, files))
     before, after = (
-        subprocess.check_output([build / name], input=stream.getvalue(), cwd=workplace).decode()
-        for name in ("before", "after")
+        subprocess.check_output([build / name], input=images, cwd=workplace).decode() for name in ("before", "after")
     )
     assert all(guarded in (bare, "-1") for bare, guarded in zip(before.split(), after.split(), strict=True))
     assert agreement(before, [verdict.class_id for verdict in due]) > 0.99
     assert agreement(after, [verdict.class_id if verdict else -1 for verdict in due]) > 0.99
+    assert_refuses_other_weights([build / "after"], folder / "signs-tapped.onnx", workplace / "other")
+
+
+@pytest.fixture(params=["toy", "yolox-nano"])
+def road(request, tmp_path):
+    """Writes road.onnx. Gives its input's side, the arguments of its export, and frames that those do not hold."""
+    if request.param == "toy":
+        model = onnx.load(toy_detector.write_model(tmp_path / "road.onnx", "yolox", bgr=True, divisor=1))
+        model.graph.output[0].name = model.graph.node[-1].output[0] = "output"
+        sides = {tensor.name: tensor.dims[2:] for tensor in model.graph.initializer}
+        for node in model.graph.node:
+            if node.op_type == "Conv":  # OpenCV does not infer the kernel's shape
+                node.attribute.append(onnx.helper.make_attribute("kernel_shape", sides[node.input[1]]))
+        onnx.save(model, tmp_path / "road.onnx")
+        (tmp_path / "classes.csv").write_text(toy_detector.KNOWLEDGE)
+        data = toy_detector.write_drives(tmp_path, "train", range(20))
+        frames = [Image.fromarray(scene([200, number])[0]) for number in range(30)]
+        return toy_detector.SIDE, [data, "-k", tmp_path / "classes.csv", "--match", "vehicle=car"], frames
+    real = request.getfixturevalue("real")
+    shutil.copy(real / "models/detectors/yolox-nano.onnx", tmp_path / "road.onnx")
+    data, frames = some_of_waymo(real, tmp_path)
+    return 416, [data, "-k", "coco", "--match", "vehicle=car,truck,bus"], frames
+
+
+def test_the_cpp_detector_keeps_its_boxes_and_drops_what_attach_detector_rejects(plausi, road, tmp_path):
+    (side, arguments, frames), model, monitor = road, tmp_path / "road.onnx", tmp_path / "road.plausi"
+    for command in (
+        ["export", model, *arguments, "-o", monitor],
+        ["tap", model, monitor, "-o", tmp_path / "road-tapped.onnx"],
+        ["export-c", monitor, "-o", tmp_path / "road-c"],
+    ):
+        outcome = plausi(*command)
+        assert outcome.status == 0, outcome.err
+    build = build_cpp("cpp-detector", tmp_path / "road-c", tmp_path / "build")
+    before, after = (
+        np.loadtxt(io.BytesIO(subprocess.check_output([build / name, str(side)], input=as_ppm(frames), cwd=tmp_path)))
+        for name in ("before", "after")
+    )
+    with attach_detector(model, monitor) as detector:
+        due = [(number, verdict) for number, frame in enumerate(frames) for verdict in detector(np.asarray(frame))]
+    accepted = [[number, *v.box, v.class_id, v.probability] for number, v in due if v.accepted]
+    assert 20 < len(accepted) < len(due) - 5
+    assert {tuple(row[:6]) for row in after} < {tuple(row[:6]) for row in before}
+    for got, rows in (before, [[number, *v.box, v.class_id, v.confidence] for number, v in due]), (after, accepted):
+        same = (abs(got[:, None] - rows) <= (0, 0.5, 0.5, 0.5, 0.5, 0, 0.01)).all(axis=2)
+        print(f"{same.any(axis=0).sum()} of Python's {len(rows)} boxes are among the node's {len(got)}")
+        assert min(same.any(axis=0).mean(), same.any(axis=1).mean()) > 0.99
+    assert_refuses_other_weights([build / "after", str(side)], tmp_path / "road-tapped.onnx", tmp_path / "other")
