@@ -1,11 +1,15 @@
+import re
 import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
-from c_driver import WARNINGS, write_runtime
+from c_driver import PROGRAMS, WARNINGS, write_runtime
 from monitors import file_of, random_contents
+
+from plausi.monitor._format.probe import sketch
 
 GOLDEN = Path(__file__).parents[1] / "golden"
 MONITOR = GOLDEN / "v1-fused.plausi"
@@ -28,6 +32,17 @@ def test_the_printed_command_builds_the_example_and_it_passes(plausi, tmp_path):
     printed = subprocess.check_output(outcome.out.splitlines()[-1], shell=True, cwd=tmp_path, text=True)
     assert printed.startswith("self-test passed\ninput 0: logits")
     assert "seen as" in printed
+
+
+def test_the_manuals_program_confirms_a_track_and_refuses_another_model(plausi, tmp_path):
+    contents = random_contents(score="distance")
+    logits, hidden = np.arange(7, dtype=np.float32), np.ones(70, np.float32)
+    (tmp_path / "m").write_bytes(file_of(contents, threshold=2, probe=sketch(contents.tensors, [logits, hidden], 1)))
+    assert plausi("export-c", tmp_path / "m", "-o", tmp_path).status == 0
+    manual = re.search(r"(?s)```c\n(.*?)```", (GOLDEN.parents[1] / "docs/c.md").read_text(encoding="utf-8"))[1]
+    (tmp_path / "example.c").write_text((PROGRAMS / "manual.c").read_text().replace("/* MANUAL */", manual))
+    assert example_of(tmp_path).stdout == f"-1 -1 {contents.knowledge.ids[contents.rule.order[6]]}\n"
+    assert subprocess.run([tmp_path / "example", "another model"]).returncode == 1
 
 
 def test_the_example_fails_if_the_array_is_damaged(plausi, tmp_path):
