@@ -18,17 +18,15 @@ from ..monitor._format.files import require_writable, write_atomically
 _STARTERS = ("example.c", "CMakeLists.txt")  # a user may edit these, or have files of the same names
 _ROW = 24  # bytes on a line
 
-_COPIED = ("plausi.h", "plausi_boxes.h", "plausi_values.h", "plausi_probe.c", "plausi_track.c")
-_CROPS = ("crops.h", "crops_linear.c", "crops_features.c", "crops_rule.c", "crops_load.c", "crops_words.c")
+_HEADERS = {"classifier": "plausi.h", "detector": "plausi_boxes.h"}
+_COPIED = (*_HEADERS.values(), "plausi_values.h", "plausi_probe.c", "plausi_track.c")
+_CROPS = ("crops_linear.c", "crops_features.c", "crops_rule.c", "crops_load.c", "crops_words.c")
 _BOXES = (
-    *("boxes.h", "boxes_features.c", "boxes_probability.c", "boxes_rule.c", "boxes_visibility.c"),
+    *("boxes_features.c", "boxes_probability.c", "boxes_rule.c", "boxes_visibility.c"),
     *("boxes_load.c", "boxes_words.c"),
 )
-# With a copy of the headers, so that plausi.c needs only plausi.h.
-_SHARED = ("plausi_boxes.h", "plausi_values.h", "reader.h", "reader.c", "words.h", "words.c")
-# What is joined into plausi.c, each header before its users. A detector's serves a second stage's classifier too.
-_JOINED = {"classifier": (*_SHARED, *_CROPS), "detector": (*_SHARED, *_CROPS, *_BOXES)}
-_LOCAL_INCLUDE = re.compile(r'^#include ".*\n', re.MULTILINE)
+# A detector's plausi.c serves a second stage's classifier too.
+_JOINED = {"classifier": ("reader.c", "words.c", *_CROPS), "detector": ("reader.c", "words.c", *_CROPS, *_BOXES)}
 
 
 def _shipped(name: str) -> str:
@@ -41,8 +39,18 @@ def runtime_sources(kind: str) -> dict[str, str]:
     All that gives verdicts is joined into plausi.c. So a build names one file, whatever parts a release has, and
     the compiler inlines across the parts.
     """
-    parts = (f"/* ======== {name} ======== */\n" + _LOCAL_INCLUDE.sub("", _shipped(name)) for name in _JOINED[kind])
-    joined = Template(_shipped("plausi.c.in")).substitute(parts="\n".join(parts).rstrip())
+    included = set(_HEADERS.values())
+
+    def once(name: str) -> str:
+        """The file with its private headers in place, or nothing if it has come before."""
+        if name in included:
+            return ""
+        included.add(name)
+        text = re.sub(r'(?m)^#include "(.*)"\n', lambda line: once(line[1]), _shipped(name))
+        return f"/* ======== {name} ======== */\n{text}"
+
+    parts = "\n".join(map(once, _JOINED[kind])).rstrip()
+    joined = Template(_shipped("plausi.c.in")).substitute(header=_HEADERS[kind], parts=parts)
     return {"plausi.c": joined} | {name: _shipped(name) for name in _COPIED}
 
 

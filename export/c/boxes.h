@@ -3,6 +3,7 @@
 #ifndef PLAUSI_BOXES_PRIVATE_H
 #define PLAUSI_BOXES_PRIVATE_H
 
+#include "plausi_boxes.h"
 #include "plausi_values.h"
 
 #define MAX_UNITS 64U
@@ -29,6 +30,10 @@ typedef struct {
     bool fitting; /* the maps have the right counts and types */
     float familiarity;
 } scene;
+
+static inline bool detector_is_loaded(const plausi_detector *detector) {
+    return (detector != NULL) && (detector->internal.seal == DETECTOR_SEAL);
+}
 
 static inline plausi_type type_of(const plausi_detector *detector, const plausi_input *maps, uint32_t t) {
     return (maps == NULL) ? detector->maps[t].type : maps[t].type;

@@ -1,5 +1,6 @@
 /* Explains the verdict on a box.
  * SPDX-License-Identifier: Apache-2.0 */
+#include "boxes.h"
 #include "words.h"
 
 static void put_box_judgement(writer *w, const plausi_detector *detector, const plausi_box_verdict *verdict) {

@@ -121,6 +121,14 @@ typedef struct {
 } plausi_private_probe;
 
 typedef struct {
+    uint32_t channels;
+    uint32_t height;
+    uint32_t width;
+    uint32_t channel_step;
+    uint32_t cell_step;
+} plausi_private_extent;
+
+typedef struct {
     const uint8_t *corners; /* fields of the file */
     const uint8_t *window;
     const uint8_t *projection;

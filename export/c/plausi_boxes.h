@@ -76,15 +76,6 @@ typedef struct {
     plausi_cause cause;
 } plausi_sight;
 
-/* Private: any release may change this type. */
-typedef struct {
-    uint32_t channels;
-    uint32_t height;
-    uint32_t width;
-    uint32_t channel_step;
-    uint32_t cell_step;
-} plausi_private_extent;
-
 /* It never changes once it is loaded, so any number of threads may use it. */
 typedef struct {
     float threshold; /* the highest score that is accepted */

@@ -1,5 +1,6 @@
 /* The probe check, which shows whether a program runs the model that its monitor was fitted on.
  * SPDX-License-Identifier: Apache-2.0 */
+#include "plausi_boxes.h"
 #include "plausi_values.h"
 
 /* The places of numbers in MODL. */
@@ -12,6 +13,10 @@
 #define TFLITE 1U
 #define MAX_SIDE 0x1000000U /* so that 256 times a pixel's place fits 32 bits */
 #define LARGEST 3.40282347e38F
+
+static bool detector_is_loaded(const plausi_detector *detector) {
+    return (detector != NULL) && (detector->internal.seal == DETECTOR_SEAL);
+}
 
 /* ---- The model's input ---- */
 

@@ -1,5 +1,6 @@
 /* The rules by which the verdicts of its crops or boxes decide a track. They are in plausi's docs/tracks.md.
  * SPDX-License-Identifier: Apache-2.0 */
+#include "plausi_boxes.h"
 #include "plausi_values.h"
 
 #define ONE 4U /* an accepted crop's part of the lead, which is in quarters */

@@ -3,7 +3,7 @@
 #ifndef PLAUSI_VALUES_H
 #define PLAUSI_VALUES_H
 
-#include "plausi_boxes.h"
+#include "plausi.h"
 
 #include <math.h>
 #include <string.h>
@@ -268,10 +268,6 @@ HELPER uint32_t index_of(const plausi_private_extent *extent, uint32_t channel, 
 
 HELPER bool is_loaded(const plausi_monitor *monitor) {
     return (monitor != NULL) && (monitor->internal.seal == SEAL);
-}
-
-HELPER bool detector_is_loaded(const plausi_detector *detector) {
-    return (detector != NULL) && (detector->internal.seal == DETECTOR_SEAL);
 }
 
 #endif
