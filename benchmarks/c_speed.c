@@ -11,14 +11,11 @@ static int64_t now(void) {
     return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
 }
 
-/* numba's own convention: the result and an exception come back through pointers. */
-typedef int (*numba_kernel)(int64_t *result, void **exception, int64_t plan, int64_t arrays);
+typedef double (*numba_kernel)(int64_t plan);
 
 /* Copies each recorded frame into the inputs, as a model would leave it, and times numba's kernel if given, else C. */
 void time_frames(numba_kernel kernel, int64_t plan, plausi_monitor *monitor, const plausi_input *inputs,
                  const char *recorded, int frames, int64_t *nanoseconds) {
-    int64_t result;
-    void *exception;
     for (int frame = 0; frame < frames; frame++) {
         for (size_t t = 0; t < monitor->tensor_count; t++) {
             const size_t size = inputs[t].count * (inputs[t].type == PLAUSI_FLOAT32 ? 4 : 1);
@@ -27,7 +24,7 @@ void time_frames(numba_kernel kernel, int64_t plan, plausi_monitor *monitor, con
         }
         const int64_t start = now();
         if (kernel) {
-            kernel(&result, &exception, plan, 0);
+            kernel(plan);
         } else {
             plausi_check(monitor, inputs, monitor->tensor_count);
         }

@@ -15,8 +15,7 @@ from c_runtime import MODELS, CMonitor, frames_of, inputs_of, library
 
 from plausi.monitor import Monitor
 from plausi.monitor._crops.plan import Plan, buffer_for
-from plausi.monitor._crops.rule import SIGNATURE, judge
-from plausi.monitor._jit.compile import compiled
+from plausi.monitor._crops.steps import DECIDE
 
 BUILDS = ("-O3 -march=native", "-std=c99 -O2")
 ROUNDS = 21
@@ -26,14 +25,14 @@ def microseconds(runtimes: list[ctypes.CDLL], monitor: Monitor, frames: list[byt
     """For numba, then for each runtime."""
     buffers = [buffer_for(tensor) for tensor in monitor._contents.tensors]
     plan = Plan(monitor._contents, buffers)
-    (built,) = compiled(judge, SIGNATURE).overloads.values()
-    kernel = built.library.get_pointer_to_function(built.fndesc.llvm_func_name)
+    plan.judge()  # which points the plan at its buffers
+    kernel = DECIDE.address()
     in_c = [CMonitor(runtime, monitor) for runtime in runtimes]
     lanes = [(kernel, in_c[0]), *((None, each) for each in in_c)]
     recorded, times = b"".join(frames), np.zeros((ROUNDS, len(lanes), len(frames)), np.int64)
     for round in times:
         for (function, c), out in zip(lanes, round, strict=True):
-            numba = ctypes.c_void_p(function), ctypes.c_int64(plan.address)
+            numba = ctypes.c_void_p(function), ctypes.c_int64(plan._address)
             c.runtime.time_frames(*numba, c.state, inputs_of(buffers), recorded, len(frames), out.ctypes)
     return list(np.median(times, axis=0).mean(axis=1) / 1000)
 

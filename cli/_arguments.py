@@ -34,8 +34,8 @@ def size(text: str) -> tuple[int, int]:
     return count(height), count(width or height)
 
 
-def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="a classifier or a detector, ONNX or TFLite")
+def add_model(parser: argparse.ArgumentParser, kinds: str = "a classifier or a detector") -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help=f"{kinds}, ONNX or TFLite")
 
 
 def add_model_and_monitor(parser: argparse.ArgumentParser) -> None:

@@ -97,7 +97,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_conventions(check)
 
     learner = add(_learn, "write a knowledge base, or complete one")
-    shared.add_model(learner)
+    shared.add_model(learner, "a classifier")
     learner.add_argument("data", type=Path, metavar="DATA", help=shared.DATA_HELP)
     learner.add_argument("-k", "--knowledge", help="a part of one to extend: it may lack groups, rows and values")
     shared.add_output(learner, "CSV", "the knowledge base to write")

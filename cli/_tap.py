@@ -1,6 +1,6 @@
 """Writes a model with its monitor's tensors as further outputs, for a runtime such as TensorRT.
 
-It prints the outputs to pass to a Guard or a Monitor. The other commands take the original model.
+It prints the outputs to pass to a Guard or a Monitor. To export or calibrate, use the original model.
 
 example: plausi tap signs.onnx signs.plausi -o signs-tapped.onnx
 """

@@ -37,12 +37,12 @@ class Monitor:
     """A loaded monitor file. Any number of threads may use it, and it can be pickled."""
 
     def __init__(self, data: bytes, name: str, checks: bool = True) -> None:
-        """Private: use `Monitor.load`. Without `checks`, what `check` needs is compiled at its first call."""
+        """Private: use `Monitor.load`. Without `checks`, what `check` needs is loaded at its first call."""
         self._bytes, self._name = data, name
         self._contents = decode(data, name)
         self._task = task_of(self._contents)
         if not self._task.passes_self_tests():
-            raise InputError(f"{name} fails its self-test on this machine: export it again, or reinstall numba")
+            raise InputError(f"{name} fails its self-test on this machine: export it again, or reinstall plausi")
         if checks:
             self._task.warm_up()
 
@@ -60,7 +60,7 @@ class Monitor:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Monitor":
-        """Reads and checks a monitor file, and compiles the kernel. Raises InputError if it cannot be trusted."""
+        """Reads and checks a monitor file, and loads the kernel. Raises InputError if it cannot be trusted."""
         return cls(read_monitor_bytes(Path(path)), str(path))
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -99,7 +99,7 @@ class Session:
             backend.close()
             raise InputError(
                 f"here {path} computes another {tensor.name!r} for the probe image than it did at the export: check "
-                "the provider or delegate, its precision and its cache"
+                "the provider or delegate, its precision and its cache, or export with this version of the runtime"
             )
         self.rows = len(backend.inputs) if batches else 1
         if self.rows > 1 and (reason := why_not_together(backend, tensors, *trial_inputs(preprocessing))):

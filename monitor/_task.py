@@ -24,7 +24,7 @@ Decoder = Callable[..., Any]  # the user's own decoding of a detector's outputs
 
 
 class Task(ABC, Generic[AnyRule]):
-    """Making one compiles nothing. Any number of threads may use it."""
+    """Making one loads no kernel. Any number of threads may use it."""
 
     kind: ClassVar[str]
     """`classifier` or `detector`."""
@@ -118,7 +118,7 @@ class Task(ABC, Generic[AnyRule]):
 
     @abstractmethod
     def warm_up(self) -> None:
-        """Compiles what judging a node's own tensors needs, so that no frame has to."""
+        """Loads what judging a node's own tensors needs, so that no frame has to."""
 
     @abstractmethod
     def _wanted(self, names: str) -> str:

@@ -20,6 +20,8 @@ from .contents import FIELD_SIGNALS, FIRST_SIGNAL, SIGNALS, Adaptation, CropFile
 from .steps import ADAPT, ADAPTATION, DECIDE, FUSE, JUDGE_ARRAYS, JUDGE_ROWS, PLAN
 from .validation import validate
 
+_VECTOR_BYTES = 16  # on every processor
+
 
 def buffer_for(tensor: Tensor, rows: int = 1) -> NDArray[Any]:
     """Flat room for a tensor's raw values, in a type that the kernel reads."""
@@ -115,6 +117,8 @@ class Plan(Arena):
             raise ValueError(f"the buffer does not fit {tap.tensor}")
         # Floats given for 16-bit integers are real values, which the buffer's type would take for raw ones.
         direct = np.dtype(tap.tensor.dtype).kind == buffer.dtype.kind
+        places = int(tap.corners.max(initial=0)) + 1
+        is_small = len(tap.window) > 1 and places * buffer.itemsize <= _VECTOR_BYTES * tap.width
         return {
             "read": READ.address(buffer.dtype.name),
             "count": tap.tensor.size,
@@ -123,6 +127,8 @@ class Plan(Arena):
             "buffer": buffer.ctypes.data,
             "stride": tap.tensor.size * buffer.itemsize,
             "format": ord(buffer.dtype.char) if direct else 0,
+            "everywhere": self._place(np.zeros(places), buffer.dtype) if is_small else 0,
+            "places": places,
             "rank": len(tap.tensor.shape),
             "shape": self._place(tap.tensor.shape, np.int64),
             "corners": self._place(tap.corners, np.uint16),

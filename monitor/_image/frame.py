@@ -300,5 +300,5 @@ def emptiness(image: Any, noun: str) -> str | None:
 
 
 def warm_up() -> None:
-    """Compiles the conversion now, so that the first YUV frame does not have to."""
+    """Loads the conversion now, so that the first YUV frame does not have to."""
     Frame(bytes(6), "nv12", 2, 2).cut()

@@ -7,7 +7,7 @@ from pathlib import Path
 # The kernels, and every file that they take a constant from. A test keeps this list whole.
 SOURCES = "*/kernel/*.py", "*/steps.py", "*/contents.py", "_format/codes.py", "_jit/cache.py", "_jit/linear.py"
 # Their digest, for an install that has only .pyc files. A test keeps it up to date.
-RELEASED = "eb9838866d55c37079b6320217f6bac6635de9b8ec321b46d4353ec44e0ea0d7"
+RELEASED = "0711750dd397df153a631ec3723fde916b996aab7f699460adb17c4aad056076"
 
 
 @cache

@@ -54,13 +54,13 @@ class Watch:
         camera = self._cameras.get(result.camera) or self._new(result)
         if camera is None:
             return [None] * len(result)
-        stamp, tracks, window = result.stamp, camera.tracks, camera.window
+        stamp, tracks, window, trackers = result.stamp, camera.tracks, camera.window, self._trackers
         seconds = self._record_input(camera, stamp, now)
         if frame is not None or result._sight is not None or result.familiarity is not None:
             step = seconds if stamp is not None and seconds > 0 else max(seconds, USUAL_STEP)
             self._look(camera, result, frame, step)
-        if self._trackers is not None:
-            ids = self._follow(camera, result, self._trackers)
+        if trackers is not None:
+            ids = self._follow(camera, result, trackers)
         elif len(ids) != 1 or type(ids[0]) not in PLAIN_IDS:
             ids = tracks.distinct(ids)
         signatures = [] if result._pixel_sample is None else [result._pixel_sample]
@@ -74,13 +74,16 @@ class Watch:
                 if evidence := tracks.add(track, verdict, stamp):
                     verdict._track, verdict._track_id = evidence.verdict, track
             found.append(evidence)
-            if reason == UNMONITORED:  # which says nothing about the camera or the model
+            if reason == OK:
+                # A tracker leaves out most phantoms. To cap its tracks' accepted boxes too would inflate their share.
+                window.add(evidence if trackers is None else None, False)
+                signatures.append(verdict._signature())
+            elif reason == UNMONITORED:  # which says nothing about the camera or the model
                 continue
-            if reason != OK and (cause := verdict._cause) and cause.in_model:  # which says nothing about the camera
+            elif (cause := verdict._cause) and cause.in_model:  # which says nothing about the camera
                 failure = cause.text
             else:
-                # A tracker leaves out most phantoms. To cap its tracks' accepted boxes too would inflate their share.
-                window.add(evidence if self._trackers is None or reason != OK else None, reason != OK)
+                window.add(evidence, True)
                 signatures.append(verdict._signature())
             is_empty = False
         if is_empty and result.problem:

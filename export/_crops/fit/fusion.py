@@ -69,8 +69,8 @@ def _finish(
 def _coefficients_or_softmax(table: SampleTable, signals: Floats) -> Floats:
     mistakes, outliers = held_out_areas(table, signals, [TRIAL_FOLD])
     say(
-        f"on degraded images of held-out tracks, the fused score misses {mistakes:.2f} of the area that softmax "
-        f"misses for mistakes, and {outliers:.2f} for synthetic outliers"
+        f"on degraded images of held-out tracks, the AUROC error ratio to softmax is {mistakes:.2f} "
+        f"for mistakes, and {outliers:.2f} for synthetic outliers"
     )
     if overall([mistakes, outliers]) < 1:
         return fit_coefficients(signals, table.outcomes)

@@ -47,12 +47,9 @@ def object_file(source: Source, target: str) -> tuple[bytes, str]:
     llvm.initialize_all_asmprinters()
     is_arm = target == "aarch64"
     triple = f"{'aarch64' if is_arm else 'x86_64'}-unknown-linux-gnu"
-    machine = llvm.Target.from_triple(triple).create_target_machine(
-        *(("generic", "+reserve-x18") if is_arm else (target, "")),  # some systems keep that register for themselves
-        opt=3,
-        reloc="pic",
-        codemodel="small",
-    )
+    # Some systems keep ARM's x18 for themselves. On x86, the loops are to be as wide as the lanes.
+    cpu, features = ("generic", "+reserve-x18") if is_arm else (target, "-prefer-256-bit")
+    machine = llvm.Target.from_triple(triple).create_target_machine(cpu, features, 3, "pic", "small")
     module = llvm.parse_assembly(function.inspect_llvm())
     module.triple, module.data_layout = triple, str(machine.target_data)
     for symbol in (*module.functions, *module.global_variables):

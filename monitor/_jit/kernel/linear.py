@@ -10,7 +10,7 @@ from ..linear import LANES, LINEAR, SOURCE, TERMS_AT_ONCE
 from ..steps import FLOATS
 from .compile import Source, part, step
 from .lanes import add_scaled, dot, equal_bits, higher, lowest_bit, no_lanes, short_loops, store, top
-from .memory import ahead, at
+from .memory import address_of, ahead, at
 
 
 @part
@@ -23,8 +23,22 @@ def highest(values: Any, count: int) -> int:
     return first + lowest_bit(bits) if bits and first + lowest_bit(bits) < count else 0
 
 
+@part
+def _pool(source: Any, raw: Any, corners: Any, count: int, out: Any) -> None:
+    """Writes the highest value of the window at each corner, or with no corners at each of the first places."""
+    window = source.window
+    for term in range(0, source.terms, TERMS_AT_ONCE):
+        a, b = ahead(raw, window[term]), ahead(raw, window[term + 1])
+        c, d = ahead(raw, window[term + 2]), ahead(raw, window[term + 3])
+        for i in range(count):
+            cell = i if corners is None else corners[i]
+            value = higher(higher(a[cell], b[cell]), higher(c[cell], d[cell]))
+            out[i] = higher(value, out[i]) if term else value
+
+
 def reader(dtype: str) -> Source:
     kind, floats = getattr(types, dtype), dtype == "float32"
+    wide = types.float32 if floats else types.int32
 
     @step(SOURCE, FLOATS)
     def read(source: Any, out: Any) -> float:
@@ -41,14 +55,19 @@ def reader(dtype: str) -> Source:
                 largest = higher(np.int32(bits[i] & 0x7FFFFFFF), largest)
             if largest >= 0x7F800000:
                 return math.nan
-        first = ahead(raw, window[0])
-        for i in range(width):
-            out[i] = (np.float32(first[corners[i]]) - zero) * scale
-        for term in range(1, source.terms, TERMS_AT_ONCE):
-            a, b, c = ahead(raw, window[term]), ahead(raw, window[term + 1]), ahead(raw, window[term + 2])
+        cells = at(wide, address_of(out), 0)  # still raw, so that they can be converted as vectors
+        if source.everywhere:  # On a small tensor, vectors pool at every place sooner than a loop does at the corners.
+            first = at(kind, source.everywhere, 0)
+            _pool(source, raw, None, source.places, first)
+        else:
+            first = ahead(raw, window[0])
+        if source.everywhere or source.terms == 1:
             for i in range(width):
-                cell = corners[i]
-                out[i] = higher((np.float32(higher(higher(a[cell], b[cell]), c[cell])) - zero) * scale, out[i])
+                cells[i] = first[corners[i]]
+        else:
+            _pool(source, raw, corners, width, cells)
+        for i in range(width):
+            out[i] = (np.float32(cells[i]) - zero) * scale
         return dot(out, out, width)  # type: ignore[no-any-return]
 
     return read
