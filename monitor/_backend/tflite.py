@@ -95,7 +95,7 @@ def _in_place(interpreter: Any, slot: int) -> NDArray[Any]:
     """The tensor's own memory. The interpreter refuses to run while one of its own views is alive."""
     view = interpreter.tensor(slot)()
     memory = (ctypes.c_char * view.nbytes).from_address(view.ctypes.data)
-    memory.owner = interpreter  # type: ignore[attr-defined]
+    memory.owner = interpreter
     return np.frombuffer(memory, view.dtype)
 
 
