@@ -5,7 +5,7 @@ from ._boxes.verdict import BoxVerdict
 from ._format.errors import InputError
 from ._guard import Guard
 from ._image.frame import Frame
-from ._log.writer import Log
+from ._log import Log
 from ._monitor import Monitor, Tap
 from ._tracking.health import Health
 from ._tracking.tracker import Tracker

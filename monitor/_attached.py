@@ -16,7 +16,7 @@ from ._format.contents import Pixels
 from ._format.preprocessing import Function
 from ._image.frame import Frame, cut, why_no_frame
 from ._image.prepare import Unreadable
-from ._log.writer import Log
+from ._log import Log
 from ._monitor import Monitor, as_monitor
 from ._pipeline import Box, Front, Pipeline, as_list, is_bgr, one_each
 from ._session import Session

@@ -17,7 +17,7 @@ from ._format.contents import Pixels
 from ._format.errors import InputError
 from ._image.frame import Frame, size_of
 from ._image.function import probe_crops, require_same_inputs
-from ._log.writer import Log
+from ._log import Log
 from ._monitor import Monitor, as_monitor
 from ._pipeline import Box, Front, Pipeline, as_list, is_bgr, one_each
 from ._task import Decoder

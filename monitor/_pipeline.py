@@ -7,13 +7,13 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from math import isfinite
 from pathlib import Path
 from time import monotonic, perf_counter_ns
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from ._format.errors import InputError
 from ._image.frame import pixel_sample
-from ._log.writer import Log, LogWriter
+from ._log import Log
 from ._monitor import Monitor
 from ._tracking.following import Trackers
 from ._tracking.health import Health
@@ -21,6 +21,9 @@ from ._tracking.rule import Evidence
 from ._tracking.tracker import as_id, as_seconds
 from ._tracking.watch import Watch
 from ._verdict import AnyVerdict, FrameResult, Origin
+
+if TYPE_CHECKING:
+    from ._log.writer import LogWriter
 
 Box = Sequence[float]
 Self = TypeVar("Self", bound="Front")
@@ -81,7 +84,9 @@ class Pipeline:
         self._lock = threading.RLock()
         self.log: LogWriter | None = None
         if log is not None:
-            self.log = LogWriter(log, monitor, model, bgr, wait=not live, track_rule=track_rule.lower())
+            from ._log import writer  # which would add a tenth to the start of a node that keeps no log
+
+            self.log = writer.LogWriter(log, monitor, model, bgr, wait=not live, track_rule=track_rule.lower())
             weakref.finalize(self, self.log.close)
         _pipelines.add(self)
 
@@ -126,7 +131,7 @@ class Pipeline:
 
     def hand_over(
         self,
-        log: LogWriter,
+        log: "LogWriter",
         result: FrameResult[Any],
         images: Sequence[Any],
         boxes: Sequence[Any],

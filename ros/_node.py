@@ -27,7 +27,7 @@ from ..monitor._capture import Numbering, Outcome, judge
 from ..monitor._file import refuse_other_options
 from ..monitor._format.errors import InputError
 from ..monitor._format.preprocessing import Function
-from ..monitor._log.writer import Log
+from ..monitor._log import Log
 from ..monitor._monitor import Monitor
 from ..monitor._task import Decoder
 from ..monitor._tracking.health import Health

@@ -21,9 +21,10 @@ def monitored(
     began = time.perf_counter()
     from pathlib import Path
 
+    import numpy as np
+
     from ...monitor import InputError
     from ...monitor._attached import attach_any
-    from ...monitor._format.probe import probe_image
     from ...monitor._jit.cache import compile_seconds
     from ...monitor._monitor import as_monitor
 
@@ -34,7 +35,7 @@ def monitored(
         attached = attach_any(Path(model), as_monitor(monitor, checks=False), **settings)
     except InputError as error:
         sys.exit(str(error))
-    loaded, image = time.perf_counter(), probe_image(*size)
+    loaded, image = time.perf_counter(), np.resize(np.arange(251, dtype=np.uint8), (*size, 3))
     with attached:
         before = time.perf_counter()
         attached._judge_images([image], [None], [None], None, None, None, None)

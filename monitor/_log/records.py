@@ -5,6 +5,7 @@ import hashlib
 import math
 import platform
 from contextlib import suppress
+from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -90,8 +91,6 @@ def embedding_text(verdict: Verdict) -> str | None:
 def start_fields(
     monitor: Loaded, model: Path | None, *, crops: bool, live: bool, track_rule: str = "steady"
 ) -> dict[str, Any]:
-    from importlib import metadata  # which would add a tenth to the start of a node that keeps no log
-
     contents, versions = monitor._task.contents, {"python": platform.python_version()}
     for package in PACKAGES:
         with suppress(metadata.PackageNotFoundError):

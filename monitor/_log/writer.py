@@ -6,12 +6,12 @@ import logging
 import numbers
 import os
 import sys
+import tempfile
 import threading
 import time
 from collections import deque
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
-from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from pathlib import Path
 from time import monotonic_ns, time_ns
@@ -23,6 +23,7 @@ from .._format.codes import PACKED_SCORE, UNMONITORED
 from .._format.errors import InputError
 from .._task import Loaded
 from .._verdict import FrameResult, Verdict
+from . import Log
 from .crops import (
     ACCEPT_PERIOD,
     FIRST,
@@ -54,20 +55,6 @@ _score_in = PACKED_SCORE.unpack_from
 _logger = logging.getLogger("plausi")
 
 
-@dataclass(frozen=True)
-class Log:
-    """Where and what to log.
-
-    With `crops=False` no image is stored. With `max_bytes`, plausi's oldest logs in the folder are deleted to stay
-    under that size.
-    """
-
-    folder: str | os.PathLike[str]
-    _: KW_ONLY
-    crops: bool = True
-    max_bytes: int | None = None
-
-
 def _checked(log: Log, monitor: Loaded) -> Path:
     if not isinstance(log.folder, str | os.PathLike) or not os.fspath(log.folder):
         raise InputError(f"the log's folder is {log.folder!r}: give a path")
@@ -76,8 +63,6 @@ def _checked(log: Log, monitor: Loaded) -> Path:
     least = 4 * len(monitor._bytes) + (256 << 10)
     if log.max_bytes is not None and not (isinstance(log.max_bytes, numbers.Real) and least <= log.max_bytes < 2**63):
         raise InputError(f"the log's cap is {log.max_bytes!r}: give at least {least:,} bytes for this monitor")
-    import tempfile  # only a node with a log pays for it at its start
-
     folder = Path(log.folder).expanduser().absolute()
     try:
         folder.mkdir(parents=True, exist_ok=True)
