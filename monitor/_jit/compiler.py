@@ -33,7 +33,7 @@ class _Compiler:
     def ask(self, request: tuple[str, str]) -> bytes | str:
         """Gives the sealed code, or what went wrong."""
         with self._lock:
-            for _ in range(2):  # it may have ended since the last request
+            for _ in range(2):  # it may end just as the request comes
                 try:
                     return self._exchange(request)
                 except (OSError, EOFError, pickle.UnpicklingError) as error:
@@ -45,7 +45,8 @@ class _Compiler:
             return cause
 
     def _exchange(self, request: tuple[str, str]) -> bytes | str:
-        if self._child is None:
+        if self._child is None or self._child.poll() is not None:
+            self.stop()
             # numba would optimise for this very processor. `kernel/compile.py` does it for the target instead.
             environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
             self._child = subprocess.Popen(
