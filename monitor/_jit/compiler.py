@@ -68,10 +68,16 @@ class _Compiler:
             with suppress(OSError), child:
                 child.kill()
 
+    def forked(self) -> None:
+        """Lets go of the parent's compiler, which runs on. Pipes that one of its threads was using must stay open."""
+        if not self._lock.locked():
+            self.stop()
+        self._lock, self._child = threading.Lock(), None
+
 
 _compiler = _Compiler()
 atexit.register(_compiler.stop)
-os.register_at_fork(after_in_child=lambda: _Compiler.__init__(_compiler))
+os.register_at_fork(after_in_child=_compiler.forked)
 
 
 def compiled(name: str, target: str) -> bytes:

@@ -172,6 +172,23 @@ def test_the_compiler_starts_again_after_it_was_ended_and_names_a_failure():
 
 
 @pytest.mark.slow
+def test_a_forked_process_has_a_compiler_of_its_own_and_leaves_its_parents_alone(tmp_path):
+    code = """
+import os, sys, warnings
+from plausi.monitor._jit import compiler
+warnings.simplefilter("always", ResourceWarning)
+def asked():
+    compiler.compiled(*sys.argv[1:])
+    return compiler._compiler._child.pid
+first = asked()
+if not os.fork():
+    sys.exit(asked() == first)
+print(os.wait()[1], asked() == first)
+"""
+    assert python(code, tmp_path, NAME, TARGET, OPENBLAS_NUM_THREADS="1").split() == ["0", "True"]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("target", cache.own_targets())
 def test_plausi_compile_leaves_nothing_to_compile_and_each_targets_code_is_right(tmp_path, plausi, target):
     """The tests that it runs use every variant that there is."""
