@@ -87,8 +87,8 @@ def test_each_standard_gives_the_colours_that_ffmpeg_gives(colours):
     standard, is_full = {"bt601": "ITU601", "bt709": "ITU709"}[colours[:5].lower()], colours.endswith("full")
     for y, u, v in np.random.default_rng(0).integers(16, 236, (40, 3)):
         flat = np.repeat(np.uint8([y, u, v]), [256, 64, 64]).reshape(24, 16)
-        source = av.VideoFrame.from_ndarray(flat, format="yuvj420p" if is_full else "yuv420p")
-        due = source.to_ndarray(format="rgb24", src_colorspace=standard)
+        source = av.VideoFrame.from_ndarray(flat, format="yuv420p")
+        due = source.to_ndarray(format="rgb24", src_colorspace=standard, src_color_range="JPEG" if is_full else "MPEG")
         np.testing.assert_allclose(Frame(flat, "YUV420", 16, 16, colours=colours).cut(), due.astype(int), atol=3)
 
 
