@@ -20,9 +20,11 @@ _START = "import sys; sys.path[:] = sys.argv[2:]; __import__(sys.argv[1], fromli
 
 def has_numba() -> bool:
     try:
-        return find_spec("numba") is not None and not getattr(sys, "frozen", False)  # a frozen program has no Python
+        found = find_spec("numba")
     except ImportError:
         return False
+    # A cache folder of that name passes for a package, but has no origin. A frozen program has no Python to start.
+    return bool(found and found.origin) and not getattr(sys, "frozen", False)
 
 
 class _Compiler:

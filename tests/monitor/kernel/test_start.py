@@ -163,6 +163,14 @@ def test_a_processor_gets_only_code_that_it_can_run(monkeypatch, machine, extens
     assert cache.own_targets.__wrapped__() == tuple(targets.split())
 
 
+def test_a_folder_called_numba_is_no_compiler(tmp_path, monkeypatch):
+    assert compiler.has_numba()
+    (tmp_path / "numba").mkdir()
+    monkeypatch.delitem(sys.modules, "numba", raising=False)
+    monkeypatch.setattr(sys, "path", [str(tmp_path)])
+    assert not compiler.has_numba()
+
+
 def test_the_compiler_starts_again_after_it_was_ended_and_names_a_failure():
     compiler.compiled(NAME, TARGET)
     compiler._compiler._child.kill()
