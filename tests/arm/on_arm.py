@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import kernel_pixels
 import numpy as np
 import pytest
 
@@ -57,6 +58,10 @@ print(attach(sys.argv[1], sys.argv[2])(numpy.load(sys.argv[3])["images"][0]).rea
     assert (done.stdout, done.stderr) == ("ok\n", "")
     assert {path: path.stat().st_mtime_ns for path in [kernels, *kernels.rglob("*")]} == before
     assert "there is no numba to compile it" in start(tmp_path / "empty").stderr
+
+
+def test_the_image_kernels_give_the_very_values_that_they_give_on_x86():
+    np.testing.assert_equal(kernel_pixels.made(), dict(np.load(RECORDED / "pixels.npz")))
 
 
 def test_the_board_can_compile_a_step_itself(tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import kernel_pixels
 import numpy as np
 import toy
 import toy_detector
@@ -55,5 +56,6 @@ if __name__ == "__main__":
     folder.mkdir(parents=True, exist_ok=True)
     for model, monitor in zip(files[::2], files[1::2], strict=True):
         record(folder, model, monitor, crops)
+    np.savez(folder / "pixels", **kernel_pixels.made())
     for name in "detector", "visibility", "probability":
         record_detector(folder / "detectors", toy.GOLDEN / "v1-detector.onnx", toy.GOLDEN / f"v1-{name}.plausi")
