@@ -14,6 +14,7 @@ import numpy as np
 
 from ..data._annotations.annotated import Annotated
 from ..data._datasets.dataset import Data, Dataset, list_data
+from ..data._datasets.listing import searched_part
 from ..data._messages import warn
 from ..data._recordings.opening import is_bag
 from ..data._splits import Purpose
@@ -115,7 +116,7 @@ def _suits_no_file(pattern: str, source: Data, purpose: Purpose) -> bool:
     if isinstance(listed, Dataset):  # arrays
         return True
     files = [frame.file for frame in listed.frames] if isinstance(listed, Annotated) else listed.images.files
-    return not any(expression.search(file if "/" in pattern else file.rpartition("/")[2]) for file in files)
+    return not any(expression.search(searched_part(file, pattern)) for file in files)
 
 
 def as_sources(given: Data | Sequence[Data]) -> list[Data]:

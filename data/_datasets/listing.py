@@ -163,11 +163,16 @@ def number_tracks(names: Sequence[str]) -> NDArray[np.int64]:
     return np.array([ids[name] for name in names], np.int64)
 
 
+def searched_part(file: str, pattern: str) -> str:
+    """A --track-pattern with a slash is looked for in the whole path, and any other in the file's name."""
+    return file if "/" in pattern else file.rpartition("/")[2]
+
+
 def _tracks_by_name(listing: Listing, expression: re.Pattern[str]) -> list[str]:
     names = []
     for row, file in enumerate(listing.images.files):
-        folder, _, name = file.rpartition("/")
-        searched = file if "/" in expression.pattern else name
+        folder = file.rpartition("/")[0]
+        searched = searched_part(file, expression.pattern)
         match = expression.search(searched)
         parts = [part for part in match.groups() or [match[0]] if part] if match else []
         if not parts:

@@ -17,7 +17,7 @@ from .._format.tensor import Tensor
 from .._jit.arena import Arena, aligned
 from .._jit.linear import LINEAR, NATIVE_TYPES, READ, SOURCE, TERMS_AT_ONCE
 from .contents import FIELD_SIGNALS, FIRST_SIGNAL, SIGNALS, Adaptation, CropFile, Head, Pooling
-from .steps import ADAPT, ADAPTATION, DECIDE, FUSE, JUDGE_ARRAYS, JUDGE_ROWS, PLAN
+from .steps import ADAPT, ADAPTATION, DECIDE, FUSE, JUDGE_ROWS, PLAN
 from .validation import validate
 
 _VECTOR_BYTES = 16  # on every processor
@@ -87,14 +87,13 @@ class Plan(Arena):
             "signals": self._place(np.zeros(FIRST_SIGNAL + (SIGNALS + 1) * len(heads)), np.float32),
             "levels": self._place(np.full(values, -np.inf), np.float32),
             "seen": self._place(np.zeros(groups), np.int64),
-            "result": result.ctypes.data,
+            "result": self._keep(result),
             "result_bytes": result.nbytes,
             "outputs": body,
             "others": body + 4 * outputs,
             "reading": body + 4 * (outputs + groups),
             "threshold": contents.threshold,
         }
-        self._kept.append(result)
         self._address = self._keep(PLAN.array(fields))
         self.judge_rows = self._bound(JUDGE_ROWS.function)
 
@@ -106,10 +105,6 @@ class Plan(Arena):
     def judge(self) -> bytes:
         """Gives the record of the first row."""
         return self.judge_rows(1)[0]
-
-    def judge_of_arrays(self) -> Callable[[tuple[Any, ...]], bytes]:
-        """Gives a function from the logits and the taps to their record. That is empty unless they are plain arrays."""
-        return self._bound(JUDGE_ARRAYS.function)
 
     def _source(self, tap: Pooling, buffer: NDArray[Any]) -> dict[str, float]:
         fits = buffer.ndim <= 2 and buffer.shape[-1] == tap.tensor.size and buffer.flags.c_contiguous

@@ -1,6 +1,6 @@
 """A classifier's task: one verdict for each crop, from the logits and the taps."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import Any, ClassVar
 
@@ -19,6 +19,7 @@ from . import section, validation
 from .contents import CropFile, CropRule
 from .plan import Plan, buffer_for
 from .self_test import passes_self_tests
+from .steps import JUDGE_ARRAYS
 from .verdict import CropVerdict
 
 _head_of = PACKED_HEAD.unpack_from
@@ -54,7 +55,8 @@ class _Workspace(Plan):
         self._tensors = contents.tensors
         self._buffers = [buffer_for(tensor) for tensor in contents.tensors]
         super().__init__(contents, self._buffers)
-        self.judge_arrays = self.judge_of_arrays()
+        # From a tuple of the logits and the taps to their record, which is empty unless they are plain arrays.
+        self.judge_arrays: Callable[[tuple[Any, ...]], bytes] = self._bound(JUDGE_ARRAYS.function)
 
     def copy_in(self, arrays: Sequence[Any]) -> None:
         """Copies arrays of another type, shape or stride, which the kernel cannot read where they lie."""

@@ -67,12 +67,12 @@ def _tolerance(contents: MonitorFile[Any]) -> float:
 
 def differing_tensor(contents: MonitorFile[Any], arrays: Sequence[NDArray[Any]]) -> Tensor | None:
     """The first of `contents.tensors` whose values are not what the monitor's model makes of the probe."""
-    found = _sketches(contents.tensors, arrays, contents.rule.first_tap)
+    found, tolerance = _sketches(contents.tensors, arrays, contents.rule.first_tap), _tolerance(contents)
     recorded = np.split(contents.probe.astype(float), np.cumsum([len(part) for part in found[:-1]], dtype=int))
     for tensor, got, due in zip(contents.tensors, found, recorded, strict=True):
         # One logit may lie near 0 by chance, and then has no length to measure by.
         length = max(float(np.linalg.norm(due)), 1.0 if tensor.single else 0.0)
         errors = np.where(np.isnan(got) & (due == 0), 0, got - due)  # a file records NaN as 0
-        if not np.linalg.norm(errors) <= _tolerance(contents) * length:
+        if not np.linalg.norm(errors) <= tolerance * length:
             return tensor
     return None

@@ -81,7 +81,8 @@ class Frame:
         depth = _PACKED[name][0] if name in _PACKED else 1 if planar else 2
         length = width * depth
         step = length if stride is None else _whole("stride", stride)
-        self._data, offsets = (data := _bytes_of(buffer)), None if offsets is None else _offsets(offsets)
+        self._data = data = _bytes_of(buffer)
+        offsets = None if offsets is None else _offsets(offsets)
         self._keywords: dict[str, Any] = {"offsets": offsets, "colours": colours}
         if planar:
             layout, least = _planes(name, width, height, step, offsets)
@@ -91,7 +92,8 @@ class Frame:
             raise InputError(f"a {name} frame has only one plane: leave out offsets")
         # Spare bytes are a sign of padded rows, or of a gap between the planes, and either would shift the pixels.
         is_described = offsets is not None if planar else stride is not None
-        if step < length or data.size < least or (not is_described and data.size > step * height * (2 + planar) // 2):
+        rows = height * 3 // 2 if planar else height
+        if step < length or not least <= data.size <= (data.size if is_described else step * rows):
             raise InputError(
                 f"{data.size:,} bytes with a stride of {step:,} are not a {width} x {height} {name} frame: "
                 "check the format, the size and the stride" + (", or give the planes' offsets" if planar else "")

@@ -214,7 +214,8 @@ def probe_input(preprocessing: Preprocessing) -> NDArray[Any]:
 
 def resized(crop: Pixels, height: int, width: int, resize: str = "antialias") -> Pixels:
     out, words = np.empty((height, width, 3), np.uint8), np.array([height, width, 0, 0, 0], np.int64)
-    recipe, at = _stretching(resize, height, width).copy(), words.ctypes.data
+    recipe, at = _stretching(resize).copy(), words.ctypes.data
+    recipe["height"], recipe["width"] = height, width
     recipe["inputs"], recipe["placements"], recipe["outcomes"] = out.ctypes.data, at, at + words[:-1].nbytes
     if steps.PREPARE.function(recipe.ctypes.data, (crop,)):
         if words[-1] == NO_MEMORY:
@@ -225,10 +226,9 @@ def resized(crop: Pixels, height: int, width: int, resize: str = "antialias") ->
     return out
 
 
-@lru_cache(64)
-def _stretching(resize: str, height: int, width: int) -> NDArray[Any]:
-    fields = {"height": height, "width": width, "batch": 1, "array_type": id(np.ndarray)}
-    return RECIPE.array(fields | _resize_fields(resize))
+@lru_cache
+def _stretching(resize: str) -> NDArray[Any]:
+    return RECIPE.array({"batch": 1, "array_type": id(np.ndarray), **_resize_fields(resize)})
 
 
 def shrunk(crop: Pixels, most: int) -> Pixels:
